@@ -1,0 +1,41 @@
+"""Work that the release cached is not run again."""
+
+import json
+
+import pytest
+
+from tests.compat.recordings import copy_project, load, needs_recorded_python
+
+RECORDED = load("readings.json.gz")
+KINDS = [
+    pytest.param(kind, marks=needs_recorded_python) if kind == "script-function" else kind
+    for kind in RECORDED["cached"]
+]
+KEYS = {
+    "function": "2a38fc0790b84654faad2e50a20d93c5",
+    "versioned": "f5422f19cfbf90c9d73894dc32b4b211",
+    "values": "0cef3996d792a9042069fba34854cc28",
+    "command": "56bb4310598150d210c0ebc9b735354c",
+    "shell": "b5ef645fdf9173b708f438ace0adc998",
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_same_work_hits_the_entries_of_the_release(today, old_pool, project, kind):
+    """No worker is alive, so only a hit can give a result."""
+    copy_project(project.root)
+    printed = today.run("cached.py", kind, f"again-{kind}", cluster=old_pool).stdout
+
+    assert json.loads(printed) == RECORDED["cached"][kind]
+    originals = old_pool.pool.list_jobs(tag=kind)
+    repeats = old_pool.pool.list_jobs(tag=f"again-{kind}")
+    assert [job.source for job in repeats] == [job.id for job in originals]
+
+
+def test_cache_keys_are_those_of_the_release(today, cluster, project):
+    cluster.worker()
+    copy_project(project.root)
+    for kind in KEYS:
+        today.run("cached.py", kind, kind)
+    entries = json.loads(today.jobyard("cache", "ls", "--json").stdout)
+    assert {entry["name"]: entry["key"] for entry in entries} == KEYS
