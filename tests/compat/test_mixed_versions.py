@@ -1,0 +1,123 @@
+"""Processes of the release and of today work together."""
+
+import contextlib
+import os
+
+import pytest
+
+from tasks_pkg import Cause, Pool
+from tests.support.cluster import MARKER, Cluster, jobyard, marked_processes
+from tests.support.inside import echo, held
+
+TIMEOUT = 45
+VERSIONS = ["release", "today"]
+
+SUBMIT = """
+import sys
+from tasks_pkg import Pool, current_job
+
+def work():
+    import tasks_pkg
+    current_job().log(step=0, loss=0.5)
+    print("working")
+    with open("package.txt", "w") as file:
+        file.write(tasks_pkg.__file__)
+    return {"acc": 1}
+
+print(Pool().options(queue=sys.argv[1]).submit(work).id)
+"""
+READ = """
+import sys
+from tasks_pkg import Pool
+
+job = Pool().get_job(sys.argv[1])
+print(job.result(45), job.metric("loss").last, job.logs().strip())
+print(job.download("package.txt").read_text())
+"""
+
+
+@pytest.fixture(scope="module")
+def installations(release, today):
+    return {"release": release, "today": today}
+
+
+@pytest.fixture(scope="module")
+def _mixed_cluster(installations):
+    with contextlib.closing(Cluster(fsync="no")) as cluster:
+        for version, installation in installations.items():
+            installation.monitor(cluster, wait=False)
+            installation.worker(cluster, f"default,{version}")
+        yield cluster
+
+
+@pytest.fixture
+def mixed(_mixed_cluster):
+    """A pool with a monitor and a worker of each version. Each worker also has its own queue."""
+    yield _mixed_cluster
+    print(_mixed_cluster.logs())
+    _mixed_cluster.check()
+
+
+def test_todays_client_uses_an_embedded_pool_that_the_release_started(embedded, release):
+    release.jobyard("up", "-c", "1")
+    [worker] = Pool().list_workers()
+    assert Pool().submit(echo, 3).result(TIMEOUT) == 3
+    assert [alive.pid for alive in Pool().list_workers()] == [worker.pid]
+
+
+def test_down_stops_an_embedded_pool_that_the_release_started(embedded, release):
+    release.jobyard("up", "-c", "1")
+    assert marked_processes(os.environ[MARKER])
+    jobyard("down")
+    assert marked_processes(os.environ[MARKER]) == []
+
+
+def test_todays_embedded_pool_starts_from_the_home_that_the_release_left(embedded, release):
+    release.jobyard("up", "-Q", "extra", "-c", "1")
+    job_id = release.jobyard("run", "-q", "extra", "--wait", "--", "echo 1 > model").stdout.split()[
+        0
+    ]
+    release.jobyard("down")
+
+    pool = Pool()
+    assert pool.get_job(job_id).download("model").read_text() == "1\n"
+    assert [(list(worker.queues), worker.slots) for worker in pool.list_workers()] == [
+        (["extra"], 1)
+    ]
+
+
+@pytest.mark.parametrize("worker", VERSIONS)
+@pytest.mark.parametrize("client", VERSIONS)
+def test_either_worker_runs_a_job_of_either_client_and_both_read_it(
+    mixed, installations, client, worker
+):
+    job_id = installations[client].script(SUBMIT, worker, cluster=mixed)
+    for reader in installations.values():
+        outcome, package = reader.script(READ, job_id, cluster=mixed).splitlines()
+        assert outcome == "{'acc': 1} 0.5 working"
+        assert package.startswith(str(installations[worker].folder))
+
+
+def test_workers_of_both_versions_share_one_queue(mixed, gate):
+    jobs = [mixed.pool.submit(held, gate) for _ in range(6)]
+    gate.reached(times=2)
+    gate.open()
+    assert [job.result(TIMEOUT) for job in jobs] == [1] * 6
+    assert len({job.worker for job in jobs}) == 2
+
+
+@pytest.mark.parametrize(("client", "worker"), [("release", "today"), ("today", "release")])
+def test_a_client_stops_a_job_on_a_worker_of_the_other_version(
+    mixed, installations, gate, client, worker
+):
+    job = mixed.pool.options(queue=worker).submit(held, gate)
+    gate.reached()
+    installations[client].jobyard("stop", job.id, cluster=mixed)
+    assert job.wait(TIMEOUT)
+    assert [attempt.cause for attempt in job.attempts] == [Cause.STOPPED]
+
+
+@pytest.mark.parametrize("client", VERSIONS)
+def test_either_client_lists_the_workers_of_both_versions(mixed, installations, client):
+    source = "from tasks_pkg import Pool; print(len(Pool().list_workers()))"
+    assert installations[client].script(source, cluster=mixed) == "2"
