@@ -1,4 +1,4 @@
-"""The chaos run's job. It keeps its own ledger, so the records are not the only witness."""
+"""The chaos run's jobs. They keep their own ledger, so the records are not the only witness."""
 
 import os
 import signal
@@ -7,16 +7,12 @@ import sys
 import time
 
 from tasks_pkg import current_job
+from tests.support.inside import until
 
 
 def work(ledger, seconds, style):
     job = current_job()
-
-    def note(event):
-        with open(ledger, "a") as file:
-            file.write(f"{job.id} {job.attempt} {event} {os.getpid()}\n")
-
-    note("start")
+    _note(ledger, "start")
     if style == "deaf":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     elif style == "quits":
@@ -27,9 +23,30 @@ def work(ledger, seconds, style):
     # A later attempt lasts, so that an earlier one has time to try to speak for it.
     time.sleep(seconds if job.attempt == 1 or style == "fails" else max(seconds, 1))
     if style == "fails":
-        note("fail")
+        _note(ledger, "fail")
         raise ValueError
+    return _finish(ledger)
+
+
+def work_until_told(ledger, gate):
+    """Run until the gate has the mark for this attempt: `end1`, `end2` and so on."""
+    job = current_job()
+    _note(ledger, "start")
+    job.log(attempt=job.attempt)
+    gate.mark("started")
+    until(lambda: gate.marks(f"end{job.attempt}"), timeout=120)
+    return _finish(ledger)
+
+
+def _finish(ledger):
+    attempt = current_job().attempt
     with open("signature", "w") as file:
-        file.write(str(job.attempt))
-    note("end")
-    return job.attempt
+        file.write(str(attempt))
+    _note(ledger, "end")
+    return attempt
+
+
+def _note(ledger, event):
+    job = current_job()
+    with open(ledger, "a") as file:
+        file.write(f"{job.id} {job.attempt} {event} {os.getpid()}\n")

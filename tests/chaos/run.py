@@ -16,6 +16,7 @@ import psutil
 
 from tasks_pkg import Cause, PoolUnreachable
 from tests.chaos.consumers import NAME, Consumers
+from tests.chaos.takeover import check_late_report_is_refused
 from tests.support.cluster import REPOSITORY, Cluster, is_alive, marked_processes
 from tests.support.inside import until
 
@@ -209,6 +210,8 @@ def run(seed, jobs, faults):
     ):
         chaos = Chaos(cluster, seed, jobs)
         chaos.storm(faults)
+        with contextlib.chdir(chaos.project):
+            check_late_report_is_refused(cluster, chaos.ledger)
         return chaos.audit()
 
 

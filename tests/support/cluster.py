@@ -26,6 +26,10 @@ REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 MARKER = "TEST_CLUSTER"
 
+LONG_LEASE = 20
+SHORT_LEASE = 5
+"""For tests in which a lease must really run out. A busy machine can miss a shorter one."""
+
 
 @cache
 def server_program():
@@ -69,7 +73,7 @@ def jobyard(*args, env=None, stdin="", code=0):
 
 
 class Cluster:
-    def __init__(self, lease=20, period=0.1, fsync=None):
+    def __init__(self, lease=LONG_LEASE, period=0.1, fsync=None):
         """Without `fsync`, the server syncs its file as the embedded pool's does."""
         # Not under pytest's own folders, whose paths are too long for a socket.
         self.folder = Path(tempfile.mkdtemp(prefix="jy-"))
