@@ -87,6 +87,7 @@ def test_a_newer_format_is_refused(cluster):
     worker = cluster.worker(wait=False)
     assert worker.wait() == 1
     assert "Upgrade Jobyard" in worker.log.read_text()
+    assert "Traceback" not in worker.log.read_text()
 
 
 def test_celery_is_told_to_check_a_tls_certificate():

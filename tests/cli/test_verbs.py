@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import BIN, jobyard
-from tests.support.inside import held, until
+from tests.support.inside import fail, held, until
 
 
 def test_a_job_is_run_looked_at_fetched_and_removed(shared, project):
@@ -124,6 +124,20 @@ def test_a_wrong_call_exits_with_2_and_the_mend(shared, args, said):
 def test_a_pool_that_fails_exits_with_1(tmp_path):
     done = jobyard("ls", env={"JOBYARD_URL": f"redis+socket://{tmp_path}/none"}, code=1)
     assert done.stderr.startswith("jobyard: Cannot reach the pool")
+
+
+def test_a_crash_does_not_pass_for_a_failure_that_a_test_expects(project):
+    project.write({"typer.py": "raise RuntimeError('a broken installation')"})
+    with pytest.raises(AssertionError, match="jobyard crashed"):
+        jobyard("ls", env={"PYTHONPATH": str(project.root)}, code=1)
+
+
+def test_launch_with_wait_prints_the_traceback_of_a_job_that_raises(pool):
+    job = pool.options(draft=True).submit(fail)
+    launched = jobyard("launch", job.id, "--wait", code=1)
+    assert "Traceback" in launched.stdout
+    assert "ValueError: bad value" in launched.stdout
+    assert launched.stderr.endswith(f"jobyard: Job {job.id} failed.\n")
 
 
 def test_jobyard_worker_runs_beside_a_projects_own_workers_module(cluster, project):

@@ -39,7 +39,9 @@ def test_the_verb_previews_asks_and_then_leaves_nothing(cluster, project, tmp_pa
     assert "3 jobs (2 in the cache), 1 finished set of shards, 5 kB of files" in preview.replace(
         "5.0", "5"
     )
-    jobyard("prune", "--older-than", 0, stdin="n\n", code=1)
+    declined = jobyard("prune", "--older-than", 0, stdin="n\n", code=1)
+    assert declined.stderr.endswith("[y/N] ")
+    assert len(pool.list_jobs()) == 3
     jobyard("prune", "--older-than", 0, "-p", "other", "--yes")
     assert len(pool.list_jobs()) == 2
     jobyard("prune", "--older-than", 0, stdin="y\n")

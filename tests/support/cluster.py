@@ -68,8 +68,19 @@ def jobyard(*args, env=None, stdin="", code=0):
         timeout=90,
     )
     assert done.returncode == code, done.stdout + done.stderr
-    assert code == 1 or "Traceback" not in done.stderr
+    assert not _has_crashed(done), f"jobyard crashed:\n{done.stderr}"
     return done
+
+
+def _has_crashed(done):
+    """Tell a traceback of the command's own from that of a failed job, which it may quote.
+
+    Both come with exit code 1. The command's own starts in its script, or in one of its threads.
+    """
+    if done.returncode != 1:
+        return "Traceback" in done.stderr
+    signs = (f'  File "{BIN / "jobyard"}"', "Exception in thread", "Exception ignored")
+    return any(line.startswith(signs) for line in done.stderr.splitlines())
 
 
 class Cluster:
