@@ -2,7 +2,7 @@
 
 import os
 import sys
-import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -104,12 +104,16 @@ def test_a_client_freezes_again_after_any_change_and_only_then(project, monkeypa
     assert frozen().digest != first.digest
 
 
-def test_a_file_that_has_only_just_been_written_is_not_trusted(project):
+@pytest.mark.parametrize(("seconds_old", "is_trusted"), [(1, False), (60, True)])
+def test_a_file_that_has_only_just_been_written_is_not_trusted(
+    project, monkeypatch, seconds_old, is_trusted
+):
     project.write({"a": "1"})
-    began, first = time.monotonic(), freeze(project.root, [], project.root / "home")
-    assert (
-        freeze(project.root, [], project.root / "home") is not first or time.monotonic() > began + 1
-    )
+    now = os.stat("a").st_ctime_ns + seconds_old * 10**9
+    monkeypatch.setattr(evidence, "time", SimpleNamespace(time_ns=lambda: now))
+    first = freeze(project.root, [], project.root.parent / "home")
+    second = freeze(project.root, [], project.root.parent / "home")
+    assert (second is first) == is_trusted
 
 
 def test_kept_bytecode_serves_no_other_file_and_hides_no_read(one_slot, project):
