@@ -78,13 +78,13 @@ def test_a_stop_or_a_shutdown_returns_shards_at_once_and_spends_no_retry(cluster
 
 
 def test_a_frozen_workers_shard_goes_to_the_next_attempt_alone(cluster, gate):
-    cluster.lease = 2
     frozen = cluster.worker()
     cluster.monitor()
     shards = cluster.pool.shards({"a": 1}, size=1)
     [job] = shards.run(holding(gate))
     gate.reached()
     frozen.send_signal(signal.SIGSTOP)
+    cluster.expire_lease(job, frozen)
     cluster.worker()
     gate.reached(times=2)
     gate.open()

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from tasks_pkg import InvalidInput, NotFound, Pool, PoolUnreachable, ShardsFailed, WrongState
-from tests.support.cluster import REPOSITORY, jobyard
+from tests.support.cluster import REPOSITORY, SHORT_LEASE, jobyard
 from tests.support.inside import until
 
 HOLDER = """
@@ -31,7 +31,7 @@ def start_holder(cluster, shards, then):
 
 
 def test_a_failed_shard_and_a_lost_holders_are_all_that_is_left_to_do(cluster):
-    cluster.lease = 1.5
+    cluster.lease = SHORT_LEASE
     cluster.monitor()
     shards = cluster.pool.shards({"a": 10, "b": 10}, size=3)
     assert shards.progress().todo == 8
@@ -161,7 +161,7 @@ def test_a_loop_waits_for_what_others_hold_and_not_for_its_own(pool):
 
 
 def test_a_frozen_client_loses_its_shard_and_its_late_report_counts_for_nothing(cluster):
-    cluster.lease = 1
+    cluster.lease = SHORT_LEASE
     cluster.monitor()
     shards = cluster.pool.shards({"a": 2}, size=1)
     then = "import os; os.kill(os.getpid(), 19); last.done({'late': 1})"

@@ -161,7 +161,6 @@ def test_uploads_that_a_lost_attempt_never_committed_go_and_nothing_else(
         gate.wait()
 
     store = tmp_path / "store"
-    cluster.lease = 1
     if not in_redis:
         monkeypatch.setenv("JOBYARD_FILES", str(store))
     cluster.monitor()
@@ -169,7 +168,8 @@ def test_uploads_that_a_lost_attempt_never_committed_go_and_nothing_else(
     job = cluster.pool.submit(train)
     gate.reached()
     worker.kill()
-    until(lambda: job.status == "queued")
+    cluster.expire_lease(job, worker)
+    assert job.status == "queued"
     names = [f"{job.id}/{job.attempts[0].token}/file-9-half", "0123456789ab/another-pools/file-1-x"]
     for name in names:
         cluster.store.file_chunks.write(name, 1, [b"x"])

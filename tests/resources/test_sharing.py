@@ -367,11 +367,17 @@ def test_a_mapped_file_is_not_the_jobs_memory_and_declaring_no_cards_hides_them(
         return os.environ["CUDA_VISIBLE_DEVICES"]
 
     (tmp_path / "data").write_bytes(bytes(300 * MB))
-    cluster.lease = 2
-    cluster.monitor(wait=False)
-    cluster.worker(JOBYARD_MEMORY="200MB", JOBYARD_GPUS="none")
+    worker = cluster.worker(JOBYARD_MEMORY="200MB", JOBYARD_GPUS="none")
     job = cluster.pool.options(memory="100MB").submit(read)
     gate.reached()
-    cluster.await_leases(1)
+
+    def has_been_measured():
+        usage = cluster.pool.list_workers()[0].usage
+        return job.id in usage and usage[job.id].memory
+
+    until(has_been_measured)
+    cluster.await_heartbeats(worker, 2)
     gate.open()
-    assert (job.result(), len(job.attempts), job.attempts[0].peak < 100 * MB) == ("", 1, True)
+    assert job.result() == ""
+    [attempt] = job.attempts
+    assert attempt.peak < 100 * MB

@@ -30,7 +30,6 @@ class Flower:
 
 
 def test_flower_shows_true_states_even_after_its_restart_and_can_stop_a_job(cluster, gate):
-    cluster.lease = 3
     cluster.monitor(wait=False)
     worker, pool = cluster.worker(), cluster.pool
     early = pool.submit(echo, value=5)
@@ -77,4 +76,5 @@ def test_flower_shows_true_states_even_after_its_restart_and_can_stop_a_job(clus
     flower.ask(f"/api/task/revoke/{running.id}?terminate=true", b"")
     flower.shows(states | {running: "REVOKED", queued: "STARTED"})
     worker.kill()
+    cluster.expire_lease(queued, worker)
     flower.shows(states | {running: "REVOKED", queued: "PENDING"})

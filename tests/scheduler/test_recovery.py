@@ -2,20 +2,15 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from tasks_pkg import Cause, JobFailed, Pool, current_job
-from tests.support.cluster import is_alive
+from tests.support.cluster import LONG_LEASE, SHORT_LEASE, is_alive
 from tests.support.inside import echo, held, leave_mark, until
-
-
-@pytest.fixture
-def cluster(cluster):
-    cluster.lease = 2.5
-    return cluster
 
 
 def causes(job):
@@ -23,7 +18,7 @@ def causes(job):
 
 
 def test_promise_1_an_accepted_job_is_never_lost_whichever_process_dies(cluster, gate):
-    worker, monitor = cluster.worker(), cluster.monitor()
+    worker, monitor = cluster.worker(JOBYARD_LEASE=SHORT_LEASE), cluster.monitor()
     running = cluster.pool.submit(held, gate)
     gate.reached()
     code = (
@@ -51,7 +46,7 @@ def test_two_monitors_requeue_a_dead_workers_job_once_with_what_it_saved(cluster
         return gate.wait()
 
     cluster.monitor(wait=False), cluster.monitor(wait=False)
-    worker = cluster.worker()
+    worker = cluster.worker(JOBYARD_LEASE=SHORT_LEASE)
     job = cluster.pool.submit(train)
     gate.reached()
     worker.kill()
@@ -75,6 +70,7 @@ def test_promise_2_a_frozen_worker_that_thaws_writes_nothing_and_kills_its_proce
     job = cluster.pool.submit(train)
     old = gate.reached()
     frozen.send_signal(signal.SIGSTOP)
+    cluster.expire_lease(job, frozen)
     cluster.worker(wait=False)
     new = gate.reached(times=2)
     assert is_alive(old)
@@ -100,6 +96,7 @@ def test_an_attempt_that_finished_while_its_worker_was_frozen_changes_nothing(cl
     frozen.send_signal(signal.SIGSTOP)
     gate.open()
     until(lambda: not is_alive(old))
+    cluster.expire_lease(job, frozen)
     cluster.worker(wait=False)
     assert job.result() == 2
     frozen.send_signal(signal.SIGCONT)
@@ -109,6 +106,7 @@ def test_an_attempt_that_finished_while_its_worker_was_frozen_changes_nothing(cl
 
 
 def test_promise_3_a_job_rides_out_restarts_and_an_outage_of_three_leases(cluster, new_gate):
+    cluster.lease = SHORT_LEASE
     cluster.monitor(wait=False)
     cluster.worker(slots=3)
     long, short = new_gate(), new_gate()
@@ -120,10 +118,14 @@ def test_promise_3_a_job_rides_out_restarts_and_an_outage_of_three_leases(cluste
         cluster.await_rounds(2)
 
     cluster.kill_server()
+    # The outage's length is the input. No outcome depends on how much happens within it.
+    outage_ends = time.monotonic() + 3 * cluster.lease
     short.open()
     short.reached("finished")
-    with pytest.raises(subprocess.TimeoutExpired):
-        cluster.monitor(wait=False).wait(3 * cluster.lease)
+    late_monitor = cluster.monitor(wait=False)
+    until(lambda: "Cannot reach the pool" in late_monitor.log.read_text())
+    until(lambda: time.monotonic() > outage_ends)
+    assert late_monitor.poll() is None
     cluster.start_server()
     assert jobs[1].result() == 1
     assert cluster.pool.submit(echo, "new").result() == "new"
@@ -134,6 +136,7 @@ def test_promise_3_a_job_rides_out_restarts_and_an_outage_of_three_leases(cluste
 
 
 def test_a_frozen_redis_costs_no_lease_and_a_waiting_client_rides_it_out(cluster, gate):
+    cluster.lease = SHORT_LEASE
     cluster.monitor(wait=False)
     cluster.worker()
     job = cluster.pool.submit(held, gate)
@@ -142,8 +145,8 @@ def test_a_frozen_redis_costs_no_lease_and_a_waiting_client_rides_it_out(cluster
     client = cluster.spawn([sys.executable, "-c", code], "client")
     until(lambda: cluster.redis.pubsub_numsub(f"jobyard:job:{job.id}")[0][1])
     cluster.server.send_signal(signal.SIGSTOP)
-    with pytest.raises(subprocess.TimeoutExpired):
-        client.wait(1.2 * cluster.lease)
+    time.sleep(1.2 * cluster.lease)  # The length of the freeze is the input.
+    assert client.poll() is None
     cluster.server.send_signal(signal.SIGCONT)
     cluster.await_rounds(3)
     cluster.kill_server()
@@ -164,7 +167,7 @@ def test_the_broker_holds_nothing_that_a_visibility_timeout_could_deliver_again(
 
 def test_a_worker_that_alone_is_cut_off_counts_as_lost(cluster, proxy, gate):
     cluster.monitor(wait=False)
-    cluster.worker(JOBYARD_URL=proxy.url)
+    cluster.worker(JOBYARD_URL=proxy.url, JOBYARD_LEASE=SHORT_LEASE)
     job = cluster.pool.submit(held, gate)
     old = gate.reached()
     proxy.cut()
@@ -178,7 +181,6 @@ def test_a_worker_that_alone_is_cut_off_counts_as_lost(cluster, proxy, gate):
 
 
 def test_lost_replies_double_nothing(cluster, proxy, gate):
-    cluster.lease = 20
     cluster.worker(JOBYARD_URL=proxy.url)
     proxy.lose_reply_to(b'"retries"')
     job = Pool(proxy.url).options(draft=True).submit(held, gate)
@@ -199,11 +201,13 @@ def test_a_job_that_kills_its_worker_every_time_fails_and_says_so(cluster):
         psutil.Process().parent().parent().kill()
         signal.pause()
 
-    cluster.lease = 1.5
     cluster.monitor(wait=False)
-    for _ in range(4):
-        cluster.worker()
+    worker = cluster.worker()
     job = cluster.pool.options(retries=5).submit(poison)
+    for _ in range(3):
+        worker.wait(45)
+        cluster.expire_lease(job, worker)
+        worker = cluster.worker()
     with pytest.raises(JobFailed, match=r"(?s)3 attempts lost their workers.*may be what kills"):
         job.result()
     assert causes(job) == [Cause.LOST] * 3
@@ -215,12 +219,13 @@ def test_a_stopping_job_whose_worker_dies_ends_stopped(cluster, gate):
     job = cluster.pool.submit(held, gate)
     gate.reached()
     worker.kill()
-    assert job.stop().wait()
+    assert job.stop().status == "stopping"
+    cluster.expire_lease(job, worker)
     assert (job.status, causes(job)) == ("stopped", [Cause.STOPPED])
 
 
 def test_200_short_jobs_under_very_frequent_rounds_each_complete_once(cluster, gate):
-    cluster.lease, cluster.period = 10, 0.005
+    cluster.period = 0.005
     cluster.monitor(wait=False), cluster.monitor()
     cluster.worker(slots=3, wait=False)
     jobs = [cluster.pool.submit(leave_mark, gate, index) for index in range(200)]
@@ -235,11 +240,12 @@ def test_tickets_that_were_popped_and_never_claimed_are_sent_again_in_order(clus
     jobs = [cluster.pool.submit(leave_mark, gate, index) for index in range(5)]
     line = b"default\x06\x163"
     cluster.redis.rpop(line, popped)
+    cluster.lease = 2.5  # It sets the monitor's patience with tickets. No job runs under it.
     cluster.monitor()
     until(lambda: cluster.redis.llen(line) == 5)
     cluster.await_leases(0.5)
     assert cluster.redis.llen(line) == 5
-    cluster.worker()
+    cluster.worker(JOBYARD_LEASE=LONG_LEASE)
     assert all(job.wait() for job in jobs)
     assert gate.marks("order") == list("01234")
 
@@ -252,11 +258,13 @@ def test_the_monitor_ends_an_attempt_whose_live_worker_does_not(cluster, status)
     cluster.monitor()
     job = cluster.pool.options(grace=0, timeout=0.1 if status == "failed" else None).submit(echo)
     stuck, writer = Worker("id", "stuck", "host", 1, (), 1, ""), cluster.store.attempt(job.id)
-    writer.claim(job.id, stuck.id, stuck.name, 2)
+    writer.claim(job.id, stuck.id, stuck.name, LONG_LEASE)
     if status == "stopped":
         job.stop()
     leases = [Lease(job.id, writer.token, process_alive=True)]
-    until(lambda: cluster.store.roster.heartbeat(stuck, 2, leases).superseded)
+    # The first heartbeat sets the deadline, one lease ahead. The others keep the lease alive.
+    cluster.store.roster.heartbeat(stuck, 2, leases)
+    until(lambda: cluster.store.roster.heartbeat(stuck, LONG_LEASE, leases).superseded)
     assert job.status == status
     assert causes(job) == [Cause.STOPPED if status == "stopped" else Cause.TIMEOUT]
 

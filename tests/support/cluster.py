@@ -19,6 +19,7 @@ from tasks_pkg.local.server import find_server, server_command
 from tasks_pkg.model.address import Address
 from tasks_pkg.store import Store
 from tasks_pkg.store.link import Link
+from tasks_pkg.store.roster import Lease
 from tests.support.inside import until
 from tests.support.invariants import check_store
 
@@ -163,6 +164,33 @@ class Cluster:
         """Let that many leases go by on Redis's clock, with a monitor at work throughout."""
         self.await_rounds(round(count * self.lease / self.period))
 
+    def await_heartbeats(self, process, count):
+        """Wait until a worker has asked for its orders that many more times."""
+        worker = self._listing_of(process)
+
+        def listed_until():
+            return self.redis.zscore("jobyard:workers", worker.id)
+
+        for _ in range(count):
+            before = listed_until()
+            until(lambda before=before: listed_until() != before, what="a heartbeat")
+
+    def expire_lease(self, job, process):
+        """Cut short the lease of a dead or frozen worker, and wait for a monitor to notice.
+
+        A test can then have long leases, which a busy machine does not lose by accident.
+        """
+        worker = self._listing_of(process)
+        attempt = next(attempt for attempt in job.attempts if attempt.worker == worker.name)
+        leases = [Lease(job.id, attempt.token, process_alive=True)]
+
+        def has_ended():
+            # It is repeated, because a monitor renews every lease after a gap in its rounds.
+            self.store.roster.heartbeat(worker, 0, leases)
+            return job.attempts[attempt.number - 1].ended
+
+        until(has_ended, what="the attempt to be lost")
+
     def celery(self):
         """A plain Celery app, which knows nothing of Jobyard."""
         return Celery(broker=self.url, backend=self.url, set_as_current=False)
@@ -186,6 +214,10 @@ class Cluster:
         finally:
             self.redis.close()
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _listing_of(self, process):
+        [worker] = [worker for worker in self.pool.list_workers() if worker.name == process.name]
+        return worker
 
     def _answers(self):
         assert self.server.poll() is None, self.server.log.read_text()
