@@ -1,12 +1,12 @@
 import socket
 import ssl
-import time
 
 import pytest
 
 from tasks_pkg import InvalidInput, JobyardError, Pool, PoolUnreachable
 from tasks_pkg.model.address import Address
 from tasks_pkg.settings import Settings
+from tasks_pkg.store import link
 
 
 @pytest.fixture
@@ -66,18 +66,34 @@ def test_both_spellings_of_a_socket_mean_one_pool():
     assert Address.parse("unix:///a/b?db=3") == Address.parse("redis+socket:///a/b?virtual_host=3")
 
 
-@pytest.mark.parametrize("listens", [False, True])
-def test_an_address_that_does_not_answer_is_an_error_and_no_fall_back(config, monkeypatch, listens):
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        if listens:
-            silent.listen()
-        monkeypatch.setenv("JOBYARD_URL", f"redis://:hunter2@127.0.0.1:{silent.getsockname()[1]}")
-        began = time.monotonic()
-        with pytest.raises(PoolUnreachable, match=r"Cannot reach the pool at redis://:\*\*\*@127"):
-            Pool()
-    assert time.monotonic() - began < 5
+@pytest.fixture
+def unserved_socket(monkeypatch):
+    """A socket at the pool's address, with no server behind it."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("JOBYARD_URL", f"redis://:hunter2@127.0.0.1:{bound.getsockname()[1]}")
+        yield bound
+
+
+def test_an_address_that_refuses_is_an_error_and_no_fall_back(config, unserved_socket):
+    with pytest.raises(PoolUnreachable, match=r"reach the pool at redis://:\*\*\*@127.*refused"):
+        Pool()
     assert not (config.parent / "pool").exists()
+
+
+def test_a_silent_address_is_given_up_after_one_wait_of_under_five_seconds(
+    config, unserved_socket, monkeypatch
+):
+    assert link.TIMEOUT < 5
+    monkeypatch.setattr(link, "TIMEOUT", 0.2)
+    unserved_socket.listen()
+    with pytest.raises(PoolUnreachable, match=r"reach the pool at redis://:\*\*\*@127.*no answer"):
+        Pool()
+    assert not (config.parent / "pool").exists()
+    with unserved_socket.accept()[0]:
+        unserved_socket.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            unserved_socket.accept()
 
 
 def test_a_newer_format_is_refused(cluster):

@@ -96,7 +96,8 @@ def test_a_drained_worker_finishes_its_jobs_and_takes_no_more_until_told(cluster
     gate.open()
     assert running.result() == 1
     until(lambda: cluster.pool.list_workers()[0].state == "drained")
-    assert not later.wait(1.5)
+    cluster.await_heartbeats(worker, 2)
+    assert later.attempts == []
     assert "draining" in later.why()
 
     jobyard("drain", "--undo", worker.name.partition("@")[0])

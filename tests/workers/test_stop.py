@@ -111,22 +111,29 @@ def test_promise_4_a_stopped_job_stays_stopped_even_if_it_exits_with_0(pool, sha
     assert [(job.status, causes(job)) for job in jobs] == [("stopped", [Cause.STOPPED])] * 2
 
 
-def test_a_handler_that_needs_half_its_grace_saves_even_behind_a_shell(pool, project, gate):
+def test_a_handler_may_go_on_saving_after_its_shell_has_died(pool, shared, project, gate):
     script = f"""
-import signal, sys, time
+import os, pathlib, signal, sys, time
+gate = pathlib.Path({str(gate.folder)!r})
 def save(*_):
-    time.sleep(5)
+    (gate / "saving").write_text("1")
+    while not (gate / "open").exists():
+        time.sleep(0.02)
     open("checkpoint", "w").write("saved")
     sys.exit(0)
 signal.signal(signal.SIGTERM, save)
-open({str(gate.folder / "started")!r}, "w").write("1")
+(gate / "started").write_text(str(os.getppid()))
 time.sleep(99)
 """
     project.write({"train.py": script})
     job = pool.run("python train.py; echo unreached")
-    gate.reached()
-    assert job.stop(grace="10s").status == "stopping"
+    shell = gate.reached()
+    assert job.stop(grace="1h").status == "stopping"
+    gate.reached("saving")
+    until(lambda: not is_alive(shell))
+    shared.await_heartbeats(shared.first_worker, 2)
     assert "of its grace left" in job.why()
+    gate.open()
     job.wait()
     assert job.download("checkpoint").read_text() == "saved"
 
@@ -254,8 +261,8 @@ def test_retries_back_off_start_clean_and_run_out(pool):
 
 
 def test_a_timeout_takes_the_graceful_path_and_is_not_retried(pool, gate):
-    job = pool.options(timeout=2, retries=2).submit(resumable, gate)
-    with pytest.raises(JobFailed, match="past its timeout of 2s"):
+    job = pool.options(timeout=5, retries=2).submit(resumable, gate)
+    with pytest.raises(JobFailed, match="past its timeout of 5s"):
         job.result()
     assert causes(job) == [Cause.TIMEOUT]
     gate.open()

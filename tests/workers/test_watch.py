@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
 from workers import watch
 from workers.reins import Reins
@@ -29,3 +30,16 @@ def test_a_kill_that_comes_just_after_a_look_at_the_clock_gives_no_grace(monkeyp
         watching = watch.Watch(keeper, Mock(), Mock(), reins, attached=False)
         watching.run(None, Options(), one_stream=True)
         assert near.recv(64) == protocol.KILL
+
+
+@pytest.mark.parametrize(("seconds_later", "order"), [(9, protocol.TERM), (10, protocol.KILL)])
+def test_a_job_is_killed_only_when_its_whole_grace_has_passed(monkeypatch, seconds_later, order):
+    near, far = socket.socketpair()
+    keeper = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
+    with near, far, Reins() as reins:
+        monkeypatch.setattr("workers.reins.time", SimpleNamespace(monotonic=lambda: 0))
+        reins.stop(Cause.STOPPED, grace=10)
+        monkeypatch.setattr(watch, "time", SimpleNamespace(monotonic=lambda: seconds_later))
+        watching = watch.Watch(keeper, Mock(), Mock(), reins, attached=False)
+        watching.run(None, Options(), one_stream=True)
+        assert near.recv(64) == order
