@@ -1,23 +1,77 @@
+import math
 import subprocess
 import sys
 
 import pytest
 
+from benchmarks import peers, scale, targets
+from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 
 
+def run_quickly(part):
+    """Run a part of the benchmarks, and return its figures and the text of its verdicts."""
+    command = [sys.executable, "-m", "benchmarks", "--quick", part]
+    printed = subprocess.check_output(command, cwd=REPOSITORY, text=True)
+    table, _, verdicts = printed.partition("\n\n")
+    figures = {}
+    for line in table.splitlines():
+        if not line.startswith("Ray is left out"):
+            measure, who, value = line.rsplit(": ", 2)
+            figures[measure, who] = float(value.replace(",", ""))
+    assert all(map(math.isfinite, figures.values())), figures
+    return figures, verdicts
+
+
+def test_the_comparison_with_peers_measures_all_that_its_targets_need():
+    figures, verdicts = run_quickly("peers")
+    needed = {
+        (measure, who)
+        for ours, theirs, _, _ in targets.TARGETS
+        for measure, who in filter(None, [ours, theirs])
+        if measure not in scale.STEPS.values() and who != "Ray" and "everysec" not in who
+    }
+    assert needed <= set(figures)
+    assert "no-op jobs a second: Jobyard to RQ" in verdicts
+
+
+def test_the_scale_benchmark_judges_every_step():
+    _, verdicts = run_quickly("scale")
+    for step in scale.STEPS.values():
+        assert f"{step}: 100,000 to 1,000" in verdicts
+
+
+def test_the_fleet_benchmark_measures_a_load_on_redis_and_on_the_monitor():
+    figures, _ = run_quickly("fleet")
+    for load in ("quiet jobs", "a line and two metrics a second each"):
+        assert figures["fleet: % of a core for Redis", load] < 100
+        assert figures["fleet: a monitor's round, ms", load] > 0
+
+
+def test_the_overheads_benchmark_measures_every_service_and_both_floods():
+    figures, _ = run_quickly("overheads")
+    for service in ("server", "worker", "monitor"):
+        assert figures["idle: MB", service] > 0
+    floods = {who for measure, who in figures if measure == "flood: seconds"}
+    assert floods == {"2 MB of output", "1,000 metric values"}
+
+
 @pytest.mark.parametrize(
-    ("part", "words"),
+    ("measure", "ours", "verdict"),
     [
-        ("peers", "no-op jobs a second: Jobyard to RQ"),
-        ("scale", "claim, ms: 100,000 to 1,000"),
-        ("fleet", "fleet: a monitor's round"),
-        ("overheads", "flood: seconds"),
+        (peers.JOBS, [0, 300, 301], "met"),
+        (peers.JOBS, [298, 299, 9000], "MISSED"),
+        (peers.ROUND_TRIP, [60], "met"),
+        (peers.ROUND_TRIP, [61], "MISSED"),
     ],
 )
-def test_a_benchmark_runs(part, words):
-    command = [sys.executable, "-m", "benchmarks", "--quick", part]
-    assert words in subprocess.check_output(command, cwd=REPOSITORY, text=True)
+def test_a_target_is_judged_by_the_ratio_of_medians(measure, ours, verdict):
+    figures = Figures(quick=True)
+    figures.add(measure, "RQ", 100)
+    for sample in ours:
+        figures.add(measure, "Jobyard", sample)
+    [line] = targets.verdicts(figures)
+    assert line.split()[0] == verdict
 
 
 @pytest.mark.parametrize(("cache", "trips", "most"), [(False, 2, 96), (True, 4, 122)])
