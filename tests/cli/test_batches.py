@@ -2,6 +2,8 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.cluster import BIN, jobyard
 from tests.support.inside import until
 
@@ -12,40 +14,72 @@ print(json.dumps({"acc": 1 / params["x"]}))
 """
 
 
-def test_one_line_runs_a_grid_and_one_more_shows_the_best_point(pool, project):
+def sweep_digits(values, code=0):
+    command = ["python", "train.py"]
+    return jobyard("sweep", "-n", "digits", "--wait", values, "m=no", "--", *command, code=code)
+
+
+@pytest.fixture
+def digits(pool, project):
+    """A finished batch, whose second job failed."""
     project.write({"train.py": SCRIPT})
-    swept = jobyard(
-        "sweep", "-n", "digits", "--wait", "x=4,0,2", "m=no", "--", "python", "train.py", code=1
-    )
+    batch = pool.options(name="digits").sweep(["python", "train.py"], x=[4, 0, 2], m=["no"])
+    batch.wait()
+    return batch
+
+
+def test_sweep_prints_the_id_of_its_batch_and_names_the_point_that_failed(pool, project):
+    project.write({"train.py": SCRIPT})
+    swept = sweep_digits("x=4,0,2", code=1)
     batch = pool.get_batch("digits")
     assert swept.stdout == f"{batch.id}\n"
     assert f"Job {batch[1].id} (x=0 m=no): Failed" in swept.stderr
 
-    table = [
-        line.split() for line in jobyard("table", "digits", "--sort", "acc").stdout.splitlines()
-    ]
-    assert table[0] == ["id", "x", "m", "status", "acc", "time", "worker"]
-    assert [row[1] for row in table[1:]] == ["4", "2", "0"]
+
+def test_table_sorts_by_a_metric_and_puts_jobs_without_it_last(digits):
+    printed = jobyard("table", "digits", "--sort", "acc").stdout
+    header, *rows = (line.split() for line in printed.splitlines())
+    assert header == ["id", "x", "m", "status", "acc", "time", "worker"]
+    assert [row[1] for row in rows] == ["4", "2", "0"]
+
+
+def test_table_picks_the_best_point(digits):
     [best] = json.loads(jobyard("table", "digits", "--max", "acc", "--json").stdout)
-    assert (best["x"], best["m"], best["acc"]) == (2, "no", 0.5)
+    assert best.items() >= {"x": 2, "m": "no", "acc": 0.5}.items()
+
+
+def test_table_filters_by_status(digits):
     assert jobyard("table", "digits", "--csv", "--status", "failed").stdout.count("\n") == 2
+
+
+def test_report_prints_the_path_that_it_wrote(digits):
     assert jobyard("report", "digits").stdout == "report.html\n"
+    assert Path("report.html").exists()
+
+
+def test_batches_counts_jobs_by_status(digits):
     assert "2 completed, 1 failed" in jobyard("batches").stdout
 
-    again = jobyard(
-        "sweep", "-n", "digits", "--wait", "x=4,2,1", "m=no", "--", "python", "train.py"
-    )
-    assert "3 jobs: 2 cached, 1 new" in again.stderr
+
+def test_a_second_sweep_runs_only_the_new_point(digits):
+    assert "3 jobs: 2 cached, 1 new" in sweep_digits("x=4,2,1").stderr
+
+
+def test_rm_by_name_deletes_only_the_newest_batch_of_that_name(pool, digits):
+    pool.options(name="digits").sweep(["python", "train.py"], x=[4], m=["no"]).wait()
     jobyard("rm", "digits", "--yes")
-    assert pool.get_batch("digits") == batch
+    assert pool.get_batch("digits") == digits
 
 
-def test_a_batch_file_is_run_steered_by_name_and_waited_for(pool, project):
-    project.write({"p.csv": "name;x\nfirst;0,5\n", "bad.csv": "x,y\n1\n", "train.py": SCRIPT})
+def test_a_wrong_batch_file_submits_nothing(pool, project):
+    project.write({"p.csv": "name;x\nfirst;0,5\n", "bad.csv": "x,y\n1\n"})
     assert "bad.csv, line 2" in jobyard("batch", "bad.csv", "--", "true", code=2).stderr
     assert "has no command" in jobyard("batch", "p.csv", code=2).stderr
     assert pool.list_jobs() == []
 
+
+def test_a_batch_file_is_run_steered_by_name_and_waited_for(pool, project):
+    project.write({"p.csv": "name;x\nfirst;0,5\n", "train.py": SCRIPT})
     jobyard("pause", "default")
     try:
         jobyard("batch", "p.csv", "--", "python", "train.py")
