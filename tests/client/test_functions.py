@@ -53,26 +53,47 @@ def test_every_kind_of_callable_runs(pool):
     assert [job.name for job in jobs] == ["<lambda>", "later", "Scaler", "pow", "max", "echo"]
 
 
-def test_a_handle_tells_nothing_until_it_is_known_and_any_client_can_get_it(pool, shared):
+@pytest.fixture
+def draft(pool):
     def train(lr, depth=3):
         current_job().log(step=7, acc=0.5)
         return current_job().id, current_job().attempt, current_job().params
 
-    job = pool.options(draft=True).submit(train, (0.1, 2))
-    assert (job.status, job.elapsed, job.iterations, job.worker) == ("created", None, None, None)
-    assert (job.attempts, job.logs(), job.files(), job.metrics) == ([], "", [], {})
-    assert not job.wait(0.01)
+    return pool.options(draft=True).submit(train, (0.1, 2))
 
-    job.launch()
-    again = Pool(shared.url).get_job(job.id[:6].upper())
-    assert again == job
-    assert again.result() == (job.id, 1, {"lr": (0.1, 2)})
-    assert (again.params, again.iterations) == ({"lr": [0.1, 2]}, 7)
-    assert again.worker == shared.first_worker.name
-    assert again.elapsed > 0
-    assert repr(again) == f"<Job {job.id} train(lr=[0.1, 2]) completed>"
+
+def test_a_handle_tells_nothing_until_it_is_known(draft):
+    assert draft.status == "created"
+    assert draft.elapsed is None
+    assert draft.iterations is None
+    assert draft.worker is None
+    assert draft.attempts == []
+    assert draft.logs() == ""
+    assert draft.files() == []
+    assert draft.metrics == {}
+    assert not draft.wait(0.01)
+
+
+def test_a_job_knows_its_own_id_attempt_and_parameters(draft):
+    assert draft.launch().result() == (draft.id, 1, {"lr": (0.1, 2)})
+
+
+def test_any_client_gets_the_same_job_from_the_start_of_its_id(draft, shared):
+    draft.launch()
+    job = Pool(shared.url).get_job(draft.id[:6].upper())
+    assert job == draft
+    assert job.result() == draft.result()
+    assert job.params == {"lr": [0.1, 2]}
+    assert job.iterations == 7
+    assert job.worker == shared.first_worker.name
+    assert job.elapsed > 0
+    assert repr(job) == f"<Job {draft.id} train(lr=[0.1, 2]) completed>"
+
+
+def test_a_completed_job_cannot_be_launched_again(draft):
+    draft.launch().result()
     with pytest.raises(WrongState, match="Reset it first"):
-        job.launch()
+        draft.launch()
 
 
 def test_waiting_is_by_notification(cluster, gate):

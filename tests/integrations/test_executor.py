@@ -7,24 +7,42 @@ from tasks_pkg import JobFailed, JobNotFound, JobStopped
 from tests.support.inside import echo, fail, held, until
 
 
-def test_futures_work_with_wait_as_completed_and_map(pool, gate):
+@pytest.fixture
+def executor(pool):
+    with pool.executor() as made:
+        yield made
+
+
+def test_futures_work_with_wait_and_as_completed(executor, gate):
+    slow, quick = executor.submit(held, gate), executor.submit(echo, value=2)
+    assert futures.wait([slow, quick], return_when=futures.FIRST_COMPLETED).done == {quick}
+    with pytest.raises(TimeoutError):
+        slow.result(0.01)
+    gate.open()
+    assert set(futures.as_completed([slow, quick])) == {slow, quick}
+
+
+def test_a_future_has_the_exception_that_its_job_raised(executor):
+    error = executor.submit(fail).exception()
+    assert type(error) is ValueError
+    assert isinstance(error.__cause__, JobFailed)
+
+
+def test_an_executor_maps_like_a_standard_one(executor):
+    assert isinstance(executor, futures.Executor)
+    assert list(executor.map(pow, [2, 3], [3, 2])) == [8, 9]
+
+
+def test_an_executor_gives_its_options_to_its_jobs(pool):
     with pool.options(tags="from executor").executor() as executor:
-        assert isinstance(executor, futures.Executor)
-        slow, quick, bad = (
-            executor.submit(held, gate),
-            executor.submit(echo, value=2),
-            executor.submit(fail),
-        )
-        assert futures.wait([slow, quick], return_when=futures.FIRST_COMPLETED).done == {quick}
-        assert type(bad.exception()) is ValueError
-        assert isinstance(bad.exception().__cause__, JobFailed)
-        with pytest.raises(TimeoutError):
-            slow.result(0.01)
-        gate.open()
-        assert set(futures.as_completed([slow, quick])) == {slow, quick}
-        assert list(executor.map(pow, [2, 3], [3, 2])) == [8, 9]
+        future = executor.submit(echo)
+    assert future.job.tags == ["from executor"]
+
+
+def test_leaving_an_executor_waits_for_its_jobs_and_refuses_more(pool):
+    with pool.executor() as executor:
         last = executor.submit(echo, 4)
-    assert (last.result(0), last.job.tags) == (4, ["from executor"])
+    assert last.result(0) == 4
     with pytest.raises(RuntimeError):
         executor.submit(echo)
 

@@ -3,6 +3,8 @@ import io
 import json
 from html.parser import HTMLParser
 
+import pytest
+
 from tasks_pkg import Point, current_job
 from tasks_pkg.report.table import write_csv
 
@@ -36,7 +38,8 @@ def train(lr, note):
             raise ValueError(note)
 
 
-def test_a_report_has_every_part_needs_no_network_and_keeps_users_text_as_text(pool):
+@pytest.fixture
+def page(pool):
     points = [
         {"lr": 1, "note": NASTY},
         {"lr": 2, "note": NASTY},
@@ -44,11 +47,19 @@ def test_a_report_has_every_part_needs_no_network_and_keeps_users_text_as_text(p
     ]
     batch = pool.options(name=NASTY).submit_batch(train, points)
     batch.wait()
-    page = Page(batch.report("out/report.html").read_text())
+    return Page(batch.report("out/report.html").read_text())
 
+
+def test_a_report_needs_no_network_and_runs_none_of_the_users_text(page):
     names = [tag for tag, _ in page.tags]
-    assert (names.count("script"), names.count("img"), names.count("tr")) == (3, 0, 4)
+    assert names.count("script") == 3
+    assert "img" not in names
     assert not any({"src", "href"} & set(attrs) for _, attrs in page.tags)
+    assert "<" not in json.dumps(page.figures)
+
+
+def test_a_report_lists_the_jobs_the_best_point_and_the_failures(page):
+    assert [tag for tag, _ in page.tags].count("tr") == 4
     for words in (
         "3 jobs: 2 completed, 1 failed",
         "Highest acc: 4, with lr=2",
@@ -57,6 +68,8 @@ def test_a_report_has_every_part_needs_no_network_and_keeps_users_text_as_text(p
         assert words in page.text
     assert f"In the stage 'fit {NASTY}': ValueError" in page.text
 
+
+def test_a_report_plots_curves_parameters_the_timeline_and_stages(page):
     curves, _, against, timeline, stages = page.figures
     assert [trace["y"][:3] for trace in curves["data"]] == [[0, 1, 2], [0, 2, 4], [0, 3, 6]]
     assert (against["data"][0]["x"], against["data"][0]["y"]) == ([1, 2], [2, 4])
@@ -65,7 +78,6 @@ def test_a_report_has_every_part_needs_no_network_and_keeps_users_text_as_text(p
         "failed": 1,
     }
     assert [len(box["x"]) for box in stages["data"]] == [3, 3]
-    assert "<" not in json.dumps(page.figures)
 
 
 def test_text_in_csv_cannot_become_a_formula_and_numbers_stay_numbers():

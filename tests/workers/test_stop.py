@@ -210,8 +210,13 @@ def test_reset_clears_all_but_the_spec_and_the_logs(pool, shared):
     job = pool.run("""echo hi > out; echo '{"acc": {x}}'""", {"x": 1})
     job.result()
     job.reset()
-    assert (job.status, job.elapsed, job.worker, job.iterations) == ("created", None, None, None)
-    assert (job.files(), job.metrics, job.params) == ([], {}, {"x": 1})
+    assert job.status == "created"
+    assert job.elapsed is None
+    assert job.worker is None
+    assert job.iterations is None
+    assert job.files() == []
+    assert job.metrics == {}
+    assert job.params == {"x": 1}
     assert job.logs() == '{"acc": 1}\n'
     assert shared.redis.keys(f"jobyard:file:{job.id}*") == []
     assert job.launch().result() == {"acc": 1}
