@@ -9,8 +9,8 @@ from scheduler.monitor import Monitor
 from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.record import Worker
 from tasks_pkg.settings import Settings
-from tasks_pkg.store.attempts import LogText, News
-from tasks_pkg.store.roster import Lease
+from tasks_pkg.store.attempts.writer import LogText, News
+from tasks_pkg.store.workers.registry import Lease
 
 SLOTS, LEASE = 10, 600
 LINE = b"epoch 12 step 3456 loss 0.123456 acc 0.987654 lr 0.001 and some more words\n"

@@ -7,7 +7,7 @@ from benchmarks.stage import stage, timed
 from scheduler.monitor import Monitor
 from tasks_pkg.cli import views
 from tasks_pkg.settings import Settings
-from tasks_pkg.store.attempts import Outcome
+from tasks_pkg.store.attempts.writer import Outcome
 
 STEPS = {name: f"{name}, ms" for name in ("claim", "round", "ls", "why")}
 

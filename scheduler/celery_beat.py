@@ -8,7 +8,7 @@ from typing import Any
 from celery.beat import Scheduler
 
 from scheduler.monitor import Monitor
-from tasks_pkg.dispatch.app import make_app, service_settings
+from tasks_pkg.celery_bridge.app import make_app, service_settings
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.store import Store
 

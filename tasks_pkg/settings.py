@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 import platformdirs
 
-from tasks_pkg.model.address import Address
 from tasks_pkg.model.errors import InvalidInput, suggest
-from tasks_pkg.model.text import decode_text
-from tasks_pkg.model.units import GB, parse_duration, parse_size
+from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.values.text import decode_text
+from tasks_pkg.model.values.units import GB, parse_duration, parse_size
 
 
 @dataclass(frozen=True)

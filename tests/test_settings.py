@@ -4,9 +4,9 @@ import ssl
 import pytest
 
 from tasks_pkg import InvalidInput, JobyardError, Pool, PoolUnreachable
-from tasks_pkg.model.address import Address
+from tasks_pkg.model.values.address import Address
 from tasks_pkg.settings import Settings
-from tasks_pkg.store import link
+from tasks_pkg.store.connection import client
 
 
 @pytest.fixture
@@ -84,8 +84,8 @@ def test_an_address_that_refuses_is_an_error_and_no_fall_back(config, unserved_s
 def test_a_silent_address_is_given_up_after_one_wait_of_under_five_seconds(
     config, unserved_socket, monkeypatch
 ):
-    assert link.TIMEOUT < 5
-    monkeypatch.setattr(link, "TIMEOUT", 0.2)
+    assert client.TIMEOUT < 5
+    monkeypatch.setattr(client, "TIMEOUT", 0.2)
     unserved_socket.listen()
     with pytest.raises(PoolUnreachable, match=r"reach the pool at redis://:\*\*\*@127.*no answer"):
         Pool()
@@ -107,7 +107,7 @@ def test_a_newer_format_is_refused(cluster):
 
 
 def test_celery_is_told_to_check_a_tls_certificate():
-    from tasks_pkg.dispatch.app import make_app
+    from tasks_pkg.celery_bridge.app import make_app
 
     app = make_app(Settings(url=Address.parse("rediss://lab?password=p%40ss")))
     assert app.connection().ssl["ssl_cert_reqs"] == ssl.CERT_REQUIRED

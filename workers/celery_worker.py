@@ -11,11 +11,11 @@ from celery.concurrency.thread import TaskPool
 from celery.worker.control import control_command, inspect_command, ok
 from celery.worker.request import Request
 
-from tasks_pkg.dispatch.app import TICKET_TASK, make_app, service_settings
-from tasks_pkg.model.address import redact
+from tasks_pkg.celery_bridge.app import TICKET_TASK, make_app, service_settings
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
+from tasks_pkg.model.values.address import redact
 from tasks_pkg.store import Store
-from tasks_pkg.store.nodes import own_queue
+from tasks_pkg.store.resources.nodes import own_queue
 from workers.slots import Slots
 
 logger = logging.getLogger("jobyard.worker")

@@ -4,11 +4,11 @@ import logging
 import threading
 from collections.abc import Callable
 
-from tasks_pkg.code.trimming import trim_caches
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.uploads import probe
-from tasks_pkg.model.address import redact
 from tasks_pkg.model.errors import PoolFull, PoolUnreachable
+from tasks_pkg.model.values.address import redact
+from tasks_pkg.project.trimming import trim_caches
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 

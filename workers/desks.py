@@ -6,8 +6,8 @@ from typing import Any
 import psutil
 
 from tasks_pkg.store import Store
-from tasks_pkg.store.attempts import AttemptWriter
-from tasks_pkg.store.shards import Desk, Taken
+from tasks_pkg.store.attempts.writer import AttemptWriter
+from tasks_pkg.store.shards.sets import Desk, Taken
 
 _ORPHANED = {"outcome": "fail", "message": "The process that held it ended without a report."}
 

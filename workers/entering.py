@@ -4,14 +4,14 @@ from functools import reduce
 from operator import or_
 from pathlib import Path
 
-from tasks_pkg.code.outside import OutsideWatch
+from tasks_pkg.cache.outside import OutsideWatch
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function
-from tasks_pkg.model.text import one_line
+from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
-from tasks_pkg.store.attempts import AttemptWriter, NewEntry
+from tasks_pkg.store.attempts.writer import AttemptWriter, NewEntry
 
 
 class Entering:

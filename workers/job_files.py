@@ -8,14 +8,14 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tasks_pkg.code.ignores import is_environment
 from tasks_pkg.files.store import FileStore, whereabouts
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
-from tasks_pkg.model.paths import folders_of, relative_to
 from tasks_pkg.model.record import JobFile
-from tasks_pkg.model.units import counted
-from tasks_pkg.store.attempts import AttemptWriter
+from tasks_pkg.model.values.paths import folders_of, relative_to
+from tasks_pkg.model.values.units import counted
+from tasks_pkg.project.ignores import is_environment
+from tasks_pkg.store.attempts.writer import AttemptWriter
 from workers.workspace import Workspace
 
 _COMMITTED_TOGETHER = 200

@@ -6,13 +6,13 @@ import threading
 from collections.abc import Mapping
 
 from tasks_pkg.files.uploads import Uploads
-from tasks_pkg.model import limits
 from tasks_pkg.model.errors import PoolFull, PoolUnreachable
 from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.text import one_line, printable
-from tasks_pkg.model.units import KB, MB
-from tasks_pkg.store.attempts import AttemptWriter, LogText, News, Superseded
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.text import one_line, printable
+from tasks_pkg.model.values.units import KB, MB
+from tasks_pkg.store.attempts.writer import AttemptWriter, LogText, News, Superseded
 from workers.lines import LastLine, Lines
 from workers.patterns import Patterns
 from workers.stages import Stages

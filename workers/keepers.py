@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import tasks_pkg.runtime
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.text import one_line
+from tasks_pkg.model.values.text import one_line
 from tasks_pkg.runtime import processes, protocol
 from tasks_pkg.runtime.protocol import Readiness
 from tasks_pkg.settings import Settings

@@ -5,16 +5,16 @@ import os
 import sys
 from collections.abc import Mapping
 
-from tasks_pkg.model.commands import build_argv
 from tasks_pkg.model.handles import with_results
 from tasks_pkg.model.options import check_argument
-from tasks_pkg.model.paths import relative_to
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.targets.commands import build_argv
+from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
-from tasks_pkg.store import payloads
+from tasks_pkg.store.blobs import payloads
 from workers.dependencies import Dependencies
 from workers.workspace import Workspace
 

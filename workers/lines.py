@@ -2,7 +2,7 @@
 
 import re
 
-from tasks_pkg.model import limits
+from tasks_pkg.model.values import limits
 
 LONGEST_OPEN_LINE = 64 * 1024
 

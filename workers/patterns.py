@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import regex
 
 from tasks_pkg.model.metrics import STEP
-from tasks_pkg.model.text import printable
+from tasks_pkg.model.values.text import printable
 
 _MATCHED_PART = 4000
 _SECONDS_A_LINE = 1.0

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tasks_pkg.model.spec import Command, Spec
-from tasks_pkg.runtime.preloading import HELPERS
+from tasks_pkg.runtime.fork_server.preloading import HELPERS
 from tasks_pkg.runtime.protocol import Report
 from workers import packages
 from workers.keepers import Keeper, Keepers, Recipe

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 
-from tasks_pkg.code.unpack import CodeCache
-from tasks_pkg.model.paths import below, folders_of, relative_to
+from tasks_pkg.model.values.paths import below, folders_of, relative_to
+from tasks_pkg.project.unpack import CodeCache
 from workers.removal import remove
 
 _BYTECODE = re.compile(r"(^|(?<=/))__pycache__/([^./]+)\.[^/]+\.pyc$")

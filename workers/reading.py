@@ -9,8 +9,8 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from tasks_pkg.model.paths import relative_to
 from tasks_pkg.model.reads import Reads
+from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Launch, Readiness
 from tasks_pkg.runtime.tracing import sitecustomize as tracer

@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Protocol
 
-from tasks_pkg.cache.adviser import Adviser
-from tasks_pkg.model.address import redact
+from tasks_pkg.cache.lookup import Adviser
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Record, Worker
 from tasks_pkg.model.states import Cause
+from tasks_pkg.model.values.address import redact
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.entries import Advice
-from tasks_pkg.store.nodes import own_queue
-from tasks_pkg.store.roster import Lease
-from tasks_pkg.store.server import objection_to
+from tasks_pkg.store.cache.entries import Advice
+from tasks_pkg.store.connection.server import objection_to
+from tasks_pkg.store.resources.nodes import own_queue
+from tasks_pkg.store.workers.registry import Lease
 from workers.chores import Chores
 from workers.heartbeat import Heartbeat
 from workers.keepers import Keepers

@@ -3,7 +3,7 @@
 import time
 
 from tasks_pkg.model.record import Stage
-from tasks_pkg.model.text import one_line
+from tasks_pkg.model.values.text import one_line
 
 
 class Stages:

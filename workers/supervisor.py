@@ -8,25 +8,25 @@ import signal
 import socket
 from typing import BinaryIO
 
+from tasks_pkg.cache.hashing import DIGEST_BYTES
 from tasks_pkg.cache.upstream import full_key
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.uploads import Uploads
-from tasks_pkg.model import limits
-from tasks_pkg.model.canonical import DIGEST_BYTES
 from tasks_pkg.model.errors import JobyardError, PoolUnreachable
-from tasks_pkg.model.plain import numbers_in
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Record, Stored
 from tasks_pkg.model.spec import Command, Function
 from tasks_pkg.model.states import Cause
-from tasks_pkg.model.text import one_line, printable
-from tasks_pkg.model.units import KB
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.text import one_line, printable
+from tasks_pkg.model.values.to_json import numbers_in
+from tasks_pkg.model.values.units import KB
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Launch, Report
 from tasks_pkg.runtime.tracing.sitecustomize import ON_GPU
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.attempts import AttemptWriter, NewEntry, News, Outcome, Superseded
+from tasks_pkg.store.attempts.writer import AttemptWriter, NewEntry, News, Outcome, Superseded
 from workers import packages, verdict
 from workers.channel import Channel, Requests
 from workers.dependencies import Dependencies

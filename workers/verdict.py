@@ -7,11 +7,11 @@ import signal
 import socket
 from collections.abc import Mapping
 
-from tasks_pkg.model import limits
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.states import Cause
-from tasks_pkg.model.text import one_line
-from tasks_pkg.model.units import show_duration, show_size
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import show_duration, show_size
 from tasks_pkg.runtime.protocol import Report
 from workers.launch import interpreter_for
 from workers.lines import LastLine

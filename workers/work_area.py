@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tasks_pkg.code.unpack import CodeCache
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.spec import Origin
+from tasks_pkg.project.unpack import CodeCache
 from workers.project_copy import ProjectCopy, Survey
 from workers.removal import discard, remove
 

@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tasks_pkg.code.evidence import stamp_of
-from tasks_pkg.code.unpack import CodeCache
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.paths import below
 from tasks_pkg.model.spec import Function, Spec
+from tasks_pkg.model.values.paths import below
+from tasks_pkg.project.fingerprint import stamp_of
+from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.runtime import protocol
-from tasks_pkg.store import Store, payloads
+from tasks_pkg.store import Store
+from tasks_pkg.store.blobs import payloads
 from workers.work_area import Room
 
 

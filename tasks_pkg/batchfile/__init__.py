@@ -4,11 +4,11 @@ from pathlib import Path
 
 from tasks_pkg.batchfile import documents, sheets
 from tasks_pkg.batchfile.plan import Plan, plan_of
-from tasks_pkg.model import limits
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.text import decode_text
-from tasks_pkg.model.units import show_size
-from tasks_pkg.model.values import Malformed, parse_yaml
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.literals import Malformed, parse_yaml
+from tasks_pkg.model.values.text import decode_text
+from tasks_pkg.model.values.units import show_size
 
 _READERS = {
     ".yaml": parse_yaml,

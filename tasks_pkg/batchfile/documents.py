@@ -6,8 +6,8 @@ import tomllib
 from collections import Counter
 from typing import Any
 
-from tasks_pkg.model import limits
-from tasks_pkg.model.values import Malformed, Place
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.literals import Malformed, Place
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[{}\[\],\n]|[^\s{}\[\],:"]+')
 _TOML_LINE = re.compile(r"""\s*(?:(\[\[?)\s*([^\]]+?)\s*\]|([\w."' -]+?)\s*=)""")

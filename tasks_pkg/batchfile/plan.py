@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tasks_pkg.model import limits
-from tasks_pkg.model.commands import Line, check_line
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.options import Options, named
 from tasks_pkg.model.points import Point, check_points, grid
-from tasks_pkg.model.values import Malformed, Place
+from tasks_pkg.model.targets.commands import Line, check_line
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.literals import Malformed, Place
 
 _KEYS = ("command", "options", "grid", "points")
 _OPTIONS = [

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import Malformed, Place, parse_scalar, parse_value
+from tasks_pkg.model.values.literals import Malformed, Place, parse_scalar, parse_value
 
 _DELIMITERS = "\t;,|"
 _NAME = re.compile(r"[^\W\d][\w./-]*")

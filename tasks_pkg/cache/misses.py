@@ -1,6 +1,6 @@
 """Why a job was no hit, against the nearest earlier run."""
 
-from tasks_pkg.model.identity import contrast
+from tasks_pkg.cache.identity import contrast
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.states import CacheMode, Hold, Status

@@ -4,9 +4,9 @@ import hashlib
 import json
 from typing import NamedTuple
 
+from tasks_pkg.cache.identity import key_of
 from tasks_pkg.model.errors import NotFound
 from tasks_pkg.model.handles import with_results
-from tasks_pkg.model.identity import key_of
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Dependency, Spec
 from tasks_pkg.model.states import Status

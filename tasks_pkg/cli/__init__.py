@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from tasks_pkg.cli import batches, cache, look, operate, shards, steer, submit, upkeep
-from tasks_pkg.model.address import STARTS
+from tasks_pkg.cli.commands import admin, batches, cache, control, inspect, services, shards, submit
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, WrongState
+from tasks_pkg.model.values.address import STARTS
 
 app = typer.Typer(
     help="Run long experiments on a pool of machines.",
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (submit, batches, look, shards, steer, cache, operate, upkeep):
+for group in (submit, batches, inspect, shards, control, cache, services, admin):
     app.add_typer(group.verbs)
 
 
@@ -76,7 +76,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (JobyardError, OSError) as error:
-        from tasks_pkg.client.chatter import say
+        from tasks_pkg.service.console import say
 
         say(str(error))
         sys.exit(2 if isinstance(error, InvalidInput | NotFound | WrongState) else 1)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from tasks_pkg.model.text import one_line, printable
+from tasks_pkg.model.values.text import one_line, printable
 
 _COLOURS = {"running": 36, "stopping": 33, "completed": 32, "failed": 31, "stopped": 33}
 _NARROWEST = 12

@@ -64,7 +64,7 @@ def _flags(
 ) -> dict[str, Any]:
     """The options that were given, checked before any pool is started for them."""
     from tasks_pkg.model.options import Options
-    from tasks_pkg.model.values import split_pairs
+    from tasks_pkg.model.values.literals import split_pairs
 
     if refresh and cache is False:
         raise InvalidInput("--refresh writes to the cache. Drop it, or --no-cache.")
@@ -148,7 +148,7 @@ def job_or_batch(pool: "Pool", word: str) -> "Job | Batch":
 
 
 def _read(path: str) -> str:
-    from tasks_pkg.model.text import decode_text
+    from tasks_pkg.model.values.text import decode_text
 
     try:
         return decode_text(Path(path).read_bytes())

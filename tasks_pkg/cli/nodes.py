@@ -3,10 +3,10 @@
 from typing import Any
 
 from tasks_pkg.cli.display import print_table
-from tasks_pkg.model.packing import room_of
 from tasks_pkg.model.record import Worker
 from tasks_pkg.model.resources import WHOLE
-from tasks_pkg.model.units import show_size
+from tasks_pkg.model.values.units import show_size
+from tasks_pkg.scheduling.packing import room_of
 
 
 def summary(worker: Worker, workers: list[Worker]) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
-from tasks_pkg.client.connection import Connection
 from tasks_pkg.client.job import Job
-from tasks_pkg.client.results import value_of
 from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, WrongState, suggest
 from tasks_pkg.model.handles import Handle
 from tasks_pkg.model.record import BatchHead, Change, Record
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.text import one_line
-from tasks_pkg.model.units import Duration, parse_duration
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.report import table as tables
 from tasks_pkg.report.goals import Goal
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.results import value_of
 
 if TYPE_CHECKING:
     import pandas
@@ -162,7 +162,7 @@ class Batch(Handle, Sequence[Job]):
         self, path: str | os.PathLike[str], *, max: str | None = None, min: str | None = None
     ) -> Path:
         """Write one HTML file that works offline. `max` or `min` names the metric that matters."""
-        from tasks_pkg.client.reporting import write_report
+        from tasks_pkg.service.reports import write_report
 
         goal = Goal.of(max, min) if max or min else None
         return write_report(self._store, self._head(), self._records(), goal, os.fspath(path))

@@ -4,15 +4,15 @@ import secrets
 from typing import TYPE_CHECKING, Any
 
 from tasks_pkg.client.batch import Batch
-from tasks_pkg.client.submission import Submission
-from tasks_pkg.model.arguments import Call
-from tasks_pkg.model.commands import check_line
 from tasks_pkg.model.errors import InvalidInput, ShardsFailed
 from tasks_pkg.model.points import check_points
 from tasks_pkg.model.shards import Plan, Progress, check_files, whole
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.units import counted, parse_duration
-from tasks_pkg.model.why import explain_end
+from tasks_pkg.model.targets.calls import Call
+from tasks_pkg.model.targets.commands import check_line
+from tasks_pkg.model.values.units import counted, parse_duration
+from tasks_pkg.scheduling.explain import explain_end
+from tasks_pkg.service.submit.submission import Submission
 from tasks_pkg.store import Store
 
 if TYPE_CHECKING:

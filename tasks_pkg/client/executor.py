@@ -9,9 +9,9 @@ from concurrent import futures
 from typing import TYPE_CHECKING, Any
 
 from tasks_pkg.client.job import Job
-from tasks_pkg.client.results import own_error
 from tasks_pkg.model.errors import JobFailed, JobyardError
 from tasks_pkg.model.states import Status
+from tasks_pkg.service.results import own_error
 
 if TYPE_CHECKING:
     from tasks_pkg.client.pool import Pool

@@ -7,10 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from tasks_pkg.client import logs
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
-from tasks_pkg.client.connection import Connection
-from tasks_pkg.client.results import error_of, value_of
 from tasks_pkg.files import downloads
 from tasks_pkg.model import metrics
 from tasks_pkg.model.codec import decode
@@ -28,9 +25,12 @@ from tasks_pkg.model.options import Options, check_queue
 from tasks_pkg.model.record import Attempt, Head, JobFile, Record, Surroundings
 from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.text import one_line
-from tasks_pkg.model.units import Duration, counted, parse_duration
-from tasks_pkg.model.why import explain
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import Duration, counted, parse_duration
+from tasks_pkg.scheduling.explain import explain
+from tasks_pkg.service import logs
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.results import error_of, value_of
 from tasks_pkg.store import Store
 
 _LONGEST_LINE = 1_000_000
@@ -230,7 +230,7 @@ class Job(Handle):
         **options: Any,
     ) -> "Job":
         """A draft of the same job, with its frozen code, and these in place of what it had."""
-        from tasks_pkg.client.clones import clone
+        from tasks_pkg.service.submit.clones import clone
 
         changes = options | ({} if configs is None else {"configs": configs})
         job = clone(self._connection, self._record(), params, changes, current_code)
@@ -242,14 +242,14 @@ class Job(Handle):
 
     def run_here(self) -> Self:
         """Run a draft in this terminal, with its input attached, and return when it has ended."""
-        from tasks_pkg.client.here import run_here
+        from tasks_pkg.service.run_here import run_here
 
         run_here(self._connection, self.id)
         return self
 
     def launch(self, queue: str | None = None) -> Self:
         """Queue a draft."""
-        from tasks_pkg.cache.adviser import Adviser
+        from tasks_pkg.cache.lookup import Adviser
 
         queue = None if queue is None else check_queue(queue)
         advice = Adviser(self._store).advise(self._record().spec, self._connection.settings.home)

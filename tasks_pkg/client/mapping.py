@@ -12,21 +12,21 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.client.connection import Connection
-from tasks_pkg.client.frozen import Frozen
 from tasks_pkg.client.job import Job
-from tasks_pkg.client.keying import is_cached
-from tasks_pkg.client.results import own_error
-from tasks_pkg.client.specs import FunctionMold, SpecMaker
-from tasks_pkg.client.submission import Submission, refuse_during_import, while_steady
-from tasks_pkg.model.arguments import Call
 from tasks_pkg.model.errors import InvalidInput, JobFailed, JobyardError
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.plain import describe
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.shards import whole
-from tasks_pkg.model.units import MB
+from tasks_pkg.model.targets.calls import Call
+from tasks_pkg.model.values.to_json import describe
+from tasks_pkg.model.values.units import MB
 from tasks_pkg.runtime.chunks import BEFORE_THE_ERROR, Results, run_chunk
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.results import own_error
+from tasks_pkg.service.submit.cache_keys import is_cached
+from tasks_pkg.service.submit.code_bundle import Frozen
+from tasks_pkg.service.submit.specs import FunctionMold, SpecMaker
+from tasks_pkg.service.submit.submission import Submission, refuse_during_import, while_steady
 
 _AIMED_SECONDS = 0.5
 _AIMED_BYTES = 4 * MB

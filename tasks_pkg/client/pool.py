@@ -6,24 +6,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tasks_pkg.client.batch import Batch
-from tasks_pkg.client.connection import Connection
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.shards import Shards
-from tasks_pkg.model.arguments import Call
-from tasks_pkg.model.commands import Line, check_line
 from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
 from tasks_pkg.model.options import Options, check_choice, check_queue, named
-from tasks_pkg.model.plain import describe
 from tasks_pkg.model.points import Point, check_points, grid
 from tasks_pkg.model.record import Record, Worker
 from tasks_pkg.model.shards import Files
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.units import Duration
+from tasks_pkg.model.targets.calls import Call
+from tasks_pkg.model.targets.commands import Line, check_line
+from tasks_pkg.model.values.to_json import describe
+from tasks_pkg.model.values.units import Duration
+from tasks_pkg.service.connection import Connection
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tasks_pkg.client.submission import Prospect, Submission
+    from tasks_pkg.service.submit.submission import Prospect, Submission
 
 _T = TypeVar("_T")
 Target = Callable[..., Any] | str | Sequence[str | os.PathLike[str]]
@@ -199,7 +199,7 @@ class Pool:
 
     def _submit_one(self, target: Call | Line, params: dict[str, Any]) -> Job:
         # Imported here, since a process that only looks at jobs needs none of it.
-        from tasks_pkg.client.submission import Submission
+        from tasks_pkg.service.submit.submission import Submission
 
         options = self._options
         job = Submission.of(self._connection, options, target, [(params, options)]).job()
@@ -210,7 +210,7 @@ class Pool:
         return Batch(self._connection, batch, self._options.callbacks)
 
     def _prepare_batch(self, target: Target, points: Points, *, dry: bool) -> "Submission":
-        from tasks_pkg.client.submission import Submission
+        from tasks_pkg.service.submit.submission import Submission
 
         options = self._options
         options = options if options.cache else options.updated({"cache": True})

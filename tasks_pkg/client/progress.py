@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from tasks_pkg.client.bars import Draw
 from tasks_pkg.model.record import BatchHead, Record
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.text import one_line
-from tasks_pkg.model.units import show_duration
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.report.goals import Goal, guess_goal
 
 

@@ -15,8 +15,8 @@ from tasks_pkg.model import shards as rules
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, ShardsFailed, WrongState
 from tasks_pkg.model.handles import Milestone
 from tasks_pkg.model.shards import Failure, Files, Progress, Range
-from tasks_pkg.model.text import one_line
-from tasks_pkg.model.units import Duration, counted, parse_duration
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import Duration, counted, parse_duration
 from tasks_pkg.runtime.current import current_job
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class Shards(Milestone):
         except NotFound:
             if job.id and not _pool:
                 raise
-            from tasks_pkg.client.holder import Holder
+            from tasks_pkg.client.shard_lease import Holder
 
             self.id = self._pool._store.shards.resolve(id)
             self._ask = functools.partial(Holder.of(self._pool._connection).ask, self.id)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, suggest
-from tasks_pkg.model.paths import below, relative_to
 from tasks_pkg.model.record import JobFile
+from tasks_pkg.model.values.paths import below, relative_to
 
 Files = dict[str, JobFile]
 

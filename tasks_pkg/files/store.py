@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from tasks_pkg.model.address import redact
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import Stored
-from tasks_pkg.model.text import one_line
-from tasks_pkg.model.units import MB
+from tasks_pkg.model.values.address import redact
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import MB
 
 BLOCK = 1 * MB
 IN_REDIS = "pool:"

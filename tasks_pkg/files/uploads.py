@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from tasks_pkg.files.store import BLOCK, IN_REDIS, RedisChunks, locate, reason_of
-from tasks_pkg.model.address import redact
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Stored
-from tasks_pkg.model.units import show_size
+from tasks_pkg.model.values.address import redact
+from tasks_pkg.model.values.units import show_size
 from tasks_pkg.settings import Settings
 
 KEPT = "kept"

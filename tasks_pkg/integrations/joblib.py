@@ -13,7 +13,7 @@ from tasks_pkg.client.executor import JobFuture, PoolExecutor
 from tasks_pkg.client.pool import Pool
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.runtime.chunks import run_calls
-from tasks_pkg.store import payloads
+from tasks_pkg.store.blobs import payloads
 
 __all__ = ["PoolBackend"]
 

@@ -25,11 +25,13 @@ from tasks_pkg.local.locks import locked, try_lock
 from tasks_pkg.local.server import find_server
 from tasks_pkg.local.services import NEUTRAL_FOLDER, service_env
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable
-from tasks_pkg.model.text import printable
+from tasks_pkg.model.values.text import printable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
-_STEWARD = "tasks_pkg.local.steward"
+_STEWARD = "tasks_pkg.local.daemon"
+_RELEASED_DAEMON = "tasks_pkg.local.steward"
+"""The daemon's module in Jobyard 0.1, whose pool may still be running."""
 _START_TIMEOUT = 60
 
 
@@ -178,7 +180,9 @@ class EmbeddedPool:
             pid = int(self._layout.pid.read_text())
             with open(f"/proc/{pid}/cmdline", "rb") as file:
                 *_, module, descriptor = os.fsdecode(file.read()).rstrip("\0").split("\0")
-            if module == _STEWARD and self._layout.alive.samefile(f"/proc/{pid}/fd/{descriptor}"):
+            if module in (_STEWARD, _RELEASED_DAEMON) and self._layout.alive.samefile(
+                f"/proc/{pid}/fd/{descriptor}"
+            ):
                 return pid
         return None
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tasks_pkg.local.locks import locked
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.text import one_line
-from tasks_pkg.store.server import OLDEST_SERVER
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.store.connection.server import OLDEST_SERVER
 
 _VALKEY = "valkey-server >=9,<10"
 

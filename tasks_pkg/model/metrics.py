@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tasks_pkg.model import limits
+from tasks_pkg.model.values import limits
 
 STEP = "step"
 """The one name that is no metric: it says which step the others belong to."""

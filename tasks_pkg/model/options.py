@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
-from tasks_pkg.model import limits
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import EVENT_KINDS, Milestone
-from tasks_pkg.model.paths import is_inside
-from tasks_pkg.model.plain import describe, number, plain
 from tasks_pkg.model.resources import AUTO, Need
 from tasks_pkg.model.states import CacheMode, Priority
-from tasks_pkg.model.units import MB, parse_duration, parse_size, show_size
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.paths import is_inside
+from tasks_pkg.model.values.to_json import describe, number, plain
+from tasks_pkg.model.values.units import MB, parse_duration, parse_size, show_size
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
 

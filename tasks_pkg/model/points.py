@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import structs
 
-from tasks_pkg.model import limits
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import Handle
 from tasks_pkg.model.options import Options, named
+from tasks_pkg.model.values import limits
 
 OF_THE_BATCH = ("max_parallel", "shuffle", "callbacks", "in_place", "inputs")
 

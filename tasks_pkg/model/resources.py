@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tasks_pkg.model.units import counted, show_size
+from tasks_pkg.model.values.units import counted, show_size
 
 AUTO = "auto"
 WHOLE = 0

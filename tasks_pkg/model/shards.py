@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tasks_pkg.model import limits
 from tasks_pkg.model.errors import InvalidInput, suggest
-from tasks_pkg.model.plain import describe, number
-from tasks_pkg.model.text import one_line, show_value
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.text import one_line, show_value
+from tasks_pkg.model.values.to_json import describe, number
 
 KINDS = ("evaluation", "prediction", "training")
 """In the order in which they are handed out."""

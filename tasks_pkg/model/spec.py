@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from tasks_pkg.model.commands import default_name
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.text import one_line
+from tasks_pkg.model.targets.commands import default_name
+from tasks_pkg.model.values.text import one_line
 
 
 class Function(Struct, frozen=True, omit_defaults=True, tag="function"):

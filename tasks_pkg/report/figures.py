@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.text import one_line
+from tasks_pkg.model.values.text import one_line
 from tasks_pkg.report.runs import Run
 
 Figure = dict[str, Any]

@@ -12,13 +12,13 @@ from typing import Any
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.record import BatchHead, Record
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.text import printable, show_pairs, show_value
-from tasks_pkg.model.units import counted, show_duration
-from tasks_pkg.model.why import explain_end
+from tasks_pkg.model.values.text import printable, show_pairs, show_value
+from tasks_pkg.model.values.units import counted, show_duration
 from tasks_pkg.report import figures
 from tasks_pkg.report.goals import Goal, guess_goal
 from tasks_pkg.report.runs import Run
 from tasks_pkg.report.table import rows_of
+from tasks_pkg.scheduling.explain import explain_end
 
 _CHARTED_PARAMS = 8
 

@@ -13,8 +13,8 @@ from tasks_pkg.model.handles import RESULT_OF
 from tasks_pkg.model.options import check_choice
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.units import parse_duration
-from tasks_pkg.model.values import parse_value
+from tasks_pkg.model.values.literals import parse_value
+from tasks_pkg.model.values.units import parse_duration
 
 Row = dict[str, Any]
 

@@ -15,5 +15,7 @@ if __name__ == "__main__":
     assert spec.loader is not None
     sys.modules["tasks_pkg"] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
-    importlib.import_module("tasks_pkg.runtime.keeper").main(int(sys.argv[1]), sys.argv[2:])
+    importlib.import_module("tasks_pkg.runtime.fork_server.server").main(
+        int(sys.argv[1]), sys.argv[2:]
+    )
     os._exit(0)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tasks_pkg.model import errors
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
-from tasks_pkg.model.plain import describe, number, plain
+from tasks_pkg.model.values.to_json import describe, number, plain
 from tasks_pkg.runtime import protocol
 
 if TYPE_CHECKING:

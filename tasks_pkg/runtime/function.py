@@ -18,13 +18,15 @@ import types
 from collections.abc import Callable
 from typing import Any, BinaryIO, NoReturn
 
-from tasks_pkg.model import limits
-from tasks_pkg.model.arguments import Call
-from tasks_pkg.model.plain import describe, plain
+from tasks_pkg.cache.signature import outline
 from tasks_pkg.model.states import Cause
-from tasks_pkg.model.units import show_size
-from tasks_pkg.runtime import current, preloading, protocol
-from tasks_pkg.runtime.leaving import leave
+from tasks_pkg.model.targets.calls import Call
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.to_json import describe, plain
+from tasks_pkg.model.values.units import show_size
+from tasks_pkg.runtime import current, protocol
+from tasks_pkg.runtime.fast_exit import leave
+from tasks_pkg.runtime.fork_server import preloading
 from tasks_pkg.runtime.protocol import FunctionLaunch, Report
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 
@@ -140,7 +142,7 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
     except (Exception, SystemExit) as error:  # noqa: BLE001 - loading imports the user's modules
         return _failure(Cause.NOT_STARTED, error, "Cannot load the function: "), error
 
-    signature = call.outline(launch.root) if launch.tells_signature else None
+    signature = outline(call, launch.root) if launch.tells_signature else None
     try:
         result = called(call.function, *call.args, **call.kwargs)
     except current.StopRequested:
@@ -160,7 +162,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _load(folder: str, launch: FunctionLaunch) -> Call:
-    """The counterpart of tasks_pkg.code.calls."""
+    """The counterpart of tasks_pkg.project.calls."""
 
     results: dict[str, Any] = {}
 

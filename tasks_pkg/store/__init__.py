@@ -1,19 +1,19 @@
 """The pool's state in Redis. No other package names a key."""
 
 from tasks_pkg.settings import Settings
-from tasks_pkg.store.attempts import AttemptWriter
-from tasks_pkg.store.batches import Batches
-from tasks_pkg.store.blobs import Blobs
-from tasks_pkg.store.chunks import Chunks
-from tasks_pkg.store.entries import Entries
-from tasks_pkg.store.jobs import Jobs
-from tasks_pkg.store.link import Link, Patience
-from tasks_pkg.store.nodes import Nodes
-from tasks_pkg.store.outputs import Outputs
-from tasks_pkg.store.records import Records
-from tasks_pkg.store.roster import Roster
-from tasks_pkg.store.rounds import Rounds
-from tasks_pkg.store.shards import ShardSets
+from tasks_pkg.store.attempts.writer import AttemptWriter
+from tasks_pkg.store.batches.batches import Batches
+from tasks_pkg.store.blobs.blobs import Blobs
+from tasks_pkg.store.blobs.chunks import Chunks
+from tasks_pkg.store.cache.entries import Entries
+from tasks_pkg.store.connection.client import Link, Patience
+from tasks_pkg.store.jobs.control import Jobs
+from tasks_pkg.store.jobs.records import Records
+from tasks_pkg.store.maintenance.steps import Rounds
+from tasks_pkg.store.outputs.reader import Outputs
+from tasks_pkg.store.resources.nodes import Nodes
+from tasks_pkg.store.shards.sets import ShardSets
+from tasks_pkg.store.workers.registry import Roster
 
 
 class Store:

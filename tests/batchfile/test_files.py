@@ -4,7 +4,7 @@ import pytest
 
 from tasks_pkg import InvalidInput
 from tasks_pkg.batchfile import read_batch_file
-from tasks_pkg.model.values import parse_axis
+from tasks_pkg.model.values.literals import parse_axis
 
 POINTS = [{"lr": 0.001, "mode": "no", "n": 3}, {"lr": 0.5, "mode": "fast", "n": 4}]
 

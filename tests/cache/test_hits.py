@@ -273,7 +273,8 @@ def test_a_shell_that_lists_a_folder_or_asks_for_a_file_depends_on_that(pool, pr
 
 
 def test_where_access_times_are_not_kept_the_whole_snapshot_counts(tmp_path, monkeypatch):
-    from tasks_pkg.model.reads import Reads, Tree, differences
+    from tasks_pkg.cache.reads import Tree, differences
+    from tasks_pkg.model.reads import Reads
     from tasks_pkg.model.spec import Entry, Manifest
     from tasks_pkg.runtime.protocol import Launch
     from workers.project_copy import Survey

@@ -231,8 +231,8 @@ def test_the_table_has_a_row_for_each_job_sorted_and_filtered(pool):
 
 
 def test_an_interrupted_submission_is_mended_by_repeating_it(cluster, gate, monkeypatch):
-    from tasks_pkg.store import jobs
-    from tasks_pkg.store.link import Link
+    from tasks_pkg.store.connection.client import Link
+    from tasks_pkg.store.jobs import control
 
     def dies_on_its_second_page(link, name, *args):
         if name == "submit" and cluster.pool.list_jobs():
@@ -241,7 +241,7 @@ def test_an_interrupted_submission_is_mended_by_repeating_it(cluster, gate, monk
 
     real = Link.run
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(jobs, "_PAGE", 4)
+        patch.setattr(control, "_PAGE", 4)
         patch.setattr(Link, "run", dies_on_its_second_page)
         cluster.pool.sweep(leave_mark, gate=gate, value=range(10))
     assert (len(cluster.pool.list_jobs()), cluster.pool.list_batches()) == (4, [])

@@ -139,7 +139,7 @@ def test_the_submitters_interpreter_runs_the_function(pool, tmp_path, monkeypatc
 
 
 def test_bytecode_of_another_python_is_a_clear_failure_and_a_modules_function_runs(pool):
-    from tasks_pkg.code import calls
+    from tasks_pkg.project import calls
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(

@@ -213,7 +213,7 @@ def test_save_counts_a_replaced_file_once_and_raises_when_it_cannot_keep_one(clu
 
 def test_a_commit_that_is_repeated_after_the_lease_is_lost_keeps_its_files(cluster):
     from tasks_pkg.model.record import JobFile, Stored
-    from tasks_pkg.store.attempts import Superseded
+    from tasks_pkg.store.attempts.writer import Superseded
 
     job = cluster.pool.run("true")
     writer = cluster.store.attempt(job.id)

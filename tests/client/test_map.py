@@ -6,7 +6,7 @@ import pytest
 
 from tasks_pkg import InvalidInput, JobFailed
 from tasks_pkg.client.mapping import next_size
-from tasks_pkg.store import link
+from tasks_pkg.store.connection import client
 
 
 def test_many_calls_share_few_jobs_come_in_order_and_leave_nothing(pool, shared):
@@ -93,7 +93,7 @@ def test_results_come_before_an_error_in_place_and_before_an_item_that_cannot_tr
 def test_it_rides_out_an_outage_between_two_results(cluster, monkeypatch):
     cluster.worker()
     results = cluster.pool.options(max_parallel=1).map(abs, restart_at(cluster, 2), chunksize=1)
-    monkeypatch.setattr(link, "TIMEOUT", 0.01)
+    monkeypatch.setattr(client, "TIMEOUT", 0.01)
     assert list(results) == [0, 1, 2, 3]
 
 

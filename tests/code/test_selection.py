@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from tasks_pkg import InvalidInput
-from tasks_pkg.code.project import find_project
-from tasks_pkg.code.snapshot import ChangedMeanwhile, freeze
-from tasks_pkg.code.unpack import CodeCache
-from tasks_pkg.model import limits
 from tasks_pkg.model.spec import Entry, Manifest
+from tasks_pkg.model.values import limits
+from tasks_pkg.project.discovery import find_project
+from tasks_pkg.project.snapshot import ChangedMeanwhile, freeze
+from tasks_pkg.project.unpack import CodeCache
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 
 from tasks_pkg import Pool
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.units import parse_duration
+from tasks_pkg.model.values.units import parse_duration
 from tests.support.cluster import BIN, REPOSITORY, marked_processes
 from tests.support.inside import echo, held, until
 from tests.support.programs import free_port, program

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks_pkg import InvalidInput
-from tasks_pkg.model.arguments import Call
+from tasks_pkg.cache.signature import outline
+from tasks_pkg.model.targets.calls import Call
 
 SIGNATURES = ["", "a", "a, b=2", "a, *, b, c=3", "a=1, /, b=2", "a, *b", "a=1, **c", "*, a=1"]
 
@@ -44,5 +45,5 @@ def test_any_other_signature_has_another_outline(wrap):
         "**a",
         "a, /",
     ]
-    outlines = {Call(wrap(defined(each)), (), {}).outline("/root") for each in signatures}
+    outlines = {outline(Call(wrap(defined(each)), (), {}), "/root") for each in signatures}
     assert len(outlines) == len(signatures)

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks_pkg.model.canonical import Unhashable, digest
+from tasks_pkg.cache.hashing import Unhashable, digest
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
 keys = st.none() | st.integers() | st.text() | st.tuples(st.text(), st.integers())
@@ -129,8 +129,8 @@ def test_cycles_are_read_and_what_pickle_cannot_read_is_named():
 
 SCRIPT = """
 import dataclasses, enum, pathlib, numpy
-from tasks_pkg.model.canonical import digest
-from tasks_pkg.model.identity import identify, key_of
+from tasks_pkg.cache.hashing import digest
+from tasks_pkg.cache.identity import identify, key_of
 {padding}
 class Mode(enum.Enum):
     A, B, C = "abc"

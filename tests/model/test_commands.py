@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tasks_pkg import InvalidInput
-from tasks_pkg.model.commands import build_argv, default_name
+from tasks_pkg.model.targets.commands import build_argv, default_name
 
 
 def shell(line, **params):

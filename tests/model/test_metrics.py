@@ -1,5 +1,5 @@
-from tasks_pkg.model import limits
 from tasks_pkg.model.metrics import Curves, history
+from tasks_pkg.model.values import limits
 
 
 def test_a_long_history_thins_out_while_its_summary_stays_exact(monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 from tasks_pkg import InvalidInput
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.values import parse_value
+from tasks_pkg.model.values.literals import parse_value
 
 
 @pytest.mark.parametrize(

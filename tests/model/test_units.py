@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from tasks_pkg import InvalidInput
-from tasks_pkg.model.units import parse_duration, parse_size, show_duration
+from tasks_pkg.model.values.units import parse_duration, parse_size, show_duration
 
 
 @pytest.mark.parametrize(

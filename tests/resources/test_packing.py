@@ -1,17 +1,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks_pkg.model.packing import (
-    MOST_PASSES,
-    Candidate,
-    choose,
-    could_ever_fit,
-    deadlocked,
-    furthest_over,
-    grown,
-    measured,
-    stage_candidates,
-)
 from tasks_pkg.model.resources import (
     WHOLE,
     Capacity,
@@ -22,6 +11,17 @@ from tasks_pkg.model.resources import (
     Node,
     Reading,
     Usage,
+)
+from tasks_pkg.scheduling.packing import (
+    MOST_PASSES,
+    Candidate,
+    choose,
+    could_ever_fit,
+    deadlocked,
+    furthest_over,
+    grown,
+    measured,
+    stage_candidates,
 )
 
 CAPACITY = Capacity(4, 10, (Card("0", 8), Card("1", 8), Card("2", 4)))

@@ -10,11 +10,11 @@ import random
 import pytest
 
 from tasks_pkg import Cause, NotFound, WrongState
-from tasks_pkg.cache.adviser import Adviser
+from tasks_pkg.cache.lookup import Adviser
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
-from tasks_pkg.store.attempts import NewEntry, Outcome, Superseded
-from tasks_pkg.store.jobs import Entrant
+from tasks_pkg.store.attempts.writer import NewEntry, Outcome, Superseded
+from tasks_pkg.store.jobs.control import Entrant
 
 
 class World:

@@ -20,9 +20,9 @@ from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Command, Origin, Spec
-from tasks_pkg.store.attempts import LogText, News, Outcome, Superseded
-from tasks_pkg.store.entries import Advice
-from tasks_pkg.store.jobs import Entrant
+from tasks_pkg.store.attempts.writer import LogText, News, Outcome, Superseded
+from tasks_pkg.store.cache.entries import Advice
+from tasks_pkg.store.jobs.control import Entrant
 
 LINE = b"default\x06\x163"
 ACTIVE = ("running", "stopping")

@@ -16,10 +16,10 @@ from celery import Celery
 
 from tasks_pkg import Pool
 from tasks_pkg.local.server import find_server, server_command
-from tasks_pkg.model.address import Address
+from tasks_pkg.model.values.address import Address
 from tasks_pkg.store import Store
-from tasks_pkg.store.link import Link
-from tasks_pkg.store.roster import Lease
+from tasks_pkg.store.connection.client import Link
+from tasks_pkg.store.workers.registry import Lease
 from tests.support.inside import until
 from tests.support.invariants import check_store
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tasks_pkg.code import evidence
-from tasks_pkg.code.snapshot import freeze
+from tasks_pkg.project import fingerprint
+from tasks_pkg.project.snapshot import freeze
 from tests.support.inside import until
 
 LOOK = "find ../.. -name __pycache__ -prune -o -printf '%p %y %m %n %l\\n' | sort; cat a d/b d/e/c"
@@ -94,7 +94,7 @@ def test_a_client_freezes_again_after_any_change_and_only_then(project, monkeypa
     project.write({"d/a": "a\n", "d/.gitignore": "", "../outside": "1"})
     project.sparse("large", 10**8)
     assert os.system("git init -q; ln -s d/a link; ln -s ../outside far") == 0
-    monkeypatch.setattr(evidence, "SETTLED_NS", 2 * 10**7)
+    monkeypatch.setattr(fingerprint, "SETTLED_NS", 2 * 10**7)
 
     def frozen():
         return freeze(project.root, [], project.root / "home")
@@ -110,7 +110,7 @@ def test_a_file_that_has_only_just_been_written_is_not_trusted(
 ):
     project.write({"a": "1"})
     now = os.stat("a").st_ctime_ns + seconds_old * 10**9
-    monkeypatch.setattr(evidence, "time", SimpleNamespace(time_ns=lambda: now))
+    monkeypatch.setattr(fingerprint, "time", SimpleNamespace(time_ns=lambda: now))
     first = freeze(project.root, [], project.root.parent / "home")
     second = freeze(project.root, [], project.root.parent / "home")
     assert (second is first) == is_trusted

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.model import packing
 from tasks_pkg.model.errors import PoolFull, PoolUnreachable
 from tasks_pkg.model.resources import Grant, Holding, Node, Usage
 from tasks_pkg.model.states import Cause
+from tasks_pkg.scheduling import packing
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.nodes import Demand
+from tasks_pkg.store.resources.nodes import Demand
 from workers.resources.gauge import Gauge
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 import pynvml
 
 from tasks_pkg.model.resources import Card
-from tasks_pkg.model.units import MB
+from tasks_pkg.model.values.units import MB
 
 logger = logging.getLogger("jobyard.worker")
 

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tasks_pkg.model.resources import Capacity, Reading, Usage
-from tasks_pkg.model.units import GB
+from tasks_pkg.model.values.units import GB
 from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
 from workers.resources.cards import Cards

@@ -7,15 +7,15 @@ from typing import Any
 
 from msgspec import structs
 
-from tasks_pkg.model import packing
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import Grant, Holding, Need, Node
-from tasks_pkg.model.units import show_size
+from tasks_pkg.model.values.units import show_size
+from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
-from tasks_pkg.store.attempts import Expense
+from tasks_pkg.store.attempts.writer import Expense
 from workers.reins import Reins
 from workers.resources.admission import Admission
 from workers.resources.gauge import Meter

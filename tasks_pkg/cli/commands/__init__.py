@@ -1,0 +1,1 @@
+"""The commands of `jobyard`, with a module for each group in `--help`."""

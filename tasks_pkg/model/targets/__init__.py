@@ -1,0 +1,1 @@
+"""What a job runs: a function call or a command line."""

@@ -1,0 +1,1 @@
+"""Pure policy: which job gets which resources. Nothing here does input or output."""

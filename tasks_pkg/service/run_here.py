@@ -1,0 +1,41 @@
+"""Runs a draft in this terminal."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+
+from tasks_pkg.local.services import NEUTRAL_FOLDER, here_command, service_env
+from tasks_pkg.model.errors import WrongState
+from tasks_pkg.model.states import Status
+from tasks_pkg.service.connection import Connection
+
+
+def run_here(connection: Connection, job: str) -> None:
+    before = connection.store.records.head(job)
+    if before.status is not Status.CREATED:
+        raise WrongState(f"Only a draft can run here, and job {job} is {before.status}. Clone it.")
+    sys.stdout.flush()
+    env = service_env(connection.settings)
+    with _without_suspension():
+        process = subprocess.Popen(here_command(job), env=env, cwd=NEUTRAL_FOLDER)
+        # Ctrl-C reaches that process too, which stops the job and records it.
+        while process.returncode is None:
+            with contextlib.suppress(KeyboardInterrupt):
+                process.wait()
+    after = connection.store.records.head(job)
+    if after.status is Status.CREATED and after.attempts == before.attempts:
+        raise WrongState(f"Job {job} did not start. All that it depends on must have completed.")
+
+
+@contextlib.contextmanager
+def _without_suspension() -> Iterator[None]:
+    """Ctrl-Z would not reach the job, which would go on reading what is typed to the shell."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, signal.SIG_IGN)
+            )
+        yield

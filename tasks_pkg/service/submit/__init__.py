@@ -1,0 +1,1 @@
+"""Turns what the user gave into specs, and submits them."""

@@ -1,0 +1,186 @@
+"""The code that a job is to run: the project as it is now, or as an earlier job had it."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import structs
+
+from tasks_pkg.cache.outside import CODE_ONLY, digest_files, list_files
+from tasks_pkg.cache.reads import Tree
+from tasks_pkg.model.codec import decode
+from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.options import Options
+from tasks_pkg.model.spec import Manifest, Origin
+from tasks_pkg.model.targets.commands import Line
+from tasks_pkg.model.values.paths import folders_of, relative_to
+from tasks_pkg.project import discovery as projects
+from tasks_pkg.project.git import inspect_repository
+from tasks_pkg.project.selection import ENVIRONMENT, SURPRISING
+from tasks_pkg.project.snapshot import Snapshot, freeze
+from tasks_pkg.service.connection import Connection
+
+
+class Frozen:
+    def __init__(self, connection: Connection, origin: Origin, snapshot: Snapshot | None) -> None:
+        self._connection = connection
+        self.origin = origin
+        self.snapshot = snapshot
+        self.script: str | None = None
+        self._outside: dict[str, str] = {}
+
+    @classmethod
+    def now(cls, connection: Connection, options: Options, *, for_command: bool) -> "Frozen":
+        project = projects.find_project(for_command=for_command, in_place=options.in_place)
+        root = project.root
+        inputs = tuple(_locate(path, root, options.in_place) for path in options.inputs)
+        shipped = [path for path in inputs if not os.path.isabs(path)]
+        snapshot = None if options.in_place else freeze(root, shipped, connection.settings.home)
+        python = projects.interpreter(for_command=for_command)
+
+        def import_path(path: str) -> str:
+            relative = project.relative(path)
+            return relative if relative and snapshot and relative in snapshot.folders else path
+
+        origin = Origin(
+            root=str(root),
+            interpreter=python,
+            folder=str(project.cwd.relative_to(root)),
+            paths=tuple(map(import_path, projects.import_paths(python, for_command=for_command))),
+            snapshot=snapshot.digest if snapshot else None,
+            commit=inspect_repository(root).commit,
+            inputs=inputs,
+        )
+        frozen = cls(connection, origin, snapshot)
+        frozen.script = project.relative(script) if (script := projects.main_script()) else None
+        frozen._tell_surprises(project.cwd)
+        return frozen
+
+    @classmethod
+    def as_it_was(cls, connection: Connection, origin: Origin) -> "Frozen":
+        if origin.snapshot is None:
+            return cls(connection, origin, None)
+        manifest = decode(connection.store.blobs.get(origin.snapshot), Manifest)
+        snapshot = Snapshot(
+            Path(origin.root), manifest.entries, manifest.left_out, manifest.folders
+        )
+        return cls(connection, origin, snapshot)
+
+    def trees(self) -> dict[str, Tree]:
+        """For comparing with earlier snapshots before this one is uploaded."""
+        snapshot, blobs = self.snapshot, self._connection.store.blobs
+        if snapshot is None or not blobs.missing([snapshot.digest]):
+            return {}
+        manifest = Manifest(snapshot.entries, folders=snapshot.empty_folders)
+        return {snapshot.digest: Tree(manifest, snapshot.read)}
+
+    def ship(self) -> None:
+        """Upload what the store lacks. The manifest goes last, and so vouches for its files."""
+        snapshot, blobs = self.snapshot, self._connection.store.blobs
+        if snapshot and blobs.use([snapshot.digest], "snapshots"):
+            sizes = {each.digest: each.size for each in snapshot.entries.values() if not each.link}
+            files = blobs.use(list(sizes))
+            blobs.write_many(sum(map(sizes.__getitem__, files)), snapshot.contents(files))
+            blobs.put_missing({snapshot.digest: snapshot.manifest}, "snapshots")
+
+    def with_reachable_program(self, line: Line) -> Line:
+        """`.venv/bin/python` is not shipped, so only its full path can find it."""
+        if isinstance(line, str) or not self.snapshot or "/" not in line[0]:
+            return line
+        program = os.path.abspath(line[0])
+        relative = relative_to(program, self.origin.root)
+        reasons = [self.snapshot.left_out.get(f"{each}/") for each in folders_of(relative or "")]
+        return (program, *line[1:]) if relative is None or ENVIRONMENT in reasons else line
+
+    def moved(self, values: Iterable[object]) -> tuple[str, ...]:
+        """Those that are paths into the project, alone or as in --config=PATH."""
+        holds = self.snapshot.holds if self.snapshot else lambda _: None
+        words = (value for value in values if isinstance(value, str))
+        return tuple(word for word in words if holds(re.sub(r"^[\w.-]+=", "", word)))
+
+    def input_contents(self, path: str, outside: dict[str, str]) -> object:
+        """What an input holds. Any part of it that is not shipped is added to `outside`."""
+        if os.path.isabs(path):
+            if path not in self._outside:
+                try:
+                    files = list_files(path, self.origin.root)
+                    self._outside[path] = digest_files(path, files, self._connection.settings.home)
+                except OSError as error:
+                    raise InvalidInput(
+                        f"Cannot read {error.filename} to hash it: {error.strerror}. "
+                        "Submit from a machine that has it, or turn the cache off."
+                    ) from None
+            outside[path] = self._outside[path]
+            return outside[path]
+        return self._shipped_contents(path, outside, frozenset())
+
+    def code_outside(self, outside: dict[str, str]) -> list[object]:
+        """The Python source on the import path that is neither shipped nor installed."""
+        paths = [path + CODE_ONLY for path in self.origin.paths if os.path.isabs(path)]
+        return [self.input_contents(path, outside) for path in paths]
+
+    def with_inputs(self, inputs: Iterable[str]) -> None:
+        """Declare other inputs, relative to the job's folder, of a snapshot that is frozen."""
+        origin, located = self.origin, []
+        for path in inputs:
+            full = os.path.normpath(os.path.join(origin.root, origin.folder, path))
+            relative, snapshot = relative_to(full, origin.root), self.snapshot
+            if relative and snapshot and relative not in {*snapshot.entries, *snapshot.folders}:
+                raise InvalidInput(f"The frozen code has no {path!r}. Clone with the current code.")
+            located.append(relative or full)
+        self.origin = structs.replace(origin, inputs=tuple(located))
+
+    def _shipped_contents(self, path: str, outside: dict[str, str], via: frozenset[str]) -> object:
+        assert self.snapshot is not None
+        contents: dict[str, object] = {}
+        for name, entry in self.snapshot.entries.items():
+            # A link above the input leads to it, too.
+            below = relative_to(path, name) if entry.link else None
+            if name in via or not (below or path == "." or relative_to(name, path)):
+                continue
+            contents[name] = entry.digest
+            if entry.link:
+                target = os.path.normpath(
+                    os.path.join(os.path.dirname(name), entry.link, below or ".")
+                )
+                contents[name] = (
+                    self.input_contents(target, outside)
+                    if os.path.isabs(target)
+                    else self._shipped_contents(target, outside, via | {name})
+                )
+        return contents
+
+    def _tell_surprises(self, cwd: Path) -> None:
+        if self.snapshot is None:
+            return
+        if cwd != Path.cwd():
+            self._connection.say_once(
+                f"The working folder is outside the project; jobs run in {cwd}."
+            )
+        told = [
+            f"{path} {why}" for path, why in self.snapshot.left_out.items() if why in SURPRISING
+        ]
+        if told:
+            more = f"; and {len(told) - 4} more" if len(told) > 4 else ""
+            self._connection.say_once(
+                f"Not shipped: {'; '.join(told[:4])}{more}. "
+                "Name them in inputs to ship them, or in .jobyardignore to quiet this."
+            )
+
+
+def _locate(path: str, root: Path, in_place: bool) -> str:
+    """An input, relative to the root if it is in the project."""
+    if not os.path.exists(path):
+        raise InvalidInput(f"The input {path!r} does not exist in {os.getcwd()}.")
+    # The last part stays as it is, so that naming a link ships its target's content.
+    folder, name = os.path.split(full := os.path.abspath(path))
+    real = os.path.join(os.path.realpath(folder), name)
+    if relative := relative_to(real, str(root)):
+        return relative
+    if not (os.path.isabs(path) or in_place or relative_to(full, str(root))):
+        raise InvalidInput(
+            f"The input {path!r} is outside the project {root}, so it is not shipped, and the job "
+            "would not find it there. Use its absolute path."
+        )
+    return real

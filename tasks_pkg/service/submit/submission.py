@@ -1,0 +1,187 @@
+"""Submits jobs. All of them are checked before anything is written."""
+
+import multiprocessing
+import os
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from tasks_pkg.cache.lookup import Adviser, Forecast
+from tasks_pkg.cache.misses import against_nearest
+from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
+from tasks_pkg.model.options import Options
+from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.states import CacheMode, Status
+from tasks_pkg.model.targets.calls import Call
+from tasks_pkg.model.targets.commands import Line, unused
+from tasks_pkg.model.values.units import counted
+from tasks_pkg.project.snapshot import ChangedMeanwhile
+from tasks_pkg.runtime.current import LOADING_VARIABLE
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.submit.code_bundle import Frozen
+from tasks_pkg.service.submit.specs import Request, SpecMaker
+from tasks_pkg.store.blobs import payloads
+from tasks_pkg.store.jobs.control import Entrant
+
+_T = TypeVar("_T")
+
+
+class Prospect(NamedTuple):
+    """What submitting a job would do."""
+
+    params: dict[str, object]
+    verdict: str
+    """One of: cached, in flight, new, failed before, stopped before, after others."""
+    reason: str
+
+
+class Submission:
+    def __init__(
+        self, connection: Connection, maker: SpecMaker, specs: list[Spec], *, dry: bool
+    ) -> None:
+        self._connection = connection
+        self._store = connection.store
+        self._specs = specs
+        adviser = Adviser(self._store, read_only=dry)
+        if any(spec.identity for spec in specs):
+            adviser.trees.update(maker.frozen.trees())
+        finders: dict[str, Callable[[str], object]] = {
+            "job": self._store.records.head,
+            "batch": self._store.batches.head,
+            "shards": self._store.shards.resolve,
+        }
+        for kind, dependency in {(each.kind, each.id) for spec in specs for each in spec.after}:
+            try:
+                finders[kind](dependency)
+            except NotFound as error:
+                raise type(error)(
+                    f"It would depend on {kind} {dependency}, which is gone."
+                ) from None
+        self._forecasts = adviser.forecast(specs)
+        if not dry:
+            maker.frozen.ship()
+            self._store.blobs.put_missing(maker.blobs)
+            inherited = {
+                name for spec in specs for name in payloads.blobs_of(spec)
+            } - maker.blobs.keys()
+            if self._store.blobs.use(list(inherited)):
+                raise FileUnavailable("The function and its arguments have been pruned meanwhile.")
+        self._warn()
+
+    @classmethod
+    def of(
+        cls,
+        connection: Connection,
+        options: Options,
+        target: Call | Line,
+        requests: Sequence[Request],
+        *,
+        dry: bool = False,
+    ) -> "Submission":
+        def prepare() -> Submission:
+            maker = SpecMaker(
+                Frozen.now(connection, options, for_command=not isinstance(target, Call))
+            )
+            if isinstance(target, Call):
+                return cls(connection, maker, maker.functions(target, requests), dry=dry)
+            return cls(connection, maker, maker.commands(target, requests), dry=dry)
+
+        refuse_during_import()
+        return while_steady(prepare)
+
+    def job(self) -> str:
+        return self._store.jobs.submit([Entrant(self._specs[0], self._forecasts[0].advice)])[0]
+
+    def batch(
+        self, options: Options, paused_for: float | None = None, shards: str | None = None
+    ) -> str:
+        name, batches = options.name or self._specs[0].title, self._store.batches
+        order = list(range(len(self._specs)))
+        if options.shuffle is not None:
+            random.Random(options.shuffle).shuffle(order)
+        batch = batches.create(name, options.max_parallel, paused_for, shards)
+        self._store.jobs.submit(
+            [
+                Entrant(self._specs[at], self._forecasts[at].advice, batch, at, len(order))
+                for at in order
+            ]
+        )
+        batches.publish(batch, name)
+        self._connection.say_once(f"Batch {batch} ({name}) has {self.tally()}.")
+        return batch
+
+    def tally(self) -> str:
+        verdicts = Counter(self._verdicts())
+        parts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
+        return f"{counted(len(self._specs), 'job')}: {parts}"
+
+    def prospects(self) -> list[Prospect]:
+        return [
+            Prospect(spec.params, verdict, self._reason(spec, forecast, verdict))
+            for spec, forecast, verdict in zip(
+                self._specs, self._forecasts, self._verdicts(), strict=True
+            )
+        ]
+
+    def _verdicts(self) -> list[str]:
+        verdicts, keys = [], set()
+        for spec, (advice, latest) in zip(self._specs, self._forecasts, strict=True):
+            shares = spec.options.cache is CacheMode.ON and advice.key
+            if advice.accept:
+                verdicts.append("cached")
+            elif shares and (advice.alike or advice.key in keys):
+                verdicts.append("in flight")
+            elif latest in (Status.FAILED, Status.STOPPED):
+                verdicts.append(f"{latest} before")
+            else:
+                verdicts.append("after others" if spec.identity and not advice.key else "new")
+            keys.add(advice.key)
+        return verdicts
+
+    def _reason(self, spec: Spec, forecast: Forecast, verdict: str) -> str:
+        if verdict == "cached":
+            return f"It has the result of job {forecast.advice.accept}."
+        if not spec.identity or spec.options.cache is CacheMode.REFRESH:
+            return "It does not use the cache."
+        if verdict == "new":
+            return forecast.advice.miss or against_nearest(self._store, spec, float("inf"))
+        return ""
+
+    def _warn(self) -> None:
+        first, options = self._specs[0], self._specs[0].options
+        line = first.target.line if isinstance(first.target, Command) else None
+        if isinstance(line, str) and options.flags and (names := unused(line, first.params)):
+            self._connection.say_once(
+                f"A shell line gets no flags, so only $JOBYARD_PARAMS has {', '.join(names)}. "
+                f"Put {{{names[0]}}} in the line, or set flags=False (--no-flags) to quiet this."
+            )
+        if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
+            self._connection.say_once("A job that runs in place is not cached.")
+        needed = zip(self._specs, self._forecasts, strict=True)
+        self._connection.warn_if_unserved(
+            {
+                (spec.options.queue, spec.options.need)
+                for spec, it in needed
+                if not (it.advice.accept or spec.options.draft)
+            }
+        )
+
+
+def while_steady(prepare: Callable[[], _T]) -> _T:
+    """Try again if the project is edited while it is being frozen."""
+    for _ in range(5):
+        try:
+            return prepare()
+        except ChangedMeanwhile as error:
+            restless = error.args[0]
+    raise InvalidInput(f"{restless} keeps changing as it is read. List it in .jobyardignore.")
+
+
+def refuse_during_import() -> None:
+    spawning = getattr(multiprocessing.current_process(), "_inheriting", False)
+    if spawning or LOADING_VARIABLE in os.environ:
+        raise InvalidInput(
+            "This module submits a job as it is imported, so each job would submit another. "
+            'Put that code under `if __name__ == "__main__":`.'
+        )

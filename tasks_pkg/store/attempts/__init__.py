@@ -1,0 +1,1 @@
+"""Opening an attempt, writing to it under its token, and ending it."""

@@ -1,0 +1,1 @@
+"""Batches: their members, pauses and `max_parallel`."""

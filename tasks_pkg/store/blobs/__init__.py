@@ -1,0 +1,1 @@
+"""Code, arguments and other bytes of any length."""

@@ -1,0 +1,1 @@
+"""Cache entries, hits, and identical jobs in flight."""

@@ -1,0 +1,1 @@
+"""Jobs' records, and the transitions that users ask for."""

@@ -1,0 +1,1 @@
+"""What attempts wrote: results, logs, curves and lists of files."""

@@ -1,0 +1,1 @@
+"""What is reserved on each node, and the jobs that wait for resources."""

@@ -1,0 +1,1 @@
+"""Sets of shards: handing shards out and taking them back."""

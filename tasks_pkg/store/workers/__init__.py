@@ -1,0 +1,1 @@
+"""The list of live workers, and their heartbeats."""
