@@ -8,6 +8,6 @@ def __getattr__(name: str) -> Any:
     if name != "app":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    from workers.celery_worker import app
+    from workers.celery_app import app
 
     return app

@@ -7,7 +7,7 @@ import threading
 
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from workers.slots import Slots
+from workers.worker.worker import Slots
 
 
 class _NoQueues:

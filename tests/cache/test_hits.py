@@ -277,8 +277,8 @@ def test_where_access_times_are_not_kept_the_whole_snapshot_counts(tmp_path, mon
     from tasks_pkg.model.reads import Reads
     from tasks_pkg.model.spec import Entry, Manifest
     from tasks_pkg.runtime.protocol import Launch
-    from workers.project_copy import Survey
-    from workers.reading import ReadWatch
+    from workers.attempt.read_tracker import ReadWatch
+    from workers.workspace.project_copy import Survey
 
     monkeypatch.setattr(os, "listdir", lambda _: [])  # As under nodiratime.
     copy = SimpleNamespace(manifest=Manifest({}), folders={"."}, links=set())

@@ -8,7 +8,7 @@ from tasks_pkg import InvalidInput
 from tasks_pkg.model.options import Options
 from tasks_pkg.settings import Settings
 from tests.support.stand_ins import pynvml as stand_in
-from workers.resources import cards
+from workers.resources import gpus
 from workers.resources.host import Host
 
 MB = 10**6
@@ -47,7 +47,7 @@ def test_a_containers_limit_counts_and_its_page_cache_is_free(project, files):
 
 @pytest.fixture
 def nvml(tmp_path, monkeypatch):
-    monkeypatch.setattr(cards, "pynvml", stand_in)
+    monkeypatch.setattr(gpus, "pynvml", stand_in)
     monkeypatch.setenv("FAKE_NVML", str(tmp_path / "nvml.json"))
     return lambda **state: (tmp_path / "nvml.json").write_text(json.dumps(state))
 
@@ -71,7 +71,7 @@ def test_the_stand_in_has_the_real_librarys_names_and_codes():
 )
 def test_cudas_mask_is_read_by_index_or_uuid(nvml, mask, indexes):
     nvml(cards=[{"total": 8000 * MB}] * 4)
-    assert "".join(card.index for card in cards.Cards(None, mask).cards) == indexes
+    assert "".join(card.index for card in gpus.Cards(None, mask).cards) == indexes
 
 
 def test_nvmls_errors_cost_only_the_card_that_has_them(nvml):
@@ -81,7 +81,7 @@ def test_nvmls_errors_cost_only_the_card_that_has_them(nvml):
         for each in (stand_in.NVML_ERROR_NO_PERMISSION, stand_in.NVML_ERROR_NOT_SUPPORTED)
     ]
     nvml(cards=[*broken, good, good])
-    found = cards.Cards(None, None)
+    found = gpus.Cards(None, None)
     assert [(card.index, card.memory) for card in found.cards] == [
         ("1", 0),
         ("2", 8000 * MB),
@@ -92,8 +92,8 @@ def test_nvmls_errors_cost_only_the_card_that_has_them(nvml):
     assert found.use_by_process() == {7: {"3": 0}}
 
     nvml(cards=[good], init_error=stand_in.NVML_ERROR_DRIVER_NOT_LOADED)
-    assert cards.Cards(None, None).cards == []
-    assert [card.memory for card in cards.Cards({"0": 5}, None).cards] == [5]
+    assert gpus.Cards(None, None).cards == []
+    assert [card.memory for card in gpus.Cards({"0": 5}, None).cards] == [5]
 
 
 def test_settings_and_options_take_their_documented_forms(monkeypatch):

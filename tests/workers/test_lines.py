@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workers.lines import LastLine, Lines
+from workers.output.lines import LastLine, Lines
 
 
 def cleaned(*pieces):

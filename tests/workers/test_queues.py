@@ -48,7 +48,7 @@ def test_a_busy_worker_hoards_nothing_so_a_second_takes_the_oldest(cluster, gate
 
 
 def test_a_freed_slot_wakes_celerys_event_loop():
-    from workers.celery_worker import SlotPool
+    from workers.celery_app import SlotPool
 
     calls = []
     pool = SlotPool(1)

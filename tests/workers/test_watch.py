@@ -9,8 +9,8 @@ import pytest
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
-from workers import watch
-from workers.reins import Reins
+from workers.attempt import process_monitor
+from workers.attempt.stop_token import Reins
 
 
 @pytest.mark.parametrize("reading", [0, 1])
@@ -24,10 +24,10 @@ def test_a_kill_that_comes_just_after_a_look_at_the_clock_gives_no_grace(monkeyp
             reins.supersede()
         return now
 
-    monkeypatch.setattr(watch, "time", SimpleNamespace(monotonic=clock))
+    monkeypatch.setattr(process_monitor, "time", SimpleNamespace(monotonic=clock))
     keeper = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
     with near, far, Reins() as reins:
-        watching = watch.Watch(keeper, Mock(), Mock(), reins, attached=False)
+        watching = process_monitor.Watch(keeper, Mock(), Mock(), reins, attached=False)
         watching.run(None, Options(), one_stream=True)
         assert near.recv(64) == protocol.KILL
 
@@ -37,9 +37,11 @@ def test_a_job_is_killed_only_when_its_whole_grace_has_passed(monkeypatch, secon
     near, far = socket.socketpair()
     keeper = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
     with near, far, Reins() as reins:
-        monkeypatch.setattr("workers.reins.time", SimpleNamespace(monotonic=lambda: 0))
+        monkeypatch.setattr("workers.attempt.stop_token.time", SimpleNamespace(monotonic=lambda: 0))
         reins.stop(Cause.STOPPED, grace=10)
-        monkeypatch.setattr(watch, "time", SimpleNamespace(monotonic=lambda: seconds_later))
-        watching = watch.Watch(keeper, Mock(), Mock(), reins, attached=False)
+        monkeypatch.setattr(
+            process_monitor, "time", SimpleNamespace(monotonic=lambda: seconds_later)
+        )
+        watching = process_monitor.Watch(keeper, Mock(), Mock(), reins, attached=False)
         watching.run(None, Options(), one_stream=True)
         assert near.recv(64) == order

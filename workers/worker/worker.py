@@ -21,15 +21,15 @@ from tasks_pkg.store.cache.entries import Advice
 from tasks_pkg.store.connection.server import objection_to
 from tasks_pkg.store.resources.nodes import own_queue
 from tasks_pkg.store.workers.registry import Lease
-from workers.chores import Chores
-from workers.heartbeat import Heartbeat
-from workers.keepers import Keepers
-from workers.preloads import Preloads
-from workers.reins import Reins
-from workers.resources.admission import Admission, Vacancy
-from workers.resources.tenant import Tenant
-from workers.supervisor import Supervisor
-from workers.work_area import WorkArea
+from workers.attempt.stop_token import Reins
+from workers.attempt.supervisor import Supervisor
+from workers.launchers.fork_servers import Keepers
+from workers.launchers.preloads import Preloads
+from workers.resources.allocation import Tenant
+from workers.resources.allocator import Admission, Vacancy
+from workers.worker.heartbeat import Heartbeat
+from workers.worker.housekeeping import Chores
+from workers.workspace.workdirs import WorkArea
 
 logger = logging.getLogger("jobyard.worker")
 

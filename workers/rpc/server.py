@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.runtime import protocol
 from tasks_pkg.store.attempts.writer import Superseded
-from workers.journal import Journal
+from workers.output.buffer import Journal
 
 _MESSAGES_A_TURN = 500
 

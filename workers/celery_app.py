@@ -16,7 +16,7 @@ from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import own_queue
-from workers.slots import Slots
+from workers.worker.worker import Slots
 
 logger = logging.getLogger("jobyard.worker")
 

@@ -13,9 +13,9 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
 from tasks_pkg.model.values.units import KB, MB
 from tasks_pkg.store.attempts.writer import AttemptWriter, LogText, News, Superseded
-from workers.lines import LastLine, Lines
-from workers.patterns import Patterns
-from workers.stages import Stages
+from workers.output.lines import LastLine, Lines
+from workers.output.patterns import Patterns
+from workers.output.stages import Stages
 
 STDOUT, STDERR = 0, 1
 

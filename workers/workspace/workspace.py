@@ -14,7 +14,7 @@ from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.runtime import protocol
 from tasks_pkg.store import Store
 from tasks_pkg.store.blobs import payloads
-from workers.work_area import Room
+from workers.workspace.workdirs import Room
 
 
 class Workspace:

@@ -13,8 +13,8 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import show_duration, show_size
 from tasks_pkg.runtime.protocol import Report
-from workers.launch import interpreter_for
-from workers.lines import LastLine
+from workers.launchers.launch_plan import interpreter_for
+from workers.output.lines import LastLine
 
 
 def interrupted(cause: Cause, spec: Spec, worker: str) -> Report:

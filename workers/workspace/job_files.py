@@ -16,7 +16,7 @@ from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.ignores import is_environment
 from tasks_pkg.store.attempts.writer import AttemptWriter
-from workers.workspace import Workspace
+from workers.workspace.workspace import Workspace
 
 _COMMITTED_TOGETHER = 200
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.spec import Origin
 from tasks_pkg.project.unpack import CodeCache
-from workers.project_copy import ProjectCopy, Survey
-from workers.removal import discard, remove
+from workers.workspace.project_copy import ProjectCopy, Survey
+from workers.workspace.removal import discard, remove
 
 _TOP = "top"
 _LONGEST_IDLE = 300

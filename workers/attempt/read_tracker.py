@@ -14,8 +14,8 @@ from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Launch, Readiness
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
-from workers.project_copy import Survey, source_of
-from workers.workspace import Workspace
+from workers.workspace.project_copy import Survey, source_of
+from workers.workspace.workspace import Workspace
 
 _MOST_NOTES = 50_000
 _WORD = re.compile(r"[\w./+-]{1,4000}")

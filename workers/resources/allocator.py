@@ -16,10 +16,10 @@ from tasks_pkg.scheduling import packing
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import Demand
-from workers.resources.gauge import Gauge
+from workers.resources.sampler import Gauge
 
 if TYPE_CHECKING:
-    from workers.resources.tenant import Tenant
+    from workers.resources.allocation import Tenant
 
 logger = logging.getLogger("jobyard.worker")
 

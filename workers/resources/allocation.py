@@ -16,9 +16,9 @@ from tasks_pkg.model.values.units import show_size
 from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import Expense
-from workers.reins import Reins
-from workers.resources.admission import Admission
-from workers.resources.gauge import Meter
+from workers.attempt.stop_token import Reins
+from workers.resources.allocator import Admission
+from workers.resources.sampler import Meter
 
 _ASKED = ("cpus", "memory", "gpus", "gpu_memory", "device")
 

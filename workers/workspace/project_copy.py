@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tasks_pkg.model.values.paths import below, folders_of, relative_to
 from tasks_pkg.project.unpack import CodeCache
-from workers.removal import remove
+from workers.workspace.removal import remove
 
 _BYTECODE = re.compile(r"(^|(?<=/))__pycache__/([^./]+)\.[^/]+\.pyc$")
 

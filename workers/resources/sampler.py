@@ -10,7 +10,7 @@ from tasks_pkg.model.resources import Capacity, Reading, Usage
 from tasks_pkg.model.values.units import GB
 from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
-from workers.resources.cards import Cards
+from workers.resources.gpus import Cards
 from workers.resources.host import Host, memory_of
 
 

@@ -15,8 +15,8 @@ from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 from tasks_pkg.store.blobs import payloads
-from workers.dependencies import Dependencies
-from workers.workspace import Workspace
+from workers.attempt.dependencies import Dependencies
+from workers.workspace.workspace import Workspace
 
 
 def interpreter_for(spec: Spec) -> str:

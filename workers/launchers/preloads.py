@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
 from tasks_pkg.runtime.protocol import Report
-from workers import packages
-from workers.keepers import Keeper, Keepers, Recipe
-from workers.launch import interpreter_for
-from workers.workspace import Workspace
+from workers.launchers import packages
+from workers.launchers.fork_servers import Keeper, Keepers, Recipe
+from workers.launchers.launch_plan import interpreter_for
+from workers.workspace.workspace import Workspace
 
 # Python, the dynamic linker and the C library read these as a process starts.
 _READ_AT_START = ("PYTHON", "LD_", "MALLOC_", "GLIBC_", "LC_", "LANG", "TZ")

@@ -11,10 +11,10 @@ from pathlib import Path
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
-from workers.channel import Channel
-from workers.journal import SEND_PERIOD, Journal
-from workers.keepers import Keeper
-from workers.reins import Reins
+from workers.attempt.stop_token import Reins
+from workers.launchers.fork_servers import Keeper
+from workers.output.buffer import SEND_PERIOD, Journal
+from workers.rpc.server import Channel
 
 _KEEPER_PATIENCE = 5.0
 

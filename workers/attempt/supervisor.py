@@ -27,22 +27,23 @@ from tasks_pkg.runtime.tracing.sitecustomize import ON_GPU
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter, NewEntry, News, Outcome, Superseded
-from workers import packages, verdict
-from workers.channel import Channel, Requests
-from workers.dependencies import Dependencies
-from workers.desks import Desks
-from workers.entering import Entering
-from workers.job_files import JobFiles
-from workers.journal import STDERR, STDOUT, Journal
-from workers.keepers import Keeper
-from workers.launch import interpreter_for, plan_launch
-from workers.preloads import Preloads, has_packages
-from workers.reading import ReadWatch
-from workers.removal import discard
-from workers.resources.tenant import Tenant
-from workers.watch import Watch
-from workers.work_area import WorkArea
-from workers.workspace import Workspace
+from workers.attempt import exit_status
+from workers.attempt.cache_recorder import Entering
+from workers.attempt.dependencies import Dependencies
+from workers.attempt.process_monitor import Watch
+from workers.attempt.read_tracker import ReadWatch
+from workers.launchers import packages
+from workers.launchers.fork_servers import Keeper
+from workers.launchers.launch_plan import interpreter_for, plan_launch
+from workers.launchers.preloads import Preloads, has_packages
+from workers.output.buffer import STDERR, STDOUT, Journal
+from workers.resources.allocation import Tenant
+from workers.rpc.server import Channel, Requests
+from workers.rpc.shard_proxy import Desks
+from workers.workspace.job_files import JobFiles
+from workers.workspace.removal import discard
+from workers.workspace.workdirs import WorkArea
+from workers.workspace.workspace import Workspace
 
 _INLINE_RESULT = 64 * KB
 _LONGEST_TRACEBACK = 64 * KB
@@ -206,7 +207,7 @@ class Supervisor:
             # An init system signals the whole tree, and the job may hear it before the worker.
             self._reins.await_cause(1)
         if self._reins.cause:
-            return verdict.interrupted(self._reins.cause, self._spec, self._record.worker or "")
+            return exit_status.interrupted(self._reins.cause, self._spec, self._record.worker or "")
         for path in (f"{self._room.folder}/{protocol.REPORT}", self._spare_report):
             with contextlib.suppress(FileNotFoundError, ValueError):
                 file = self._stack.enter_context(open(path, "rb", buffering=0))  # noqa: SIM115
@@ -216,8 +217,8 @@ class Supervisor:
                     return report
         last_lines = self._journal.last_lines
         if code == 0 and isinstance(self._spec.target, Command):
-            return verdict.command_result(last_lines[STDOUT])
-        return verdict.exited(code, last_lines[STDERR])
+            return exit_status.command_result(last_lines[STDOUT])
+        return exit_status.exited(code, last_lines[STDERR])
 
     def _blame_memory(self, report: Report, code: int | None) -> Report:
         """A failure, with its true cause if that was a shortage."""
@@ -271,7 +272,7 @@ class Supervisor:
         stage = self._journal.stages.blamed
         lines = [
             one_line(f"In the stage {stage!r}: " * bool(stage) + report.detail, 600),
-            *map(printable, verdict.hints(last_words, self._spec, left_out)),
+            *map(printable, exit_status.hints(last_words, self._spec, left_out)),
         ]
         for line in lines[1:] if cause is Cause.EXCEPTION else lines:
             self._journal.note(line)

@@ -1,0 +1,1 @@
+"""Starts, signals, waits for and measures a job's processes."""

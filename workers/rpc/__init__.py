@@ -1,0 +1,1 @@
+"""Answers the requests that a running job makes through `current_job()`."""
