@@ -22,7 +22,7 @@ chaos: .venv/dev
 	$(BIN)/python -m tests.chaos.run --jobs 5000 --faults 100 $(if $(SEED),--seed $(SEED))
 
 big-batch: .venv/dev
-	DISTINCT=10000 $(BIN)/pytest --timeout 0 tests/client/test_batches.py -k batch_of_10000
+	DISTINCT=10000 $(BIN)/pytest --timeout 0 tests/e2e/batches/test_batches.py -k batch_of_10000
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
