@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.stage import stage, timed
 from scheduler.monitor import Monitor
 from tasks_pkg.model.metrics import Curves
-from tasks_pkg.model.record import Worker
+from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.settings import Settings
-from tasks_pkg.store.attempts.writer import LogText, News
+from tasks_pkg.store.attempts.writer import LogText, OutputDelta
 from tasks_pkg.store.workers.registry import Lease
 
 SLOTS, LEASE = 10, 600
@@ -19,7 +19,7 @@ LINE = b"epoch 12 step 3456 loss 0.123456 acc 0.987654 lr 0.001 and some more wo
 class PlayedWorker:
     def __init__(self, store, number):
         self.store, name = store, f"worker{number}"
-        self.worker = Worker(name, name, name, number, ("default",), SLOTS, "3.11", node=name)
+        self.worker = WorkerInfo(name, name, name, number, ("default",), SLOTS, "3.11", node=name)
         self.attempts = []
         for _ in range(SLOTS):
             writer = store.attempt("")
@@ -29,13 +29,13 @@ class PlayedWorker:
     def play(self, second, logs):
         """What a real worker sends in one second."""
         leases = [Lease(writer.job, writer.token, True) for writer, _ in self.attempts]
-        assert not self.store.roster.heartbeat(self.worker, LEASE, leases).superseded
+        assert not self.store.workers.heartbeat(self.worker, LEASE, leases).superseded
         if second % 2:
             self.store.nodes.demand(self.worker.node, self.worker.queues)
         for writer, curves in self.attempts if logs else ():
             curves.log(second, {"loss": 0.1, "acc": 0.9})
             writer.write_journal(
-                News(LogText(second * len(LINE), LINE, b""), second, curves.take())
+                OutputDelta(LogText(second * len(LINE), LINE, b""), second, curves.take())
             )
 
 

@@ -27,7 +27,7 @@ class Filled:
     def claim(self):
         writer = self.store.attempt("")
         seconds, record = timed(lambda: writer.claim(None, "id", "name", 20, queues=["default"]))
-        assert record.head.status == "running"
+        assert record.state.status == "running"
         writer.finish(Outcome("completed", "", "null"))
         return seconds
 

@@ -4,5 +4,5 @@ from scheduler.round import Round
 
 
 def enforce(now: Round) -> None:
-    for job, status in now.store.rounds.enforce_deadlines().items():
+    for job, status in now.store.maintenance.enforce_deadlines().items():
         now.log.warning("Job %s outlived its grace, and is now %s.", job, status)

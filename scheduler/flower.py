@@ -6,5 +6,5 @@ NEWEST = 1000
 
 
 def correct(now: Round) -> None:
-    if told := now.store.rounds.brief_new_listeners(NEWEST):
+    if told := now.store.maintenance.brief_new_listeners(NEWEST):
         now.log.info("A new listener was told of %d jobs.", told)

@@ -4,4 +4,4 @@ from scheduler.round import Round
 
 
 def release(now: Round) -> None:
-    now.store.rounds.release_held()
+    now.store.maintenance.release_held()

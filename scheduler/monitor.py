@@ -26,8 +26,8 @@ DUTIES = (
 class Monitor:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
-        self._store = store.with_patience(lambda _: False)
-        self._control = self._store.rounds.listen()
+        self._store = store.with_retries(lambda _: False)
+        self._control = self._store.maintenance.listen()
         self._checked = False
         self._lost_touch = False
 
@@ -37,7 +37,7 @@ class Monitor:
         next_at = time.monotonic() + period
         try:
             if not self._checked:
-                self._store.link.check()
+                self._store.client.check()
                 self._checked = True
             self._hear_revokes(0)
             self.run_round()
@@ -51,7 +51,7 @@ class Monitor:
 
     def run_round(self) -> None:
         """Do every duty once, unless another monitor has just done so."""
-        number = self._store.rounds.begin(
+        number = self._store.maintenance.begin(
             self._settings.monitor_period, lost_touch=self._lost_touch
         )
         if self._lost_touch:

@@ -4,5 +4,5 @@ from scheduler.round import Round
 
 
 def take_back(now: Round) -> None:
-    for news in now.store.rounds.take_shards_back():
+    for news in now.store.maintenance.take_shards_back():
         now.log.warning("%s", news)

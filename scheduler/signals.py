@@ -12,5 +12,5 @@ _WARNINGS = {
 
 def obey(now: Round) -> None:
     if now.settings.outside_signals:
-        for job, action in now.store.rounds.obey_signals(now.number).items():
+        for job, action in now.store.maintenance.obey_signals(now.number).items():
             now.log.warning(_WARNINGS[action], job)

@@ -19,18 +19,18 @@ from tasks_pkg.model.spec import Function, Manifest, Spec
 from tasks_pkg.model.states import CacheMode, Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
-from tasks_pkg.store.cache.entries import Advice, Entry, Shelf
+from tasks_pkg.store.cache.entries import CacheBucket, CacheDecision, Entry
 
 _NAMED = 3
 
 
-class Forecast(NamedTuple):
-    advice: Advice
+class LookupResult(NamedTuple):
+    decision: CacheDecision
     latest: Status | None = None
     """What became of the last job with the same key."""
 
 
-class Adviser:
+class CacheLookup:
     """It remembers what it has read, so it serves one submission or one claim."""
 
     def __init__(self, store: Store, *, read_only: bool = False) -> None:
@@ -45,48 +45,48 @@ class Adviser:
             lambda old, new, script: look_alike(self._tree(old), self._tree(new), script)
         )
 
-    def forecast(self, specs: Sequence[Spec]) -> list[Forecast]:
+    def look_up(self, specs: Sequence[Spec]) -> list[LookupResult]:
         keys = [
             full_key(spec, list(map(self._upstream, spec.after))) if spec.identity else None
             for spec in specs
         ]
-        shelves = iter(self._store.entries.shelves([key for key in keys if key]))
+        buckets = iter(self._store.entries.buckets([key for key in keys if key]))
         return [
-            self._choose(spec, key, next(shelves)) if key else Forecast(Advice())
+            self._choose(spec, key, next(buckets)) if key else LookupResult(CacheDecision())
             for spec, key in zip(specs, keys, strict=True)
         ]
 
-    def advise(self, spec: Spec, home: Path) -> Advice:
+    def decide(self, spec: Spec, home: Path) -> CacheDecision:
         """For a job that was submitted earlier, whose outside inputs may have changed since."""
-        advice = self.forecast([spec])[0].advice
+        decision = self.look_up([spec])[0].decision
         # Code is meant as it was at submission, so only the data matters.
         data = {
             path: each for path, each in spec.origin.outside.items() if not path.endswith(CODE_ONLY)
         }
-        origin = structs.replace(spec.origin, outside=data if advice.accept else {})
+        origin = structs.replace(spec.origin, outside=data if decision.accept else {})
         problem = OutsideWatch(origin, home).problem()
-        return Advice(advice.key, miss=one_line(problem, 400)) if problem else advice
+        return CacheDecision(decision.key, miss=one_line(problem, 400)) if problem else decision
 
-    def _choose(self, spec: Spec, key: str, shelf: Shelf) -> Forecast:
+    def _choose(self, spec: Spec, key: str, bucket: CacheBucket) -> LookupResult:
         if spec.options.cache is CacheMode.REFRESH:
-            return Forecast(Advice(key))
+            return LookupResult(CacheDecision(key))
         code, misses = spec.code_version, {}
-        for entry in shelf.entries:
+        for entry in bucket.entries:
             objection = self._changes(entry.code, entry.reads, code) or self._loss(entry)
             if objection is None:
-                return Forecast(Advice(key, accept=entry.job), shelf.latest)
+                return LookupResult(CacheDecision(key, accept=entry.job), bucket.latest)
             misses[entry.job] = f"Against job {entry.job}, {objection}."
         script = spec.target.script if isinstance(spec.target, Function) else None
         alike = [
-            other for other in shelf.flying if other == code or self._alike(other, code, script)
+            other for other in bucket.in_flight if other == code or self._alike(other, code, script)
         ]
-        advice = Advice(
+        decision = CacheDecision(
             key,
             rejected=dict.fromkeys(misses, True),
             alike=tuple(alike),
             miss=min(misses.values(), key=len, default=None),
         )
-        return Forecast(advice, shelf.latest)
+        return LookupResult(decision, bucket.latest)
 
     def _find_changes(self, old: str, reads: str | None, new: str) -> str | None:
         if old == new:

@@ -11,25 +11,25 @@ _NAMED = 4
 
 
 def explain_cache(store: Store, record: Record) -> list[str]:
-    head, options = record.head, record.spec.options
-    if options.cache in (None, CacheMode.OFF) or head.source:
+    state, options = record.state, record.spec.options
+    if options.cache in (None, CacheMode.OFF) or state.source:
         return []
     if options.in_place:
         return ["Not cached: it runs in place, so its code is not known."]
-    lines = [f"Not entered in the cache: {head.uncached}"] if head.uncached else []
+    lines = [f"Not entered in the cache: {state.uncached}"] if state.uncached else []
     if options.cache is CacheMode.REFRESH:
         return ["It skips the cache, and replaces what was there.", *lines]
-    if head.key is None or head.hold is Hold.IDENTICAL or head.status is Status.CREATED:
+    if state.key is None or state.hold is Hold.IDENTICAL or state.status is Status.CREATED:
         return lines
     return [
-        f"Missed the cache. {head.miss or against_nearest(store, record.spec, head.seq)}",
+        f"Missed the cache. {state.miss or against_nearest(store, record.spec, state.seq)}",
         *lines,
     ]
 
 
 def against_nearest(store: Store, spec: Spec, before: float) -> str:
     earlier = store.records.get_many(store.entries.family(spec.title, before, _COMPARED))
-    contrasts = {record.head.id: contrast(record.spec, spec) for record in earlier}
+    contrasts = {record.state.id: contrast(record.spec, spec) for record in earlier}
     if not contrasts:
         return f"No earlier run of {spec.title} is in it."
     job = min(contrasts, key=lambda each: len(contrasts[each]))

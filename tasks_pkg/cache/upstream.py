@@ -25,14 +25,14 @@ def read_upstream(store: Store, dependency: Dependency) -> Upstream:
         return Upstream(dependency, [], _digest_of_shards(store, dependency.id))
     ids = [dependency.id] if dependency.kind == "job" else store.batches.members(dependency.id)
     records = list(store.records.get_many(ids))
-    if not all(record.head.status.final for record in records):
+    if not all(record.state.status.final for record in records):
         return Upstream(dependency, records, None)
-    digests = store.outputs.digests([record.head.output or "" for record in records])
+    digests = store.outputs.digests([record.state.output or "" for record in records])
     seen = [
         [
-            each.head.name,
+            each.state.name,
             _params(each.spec),
-            digest if each.head.status is Status.COMPLETED else each.head.id,
+            digest if each.state.status is Status.COMPLETED else each.state.id,
         ]
         for each, digest in zip(records, digests, strict=True)
     ]
@@ -50,7 +50,7 @@ def full_key(spec: Spec, upstream: list[Upstream]) -> str | None:
 
 def _digest_of_shards(store: Store, set_id: str) -> str | None:
     try:
-        progress = store.shards.desk(set_id).progress()
+        progress = store.shards.session(set_id).progress()
     except NotFound:
         return None
     text = json.dumps([set_id, progress])

@@ -13,7 +13,7 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w.@+-]+")
 
 
 def jobs() -> list[str]:
-    return _ask(lambda store: (each.head.id for each in store.records.find(limit=200)))
+    return _ask(lambda store: (each.state.id for each in store.records.find(limit=200)))
 
 
 def batches() -> list[str]:
@@ -21,11 +21,11 @@ def batches() -> list[str]:
 
 
 def queues() -> list[str]:
-    return _ask(lambda store: (name for each in store.roster.read()[0] for name in each.queues))
+    return _ask(lambda store: (name for each in store.workers.read()[0] for name in each.queues))
 
 
 def workers() -> list[str]:
-    return _ask(lambda store: (each.name for each in store.roster.read()[0]))
+    return _ask(lambda store: (each.name for each in store.workers.read()[0]))
 
 
 def jobs_and_batches() -> list[str]:
@@ -41,7 +41,7 @@ def _ask(read: "Callable[[Store], Iterable[str]]") -> list[str]:
     from tasks_pkg.store import Store
 
     try:
-        names = dict.fromkeys(read(Store.of(Settings.load()).with_patience(lambda _: False)))
+        names = dict.fromkeys(read(Store.of(Settings.load()).with_retries(lambda _: False)))
     except JobyardError:
         return []
     return list(filter(_NEEDS_NO_QUOTES.fullmatch, names))

@@ -87,4 +87,4 @@ def tell_end(job: Job, *, log_shown: bool) -> None:
 
 def _starts_soon(job: Job) -> bool:
     changes = job._connection.changes([job.id], 1)
-    return any(store.records.head(job.id).status is not Status.QUEUED for store in changes)
+    return any(store.records.state(job.id).status is not Status.QUEUED for store in changes)

@@ -3,20 +3,20 @@
 from typing import Any
 
 from tasks_pkg.cli.display import print_table
-from tasks_pkg.model.record import Worker
+from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import WHOLE
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.scheduling.packing import room_of
 
 
-def summary(worker: Worker, workers: list[Worker]) -> dict[str, Any]:
+def summary(worker: WorkerInfo, workers: list[WorkerInfo]) -> dict[str, Any]:
     names = ("id", "name", "host", "node", "pid", "state", "queues", "slots", "jobs", "python")
     return {name: getattr(worker, name) for name in names} | {
         "resources": _resources(worker, workers)
     }
 
 
-def print_workers(workers: list[Worker]) -> None:
+def print_workers(workers: list[WorkerInfo]) -> None:
     rows = [
         [
             each.name,
@@ -48,7 +48,7 @@ def print_workers(workers: list[Worker]) -> None:
     print_table(["NODE", "RESOURCE", "CAPACITY", "RESERVED", "USED", "FREE"], rows)
 
 
-def _resources(worker: Worker, workers: list[Worker]) -> dict[str, dict[str, float | None]]:
+def _resources(worker: WorkerInfo, workers: list[WorkerInfo]) -> dict[str, dict[str, float | None]]:
     """`used` is by the pool's jobs. `free` is what could be promised, given anyone's use."""
     node = worker.view(workers)
     room, grants, usage = room_of(node), [each.total for each in node.holdings], node.usage.values()

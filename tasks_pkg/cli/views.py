@@ -11,7 +11,7 @@ from tasks_pkg.cli.display import print_json, print_table, print_text
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.pool import Pool
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.record import BatchHead, Record, Surroundings
+from tasks_pkg.model.record import BatchState, QueueContext, Record
 from tasks_pkg.model.resources import Need
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Status
@@ -25,18 +25,18 @@ _LISTED = 20
 
 
 def summaries(pool: Pool, records: list[Record]) -> list[dict[str, Any]]:
-    workers, monitored = pool._store.roster.read()
-    ahead = pool._store.records.count_ahead([record.head for record in records])
+    workers, monitored = pool._store.workers.read()
+    ahead = pool._store.records.count_ahead([record.state for record in records])
     return [
-        _summary(record, explain(record, Surroundings(workers, monitored, count)))
+        _summary(record, explain(record, QueueContext(workers, monitored, count)))
         for record, count in zip(records, ahead, strict=True)
     ]
 
 
 def details(job: Job) -> dict[str, Any]:
     record = job._record()
-    head, spec = record.head, record.spec
-    result = job._store.outputs.json_result(head.output) if head.output else None
+    state, spec = record.state, record.spec
+    result = job._store.outputs.json_result(state.output) if state.output else None
     target = spec.target
     return _summary(record, job.why()) | {
         "target": show_line(target.line) if isinstance(target, Command) else f"{target.name}()",
@@ -60,22 +60,22 @@ def details(job: Job) -> dict[str, Any]:
                     "gpu_peak",
                 )
             }
-            for each in head.attempts
+            for each in state.attempts
         ],
         "files": {
             name: {
                 "size": file.content.size,
-                "on_node": file.content.node if file.content.stranded else None,
+                "on_node": file.content.node if file.content.node_local_reason else None,
             }
             for name, file in job._files().items()
             if file.content
         },
         "left_out": job.left_out(),
         "configs": spec.options.configs,
-        "needs": str(decode(head.need, Need)) if head.need else None,
+        "needs": str(decode(state.need, Need)) if state.need else None,
         "after": [f"{each.kind} {each.id}" for each in spec.after],
         "parent": spec.parent,
-        "source": head.source and head.source.id,
+        "source": state.source and state.source.id,
         "stages": [
             {"name": stage.name, "seconds": stage.seconds}
             for attempt in record.counted_attempts
@@ -181,11 +181,11 @@ def printable_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{k: printable(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows]
 
 
-def print_batches(heads: list[BatchHead], as_json: bool) -> None:
+def print_batches(states: list[BatchState], as_json: bool) -> None:
     if as_json:
-        print_json([structs.asdict(head) for head in heads])
+        print_json([structs.asdict(state) for state in states])
         return
-    rows = [[head.id, head.name, _moment(head.created), head.summary] for head in heads]
+    rows = [[state.id, state.name, _moment(state.created), state.summary] for state in states]
     print_table(["ID", "NAME", "SUBMITTED", "JOBS"], rows)
 
 
@@ -207,11 +207,11 @@ def print_prospects(pool: Pool, command: Any, points: Any) -> None:
 
 
 def _summary(record: Record, why: str) -> dict[str, Any]:
-    head = record.head
+    state = record.state
     return {
-        **{name: getattr(head, name) for name in ("id", "name", "status", "queue", "priority")},
-        **{name: getattr(head, name) for name in ("project", "tags", "created", "batch")},
-        "cached": head.source is not None,
+        **{name: getattr(state, name) for name in ("id", "name", "status", "queue", "priority")},
+        **{name: getattr(state, name) for name in ("project", "tags", "created", "batch")},
+        "cached": state.source is not None,
         "params": record.spec.params,
         "metrics": {name: curve.metric._asdict() for name, curve in record.curves.items()},
         "iterations": record.step,

@@ -11,7 +11,7 @@ from tasks_pkg.client.callbacks import Event, Listener, kind_of
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, WrongState, suggest
 from tasks_pkg.model.handles import Handle
-from tasks_pkg.model.record import BatchHead, Change, Record
+from tasks_pkg.model.record import BatchState, Change, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
@@ -51,12 +51,12 @@ class Batch(Handle, Sequence[Job]):
 
     def __repr__(self) -> str:
         with contextlib.suppress(JobyardError):
-            head = self._head()
-            return f"<Batch {self.id} {one_line(head.name, 60)}: {head.summary}>"
+            state = self._state()
+            return f"<Batch {self.id} {one_line(state.name, 60)}: {state.summary}>"
         return f"<Batch {self.id}>"
 
     def __len__(self) -> int:
-        return self._head().size
+        return self._state().size
 
     def __iter__(self) -> Iterator[Job]:
         return iter(self._jobs())
@@ -71,18 +71,18 @@ class Batch(Handle, Sequence[Job]):
             return self._jobs()[index]
         if not isinstance(index, str):
             return Job(self._connection, self._store.batches.member(self.id, index))
-        names = {record.head.name: record.head.id for record in reversed(self._records())}
+        names = {record.state.name: record.state.id for record in reversed(self._records())}
         if index not in names:
             raise NotFound(f"Batch {self.id} has no job named {index!r}. {suggest(index, names)}")
         return Job(self._connection, names[index])
 
     @property
     def name(self) -> str:
-        return self._head().name
+        return self._state().name
 
     def counts(self) -> dict[str, int]:
         """How many jobs are in each state, zeros included."""
-        return {str(status): count for status, count in self._head().counts.items()}
+        return {str(status): count for status, count in self._state().counts.items()}
 
     def wait(
         self,
@@ -106,13 +106,13 @@ class Batch(Handle, Sequence[Job]):
                 from tasks_pkg.client.progress import Meter
 
                 meter = Meter(goal, stack.enter_context(open_bar()))
-            for head, changes in stack.enter_context(
+            for state, changes in stack.enter_context(
                 contextlib.closing(self._watch(timeout, pause_file, with_changes=progress))
             ):
                 if meter:
                     completed = [each.job for each in changes if each.status is Status.COMPLETED]
-                    meter.update(head, self._store.records.get_many(completed))
-        return head.ended == head.size
+                    meter.update(state, self._store.records.get_many(completed))
+        return state.ended == state.size
 
     def results(self, timeout: Duration | None = None) -> list[Any]:
         """Every job's result, in order. It raises as the first job that did not complete would."""
@@ -129,20 +129,20 @@ class Batch(Handle, Sequence[Job]):
     def as_completed(self, timeout: Duration | None = None) -> Iterator[Job]:
         """Each job once, as it ends in any way."""
         given: set[str] = set()
-        for head, changes in self._watch(timeout, None, with_changes=True):  # noqa: B007
+        for state, changes in self._watch(timeout, None, with_changes=True):  # noqa: B007
             ended = [each.job for each in changes if each.status.final]
             for record in self._store.records.get_many(ended):
-                if record.head.status.final and record.head.id not in given:
-                    given.add(record.head.id)
-                    yield Job(self._connection, record.head.id)
-        if head.ended < head.size:
+                if record.state.status.final and record.state.id not in given:
+                    given.add(record.state.id)
+                    yield Job(self._connection, record.state.id)
+        if state.ended < state.size:
             raise WaitTimeout(f"{self!r} has not ended yet.")
         # Any whose events the stream has since dropped.
         yield from (job for job in self if job.id not in given and job.status.final)
 
     def best(self, *, max: str | None = None, min: str | None = None) -> Job:
         """The completed job whose last value of a metric is the greatest, or the least."""
-        return Job(self._connection, Goal.of(max, min).require_best(self._records()).head.id)
+        return Job(self._connection, Goal.of(max, min).require_best(self._records()).state.id)
 
     def table(
         self, *, sort: str | None = None, descending: bool = False, where: str | Iterable[str] = ()
@@ -165,7 +165,7 @@ class Batch(Handle, Sequence[Job]):
         from tasks_pkg.service.reports import write_report
 
         goal = Goal.of(max, min) if max or min else None
-        return write_report(self._store, self._head(), self._records(), goal, os.fspath(path))
+        return write_report(self._store, self._state(), self._records(), goal, os.fspath(path))
 
     def launch(self) -> Self:
         """Queue its drafts."""
@@ -198,20 +198,20 @@ class Batch(Handle, Sequence[Job]):
     def _size(self) -> int:
         return len(self)
 
-    def _head(self) -> BatchHead:
-        return self._store.batches.head(self.id)
+    def _state(self) -> BatchState:
+        return self._store.batches.state(self.id)
 
     def _jobs(self, status: Status | None = None) -> list[Job]:
         return [Job(self._connection, job) for job in self._store.batches.members(self.id, status)]
 
     def _records(self) -> list[Record]:
-        self._head()
+        self._state()
         return list(self._store.records.get_many(self._store.batches.members(self.id)))
 
     def _each(self, act: Any, *statuses: Status) -> Self:
         for record in reversed(self._store.records.find(statuses=statuses, batch=self.id)):
             with contextlib.suppress(WrongState):
-                act(Job(self._connection, record.head.id))
+                act(Job(self._connection, record.state.id))
         return self
 
     def _watch(
@@ -220,7 +220,7 @@ class Batch(Handle, Sequence[Job]):
         pause_file: str | os.PathLike[str] | None,
         *,
         with_changes: bool,
-    ) -> Generator[tuple[BatchHead, list[Change]], None, None]:
+    ) -> Generator[tuple[BatchState, list[Change]], None, None]:
         """The counts and the new changes, at least once, until the end or the timeout."""
         seconds = None if timeout is None else parse_duration(timeout, "timeout")
         position, paused = "0-0", pause_file is not None
@@ -235,25 +235,25 @@ class Batch(Handle, Sequence[Job]):
                     store.batches.unpause_batch(self.id, timed=True)
                     paused = False
                 # The counts are read first, so every change that they count is heard before them.
-                head = store.batches.head(self.id)
+                state = store.batches.state(self.id)
                 changes = list(store.batches.changes(self.id, position)) if with_changes else []
                 position = changes[-1].position if changes else position
                 if self._listener.callbacks:
-                    self._call_back(head, store.batches.changes(self.id, self._listener.position))
-                yield head, changes
-                if head.ended == head.size:
+                    self._call_back(state, store.batches.changes(self.id, self._listener.position))
+                yield state, changes
+                if state.ended == state.size:
                     return
-                if head.counts[Status.CREATED] and seconds is None:
+                if state.counts[Status.CREATED] and seconds is None:
                     self._connection.say_once(
                         f"Batch {self.id} has drafts; waiting for their launch."
                     )
                 # Lets changes gather, so that a fast batch costs few reads.
-                time.sleep(min(0.002 * (head.size - head.ended), 0.1))
+                time.sleep(min(0.002 * (state.size - state.ended), 0.1))
         finally:
             if paused:
                 self._store.batches.unpause_batch(self.id, timed=True)
 
-    def _call_back(self, head: BatchHead, changes: Iterator[Change]) -> None:
+    def _call_back(self, state: BatchState, changes: Iterator[Change]) -> None:
         listener = self._listener
         if self._announced is None:
             self._announced = ""
@@ -262,8 +262,8 @@ class Batch(Handle, Sequence[Job]):
             self._last_change = change.time
             if kind := kind_of(change):
                 listener.tell(Event(kind, change.elapsed, Job(self._connection, change.job), self))
-        if head.ended == head.size and self._announced != listener.position:
+        if state.ended == state.size and self._announced != listener.position:
             self._announced = listener.position
             listener.tell(
-                Event("batch_finish", max(0, self._last_change - head.created), batch=self)
+                Event("batch_finish", max(0, self._last_change - state.created), batch=self)
             )

@@ -60,11 +60,11 @@ def require_consumers(pool: "Pool", set_id: str, progress: Progress) -> None:
     records = list(
         store.records.get_many([job for batch in batches for job in store.batches.members(batch)])
     )
-    if not records or not all(record.head.status.final for record in records):
+    if not records or not all(record.state.status.final for record in records):
         return
     left = f"No consumer of {set_id} is left, with {counted(progress.todo, 'shard')} to do."
-    newest = max(records, key=lambda record: record.head.seq).head.batch
+    newest = max(records, key=lambda record: record.state.seq).state.batch
     for record in records:
-        if record.head.status is Status.FAILED and record.head.batch == newest:
-            raise ShardsFailed(f"{left} Job {record.head.id}: {explain_end(record)}")
+        if record.state.status is Status.FAILED and record.state.batch == newest:
+            raise ShardsFailed(f"{left} Job {record.state.id}: {explain_end(record)}")
     pool._connection.say_once(f"{left} Waiting for more; run() starts them.")

@@ -120,7 +120,7 @@ class PoolExecutor(futures.Executor):
     def _look_at(self, job: str) -> None:
         future = self._open[job]
         try:
-            status = self._store.records.head(job).status
+            status = self._store.records.state(job).status
             if status.final or future.cancelled():
                 self._close(job, None if future.cancelled() else future.job.result(), None)
             elif status is Status.RUNNING:

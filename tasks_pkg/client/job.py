@@ -22,7 +22,7 @@ from tasks_pkg.model.errors import (
 from tasks_pkg.model.handles import Handle
 from tasks_pkg.model.metrics import Metric, Sample
 from tasks_pkg.model.options import Options, check_queue
-from tasks_pkg.model.record import Attempt, Head, JobFile, Record, Surroundings
+from tasks_pkg.model.record import Attempt, JobFile, JobState, QueueContext, Record
 from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
@@ -57,30 +57,30 @@ class Job(Handle):
         with contextlib.suppress(JobyardError):
             record = self._record()
             params = ", ".join(f"{name}={value!r}" for name, value in record.spec.params.items())
-            cached = " (cached)" if record.head.source else ""
-            what = one_line(f"{record.head.name}({params})", 100)
-            return f"<Job {self.id} {what} {record.head.status}{cached}>"
+            cached = " (cached)" if record.state.source else ""
+            what = one_line(f"{record.state.name}({params})", 100)
+            return f"<Job {self.id} {what} {record.state.status}{cached}>"
         return f"<Job {self.id}>"
 
     @property
     def status(self) -> Status:
-        return self._head().status
+        return self._state().status
 
     @property
     def name(self) -> str:
-        return self._head().name
+        return self._state().name
 
     @property
     def queue(self) -> str:
-        return self._head().queue
+        return self._state().queue
 
     @property
     def project(self) -> str:
-        return self._head().project
+        return self._state().project
 
     @property
     def tags(self) -> list[str]:
-        return list(self._head().tags)
+        return list(self._state().tags)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -94,12 +94,12 @@ class Job(Handle):
     @property
     def cached(self) -> bool:
         """Whether it has another job's result. Its `worker` and `elapsed` are then that job's."""
-        return self._head().source is not None
+        return self._state().source is not None
 
     @property
     def source(self) -> str | None:
         """The id of the job whose result it has, if it is a cache hit."""
-        source = self._head().source
+        source = self._state().source
         return source.id if source else None
 
     @property
@@ -110,7 +110,7 @@ class Job(Handle):
     @property
     def attempts(self) -> list[Attempt]:
         """Every run so far, with its `number`, `worker`, `started`, `ended`, `cause`, `detail`."""
-        return list(self._head().attempts)
+        return list(self._state().attempts)
 
     @property
     def worker(self) -> str | None:
@@ -138,18 +138,18 @@ class Job(Handle):
     def history(self, name: str) -> list[Sample]:
         """The `(step, value)` pairs of a metric; none if it has not been logged."""
         record = self._record()
-        if name not in record.curves or record.head.output is None:
+        if name not in record.curves or record.state.output is None:
             return []
-        packed = self._store.outputs.points(record.head.output, name)
+        packed = self._store.outputs.points(record.state.output, name)
         return metrics.history(record.curves[name], packed) if packed else []
 
     def wait(self, timeout: Duration | None = None) -> bool:
         """Whether it ended, in any way, within the time."""
         seconds = None if timeout is None else parse_duration(timeout, "timeout")
         for store in self._connection.changes([self.id], seconds):
-            status = (head := store.records.head(self.id)).status
+            status = (state := store.records.state(self.id)).status
             if self._listener.callbacks:
-                self._call_back(store, head)
+                self._call_back(store, state)
             if status.final:
                 return True
             if status is Status.CREATED and seconds is None:
@@ -163,7 +163,7 @@ class Job(Handle):
             if data is not None:
                 return value_of(self._connection, self.id, data)
             # Any other state means that it has been reset or resumed in between.
-            if (record := self._record()).head.status in (Status.FAILED, Status.STOPPED):
+            if (record := self._record()).state.status in (Status.FAILED, Status.STOPPED):
                 raise error_of(self._connection, record)
         with contextlib.suppress(PoolUnreachable):
             raise WaitTimeout(f"Job {self.id} has not ended yet. {self.why()}")
@@ -174,8 +174,8 @@ class Job(Handle):
         from tasks_pkg.cache.misses import explain_cache
 
         record = self._record()
-        [ahead] = self._store.records.count_ahead([record.head])
-        reason = explain(record, Surroundings(*self._store.roster.read(), ahead))
+        [ahead] = self._store.records.count_ahead([record.state])
+        reason = explain(record, QueueContext(*self._store.workers.read(), ahead))
         return "\n".join([reason, *explain_cache(self._store, record)])
 
     def logs(self, tail: int | None = None, *, attempt: int | None = None) -> str:
@@ -216,7 +216,7 @@ class Job(Handle):
 
     def packages(self) -> dict[str, str]:
         """The versions of the packages that were installed where it completed."""
-        listing = self._store.outputs.packages(self._head().output or "")
+        listing = self._store.outputs.packages(self._state().output or "")
         if not listing or self._store.blobs.missing([listing]):
             return {}
         return decode(self._store.blobs.get(listing), dict[str, str])
@@ -249,11 +249,13 @@ class Job(Handle):
 
     def launch(self, queue: str | None = None) -> Self:
         """Queue a draft."""
-        from tasks_pkg.cache.lookup import Adviser
+        from tasks_pkg.cache.lookup import CacheLookup
 
         queue = None if queue is None else check_queue(queue)
-        advice = Adviser(self._store).advise(self._record().spec, self._connection.settings.home)
-        self._store.jobs.launch(self.id, queue, advice)
+        decision = CacheLookup(self._store).decide(
+            self._record().spec, self._connection.settings.home
+        )
+        self._store.jobs.launch(self.id, queue, decision)
         return self
 
     def stop(self, grace: Duration | None = None) -> Self:
@@ -277,27 +279,27 @@ class Job(Handle):
         self._store.jobs.delete(self.id, force=force)
         self._connection.empty_trash()
 
-    def _head(self) -> Head:
-        return self._store.records.head(self.id)
+    def _state(self) -> JobState:
+        return self._store.records.state(self.id)
 
     def _record(self) -> Record:
         return self._store.records.get(self.id)
 
-    def _call_back(self, store: Store, head: Head) -> None:
+    def _call_back(self, store: Store, state: JobState) -> None:
         listener = self._listener
         if listener.position == "0-0":
-            listener.position = f"{int(1000 * head.created) - 2}-0"
+            listener.position = f"{int(1000 * state.created) - 2}-0"
         for change in listener.unheard(store.batches.changes(None, listener.position)):
             if change.job == self.id and (kind := kind_of(change)):
                 listener.tell(Event(kind, change.elapsed, self))
 
     def _files(self) -> dict[str, JobFile]:
         record = self._record()
-        files = self._store.outputs.files(record.head.output)
+        files = self._store.outputs.files(record.state.output)
         return downloads.as_seen_from(record.spec.origin.folder, files)
 
     def _attempt(self, number: int | None) -> Attempt | None:
-        attempts = self._head().logged
+        attempts = self._state().logged
         if number is None:
             return attempts[-1] if attempts else None
         if number not in range(1, len(attempts) + 1):

@@ -121,7 +121,7 @@ class _Map:
         return SpecMaker(frozen)
 
     def _fill(self) -> None:
-        workers = self._connection.store.roster.read()[0]
+        workers = self._connection.store.workers.read()[0]
         slots = max(1, sum(each.slots for each in workers if self._options.queue in each.queues))
         while len(self._window) < (self._options.max_parallel or 2 * slots + 2):
             # Towards the end they shrink, so that all the slots finish together.

@@ -11,7 +11,7 @@ from tasks_pkg.client.shards import Shards
 from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
 from tasks_pkg.model.options import Options, check_choice, check_queue, named
 from tasks_pkg.model.points import Point, check_points, grid
-from tasks_pkg.model.record import Record, Worker
+from tasks_pkg.model.record import Record, WorkerInfo
 from tasks_pkg.model.shards import Files
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.targets.calls import Call
@@ -124,7 +124,7 @@ class Pool:
 
     def list_batches(self) -> list[Batch]:
         """Newest first."""
-        return [Batch(self._connection, head.id) for head in self._store.batches.all()]
+        return [Batch(self._connection, state.id) for state in self._store.batches.all()]
 
     def pause(self, queue: str) -> None:
         """Start no more of a queue's jobs. Those that run go on."""
@@ -150,13 +150,13 @@ class Pool:
     ) -> list[Job]:
         """Newest first, the jobs with any of these statuses and all of these tags."""
         found = self._find(status=status, queue=queue, project=project, tag=tag, limit=limit)
-        return [Job(self._connection, record.head.id) for record in found]
+        return [Job(self._connection, record.state.id) for record in found]
 
-    def list_workers(self) -> list[Worker]:
+    def list_workers(self) -> list[WorkerInfo]:
         """The live workers, each with its `name`, `host`, `queues`, `slots`, `jobs` and `state`."""
-        return self._store.roster.read()[0]
+        return self._store.workers.read()[0]
 
-    def drain(self, worker: str, *, undo: bool = False) -> list[Worker]:
+    def drain(self, worker: str, *, undo: bool = False) -> list[WorkerInfo]:
         """Let the workers of this name, host or id finish their jobs, and take no more."""
         workers = self.list_workers()
         chosen = [
@@ -168,7 +168,7 @@ class Pool:
             names = [each.name for each in workers]
             raise NotFound(f"There is no live worker {worker!r}. {suggest(worker, names)}")
         for each in chosen:
-            self._store.roster.drain(each.id, not undo)
+            self._store.workers.drain(each.id, not undo)
         return chosen
 
     def _slots(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tasks_pkg.client.bars import Draw
-from tasks_pkg.model.record import BatchHead, Record
+from tasks_pkg.model.record import BatchState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import show_duration
@@ -20,7 +20,7 @@ class Meter:
         self._runs = 0
         self._seconds = 0.0
 
-    def update(self, head: BatchHead, completed: Iterable[Record]) -> None:
+    def update(self, state: BatchState, completed: Iterable[Record]) -> None:
         """`completed` has the jobs that are new since the last time."""
         for record in completed:
             self._runs, self._seconds = self._runs + 1, self._seconds + (record.elapsed or 0)
@@ -28,12 +28,12 @@ class Meter:
             if self._goal:
                 self._best = self._goal.best(filter(None, [self._best, record]))
 
-        parts = [f"{one_line(head.name, 30)}: {head.ended}/{head.size}", head.summary]
-        if self._runs and not head.paused and (running := head.counts[Status.RUNNING]):
-            left = (head.size - head.ended - running / 2) * self._seconds / self._runs / running
+        parts = [f"{one_line(state.name, 30)}: {state.ended}/{state.size}", state.summary]
+        if self._runs and not state.paused and (running := state.counts[Status.RUNNING]):
+            left = (state.size - state.ended - running / 2) * self._seconds / self._runs / running
             parts.append(f"about {show_duration(left)} left")
         if self._goal and self._best:
             parts.append(
                 f"best {one_line(self._goal.metric, 30)} {self._goal.value(self._best):.5g}"
             )
-        self._draw(head.ended, head.size, "; ".join(parts))
+        self._draw(state.ended, state.size, "; ".join(parts))

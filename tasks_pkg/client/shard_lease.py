@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.store.shards.sets import Desk
+from tasks_pkg.store.shards.sets import ShardSession
 
 
 class Holder:
@@ -22,7 +22,7 @@ class Holder:
 
     def __init__(self, connection: Connection) -> None:
         self._store = connection.patient_store()
-        self._impatient = connection.store.with_patience(lambda _: False)
+        self._impatient = connection.store.with_retries(lambda _: False)
         self._lease = connection.settings.lease
         self._begin()
 
@@ -35,9 +35,9 @@ class Holder:
     def ask(self, set_id: str, verb: str, *args: object) -> Any:
         if self._pid != os.getpid():
             self._begin()
-        if set_id not in self._desks:
-            self._desks[set_id] = self._store.shards.desk(set_id, self._name)
-        answer = getattr(self._desks[set_id], verb)(*args)
+        if set_id not in self._sessions:
+            self._sessions[set_id] = self._store.shards.session(set_id, self._name)
+        answer = getattr(self._sessions[set_id], verb)(*args)
         if verb == "exchange" and not isinstance(answer, int):
             with self._lock:
                 self._has_taken = True
@@ -49,7 +49,7 @@ class Holder:
     def _begin(self) -> None:
         self._pid = os.getpid()
         self._name = f"{secrets.token_hex(8)}/{self._lease}"
-        self._desks: dict[str, Desk] = {}
+        self._sessions: dict[str, ShardSession] = {}
         self._lock = threading.Lock()
         self._renewing = self._has_taken = False
 

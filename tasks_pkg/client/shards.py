@@ -211,9 +211,9 @@ class Shards(Milestone):
             if self._ask == self._ask_supervisor:
                 look, await_news = self.progress, functools.partial(self._ask, "await_news")
             else:  # A desk of its own keeps to the timeout in an outage.
-                desk = self._pool._connection.patient_store(until).shards.desk(self.id)
-                stack.callback(desk.close)
-                look, await_news = desk.progress, desk.await_news
+                session = self._pool._connection.patient_store(until).shards.session(self.id)
+                stack.callback(session.close)
+                look, await_news = session.progress, session.await_news
             last, moved = None, 0.0
             while True:
                 now = look()

@@ -111,8 +111,8 @@ class FileStore:
                     yield block
         except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
             mend = (
-                f"It stayed there because {stored.stranded}. Copy it from that node."
-                if stored.stranded
+                f"It stayed there because {stored.node_local_reason}. Copy it from that node."
+                if stored.node_local_reason
                 else "Check that it exists, and that this machine can reach the file store."
             )
             raise FileUnavailable(

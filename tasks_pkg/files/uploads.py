@@ -38,7 +38,7 @@ class Uploads:
         *,
         to_redis: bool = False,
         replaces: Stored | None = None,
-        may_strand: bool = True,
+        allow_local_fallback: bool = True,
         is_final: bool = False,
     ) -> Stored:
         """Store the next `size` bytes of `source`. What the store refuses stays on the node.
@@ -63,13 +63,13 @@ class Uploads:
                 if place:
                     reason = f"the file store {redact(place)} failed ({reason})"
                 source.seek(start)
-        if not may_strand:
+        if not allow_local_fallback:
             raise FileUnavailable(f"It was refused: {reason}.")
         path = str(self._settings.home / KEPT / name)
         if is_final:
             with contextlib.suppress(OSError):
                 return _link_at(path, source, size, reason)
-        return _put_at(path, _Reading(source, size), stranded=reason)
+        return _put_at(path, _Reading(source, size), node_local_reason=reason)
 
     def _put_in_redis(self, reading: "_Reading", name: str, freed: int) -> Stored:
         if self._in_redis - freed + reading.wanted > self._limit:
@@ -108,7 +108,7 @@ class _Reading:
             yield block
 
 
-def _put_at(url: str, reading: _Reading, stranded: str | None = None) -> Stored:
+def _put_at(url: str, reading: _Reading, node_local_reason: str | None = None) -> Stored:
     filesystem, path = locate(url)
     if "s3" not in filesystem.protocol:  # It has no folders, and would make a mistyped bucket.
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
@@ -121,7 +121,7 @@ def _put_at(url: str, reading: _Reading, stranded: str | None = None) -> Stored:
             filesystem.rm_file(path)
         raise
     node = socket.gethostname() if "file" in filesystem.protocol else None
-    return Stored(url, reading.size, reading.digest.hexdigest(), node, stranded)
+    return Stored(url, reading.size, reading.digest.hexdigest(), node, node_local_reason)
 
 
 def probe(store: str) -> str | None:
@@ -137,9 +137,9 @@ def probe(store: str) -> str | None:
     return None if data == b"probe" else "it gave back other bytes"
 
 
-def _link_at(path: str, source: BinaryIO, size: int, stranded: str) -> Stored:
+def _link_at(path: str, source: BinaryIO, size: int, node_local_reason: str) -> Stored:
     """A second name takes no room, and the disk may well be full."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     os.link(source.name, path)
     digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
-    return Stored(path, size, digest, socket.gethostname(), stranded)
+    return Stored(path, size, digest, socket.gethostname(), node_local_reason)

@@ -100,7 +100,7 @@ class _Run:
         """Tell the study what is new."""
         try:
             record = self._store.records.get(self.job.id)
-            status = record.head.status
+            status = record.state.status
             if not self._is_told and self._should_prune() and not status.final:
                 self.tell(TrialState.PRUNED)
                 self.job.stop()

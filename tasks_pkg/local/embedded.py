@@ -54,7 +54,7 @@ class EmbeddedPool:
 
     @property
     def _store(self) -> Store:
-        return Store.of(self._given).with_patience(lambda _: False)
+        return Store.of(self._given).with_retries(lambda _: False)
 
     def start(
         self, queues: Sequence[str] = (), slots: int | None = None, listen: str | None = None
@@ -125,7 +125,7 @@ class EmbeddedPool:
         while (lock := try_lock(self._layout.alive)) is None:
             with contextlib.suppress(PoolUnreachable):
                 if self._steward_pid():
-                    self._store.link.check()
+                    self._store.client.check()
                     return None
             if time.monotonic() > deadline:
                 raise PoolUnreachable(
@@ -156,7 +156,7 @@ class EmbeddedPool:
         deadline, store = time.monotonic() + _START_TIMEOUT, self._store
         while time.monotonic() < deadline and self._is_locked():
             with contextlib.suppress(PoolUnreachable, psutil.Error):
-                workers, monitored = store.roster.read()
+                workers, monitored = store.workers.read()
                 # A worker from before a crash may still be listed.
                 ours = {child.pid for child in psutil.Process(self._steward_pid()).children()}
                 if monitored and any(worker.pid in ours for worker in workers):

@@ -53,7 +53,7 @@ class Curve(Struct, array_like=True):
         return keep
 
 
-class Growth(NamedTuple):
+class MetricDelta(NamedTuple):
     """A curve's summary, with the points that are new at the end of its history."""
 
     name: str
@@ -87,10 +87,11 @@ class Curves:
             if name not in self.curves or self.curves[name].last != value:
                 self._add(name, self.step or 0, value)
 
-    def take(self) -> list[Growth]:
+    def take(self) -> list[MetricDelta]:
         fresh, self._fresh = self._fresh, {}
         return [
-            Growth(name, copy(self.curves[name]), bytes(points)) for name, points in fresh.items()
+            MetricDelta(name, copy(self.curves[name]), bytes(points))
+            for name, points in fresh.items()
         ]
 
     def _add(self, name: str, step: float, value: float) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tasks_pkg.model.metrics import Curve
 from tasks_pkg.model.resources import Capacity, Holding, Node, Reading, Usage
@@ -50,7 +50,7 @@ class Stage(Struct, frozen=True, array_like=True):
     seconds: float
 
 
-class Head(Struct, frozen=True):
+class JobState(Struct, frozen=True):
     """The part of a record that the Lua transitions own."""
 
     id: str
@@ -70,8 +70,8 @@ class Head(Struct, frozen=True):
     """Why the job came to its present state, unless a user simply queued it."""
     detail: str = ""
     errors: int = 0
-    losses: int = 0
-    shortages: int = 0
+    lost_count: int = field(default=0, name="losses")
+    oom_count: int = field(default=0, name="shortages")
     need: str | None = None
     """What it must be promised, as JSON. It grows when the job runs out."""
     gpu_boost: int = 1
@@ -96,7 +96,7 @@ class Head(Struct, frozen=True):
 class Record(Struct, frozen=True):
     """A job at one moment."""
 
-    head: Head
+    state: JobState
     spec: Spec
     curves: dict[str, Curve]
     step: float | None
@@ -105,7 +105,7 @@ class Record(Struct, frozen=True):
     @property
     def counted_attempts(self) -> list[Attempt]:
         """The attempts since the last clean start."""
-        return [attempt for attempt in self.head.logged if attempt.output == self.head.output]
+        return [attempt for attempt in self.state.logged if attempt.output == self.state.output]
 
     @property
     def worker(self) -> str | None:
@@ -126,7 +126,7 @@ class Stored(Struct, frozen=True, omit_defaults=True):
     digest: str
     node: str | None = None
     """The host that wrote it, if `url` is a path."""
-    stranded: str | None = None
+    node_local_reason: str | None = field(default=None, name="stranded")
     """Why it stayed on that node instead of going to the file store."""
 
 
@@ -138,7 +138,7 @@ class JobFile(Struct, frozen=True, omit_defaults=True):
     link: str | None = None
 
 
-class Worker(Struct, frozen=True):
+class WorkerInfo(Struct, frozen=True):
     id: str
     name: str
     host: str
@@ -160,7 +160,7 @@ class Worker(Struct, frozen=True):
     """Its file store, without any password."""
     files_problem: str | None = None
 
-    def view(self, workers: "list[Worker]") -> Node:
+    def view(self, workers: "list[WorkerInfo]") -> Node:
         """Its node, with the use that its neighbours among `workers` report."""
         neighbours = [each for each in workers if each.node == self.node]
         usage = {
@@ -177,7 +177,7 @@ class Worker(Struct, frozen=True):
         return "busy" if self.jobs else "idle"
 
 
-class BatchHead(Struct, frozen=True):
+class BatchState(Struct, frozen=True):
     id: str
     name: str
     created: float
@@ -213,10 +213,10 @@ class Change(NamedTuple):
         return int(self.position.partition("-")[0]) / 1000
 
 
-class Surroundings(NamedTuple):
+class QueueContext(NamedTuple):
     """What besides its record explains a job's wait."""
 
-    workers: list[Worker]
+    workers: list[WorkerInfo]
     monitored: bool
     ahead: int
     """The jobs before it in its queue."""

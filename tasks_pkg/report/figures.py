@@ -43,11 +43,11 @@ def curves(
         return {"mode": "lines", "x": [step for step, _ in samples], "y": ys, **style}
 
     def own(run: Run, **style: Any) -> Figure:
-        return trace([run], name=_text(labels[run.record.head.id]), **style)
+        return trace([run], name=_text(labels[run.record.state.id]), **style)
 
     if len(drawn) <= _FEW:
         traces = [
-            own(run, line={"width": 3.5 if run.record.head.id == best else 1.5}) for run in drawn
+            own(run, line={"width": 3.5 if run.record.state.id == best else 1.5}) for run in drawn
         ]
     else:
         traces = [
@@ -61,7 +61,7 @@ def curves(
         traces += [
             own(run, line={"color": _GOLD, "width": 3})
             for run in drawn
-            if run.record.head.id == best
+            if run.record.state.id == best
         ]
     return _figure(traces, "step", metric, showlegend=True)
 
@@ -70,7 +70,7 @@ def against(
     runs: Sequence[Run], metric: str, param: str, labels: dict[str, str], best: str | None
 ) -> Figure:
     """The last value of a completed job's metric, by one parameter."""
-    runs = [run for run in runs if run.record.head.status is Status.COMPLETED]
+    runs = [run for run in runs if run.record.state.status is Status.COMPLETED]
     runs = [run for run in runs if metric in run.record.curves and param in run.params]
     records, xs = [run.record for run in runs], [run.params[param] for run in runs]
     axis: Figure = {}
@@ -85,11 +85,11 @@ def against(
         "mode": "markers",
         "x": xs,
         "y": [_finite(record.curves[metric].last) for record in records],
-        "text": [_text(labels[record.head.id]) for record in records],
+        "text": [_text(labels[record.state.id]) for record in records],
         "marker": {
-            "color": [_GOLD if record.head.id == best else _BLUE for record in records],
+            "color": [_GOLD if record.state.id == best else _BLUE for record in records],
             "size": [
-                13 if record.head.id == best else 9 if len(xs) < 100 else 5 for record in records
+                13 if record.state.id == best else 9 if len(xs) < 100 else 5 for record in records
             ],
             "line": {"width": 0},
         },
@@ -99,7 +99,7 @@ def against(
 
 def timeline(runs: Sequence[Run], labels: dict[str, str]) -> Figure | None:
     """Each attempt as a bar, on the first free lane of its worker. Cache hits made none."""
-    attempts = [(each, run.record) for run in runs for each in run.record.head.attempts]
+    attempts = [(each, run.record) for run in runs for each in run.record.state.attempts]
     lanes: dict[str, list[float]] = defaultdict(list)
     bars: dict[str, Figure] = defaultdict(lambda: defaultdict(list))
     for attempt, record in sorted(attempts, key=lambda pair: pair[0].started):
@@ -112,7 +112,7 @@ def timeline(runs: Sequence[Run], labels: dict[str, str]) -> Figure | None:
         bar["y"].append(_text(f"{attempt.worker} #{lane + 1}"))
         bar["base"].append(datetime.fromtimestamp(attempt.started).isoformat())
         bar["x"].append(1000 * (ended - attempt.started))
-        bar["hovertext"].append(_text(f"{labels[record.head.id]}: {ended - attempt.started:.1f}s"))
+        bar["hovertext"].append(_text(f"{labels[record.state.id]}: {ended - attempt.started:.1f}s"))
     if not bars:
         return None
     edge = {"width": float(len(attempts) < 200), "color": "white"}

@@ -26,7 +26,7 @@ class Goal(NamedTuple):
 
     def value(self, record: Record) -> float:
         curve = record.curves.get(self.metric)
-        return curve.last if curve and record.head.status is Status.COMPLETED else math.nan
+        return curve.last if curve and record.state.status is Status.COMPLETED else math.nan
 
     def best(self, records: Iterable[Record]) -> Record | None:
         """The first, of several that are equal."""

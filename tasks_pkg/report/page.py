@@ -10,7 +10,7 @@ from string import Template
 from typing import Any
 
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.record import BatchHead, Record
+from tasks_pkg.model.record import BatchState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import printable, show_pairs, show_value
 from tasks_pkg.model.values.units import counted, show_duration
@@ -23,7 +23,9 @@ from tasks_pkg.scheduling.explain import explain_end
 _CHARTED_PARAMS = 8
 
 
-def render(head: BatchHead, runs: Sequence[Run], metrics: Sequence[str], goal: Goal | None) -> str:
+def render(
+    state: BatchState, runs: Sequence[Run], metrics: Sequence[str], goal: Goal | None
+) -> str:
     try:
         from plotly.offline import get_plotlyjs
     except ImportError:
@@ -32,9 +34,9 @@ def render(head: BatchHead, runs: Sequence[Run], metrics: Sequence[str], goal: G
     records = [run.record for run in runs]
     goal = goal or guess_goal(metrics)
     best = goal.best(records) if goal else None
-    best_id = best.head.id if best else None
+    best_id = best.state.id if best else None
     params = figures.varying_params(runs)
-    labels = {run.record.head.id: _label(run, params, head) for run in runs}
+    labels = {run.record.state.id: _label(run, params, state) for run in runs}
     charts: list[figures.Figure] = []
 
     def section(title: str, some: Iterable[figures.Figure | None], layout: str) -> str:
@@ -57,13 +59,13 @@ def render(head: BatchHead, runs: Sequence[Run], metrics: Sequence[str], goal: G
     sections.append(section("Timeline by worker", [figures.timeline(runs, labels)], "whole"))
     sections.append(section("Time of each stage", [figures.stages(runs)], "whole"))
 
-    summary = _summary(head, records)
+    summary = _summary(state, records)
     if goal and best:
         word = "Highest" if goal.sign > 0 else "Lowest"
         summary += f"<p class=best>{word} {_escape(goal.metric)}: <b>{goal.value(best):.5g}</b>, "
-        summary += f"with {_escape(labels[best.head.id])} (job {best.head.id})</p>"
+        summary += f"with {_escape(labels[best.state.id])} (job {best.state.id})</p>"
     return Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).substitute(
-        title=_escape(head.name),
+        title=_escape(state.name),
         summary=summary,
         table=_table(records, best_id),
         charts="".join(sections),
@@ -73,22 +75,22 @@ def render(head: BatchHead, runs: Sequence[Run], metrics: Sequence[str], goal: G
     )
 
 
-def _label(run: Run, params: Sequence[str], head: BatchHead) -> str:
+def _label(run: Run, params: Sequence[str], state: BatchState) -> str:
     record = run.record
-    if record.head.name not in (head.name, record.spec.title):
-        return record.head.name
+    if record.state.name not in (state.name, record.spec.title):
+        return record.state.name
     values = {name: run.params[name] for name in params if name in run.params}
-    return show_pairs(values) or record.head.id
+    return show_pairs(values) or record.state.id
 
 
-def _summary(head: BatchHead, records: Sequence[Record]) -> str:
-    hits = [record for record in records if record.head.source]
-    ran = sum(record.elapsed or 0 for record in records if not record.head.source)
+def _summary(state: BatchState, records: Sequence[Record]) -> str:
+    hits = [record for record in records if record.state.source]
+    ran = sum(record.elapsed or 0 for record in records if not record.state.source)
     saved = show_duration(sum(record.elapsed or 0 for record in hits))
-    facts = [f"{counted(head.size, 'job')}: {head.summary}", f"{show_duration(ran)} of running"]
+    facts = [f"{counted(state.size, 'job')}: {state.summary}", f"{show_duration(ran)} of running"]
     facts += [f"{len(hits):,} from the cache, which saved {saved}"] if hits else []
-    submitted = datetime.fromtimestamp(head.created).strftime("%Y-%m-%d %H:%M")
-    return f"<p class=quiet>Batch {head.id}, submitted {submitted}</p><p>{' · '.join(facts)}</p>"
+    submitted = datetime.fromtimestamp(state.created).strftime("%Y-%m-%d %H:%M")
+    return f"<p class=quiet>Batch {state.id}, submitted {submitted}</p><p>{' · '.join(facts)}</p>"
 
 
 def _table(records: Sequence[Record], best: str | None) -> str:
@@ -113,11 +115,11 @@ def _table(records: Sequence[Record], best: str | None) -> str:
 
 
 def _failures(runs: Sequence[Run], labels: dict[str, str]) -> str:
-    failed = [run for run in runs if run.record.head.status is Status.FAILED]
+    failed = [run for run in runs if run.record.state.status is Status.FAILED]
     items = "".join(
         f"<details{' open' * (len(failed) <= 3)}><summary>"
-        f"<b>{_escape(labels[run.record.head.id])}</b> "
-        f"(job {run.record.head.id}) {_escape(explain_end(run.record))}</summary>"
+        f"<b>{_escape(labels[run.record.state.id])}</b> "
+        f"(job {run.record.state.id}) {_escape(explain_end(run.record))}</summary>"
         f"<pre>{_escape(run.traceback)}</pre></details>"
         for run in failed
     )

@@ -63,17 +63,17 @@ def rows_of(records: Sequence[Record]) -> list[Row]:
     }
     return [
         {
-            "id": record.head.id,
-            "name": record.head.name,
+            "id": record.state.id,
+            "name": record.state.name,
             **{column: values.get(name) for name, column in param_columns.items()},
-            "status": str(record.head.status),
+            "status": str(record.state.status),
             **{
                 column: record.curves[name].last if name in record.curves else None
                 for name, column in metric_columns.items()
             },
             "time": record.elapsed,
             "worker": record.worker,
-            "cached": record.head.source is not None,
+            "cached": record.state.source is not None,
         }
         for record, values in zip(records, varied, strict=True)
     ]

@@ -2,7 +2,7 @@
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import suggest
-from tasks_pkg.model.record import Head, Record, Surroundings, Worker
+from tasks_pkg.model.record import JobState, QueueContext, Record, WorkerInfo
 from tasks_pkg.model.resources import Need, Node, Reading
 from tasks_pkg.model.states import Cause, Hold, Status
 from tasks_pkg.model.values.units import counted, show_duration
@@ -14,55 +14,59 @@ NO_MONITOR = (
 )
 
 
-def explain(record: Record, around: Surroundings) -> str:
+def explain(record: Record, around: QueueContext) -> str:
     """The reason on the first line, and what may help on the next."""
     lines = _reason(record, around)
-    if not around.monitored and (record.head.status.active or record.head.status is Status.QUEUED):
+    if not around.monitored and (
+        record.state.status.active or record.state.status is Status.QUEUED
+    ):
         lines.append(NO_MONITOR)
     return "\n".join(lines)
 
 
 def explain_end(record: Record) -> str:
     """The reason for a final state."""
-    head = record.head
-    if head.source:
+    state = record.state
+    if state.source:
         saved = show_duration(record.elapsed or 0)
-        return f"Completed from the cache, with the result of job {head.source.id}; {saved} saved."
-    if head.status is Status.COMPLETED:
+        return f"Completed from the cache, with the result of job {state.source.id}; {saved} saved."
+    if state.status is Status.COMPLETED:
         return f"Completed on {record.worker} in {show_duration(record.elapsed or 0)}."
-    if head.status is Status.STOPPED:
+    if state.status is Status.STOPPED:
         when = "" if record.counted_attempts else " before it started"
-        return f"Stopped{when}: {head.detail}"
-    if head.cause is Cause.LOST:
+        return f"Stopped{when}: {state.detail}"
+    if state.cause is Cause.LOST:
         return (
-            f"Failed: {counted(head.losses, 'attempt')} lost their workers. {head.detail}\n"
+            f"Failed: {counted(state.lost_count, 'attempt')} lost their workers. {state.detail}\n"
             "The job itself may be what kills them, for example by using up the node's memory."
         )
-    if head.cause is Cause.OUT_OF_MEMORY:
-        return f"Failed after {counted(head.shortages, 'attempt')} ran out of memory. {head.detail}"
-    tries = f" after {head.errors} tries" if head.errors > 1 else ""
-    return f"Failed{tries}: {head.detail}"
+    if state.cause is Cause.OUT_OF_MEMORY:
+        return (
+            f"Failed after {counted(state.oom_count, 'attempt')} ran out of memory. {state.detail}"
+        )
+    tries = f" after {state.errors} tries" if state.errors > 1 else ""
+    return f"Failed{tries}: {state.detail}"
 
 
-def _reason(record: Record, around: Surroundings) -> list[str]:
-    head = record.head
-    if head.status.final:
+def _reason(record: Record, around: QueueContext) -> list[str]:
+    state = record.state
+    if state.status.final:
         return [explain_end(record)]
-    if head.status is Status.CREATED:
-        what = f"Reset: {head.detail}" if head.cause is Cause.RESET else "A draft."
-        return [f"{what} It waits to be launched: jobyard launch {head.id}"]
-    if head.status is Status.QUEUED:
+    if state.status is Status.CREATED:
+        what = f"Reset: {state.detail}" if state.cause is Cause.RESET else "A draft."
+        return [f"{what} It waits to be launched: jobyard launch {state.id}"]
+    if state.status is Status.QUEUED:
         lines = _waiting(record, around)
-        if head.cause:
-            lines.append(f"Attempt {len(head.attempts)} ended ({head.cause}): {head.detail}")
+        if state.cause:
+            lines.append(f"Attempt {len(state.attempts)} ended ({state.cause}): {state.detail}")
         return lines
-    if head.stop:
-        left = show_duration(max(0, head.stop.kill_at - record.now))
-        lines = [f"Stopping on {record.worker}, with {left} of its grace left: {head.stop.detail}"]
+    if state.stop:
+        left = show_duration(max(0, state.stop.kill_at - record.now))
+        lines = [f"Stopping on {record.worker}, with {left} of its grace left: {state.stop.detail}"]
     else:
         lines = [f"Running on {record.worker} for {show_duration(record.elapsed or 0)}."]
-    for worker in (each for each in around.workers if head.id in each.jobs):
-        for holding in (each for each in worker.holdings if each.job == head.id and each.waiting):
+    for worker in (each for each in around.workers if state.id in each.jobs):
+        for holding in (each for each in worker.holdings if each.job == state.id and each.waiting):
             room = room_of(worker.view(around.workers))
             wants = f"{holding.wants}. Free there: {room}" if holding.wants else "its turn to load"
             lines.append(f"At the start of a stage, it waits for {wants}.")
@@ -71,40 +75,42 @@ def _reason(record: Record, around: Surroundings) -> list[str]:
     return lines
 
 
-def _waiting(record: Record, around: Surroundings) -> list[str]:
-    head = record.head
+def _waiting(record: Record, around: QueueContext) -> list[str]:
+    state = record.state
     holds = {
-        Hold.DEPENDENCY: f"Waits for {head.awaited}, which it depends on.",
-        Hold.IDENTICAL: f"Waits for the identical job {head.awaited}, to share its result.",
-        Hold.QUEUE_PAUSED: f"Its queue is paused. Go on with: jobyard unpause {head.queue}",
-        Hold.BATCH_PAUSED: f"Its batch is paused. Go on with: jobyard unpause {head.batch}",
-        Hold.MAX_PARALLEL: f"Waits its turn in batch {head.batch}, under its max_parallel.",
+        Hold.DEPENDENCY: f"Waits for {state.awaited}, which it depends on.",
+        Hold.IDENTICAL: f"Waits for the identical job {state.awaited}, to share its result.",
+        Hold.QUEUE_PAUSED: f"Its queue is paused. Go on with: jobyard unpause {state.queue}",
+        Hold.BATCH_PAUSED: f"Its batch is paused. Go on with: jobyard unpause {state.batch}",
+        Hold.MAX_PARALLEL: f"Waits its turn in batch {state.batch}, under its max_parallel.",
     }
-    if head.hold in holds:
-        lines = [holds[head.hold]]
-    elif head.hold is Hold.BACKOFF:
-        left = show_duration(max(0, (head.due or 0) - record.now))
-        lines = [f"Retry {head.errors} of {record.spec.options.retries} is due in {left}."]
+    if state.hold in holds:
+        lines = [holds[state.hold]]
+    elif state.hold is Hold.BACKOFF:
+        left = show_duration(max(0, (state.due or 0) - record.now))
+        lines = [f"Retry {state.errors} of {record.spec.options.retries} is due in {left}."]
     else:
         lines = []
-    serving = [worker for worker in around.workers if head.queue in worker.queues]
+    serving = [worker for worker in around.workers if state.queue in worker.queues]
     taking = [worker for worker in serving if not (worker.draining or worker.leaving)]
     if not serving:
-        return lines + _unserved(head, around)
+        return lines + _unserved(state, around)
     if not taking:
-        return [*lines, f"Every worker of the queue {head.queue!r} is draining or leaving."]
-    if head.hold is Hold.RESOURCES:
-        return _short_of(decode(head.need or "{}", Need), taking, around.workers)
+        return [*lines, f"Every worker of the queue {state.queue!r} is draining or leaving."]
+    if state.hold is Hold.RESOURCES:
+        return _short_of(decode(state.need or "{}", Need), taking, around.workers)
     if lines:
         return lines
     place = f"{counted(around.ahead, 'job')} ahead of it" if around.ahead else "next"
     if all(len(worker.jobs) >= worker.slots for worker in taking):
         slots = sum(worker.slots for worker in taking)
-        return [f"Waits for a slot: {place} in {head.queue!r}, with {counted(slots, 'slot')} busy."]
-    return [f"Waits for a worker to take it: {place} in {head.queue!r}."]
+        return [
+            f"Waits for a slot: {place} in {state.queue!r}, with {counted(slots, 'slot')} busy."
+        ]
+    return [f"Waits for a worker to take it: {place} in {state.queue!r}."]
 
 
-def beyond_all(need: Need, workers: list[Worker]) -> str | None:
+def beyond_all(need: Need, workers: list[WorkerInfo]) -> str | None:
     """A warning, if none of these workers could ever meet a need."""
     if any(could_ever_fit(need, worker.capacity) for worker in workers):
         return None
@@ -113,7 +119,7 @@ def beyond_all(need: Need, workers: list[Worker]) -> str | None:
     return f"It needs {need}, which no live worker of its queue has. They have: {have}."
 
 
-def _short_of(need: Need, taking: list[Worker], workers: list[Worker]) -> list[str]:
+def _short_of(need: Need, taking: list[WorkerInfo], workers: list[WorkerInfo]) -> list[str]:
     if warning := beyond_all(need, taking):
         return [f"Waits for a larger worker. {warning}"]
     able = [worker for worker in taking if could_ever_fit(need, worker.capacity)]
@@ -125,8 +131,8 @@ def _short_of(need: Need, taking: list[Worker], workers: list[Worker]) -> list[s
     return [f"Waits for {need}.", *free]
 
 
-def _unserved(head: Head, around: Surroundings) -> list[str]:
-    mend = f"Start one: jobyard worker -Q {head.queue}"
+def _unserved(state: JobState, around: QueueContext) -> list[str]:
+    mend = f"Start one: jobyard worker -Q {state.queue}"
     if served := {queue for worker in around.workers for queue in worker.queues}:
-        mend = f"{suggest(head.queue, served)} Or s{mend[1:]}"
-    return [f"Waits: no worker serves this queue ({head.queue!r}).", mend]
+        mend = f"{suggest(state.queue, served)} Or s{mend[1:]}"
+    return [f"Waits: no worker serves this queue ({state.queue!r}).", mend]

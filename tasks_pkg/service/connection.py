@@ -32,7 +32,7 @@ class Connection:
             settings = _start_embedded(settings)
         self.settings = settings
         self.store = Store.of(settings)
-        self.store.link.check()
+        self.store.client.check()
         self.files = FileStore(self.store.file_chunks)
         self._said: set[str] = set()
         self._checked: set[tuple[str, Need]] = set()
@@ -46,7 +46,7 @@ class Connection:
         """Each pair of a queue and a need is looked into once."""
         if unchecked := wanted - self._checked:
             self._checked |= unchecked
-            workers = self.store.roster.read()[0]
+            workers = self.store.workers.read()[0]
             for queue, need in sorted(unchecked, key=str):
                 if not (serving := [worker for worker in workers if queue in worker.queues]):
                     self.say_once(f"No worker serves the queue {queue!r} yet; jobs wait.")
@@ -79,7 +79,7 @@ class Connection:
                 say(f"The pool at {address} is out of reach; waiting.")
             return spent < _LONGEST_OUTAGE and time.monotonic() < until
 
-        return self.store.with_patience(patience)
+        return self.store.with_retries(patience)
 
     def patient(self) -> "Connection":
         """The same, with a store that rides out a restart of Redis in all that it does."""

@@ -49,8 +49,8 @@ class _Patient:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._store = Store.of(settings)
-        self._server = self._store.link.check()
-        self._workers, self._monitored = self._store.roster.read()
+        self._server = self._store.client.check()
+        self._workers, self._monitored = self._store.workers.read()
 
     def connection(self) -> Iterator[_Said]:
         yield "ok", f"{self._server.name} answers at {self._settings.address}."

@@ -37,11 +37,11 @@ def follow(connection: Connection, job: str, tail: int | None = None) -> Iterato
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     for store in connection.changes([job], None):
         # The head is read first: once it shows an attempt's end, that attempt's log is whole.
-        head = store.records.head(job)
+        state = store.records.state(job)
         if index is None:
-            waiting = head.status in (Status.CREATED, Status.QUEUED)
-            index = len(head.logged) - (not waiting and bool(head.logged))
-        for attempt in head.logged[index:]:
+            waiting = state.status in (Status.CREATED, Status.QUEUED)
+            index = len(state.logged) - (not waiting and bool(state.logged))
+        for attempt in state.logged[index:]:
             view = store.outputs.log(attempt.token, offset)
             blocks = _blocks(connection, view, offset)
             for block in blocks if tail is None else [_last_lines(connection, view, tail)]:
@@ -54,7 +54,7 @@ def follow(connection: Connection, job: str, tail: int | None = None) -> Iterato
                 index, offset = index + 1, 0
                 yield Progress(decoder.decode(b"", True) + (open_line and f"{open_line}\n"), "")
         tail = None
-        if head.status.final:
+        if state.status.final:
             return
 
 

@@ -15,7 +15,7 @@ from tasks_pkg.files.store import IN_REDIS
 from tasks_pkg.files.uploads import KEPT
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable, NotFound
-from tasks_pkg.model.record import ID_LENGTH, Head, Record, Stored
+from tasks_pkg.model.record import ID_LENGTH, JobState, Record, Stored
 from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.states import Status
 from tasks_pkg.project.trimming import trim_caches
@@ -34,7 +34,7 @@ _ID = re.compile(rf"\b[0-9a-f]{{{ID_LENGTH}}}\b")
 class Haul:
     """What a prune would remove, or has removed."""
 
-    jobs: list[Head] = field(default_factory=list)
+    jobs: list[JobState] = field(default_factory=list)
     spared: int = 0
     """Old jobs that stay for the sake of others."""
     cache_entries: int = 0
@@ -59,27 +59,27 @@ class Pruner:
         self._connection = connection
         self._store = connection.store
         self._project = project
-        now = self._store.link.now()
+        now = self._store.client.now()
         self._before, self._settled = now - older_than, now - IN_FLIGHT
 
     def preview(self) -> Haul:
         haul, staying = self._choose()
-        going = {head.id for head in haul.jobs}
+        going = {state.id for state in haul.jobs}
         haul.cache_entries = len(going.intersection(self._store.entries.jobs()))
-        outputs = {head.output: head for head in haul.jobs if head.output not in staying}
-        for head in outputs.values():
-            haul.file_bytes += sum(each.size for each in self._store.outputs.references(head))
+        outputs = {state.output: state for state in haul.jobs if state.output not in staying}
+        for state in outputs.values():
+            haul.file_bytes += sum(each.size for each in self._store.outputs.references(state))
         self._sweep(haul, going, for_real=False)
         return haul
 
     def remove(self, previewed: Haul) -> Haul:
         """Nothing but what the preview had, and has not come to be wanted since."""
-        again, listed = self._choose()[0], {head.id for head in previewed.jobs}
+        again, listed = self._choose()[0], {state.id for state in previewed.jobs}
         haul = Haul(shard_sets=[each for each in again.shard_sets if each in previewed.shard_sets])
         # Dependents are newer than what they depend on, and so go first.
-        for head in again.jobs:
-            if head.id in listed and self._store.jobs.prune(head.id, self._before):
-                haul.jobs.append(head)
+        for state in again.jobs:
+            if state.id in listed and self._store.jobs.prune(state.id, self._before):
+                haul.jobs.append(state)
         for each in haul.shard_sets:
             if self._is_done_with(each):
                 self._store.shards.delete(each)
@@ -90,20 +90,22 @@ class Pruner:
 
     def _choose(self) -> tuple[Haul, set[str | None]]:
         """With the outputs of the jobs that stay."""
-        heads, needs = {}, defaultdict(list)
+        states, needs = {}, defaultdict(list)
         for record in self._store.records.all():
-            head = heads[record.head.id] = record.head
-            needs[head.id] = _needs(record)
-            if head.batch:
-                needs[head.batch].append(head.id)
-        old = {job for job, head in heads.items() if self._is_old(head)}
-        kept = [job for job in heads if job not in old]
+            state = states[record.state.id] = record.state
+            needs[state.id] = _needs(record)
+            if state.batch:
+                needs[state.batch].append(state.id)
+        old = {job for job, state in states.items() if self._is_old(state)}
+        kept = [job for job in states if job not in old]
         reached = set(kept)
         for each in kept:
             fresh = set(needs[each]) - reached
             reached |= fresh
             kept += fresh
-        haul = Haul([head for job, head in heads.items() if job not in reached], len(old & reached))
+        haul = Haul(
+            [state for job, state in states.items() if job not in reached], len(old & reached)
+        )
         haul.shard_sets = [
             each
             for each, stirred in self._store.shards.all().items()
@@ -113,48 +115,50 @@ class Pruner:
             and reached.isdisjoint(self._store.shards.consumers(each))
             and self._is_done_with(each)
         ]
-        return haul, {heads[job].output for job in reached if job in heads}
+        return haul, {states[job].output for job in reached if job in states}
 
-    def _is_old(self, head: Head) -> bool:
-        last = max([head.created, *(each.ended or self._before for each in head.attempts)])
-        return head.status.final and last < self._before and self._project in (None, head.project)
+    def _is_old(self, state: JobState) -> bool:
+        last = max([state.created, *(each.ended or self._before for each in state.attempts)])
+        return state.status.final and last < self._before and self._project in (None, state.project)
 
     def _is_done_with(self, set_id: str) -> bool:
         with contextlib.suppress(NotFound):
-            progress = self._store.shards.desk(set_id).progress()
+            progress = self._store.shards.session(set_id).progress()
             return progress.ended == progress.size
         return False
 
     def _sweep(self, haul: Haul, going: set[str], *, for_real: bool) -> None:
-        litter = self._store.outputs.litter(self._settled)
-        marks = self._mark(going, {prefix.partition("/")[2] for prefix in litter})
+        orphaned_uploads = self._store.outputs.orphaned_uploads(self._settled)
+        marks = self._mark(going, {prefix.partition("/")[2] for prefix in orphaned_uploads})
         # Manifests go first, since a client that finds one takes its files to be there.
         dropped = self._sweep_blobs(haul, "snapshots", marks.snapshots, for_real)
         for snapshot in self._store.blobs.last_used("snapshots"):
             if for_real or snapshot not in dropped:
                 marks.blobs.update(self._files_of(snapshot))
         self._sweep_blobs(haul, "blobs", marks.blobs, for_real)
-        for name, stored in self._uploads(litter):
+        for name, stored in self._uploads(orphaned_uploads):
             if name not in marks.files:
                 haul.file_bytes += stored.size
                 if for_real:
                     self._connection.files.delete(stored)
         if for_real:
-            self._store.outputs.forget_litter(litter)
+            self._store.outputs.forget_orphaned_uploads(orphaned_uploads)
 
     def _mark(self, going: set[str], littering: set[str]) -> _Marks:
         marks, outputs = _Marks(), self._store.outputs
-        records = (each for each in self._store.records.all() if each.head.id not in going)
+        records = (each for each in self._store.records.all() if each.state.id not in going)
         while page := list(islice(records, _PAGE)):
-            marks.blobs |= outputs.listings([each.head.output or "" for each in page])
-            shelves = self._store.entries.shelves([each.head.key for each in page if each.head.key])
-            marks.blobs.update(entry.reads or "" for shelf in shelves for entry in shelf.entries)
+            marks.blobs |= outputs.listings([each.state.output or "" for each in page])
+            buckets = self._store.entries.buckets(
+                [each.state.key for each in page if each.state.key]
+            )
+            marks.blobs.update(entry.reads or "" for bucket in buckets for entry in bucket.entries)
             for record in page:
                 marks.snapshots.add(record.spec.origin.snapshot or "")
                 marks.blobs.update(payloads.blobs_of(record.spec))
-                if any(each.token in littering for each in record.head.logged):
+                if any(each.token in littering for each in record.state.logged):
                     urls = (
-                        each.url.removeprefix(IN_REDIS) for each in outputs.references(record.head)
+                        each.url.removeprefix(IN_REDIS) for each in outputs.references(record.state)
                     )
                     marks.files.update("/".join(url.split("/")[-3:]) for url in urls)
         return marks
@@ -184,7 +188,7 @@ class Pruner:
         for name in chunks.names() if prefixes else ():
             if name.rpartition("/")[0] in wanted:
                 yield name, Stored(IN_REDIS + name, chunks.size([name]), "")
-        stores = {each.files for each in self._store.roster.read()[0]} | {settings.files}
+        stores = {each.files for each in self._store.workers.read()[0]} | {settings.files}
         for store in filter(None, {*stores, str(settings.home / KEPT)}):
             for prefix in prefixes:
                 for stored in self._connection.files.under(f"{store.rstrip('/')}/{prefix}"):
@@ -193,9 +197,9 @@ class Pruner:
 
 def _needs(record: Record) -> list[str]:
     """A batch stays whole, a hit keeps its entry alive, and what may run again its dependencies."""
-    head, spec = record.head, record.spec
-    needs = [head.batch, head.source.id if head.source else None]
-    if head.status is not Status.COMPLETED:
+    state, spec = record.state, record.spec
+    needs = [state.batch, state.source.id if state.source else None]
+    if state.status is not Status.COMPLETED:
         # A set of shards stands among the parameters by its id.
         needs += [*(each.id for each in spec.after), *_ID.findall(repr(spec.params))]
     return [each for each in needs if each]

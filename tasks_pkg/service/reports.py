@@ -6,7 +6,7 @@ from typing import Any
 
 from tasks_pkg.model import metrics
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
-from tasks_pkg.model.record import BatchHead, Record
+from tasks_pkg.model.record import BatchState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.report.goals import Goal
 from tasks_pkg.report.page import render
@@ -16,7 +16,7 @@ from tasks_pkg.store import Store
 
 
 def write_report(
-    store: Store, head: BatchHead, records: list[Record], goal: Goal | None, to: str
+    store: Store, state: BatchState, records: list[Record], goal: Goal | None, to: str
 ) -> Path:
     path = Path(to).expanduser()
     if to.endswith(os.sep) or path.is_dir():
@@ -28,7 +28,7 @@ def write_report(
     charted = charted_metrics(records, goal)
 
     def gather(record: Record, params: dict[str, Any]) -> Run:
-        output, histories = record.head.output or "", {}
+        output, histories = record.state.output or "", {}
         for name in charted:
             if (curve := record.curves.get(name)) and curve.seen > 1:
                 packed = store.outputs.points(output, name)
@@ -36,12 +36,12 @@ def write_report(
                     thinned(metrics.history(curve, packed), len(records)) if packed else []
                 )
         stages = [stage for each in record.counted_attempts for stage in store.outputs.stages(each)]
-        failed = record.head.status is Status.FAILED
+        failed = record.state.status is Status.FAILED
         return Run(
             record, params, histories, stages, store.outputs.failure(output)[0] if failed else ""
         )
 
-    page = render(head, list(map(gather, records, varied_by(records))), charted, goal)
+    page = render(state, list(map(gather, records, varied_by(records))), charted, goal)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(page, encoding="utf-8", errors="replace")

@@ -38,11 +38,11 @@ def own_error(failure: JobFailed) -> BaseException:
 
 
 def error_of(connection: Connection, record: Record) -> JobFailed | JobStopped:
-    head = record.head
-    text = printable(f"Job {head.id} ({head.name}): {explain_end(record)}")
-    if head.status is Status.STOPPED:
+    state = record.state
+    text = printable(f"Job {state.id} ({state.name}): {explain_end(record)}")
+    if state.status is Status.STOPPED:
         return JobStopped(text)
-    traceback, pickled = connection.store.outputs.failure(head.output or "")
+    traceback, pickled = connection.store.outputs.failure(state.output or "")
     error = JobFailed(f"{text}\n\nOn {record.worker}:\n{traceback}".rstrip() if traceback else text)
     # Its class may not exist here, or may not survive pickling; the text still tells all.
     with contextlib.suppress(Exception):

@@ -14,7 +14,7 @@ from tasks_pkg.service.connection import Connection
 
 
 def run_here(connection: Connection, job: str) -> None:
-    before = connection.store.records.head(job)
+    before = connection.store.records.state(job)
     if before.status is not Status.CREATED:
         raise WrongState(f"Only a draft can run here, and job {job} is {before.status}. Clone it.")
     sys.stdout.flush()
@@ -25,7 +25,7 @@ def run_here(connection: Connection, job: str) -> None:
         while process.returncode is None:
             with contextlib.suppress(KeyboardInterrupt):
                 process.wait()
-    after = connection.store.records.head(job)
+    after = connection.store.records.state(job)
     if after.status is Status.CREATED and after.attempts == before.attempts:
         raise WrongState(f"Job {job} did not start. All that it depends on must have completed.")
 

@@ -118,8 +118,8 @@ class Chaos:
             self.done[verb] += 1
             if verb == "reset":
                 job.reset().launch()
-            elif (head := job.stop()._head()).status in ("stopping", "stopped"):
-                self.stopped[job.id] = len(head.attempts)
+            elif (state := job.stop()._state()).status in ("stopping", "stopped"):
+                self.stopped[job.id] = len(state.attempts)
 
     def ids(self):
         return self.accepted.read_text().split()
@@ -168,14 +168,14 @@ class Chaos:
         }
 
     def audit_job(self, job, events):
-        head = job._head()
-        last = len(head.attempts)
-        assert (head.status == "stopped") == (job.id in self.stopped), f"{head} against its stop"
-        if head.status == "stopped":
+        state = job._state()
+        last = len(state.attempts)
+        assert (state.status == "stopped") == (job.id in self.stopped), f"{state} against its stop"
+        if state.status == "stopped":
             assert last == self.stopped[job.id], f"{job.id} ran after its stop"
-        elif head.status == "failed":
-            lost = [each.cause for each in head.attempts].count(Cause.LOST)
-            assert "fail" in events[job.id, last] or lost >= 3, f"{head} failed for no reason"
+        elif state.status == "failed":
+            lost = [each.cause for each in state.attempts].count(Cause.LOST)
+            assert "fail" in events[job.id, last] or lost >= 3, f"{state} failed for no reason"
         else:
             assert events[job.id, last] == ["start", "end"], f"{job.id} completed without ending"
             signed = job.download("signature", self.cluster.folder).read_text()

@@ -10,11 +10,11 @@ import random
 import pytest
 
 from tasks_pkg import Cause, NotFound, WrongState
-from tasks_pkg.cache.lookup import Adviser
+from tasks_pkg.cache.lookup import CacheLookup
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
 from tasks_pkg.store.attempts.writer import NewEntry, Outcome, Superseded
-from tasks_pkg.store.jobs.control import Entrant
+from tasks_pkg.store.jobs.control import NewJob
 
 
 class World:
@@ -22,7 +22,7 @@ class World:
         self.cluster, self.store, self.choose = cluster, cluster.store, random.Random(seed)
         self.jobs, self.batches, self.open = [], {}, []
 
-    def entrant(self, batch=None, index=None):
+    def new_job(self, batch=None, index=None):
         choose = self.choose
         earlier = [("job", job) for job in self.jobs] + [("batch", each) for each in self.batches]
         after = [Dependency(*each) for each in earlier if choose.random() < 0.08]
@@ -39,15 +39,15 @@ class World:
         spec = Spec(
             Command("true"), Origin("/p", "python"), options, after=tuple(after), identity=identity
         )
-        return Entrant(spec, Adviser(self.store).advise(spec, None), batch, index)
+        return NewJob(spec, CacheLookup(self.store).decide(spec, None), batch, index)
 
     def submit(self):
         if self.choose.random() < 0.6:
-            self.jobs += self.store.jobs.submit([self.entrant()])
+            self.jobs += self.store.jobs.submit([self.new_job()])
             return
         limit = self.choose.choice([1, 2, None])
         batch = self.store.batches.create("name", limit, None)
-        self.jobs += self.store.jobs.submit([self.entrant(batch, at) for at in range(3)])
+        self.jobs += self.store.jobs.submit([self.new_job(batch, at) for at in range(3)])
         self.store.batches.publish(batch, "name")
         self.batches[batch] = limit
 
@@ -70,22 +70,22 @@ class World:
         message = next(filter(None, map(self.cluster.redis.rpop, lists)), None)
         if message:
             ticket = json.loads(message)["headers"]["id"]
-            writer, advise = self.store.attempt(ticket[:12]), Adviser(self.store).advise
-            if record := writer.claim(ticket, "w", "w", 600, lambda it: advise(it.spec, None)):
+            writer, decide = self.store.attempt(ticket[:12]), CacheLookup(self.store).decide
+            if record := writer.claim(ticket, "w", "w", 600, lambda it: decide(it.spec, None)):
                 self.check_start(record)
                 self.open.append((writer, record))
         return message
 
     def check_start(self, record):
-        head = record.head
-        assert head.queue not in self.store.batches.paused_queues()
-        if head.batch:
-            batch = self.store.batches.head(head.batch)
+        state = record.state
+        assert state.queue not in self.store.batches.paused_queues()
+        if state.batch:
+            batch = self.store.batches.state(state.batch)
             assert not batch.paused
             assert batch.counts["running"] + batch.counts["stopping"] <= (batch.max_parallel or 3)
         for each in () if record.spec.options.always else record.spec.after:
             ids = [each.id] if each.kind == "job" else self.store.batches.members(each.id)
-            assert {self.store.records.head(job).status for job in ids} == {"completed"}
+            assert {self.store.records.state(job).status for job in ids} == {"completed"}
 
     def finish(self, causes=("completed",) * 3 + ("exception", "shutdown")):
         if self.open:
@@ -94,7 +94,7 @@ class World:
             result = "1" if cause is Cause.COMPLETED else None
             with contextlib.suppress(Superseded):
                 writer.finish(
-                    Outcome(cause, "", result, digest="d", entry=NewEntry(record.head.key))
+                    Outcome(cause, "", result, digest="d", entry=NewEntry(record.state.key))
                 )
 
     def settle(self):
@@ -106,7 +106,7 @@ class World:
             job.launch()
         for job in self.cluster.redis.zrange("jobyard:held:backoff", 0, -1):
             self.cluster.redis.zadd("jobyard:held:backoff", {job: 0})
-        self.store.link.run("heartbeat", "w", "{}", 0, False)
+        self.store.client.run("heartbeat", "w", "{}", 0, False)
         while self.claim() or self.open:
             self.finish(["completed"])
 

@@ -20,9 +20,9 @@ from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Command, Origin, Spec
-from tasks_pkg.store.attempts.writer import LogText, News, Outcome, Superseded
-from tasks_pkg.store.cache.entries import Advice
-from tasks_pkg.store.jobs.control import Entrant
+from tasks_pkg.store.attempts.writer import LogText, Outcome, OutputDelta, Superseded
+from tasks_pkg.store.cache.entries import CacheDecision
+from tasks_pkg.store.jobs.control import NewJob
 
 LINE = b"default\x06\x163"
 ACTIVE = ("running", "stopping")
@@ -36,7 +36,7 @@ class Model:
     token: str | None = None
     backing_off: bool = False
     errors: int = 0
-    losses: int = 0
+    lost_count: int = 0
     causes: list = field(default_factory=list)
     files: set = field(default_factory=set)
 
@@ -44,19 +44,19 @@ class Model:
         self.token = None
         self.causes.append("stopped" if self.status == "stopping" else cause)
         self.errors += cause in ("exception", "not_started")
-        self.losses += cause == "lost"
+        self.lost_count += cause == "lost"
         if self.status == "stopping":
             self.status = "stopped"
         elif cause in ("completed", "timeout"):
             self.status = "completed" if cause == "completed" else "failed"
         elif cause in ("shutdown", "lost"):
-            self.status = "queued" if self.losses < 3 else "failed"
+            self.status = "queued" if self.lost_count < 3 else "failed"
         else:
             self.backing_off = self.errors <= self.retries
             self.status = "queued" if self.backing_off else "failed"
 
     def restart(self, status):
-        self.status, self.token, self.backing_off, self.errors, self.losses = (
+        self.status, self.token, self.backing_off, self.errors, self.lost_count = (
             status,
             None,
             False,
@@ -98,7 +98,7 @@ def machine(cluster):
         def submit(self, retries, draft):
             options = Options(retries=retries, draft=draft, tags=("a",))
             [job] = store.jobs.submit(
-                [Entrant(Spec(Command("true"), Origin("/p", "python"), options))]
+                [NewJob(Spec(Command("true"), Origin("/p", "python"), options))]
             )
             self.jobs.append(Model(job, "created" if draft else "queued", retries))
 
@@ -110,7 +110,9 @@ def machine(cluster):
             job = self.pick(index)
             if verb == "launch":
                 if self.attempt_to(
-                    job.status == "created", job, lambda id: store.jobs.launch(id, None, Advice())
+                    job.status == "created",
+                    job,
+                    lambda id: store.jobs.launch(id, None, CacheDecision()),
                 ):
                     job.status = "queued"
             elif verb == "resume":
@@ -166,7 +168,9 @@ def machine(cluster):
             writer, curves = self.writers[index % len(self.writers)], Curves({}, None)
             curves.log(0, {name: 1})
             for write in (
-                lambda: writer.write_journal(News(LogText(0, b"text", b""), 0, curves.take())),
+                lambda: writer.write_journal(
+                    OutputDelta(LogText(0, b"text", b""), 0, curves.take())
+                ),
                 lambda: writer.write_files({name: JobFile(link="x")}),
             ):
                 if job := self.owner(writer):
@@ -200,18 +204,18 @@ def machine(cluster):
         def lose_lease(self, index):
             active = [job for job in self.jobs if job.token]
             job = active[index % len(active)]
-            store.rounds.begin(0, lost_touch=False)
+            store.maintenance.begin(0, lost_touch=False)
             client.zadd("jobyard:leases", {job.id: 1})
             job.end("lost")
-            assert store.rounds.reap_leases() == {job.id: job.status}
+            assert store.maintenance.reap_leases() == {job.id: job.status}
 
         @rule()
         def let_time_pass(self):
             for job in self.jobs:
                 client.zadd("jobyard:held:backoff", {job.id: 1}, xx=True)
                 job.backing_off = False
-            store.rounds.release_held()
-            store.rounds.resend_tickets(patience=0)
+            store.maintenance.release_held()
+            store.maintenance.resend_tickets(patience=0)
             if not client.llen(LINE):
                 assert not any(job.status == "queued" for job in self.jobs)
 
@@ -219,13 +223,13 @@ def machine(cluster):
         def agrees(self):
             cluster.check()
             alive = [job for job in self.jobs if job.status != "deleted"]
-            heads = [record.head for record in store.records.find()][::-1]
-            assert [(head.id, head.status) for head in heads] == [
+            states = [record.state for record in store.records.find()][::-1]
+            assert [(state.id, state.status) for state in states] == [
                 (job.id, job.status) for job in alive
             ]
-            for head, job in zip(heads, alive, strict=True):
-                assert [each.cause for each in head.attempts if each.cause] == job.causes
-                assert set(store.outputs.files(head.output)) == job.files
+            for state, job in zip(states, alive, strict=True):
+                assert [each.cause for each in state.attempts if each.cause] == job.causes
+                assert set(store.outputs.files(state.output)) == job.files
 
     return Machine
 

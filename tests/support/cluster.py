@@ -18,7 +18,7 @@ from tasks_pkg import Pool
 from tasks_pkg.local.server import find_server, server_command
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.store import Store
-from tasks_pkg.store.connection.client import Link
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.workers.registry import Lease
 from tests.support.inside import until
 from tests.support.invariants import check_store
@@ -95,7 +95,7 @@ class Cluster:
         self._server_flags = ["--appendfsync", fsync] if fsync else []
         # The default timeout, 5 s, would cut short a blocking read.
         self.redis = redis.Redis(unix_socket_path=str(self.socket), retry=None, socket_timeout=90)
-        self.store = Store(Link(Address.parse(self.url)))
+        self.store = Store(RedisClient(Address.parse(self.url)))
         self._processes = []
         self.start_server()
         self.pool = Pool(self.url)
@@ -186,7 +186,7 @@ class Cluster:
 
         def has_ended():
             # It is repeated, because a monitor renews every lease after a gap in its rounds.
-            self.store.roster.heartbeat(worker, 0, leases)
+            self.store.workers.heartbeat(worker, 0, leases)
             return job.attempts[attempt.number - 1].ended
 
         until(has_ended, what="the attempt to be lost")

@@ -51,22 +51,22 @@ _OF_AN_ATTEMPT = ("log", "tail", "parts")
 
 def check_store(client):
     picture = json.loads(client.eval(_PICTURE, 0).decode(errors="replace")) or {}
-    heads = [json.loads(head) for name, head in picture.items() if name.startswith("job:")]
+    states = [json.loads(state) for name, state in picture.items() if name.startswith("job:")]
 
     expected = defaultdict(set)
-    for head in heads:
-        _check_job(head, picture)
-        for index in _indexes_of(head):
-            expected[index].add(head["id"])
+    for state in states:
+        _check_job(state, picture)
+        for index in _indexes_of(state):
+            expected[index].add(state["id"])
     found = {name: set(ids) for name, ids in picture.items() if name.split(":")[0] in _INDEXES}
     assert found == expected
     assert set(picture.get("deadlines", ())) <= expected["leases"]
 
-    outputs = {head.get("output") for head in heads}
-    tokens = [attempt["token"] for head in heads for attempt in _logged(head)]
-    _check_sharing(heads, tokens, picture)
-    _check_cache({head["id"]: head for head in heads}, picture)
-    _check_shards(heads, picture)
+    outputs = {state.get("output") for state in states}
+    tokens = [attempt["token"] for state in states for attempt in _logged(state)]
+    _check_sharing(states, tokens, picture)
+    _check_cache({state["id"]: state for state in states}, picture)
+    _check_shards(states, picture)
     tokens = set(tokens)
     for name, value in picture.items():
         kind, _, rest = name.partition(":")
@@ -77,62 +77,62 @@ def check_store(client):
             assert rest in picture["lines"]
 
 
-def _check_job(head, picture):
-    status, attempts = head["status"], head.get("attempts", [])
-    assert picture.get(f"celery-task-meta-{head['id']}") == BACKEND_STATUS[status], head
+def _check_job(state, picture):
+    status, attempts = state["status"], state.get("attempts", [])
+    assert picture.get(f"celery-task-meta-{state['id']}") == BACKEND_STATUS[status], state
     still_open = [attempt for attempt in attempts if "ended" not in attempt]
-    assert still_open == (attempts[-1:] if status in ("running", "stopping") else []), head
-    assert ("stop" in head) == (status == "stopping"), head
-    assert ("ticket" in head) + ("hold" in head) == (status == "queued"), head
-    has_result = "json" in picture.get(f"output:{head.get('output')}", ())
-    assert has_result == (status == "completed"), head
+    assert still_open == (attempts[-1:] if status in ("running", "stopping") else []), state
+    assert ("stop" in state) == (status == "stopping"), state
+    assert ("ticket" in state) + ("hold" in state) == (status == "queued"), state
+    has_result = "json" in picture.get(f"output:{state.get('output')}", ())
+    assert has_result == (status == "completed"), state
     if status == "completed":
-        assert _logged(head)[-1]["cause"] == "completed", head
-    if head.get("hold") == "resources":
-        assert head["gate"] in picture[f"needs:{head['queue']}"], head
-    if head.get("hold") == "max_parallel":
-        batch = picture[f"batch:{head['batch']}"]
-        is_full = len(picture.get(f"admitted:{head['batch']}", ())) >= int(batch["max_parallel"])
-        assert is_full or "paused" in batch or "paused_until" in batch, head
+        assert _logged(state)[-1]["cause"] == "completed", state
+    if state.get("hold") == "resources":
+        assert state["gate"] in picture[f"needs:{state['queue']}"], state
+    if state.get("hold") == "max_parallel":
+        batch = picture[f"batch:{state['batch']}"]
+        is_full = len(picture.get(f"admitted:{state['batch']}", ())) >= int(batch["max_parallel"])
+        assert is_full or "paused" in batch or "paused_until" in batch, state
 
 
-def _logged(head):
-    return head.get("attempts", []) + head.get("source", {}).get("attempts", [])
+def _logged(state):
+    return state.get("attempts", []) + state.get("source", {}).get("attempts", [])
 
 
-def _check_sharing(heads, tokens, picture):
-    holders = Counter(f"output:{head['output']}" for head in heads if "output" in head)
+def _check_sharing(states, tokens, picture):
+    holders = Counter(f"output:{state['output']}" for state in states if "output" in state)
     holders.update(f"log:{token}" for token in tokens)
-    holders.update(f"mold:{head['mold']}" for head in heads)
-    assert set(picture.get("molds", ())) == {head["mold"] for head in heads}
+    holders.update(f"mold:{state['mold']}" for state in states)
+    assert set(picture.get("molds", ())) == {state["mold"] for state in states}
     others = {name: str(count - 1) for name, count in holders.items() if count > 1}
     assert picture.get("sharers", {}) == others
 
 
-def _check_cache(heads, picture):
+def _check_cache(states, picture):
     entered = set()
     for name, value in picture.items():
         kind, _, key = name.partition(":")
         for field, content in value.items() if kind in ("cache", "flight", "latest") else ():
-            head = heads[field if kind == "cache" else content]
-            assert head["key"] == (key or field), head
+            state = states[field if kind == "cache" else content]
+            assert state["key"] == (key or field), state
             if kind == "cache":
                 entered.add(field)
-                assert (head["status"], head["output"]) == (
+                assert (state["status"], state["output"]) == (
                     "completed",
                     json.loads(content)["output"],
                 )
             elif kind == "flight":
-                assert _is_under_way(head), head
+                assert _is_under_way(state), state
     assert entered == set(picture.get("entries", ()))
-    for head in heads.values():
-        if head.get("hold") == "identical":
-            assert _is_under_way(heads[head["awaited"]]), head
-        elif head.get("hold") == "dependency" and head["awaited"].startswith("job"):
-            assert heads[head["awaited"][4:]]["status"] not in ("completed", "failed", "stopped")
+    for state in states.values():
+        if state.get("hold") == "identical":
+            assert _is_under_way(states[state["awaited"]]), state
+        elif state.get("hold") == "dependency" and state["awaited"].startswith("job"):
+            assert states[state["awaited"][4:]]["status"] not in ("completed", "failed", "stopped")
 
 
-def _check_shards(heads, picture):
+def _check_shards(states, picture):
     """Each shard that has been made is in one place, and each hand-out has one live holder."""
     sets, held = picture.get("shard_sets", []), defaultdict(set)
     assert {name.split(":")[1] for name in picture if name.startswith("shards:")} == set(sets)
@@ -151,31 +151,31 @@ def _check_shards(heads, picture):
         made = sum(int(count) for name, count in fields.items() if name.startswith("made:"))
         assert made == len(pending) + len(failed) + int(fields.get("done", 0))
     assert {name: set(ids) for name, ids in picture.items() if name.startswith("holder:")} == held
-    tokens = {each["token"] for head in heads for each in _logged(head) if "ended" not in each}
+    tokens = {each["token"] for state in states for each in _logged(state) if "ended" not in each}
     assert set(picture.get("suspects", ())) <= tokens
     assert {name.removeprefix("holder:") for name in held} <= {*tokens, *picture.get("holders", ())}
 
 
-def _is_under_way(head):
-    waits_for_a_worker = "ticket" in head or head.get("hold") == "resources"
-    return waits_for_a_worker or head["status"] in ("running", "stopping")
+def _is_under_way(state):
+    waits_for_a_worker = "ticket" in state or state.get("hold") == "resources"
+    return waits_for_a_worker or state["status"] in ("running", "stopping")
 
 
-def _indexes_of(head):
-    yield from ("jobs", "ids", f"status:{head['status']}")
-    yield from (f"queue:{head['queue']}", f"project:{head['project']}")
-    yield from (f"tag:{tag}" for tag in head.get("tags", ()))
-    if "ticket" in head:
-        yield "promised" if "node" in head else f"line:{head['queue']}:{head['priority']}"
-    if "node" in head:
-        assert _is_under_way(head), head
-        yield f"node:{head['node']}"
-    if "gate" in head:
-        yield f"held:{head['gate']}"
-    yield from (f"dependents:{each['id']}" for each in head.get("after", ()))
-    if "batch" in head:
-        yield from (f"members:{head['batch']}", f"members:{head['batch']}:{head['status']}")
-        if _is_under_way(head):
-            yield f"admitted:{head['batch']}"
-    if head["status"] in ("running", "stopping"):
-        yield from ("leases", f"slots:{head['attempts'][-1]['worker_id']}")
+def _indexes_of(state):
+    yield from ("jobs", "ids", f"status:{state['status']}")
+    yield from (f"queue:{state['queue']}", f"project:{state['project']}")
+    yield from (f"tag:{tag}" for tag in state.get("tags", ()))
+    if "ticket" in state:
+        yield "promised" if "node" in state else f"line:{state['queue']}:{state['priority']}"
+    if "node" in state:
+        assert _is_under_way(state), state
+        yield f"node:{state['node']}"
+    if "gate" in state:
+        yield f"held:{state['gate']}"
+    yield from (f"dependents:{each['id']}" for each in state.get("after", ()))
+    if "batch" in state:
+        yield from (f"members:{state['batch']}", f"members:{state['batch']}:{state['status']}")
+        if _is_under_way(state):
+            yield f"admitted:{state['batch']}"
+    if state["status"] in ("running", "stopping"):
+        yield from ("leases", f"slots:{state['attempts'][-1]['worker_id']}")

@@ -22,19 +22,19 @@ class Entering:
         self._writer = writer
         self._key = key
         self._outside = OutsideWatch(record.spec.origin, home)
-        self._premises: str | None = None
+        self._input_key: str | None = None
 
-    def note_premises(self) -> None:
+    def note_input_key(self) -> None:
         """Before and after the run. A checkpoint carries them into the attempts that follow."""
         spec = self._record.spec
         if spec.identity and (spec.after or spec.origin.outside):
-            self._premises = (None if self._outside.problem() else self._key) or "unsound"
-            self._writer.write_premises(len(self._record.head.attempts), self._premises)
+            self._input_key = (None if self._outside.problem() else self._key) or "unsound"
+            self._writer.write_input_key(len(self._record.state.attempts), self._input_key)
 
     def entry(self, store: Store, signature: str | None, own: Reads | None) -> NewEntry:
         earlier, reads = self._record.counted_attempts[:-1], None
         problem = self._problem(signature)
-        if not {self._premises, *map(store.outputs.premises, earlier)} <= {None, self._key}:
+        if not {self._input_key, *map(store.outputs.input_key, earlier)} <= {None, self._key}:
             problem = problem or "An attempt that it resumed had other inputs or dependencies."
         if not self._record.spec.options.version:
             reads = reduce(or_, map(store.outputs.reads, earlier), own or Reads(everything=True))

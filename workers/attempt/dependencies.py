@@ -23,12 +23,12 @@ class Dependencies:
         self._folder = folder
         self.upstream = [read_upstream(store, each) for each in spec.after]
         self._records = {
-            record.head.id: record for each in self.upstream for record in each.records
+            record.state.id: record for each in self.upstream for record in each.records
         }
         for each in self.upstream:
             if each.dependency.kind == "shards":
                 continue
-            statuses = {record.head.status for record in each.records}
+            statuses = {record.state.status for record in each.records}
             is_whole = statuses == {Status.COMPLETED} and len(each.records) >= each.dependency.size
             if not (is_whole or spec.options.always):
                 raise JobyardError(f"{each.dependency.id}, which it depends on, has been reset.")
@@ -38,8 +38,8 @@ class Dependencies:
         return [
             {
                 "id": job,
-                "name": each.head.name,
-                "status": str(each.head.status),
+                "name": each.state.name,
+                "status": str(each.state.status),
                 "params": each.spec.params,
             }
             for job, each in self._records.items()
@@ -74,27 +74,27 @@ class Dependencies:
             raise NotFound(f"This job does not depend on {job}.")
         record = self._records[job]
         return downloads.as_seen_from(
-            record.spec.origin.folder, self._store.outputs.files(record.head.output)
+            record.spec.origin.folder, self._store.outputs.files(record.state.output)
         )
 
     def _json(self, record: Record) -> Any:
-        if record.head.status is not Status.COMPLETED:
+        if record.state.status is not Status.COMPLETED:
             return None
         return json.loads(
-            self._present(record, self._store.outputs.json_result(record.head.output or ""))
+            self._present(record, self._store.outputs.json_result(record.state.output or ""))
         )
 
     def _pickled(self, record: Record) -> bytes:
-        if record.head.status is not Status.COMPLETED or not isinstance(
+        if record.state.status is not Status.COMPLETED or not isinstance(
             record.spec.target, Function
         ):
             return pickle.dumps(self._json(record), protocol=4)
-        [result] = self._store.outputs.results([record.head.id])
+        [result] = self._store.outputs.results([record.state.id])
         if isinstance(result, Stored):
             return b"".join(self._files.read(result))
         return self._present(record, result if isinstance(result, bytes) else None)
 
     def _present(self, record: Record, data: bytes | None) -> bytes:
         if data is None:
-            raise JobyardError(f"{record.head.id}, which it depends on, has been reset.")
+            raise JobyardError(f"{record.state.id}, which it depends on, has been reset.")
         return data

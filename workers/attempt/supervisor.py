@@ -26,7 +26,13 @@ from tasks_pkg.runtime.protocol import Launch, Report
 from tasks_pkg.runtime.tracing.sitecustomize import ON_GPU
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.attempts.writer import AttemptWriter, NewEntry, News, Outcome, Superseded
+from tasks_pkg.store.attempts.writer import (
+    AttemptWriter,
+    NewEntry,
+    Outcome,
+    OutputDelta,
+    Superseded,
+)
 from workers.attempt import exit_status
 from workers.attempt.cache_recorder import Entering
 from workers.attempt.dependencies import Dependencies
@@ -67,7 +73,7 @@ class Supervisor:
         self._tenant = tenant
         self._reins = tenant.reins
         self._short_on_gpu = False
-        self._desks = Desks(store, writer)
+        self._sessions = Desks(store, writer)
         self._stack = contextlib.ExitStack()
         self._reads: Reads | None = None
         self._pickle: tuple[BinaryIO, int] | None = None
@@ -84,8 +90,8 @@ class Supervisor:
             with self._stack:
                 outcome, news = self._attempt(area, preloads)
                 ran_out = outcome.cause is Cause.OUT_OF_MEMORY
-                expense = self._tenant.expense(ran_out=ran_out, on_gpu=self._short_on_gpu)
-                self._writer.finish(outcome, expense, news)
+                peak_usage = self._tenant.peak_usage(ran_out=ran_out, on_gpu=self._short_on_gpu)
+                self._writer.finish(outcome, peak_usage, news)
         except Superseded:
             # The store has put there whatever we uploaded and it refused.
             with contextlib.suppress(JobyardError):
@@ -93,16 +99,16 @@ class Supervisor:
             return None
         return outcome.cause
 
-    def _attempt(self, area: WorkArea, preloads: Preloads) -> tuple[Outcome, News]:
+    def _attempt(self, area: WorkArea, preloads: Preloads) -> tuple[Outcome, OutputDelta]:
         try:
             self._room = self._stack.enter_context(area.lend(self._spec.origin))
         except OSError as error:
-            return Outcome(Cause.NOT_STARTED, _could_not("start", error)), News()
+            return Outcome(Cause.NOT_STARTED, _could_not("start", error)), OutputDelta()
         # A flood of output must not use up the room that the job's files need.
         uploads = self._uploads("log", self._settings.redis_files_limit // 10)
         self._journal = Journal(self._record, self._writer, uploads, f"{self._room.folder}/log")
         self._stack.callback(self._journal.close)
-        self._stack.callback(self._desks.close)
+        self._stack.callback(self._sessions.close)
         report = None
         try:
             report = self._run_process(preloads)
@@ -150,7 +156,7 @@ class Supervisor:
         if changed and has_packages(keeper.recipe):
             self._doubt = f"It set {changed} after packages were preloaded."
             self._journal.note(f"{self._doubt} Run it again, or use preload=False.")
-        self._entering.note_premises()
+        self._entering.note_input_key()
         if workspace.copy:
             survey = workspace.copy.survey()
             if reading:
@@ -161,7 +167,7 @@ class Supervisor:
         return report
 
     def _prepare(self, workspace: Workspace) -> Dependencies:
-        spec, head = self._spec, self._record.head
+        spec, state = self._spec, self._record.state
         dependencies = Dependencies(self._store, spec, workspace.folder)
         if isinstance(spec.target, Function):
             dependencies.write_results()
@@ -170,13 +176,13 @@ class Supervisor:
             protocol.write(str(workspace.folder), protocol.CONTEXT, context)
         key = full_key(spec, dependencies.upstream)
         self._entering = Entering(self._record, self._writer, key, self._settings.home)
-        self._entering.note_premises()
+        self._entering.note_input_key()
         uploads = self._uploads("file", self._settings.redis_files_limit)
         self._files = JobFiles(
             workspace, self._writer, uploads, self._file_store, self._journal.note
         )
-        if head.output != self._writer.token:
-            kept = self._store.outputs.files(head.output)
+        if state.output != self._writer.token:
+            kept = self._store.outputs.files(state.output)
             self._files.restore(
                 kept, overwrite=not spec.options.in_place, halted=lambda: bool(self._reins.cause)
             )
@@ -190,7 +196,7 @@ class Supervisor:
             "begin_stage": self._tenant.begin_stage,
             "end_stage": self._tenant.end_stage,
             "find_shards": self._store.shards.resolve,
-            "shards": self._desks.serve,
+            "shards": self._sessions.serve,
         }
 
     def _watch(self, keeper: Keeper, channel: Channel, launch: Launch) -> Report:
@@ -245,7 +251,7 @@ class Supervisor:
         self._journal.conclude(numbers, unless_logged=isinstance(self._spec.target, Function))
         result = self._result()
         entry = NewEntry(problem=self._doubt)
-        if self._desks.used:
+        if self._sessions.used:
             entry = NewEntry(problem="It used shards, which another run would find changed.")
         elif self._spec.identity and not self._doubt:
             entry = self._entering.entry(self._store, report.signature, self._reads)
@@ -262,7 +268,7 @@ class Supervisor:
     def _not_completed(self, report: Report) -> Outcome:
         cause = Cause(report.cause)
         if self._reads:
-            self._writer.write_reads(len(self._record.head.attempts), self._reads)
+            self._writer.write_reads(len(self._record.state.attempts), self._reads)
         if not cause.is_error:
             self._journal.note(report.detail)
             return Outcome(cause, report.detail)

@@ -78,8 +78,8 @@ def plan_launch(
         **ours,
     }
     env |= {
-        "JOBYARD_JOB_ID": record.head.id,
-        "JOBYARD_ATTEMPT": str(len(record.head.attempts)),
+        "JOBYARD_JOB_ID": record.state.id,
+        "JOBYARD_ATTEMPT": str(len(record.state.attempts)),
         "JOBYARD_PARAMS": check_argument(json.dumps(params), "JOBYARD_PARAMS"),
         "JOBYARD_AFTER": " ".join(each.id for each in spec.after),
         "JOBYARD_COMMIT": spec.origin.commit or "",

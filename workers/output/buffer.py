@@ -12,7 +12,7 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
 from tasks_pkg.model.values.units import KB, MB
-from tasks_pkg.store.attempts.writer import AttemptWriter, LogText, News, Superseded
+from tasks_pkg.store.attempts.writer import AttemptWriter, LogText, OutputDelta, Superseded
 from workers.output.lines import LastLine, Lines
 from workers.output.patterns import Patterns
 from workers.output.stages import Stages
@@ -32,7 +32,7 @@ class Journal:
         self._file: int | None = None
         self._streams = (Lines(), Lines())
         self._patterns = Patterns(record.spec.options.metrics, self.note)
-        self._number = len(record.head.attempts)
+        self._number = len(record.state.attempts)
         self.stages = Stages()
         self._curves = Curves(record.curves, record.step)
         self.last_lines = (LastLine(), LastLine())
@@ -84,7 +84,7 @@ class Journal:
             self._sender = threading.Thread(target=self._send_until_closed, daemon=True)
             self._sender.start()
 
-    def the_rest(self) -> News:
+    def the_rest(self) -> OutputDelta:
         """What is left to send, which goes with the outcome."""
         self._stop_sending()
         if self._curves.overflowed:
@@ -127,16 +127,16 @@ class Journal:
         # Whatever stops this thread meets the supervisor too, when it sends the rest.
         with contextlib.suppress(Superseded, PoolUnreachable, PoolFull):
             while True:
-                if (news := self._news(_LIVE_TAIL)) != News():
+                if (news := self._news(_LIVE_TAIL)) != OutputDelta():
                     self._writer.write_journal(news)
                 if self._closing.wait(SEND_PERIOD):
                     return
 
-    def _news(self, tail_limit: int) -> News:
+    def _news(self, tail_limit: int) -> OutputDelta:
         with self._lock:
-            size, step, growths = self._size, self._curves.step, self._curves.take()
+            size, step, metrics = self._size, self._curves.step, self._curves.take()
             open_line = b"\n".join(filter(None, (each.open_line for each in self._streams)))
-        news = News(None, None if step == self._sent_step else step, growths)
+        news = OutputDelta(None, None if step == self._sent_step else step, metrics)
         self._sent_step = step
         start, part = self._sent, None
         if size - self._tail_start > tail_limit:

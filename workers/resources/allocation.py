@@ -15,7 +15,7 @@ from tasks_pkg.model.resources import Grant, Holding, Need, Node
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
-from tasks_pkg.store.attempts.writer import Expense
+from tasks_pkg.store.attempts.writer import PeakUsage
 from workers.attempt.stop_token import Reins
 from workers.resources.allocator import Admission
 from workers.resources.sampler import Meter
@@ -30,14 +30,14 @@ class Tenant:
         self._admission = admission
         self._gauge = admission.gauge
         self._store = store
-        self._head = head = record.head
+        self._state = state = record.state
         self._token = token
-        self.job = head.id
+        self.job = state.id
         self.reins = reins
         self.meter = Meter()
         self.began = time.monotonic()
-        granted = head.attempts[-1].holding
-        self.holding = decode(granted, Holding) if granted else Holding(head.id, admission.worker)
+        granted = state.attempts[-1].holding
+        self.holding = decode(granted, Holding) if granted else Holding(state.id, admission.worker)
         self._kills_before = self._gauge.host.kernel_kills()
         self._largest = self.holding.grant
         self._options = record.spec.options
@@ -108,23 +108,23 @@ class Tenant:
     def kernel_has_killed(self) -> bool:
         return self._gauge.host.kernel_kills() > self._kills_before
 
-    def expense(self, *, ran_out: bool, on_gpu: bool) -> Expense:
-        expense = Expense(self.meter.peak or None, self.meter.gpu_peak or None)
+    def peak_usage(self, *, ran_out: bool, on_gpu: bool) -> PeakUsage:
+        peak_usage = PeakUsage(self.meter.peak or None, self.meter.gpu_peak or None)
         if not ran_out:
-            return expense
-        workers = self._store.roster.read()[0]
+            return peak_usage
+        workers = self._store.workers.read()[0]
         # Our own reading is taken anew, since the last may still count the job that has just ended.
         others = [
             each
             for each in workers
-            if self._head.queue in each.queues and each.id != self._admission.worker
+            if self._state.queue in each.queues and each.id != self._admission.worker
         ]
         nodes = [Node(self._gauge.capacity, self._gauge.read(), usage=self._admission.usage())]
         nodes += [each.view(workers) for each in others]
         had = self.holding.grant if on_gpu else self._largest
         larger = packing.grown(self._need(), had, self.meter.peak, nodes, on_gpu=on_gpu)
         return structs.replace(
-            expense, need=larger or None, gpu_boost=self._head.gpu_boost * (1 + on_gpu)
+            peak_usage, need=larger or None, gpu_boost=self._state.gpu_boost * (1 + on_gpu)
         )
 
     def figures(self, *, on_gpu: bool) -> str:
@@ -166,14 +166,14 @@ class Tenant:
                 f"It needs {need}, which this worker can never give it. "
                 "Use a queue whose workers can."
             )
-        if self._head.gpu_boost == 1 or not need.gpus:
+        if self._state.gpu_boost == 1 or not need.gpus:
             return need
         return packing.with_share(
-            need, need.gpu_memory * self._head.gpu_boost or math.inf, [capacity]
+            need, need.gpu_memory * self._state.gpu_boost or math.inf, [capacity]
         )
 
     def _need(self) -> Need:
-        return decode(self._head.need, Need) if self._head.need else Need()
+        return decode(self._state.need, Need) if self._state.need else Need()
 
     def _await_grant(self, need: Need) -> None:
         self._granted.clear()

@@ -46,7 +46,7 @@ class Admission:
         self.loaders = threading.Semaphore(settings.max_waiting or 0) if capped else None
         self.starving = False
         """Whether stages have kept a held job waiting so long that no new job may be let in."""
-        self._store = store.with_patience(lambda _: False)
+        self._store = store.with_retries(lambda _: False)
         self._vacancy = vacancy
         self._in_demand = False
         self._measured_at = self._looked_at = 0.0
@@ -171,6 +171,6 @@ class Admission:
         node = Node(self.gauge.capacity, self.gauge.read(), demand.holdings, self.usage())
         if all(each.worker == self.worker for each in demand.holdings):
             return node
-        workers = self._store.roster.read()[0]
+        workers = self._store.workers.read()[0]
         views = (each.view(workers) for each in workers if each.node == self.gauge.node)
         return structs.replace(node, usage=next(views, node).usage | node.usage)

@@ -7,7 +7,7 @@ import psutil
 
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
-from tasks_pkg.store.shards.sets import Desk, Taken
+from tasks_pkg.store.shards.sets import ShardSession, Taken
 
 _ORPHANED = {"outcome": "fail", "message": "The process that held it ended without a report."}
 
@@ -16,8 +16,8 @@ class Desks:
     def __init__(self, store: Store, writer: AttemptWriter) -> None:
         self._store = store
         self._writer = writer
-        self._open: dict[str, Desk] = {}
-        self._takers: dict[str, tuple[Desk, int]] = {}
+        self._open: dict[str, ShardSession] = {}
+        self._takers: dict[str, tuple[ShardSession, int]] = {}
         """For each hand-out that has had no report, its desk and the process that took it."""
 
     @property
@@ -26,40 +26,40 @@ class Desks:
 
     def serve(self, pid: int, set_id: str, verb: str, *args: Any) -> object:
         if set_id not in self._open:
-            self._open[set_id] = self._store.shards.desk(
+            self._open[set_id] = self._store.shards.session(
                 set_id, self._writer.token, self._writer.job
             )
-        assert verb in Desk.VERBS
+        assert verb in ShardSession.VERBS
         if verb == "exchange":
             return self._exchange(self._open[set_id], pid, *args)
         return getattr(self._open[set_id], verb)(*args)
 
     def close(self) -> None:
-        for desk in self._open.values():
-            desk.close()
+        for session in self._open.values():
+            session.close()
 
     def _exchange(
         self,
-        desk: Desk,
+        session: ShardSession,
         pid: int,
         report: Mapping[str, Any] | None,
         take: str | None,
         own: list[str],
     ) -> Taken | int:
-        found = desk.exchange(report, take, own)
+        found = session.exchange(report, take, own)
         self._takers.pop(report["id"] if report else "", None)
-        if take and isinstance(found, int) and self._fail_orphans(desk):
-            found = desk.exchange(None, take, own)
+        if take and isinstance(found, int) and self._fail_orphans(session):
+            found = session.exchange(None, take, own)
         if take and not isinstance(found, int):
-            self._takers[take] = desk, pid
+            self._takers[take] = session, pid
         return found
 
-    def _fail_orphans(self, desk: Desk) -> bool:
+    def _fail_orphans(self, session: ShardSession) -> bool:
         """Whether any shard was held by a process of the job that has died."""
         takers = list(self._takers.items())
-        orphans = [hand_out for hand_out, (at, pid) in takers if at is desk and _has_ended(pid)]
+        orphans = [hand_out for hand_out, (at, pid) in takers if at is session and _has_ended(pid)]
         for hand_out in orphans:
-            desk.exchange(_ORPHANED | {"id": hand_out}, None, [])
+            session.exchange(_ORPHANED | {"id": hand_out}, None, [])
             self._takers.pop(hand_out, None)
         return bool(orphans)
 

@@ -23,7 +23,7 @@ class Heartbeat:
         self, settings: Settings, store: Store, worker: str, beat: Callable[[Store], None]
     ) -> None:
         self._period = min(settings.lease / 4, 1.0)
-        self._store = store.with_patience(lambda _: False)
+        self._store = store.with_retries(lambda _: False)
         self._worker = worker
         self._beat = beat
         self._closed = threading.Event()
@@ -40,11 +40,11 @@ class Heartbeat:
     def close(self) -> None:
         with self._closing, contextlib.suppress(PoolUnreachable, PoolFull):
             self._closed.set()
-            self._store.roster.leave(self._worker)
+            self._store.workers.leave(self._worker)
 
     def _keep_beating(self) -> None:
         in_touch = True
-        with self._store.roster.listen(self._worker) as subscription:
+        with self._store.workers.listen(self._worker) as subscription:
             while not self._closed.is_set():
                 try:
                     notices = subscription.wait(self._period)

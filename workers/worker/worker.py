@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Protocol
 
-from tasks_pkg.cache.lookup import Adviser
+from tasks_pkg.cache.lookup import CacheLookup
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
-from tasks_pkg.model.record import Record, Worker
+from tasks_pkg.model.record import Record, WorkerInfo
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.cache.entries import Advice
+from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.connection.server import objection_to
 from tasks_pkg.store.resources.nodes import own_queue
 from tasks_pkg.store.workers.registry import Lease
@@ -43,7 +43,7 @@ class Slots:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
-        self._unhurried = Store(store.link.unhurried)
+        self._bulk = Store(store.client.bulk)
         self.id = secrets.token_hex(6)
         self._area = WorkArea(settings.home, self.id)
         self._keepers = Keepers(settings)
@@ -62,7 +62,7 @@ class Slots:
         self._admission = Admission(self._settings, self._store, self.id, self._vacancy)
 
     def check_pool(self) -> None:
-        if objection := objection_to(self._store.link.check()):
+        if objection := objection_to(self._store.client.check()):
             raise JobyardError(f"The pool at {self._settings.address} is refused. {objection}")
 
     def open(self, name: str, count: int, intake: Intake) -> None:
@@ -92,7 +92,7 @@ class Slots:
         with Reins() as reins:
             lease = self._settings.lease
             # A worker waits out any outage, unless it has been told to go.
-            store = self._unhurried.with_patience(
+            store = self._bulk.with_retries(
                 lambda spent: not (reins.superseded or (self.leaving and spent > lease))
             )
             writer = store.attempt(job)
@@ -108,13 +108,13 @@ class Slots:
                     return False
                 job = writer.job
                 self._running[writer.token] = (job, reins)
-                self._last_queue = record.head.queue
+                self._last_queue = record.state.queue
                 # These may have come while the attempt was not listed yet.
                 if self.leaving:
                     reins.stop(Cause.SHUTDOWN, 0)
                 if self._heartbeat.pushes != pushes:
                     self._heartbeat.beat_now()
-                logger.info("Job %s (%s) starts.", job, record.head.name)
+                logger.info("Job %s (%s) starts.", job, record.state.name)
                 with Tenant(self._admission, store, record, writer.token, reins) as tenant:
                     supervisor = Supervisor(record, writer, store, self._settings, tenant)
                     cause = supervisor.run(
@@ -146,23 +146,23 @@ class Slots:
         closed = self.leaving or self._draining
         return Vacancy(self._intake.names(), 0 if closed else self._count - len(self._running))
 
-    def _consult(self, store: Store, record: Record) -> Advice:
+    def _consult(self, store: Store, record: Record) -> CacheDecision:
         try:
-            return Adviser(store).advise(record.spec, self._settings.home)
+            return CacheLookup(store).decide(record.spec, self._settings.home)
         except PoolUnreachable:
             raise
         except Exception:
             # Otherwise every worker would drop this job's ticket, for ever.
             logger.exception(
-                "The cache could not be asked about job %s, which runs.", record.head.id
+                "The cache could not be asked about job %s, which runs.", record.state.id
             )
-            return Advice()
+            return CacheDecision()
 
     def _beat(self, store: Store) -> None:
         with self._beating:
             running = dict(self._running)
             leases = [Lease(job, token, reins.alive) for token, (job, reins) in running.items()]
-            orders = store.roster.heartbeat(self._describe(), self._settings.lease, leases)
+            orders = store.workers.heartbeat(self._describe(), self._settings.lease, leases)
             for token, grace in orders.stop.items():
                 running[token][1].stop(Cause.STOPPED, grace)
             for token in orders.superseded:
@@ -171,8 +171,8 @@ class Slots:
             if not self.leaving:
                 self._intake.take_from(not (orders.drain or self._admission.starving))
 
-    def _describe(self) -> Worker:
-        return Worker(
+    def _describe(self) -> WorkerInfo:
+        return WorkerInfo(
             id=self.id,
             name=self._name,
             host=socket.gethostname(),

@@ -64,7 +64,7 @@ class JobFiles:
                     self._store.save(file.content, path, executable=file.executable)
                 except FileUnavailable as error:
                     # A store may come back, but no other node will ever have this.
-                    if not file.content.stranded:
+                    if not file.content.node_local_reason:
                         raise
                     self._spared.add(name)
                     self._note(f"This attempt starts without {name}. {error}")
@@ -73,7 +73,7 @@ class JobFiles:
         """Upload a file or a folder that the job names, to where any node can get it."""
         if (name := self._name_of(Path(path))) is None:
             raise InvalidInput(f"It is outside the job's folder, {self._root}. Write it there.")
-        if problems := self._sync([name], self._path(name), may_strand=False):
+        if problems := self._sync([name], self._path(name), allow_local_fallback=False):
             raise FileUnavailable(problems[0])
 
     def collect(self, written: set[str]) -> None:
@@ -91,14 +91,14 @@ class JobFiles:
                 for each in folders_of(name)
             )
         ]
-        self.unread = self._sync(outermost, str(self._workspace.top), may_strand=True)
+        self.unread = self._sync(outermost, str(self._workspace.top), allow_local_fallback=True)
         for problem in self.unread[:20]:
             self._note(f"Not kept: {problem}")
         contents = [file.content for file in self.kept.values()]
-        if stranded := [each for each in contents if each and each.stranded]:
+        if local := [each for each in contents if each and each.node_local_reason]:
             self._note(
-                f"{counted(len(stranded), 'file')} stayed on the node, such as "
-                f"{whereabouts(stranded[0])}, because {stranded[0].stranded}."
+                f"{counted(len(local), 'file')} stayed on the node, such as "
+                f"{whereabouts(local[0])}, because {local[0].node_local_reason}."
             )
 
     def _path(self, name: str) -> str:
@@ -113,7 +113,7 @@ class JobFiles:
         inside = relative_to(real, os.path.realpath(self._workspace.top))
         return inside and os.path.relpath(real, self._root)
 
-    def _sync(self, names: list[str], top: str, *, may_strand: bool) -> list[str]:
+    def _sync(self, names: list[str], top: str, *, allow_local_fallback: bool) -> list[str]:
         """One file that cannot be read costs no other, nor its own last version."""
         with self._lock:
             paths = {name: self._path(name) for name in self.kept}
@@ -132,7 +132,7 @@ class JobFiles:
                 gone.discard(name)
                 try:
                     if name in self.kept or not self._workspace.is_untouched(name, status):
-                        changes |= self._upload(name, path, status, may_strand)
+                        changes |= self._upload(name, path, status, allow_local_fallback)
                 except (OSError, FileUnavailable) as error:
                     failed(path, error)
                 if len(changes) >= _COMMITTED_TOGETHER:
@@ -159,7 +159,7 @@ class JobFiles:
                 yield from self._walk(f"{path}/{each}", failed)
 
     def _upload(
-        self, name: str, path: str, status: os.stat_result, may_strand: bool
+        self, name: str, path: str, status: os.stat_result, allow_local_fallback: bool
     ) -> dict[str, JobFile]:
         """Nothing, if the store has this content already."""
         if stat.S_ISLNK(status.st_mode):
@@ -169,7 +169,11 @@ class JobFiles:
             return {name: JobFile(link=target)}
         before = self.kept[name].content if name in self.kept else None
         with open(path, "rb") as file:
-            if before and before.size == status.st_size and (may_strand or not before.stranded):
+            if (
+                before
+                and before.size == status.st_size
+                and (allow_local_fallback or not before.node_local_reason)
+            ):
                 if hashlib.file_digest(file, "sha256").hexdigest() == before.digest:
                     return {}
                 file.seek(0)
@@ -178,8 +182,8 @@ class JobFiles:
                 status.st_size,
                 os.path.basename(path),
                 replaces=before,
-                may_strand=may_strand,
-                is_final=may_strand,
+                allow_local_fallback=allow_local_fallback,
+                is_final=allow_local_fallback,
             )
         return {name: JobFile(content, bool(status.st_mode & stat.S_IXUSR))}
 

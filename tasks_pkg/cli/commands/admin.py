@@ -78,7 +78,7 @@ def _show(haul: "Haul") -> None:
     from tasks_pkg.cli.display import print_table
     from tasks_pkg.model.values.units import counted, show_size
 
-    groups = Counter((head.project, head.name, head.status) for head in haul.jobs)
+    groups = Counter((state.project, state.name, state.status) for state in haul.jobs)
     rows = [[*group, f"{count:,}"] for group, count in groups.most_common(_LISTED)]
     if rows:
         print_table(["PROJECT", "NAME", "STATUS", "JOBS"], rows)

@@ -134,8 +134,10 @@ def table(
     ]
     if most or least:
         left = {row["id"] for row in rows}
-        best = Goal.of(most, least).require_best([each for each in records if each.head.id in left])
-        rows = [row for row in rows if row["id"] == best.head.id]
+        best = Goal.of(most, least).require_best(
+            [each for each in records if each.state.id in left]
+        )
+        rows = [row for row in rows if row["id"] == best.state.id]
     if as_json:
         display.print_json(rows)
     elif as_csv:

@@ -38,16 +38,16 @@ def ls(limit: Limit = 50, as_json: AsJson = False) -> None:
 
     store = open_pool()._store
     records = list(store.records.get_many(store.entries.jobs(limit)))[::-1]
-    shelves = store.entries.shelves([record.head.key or "" for record in records])
-    hits = {entry.job: entry.hits for shelf in shelves for entry in shelf.entries}
+    buckets = store.entries.buckets([record.state.key or "" for record in records])
+    hits = {entry.job: entry.hits for bucket in buckets for entry in bucket.entries}
     if as_json:
         print_json(
             [
-                {"job": each.head.id, "name": each.head.name, "key": each.head.key}
+                {"job": each.state.id, "name": each.state.name, "key": each.state.key}
                 | {
                     "params": each.spec.params,
                     "elapsed": each.elapsed,
-                    "hits": hits.get(each.head.id, 0),
+                    "hits": hits.get(each.state.id, 0),
                 }
                 for each in records
             ]
@@ -55,9 +55,9 @@ def ls(limit: Limit = 50, as_json: AsJson = False) -> None:
         return
     rows = [
         [
-            each.head.id,
-            each.head.name,
-            str(hits.get(each.head.id, 0)),
+            each.state.id,
+            each.state.name,
+            str(hits.get(each.state.id, 0)),
             show_duration(each.elapsed or 0),
             show_pairs(each.spec.params),
         ]

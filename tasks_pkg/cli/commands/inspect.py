@@ -161,7 +161,7 @@ def workers(as_json: AsJson = False) -> None:
     from tasks_pkg.scheduling.explain import NO_MONITOR
     from tasks_pkg.service.console import say
 
-    alive, monitored = open_pool()._store.roster.read()
+    alive, monitored = open_pool()._store.workers.read()
     if as_json:
         display.print_json([nodes.summary(worker, alive) for worker in alive])
     elif alive:

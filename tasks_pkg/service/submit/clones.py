@@ -38,7 +38,7 @@ def clone(
         else:
             spec = _function(maker, parent.spec, target, overrides, options)
         return Submission(
-            connection, maker, [structs.replace(spec, parent=parent.head.id)], dry=False
+            connection, maker, [structs.replace(spec, parent=parent.state.id)], dry=False
         )
 
     return while_steady(prepare).job()
@@ -50,7 +50,7 @@ def _options(parent: Record, changes: dict[str, Any]) -> Options:
         if name in changes:
             raise InvalidInput(f"A clone cannot be given {name}. Submit the job anew for that.")
     options = structs.replace(
-        parent.spec.options, queue=parent.head.queue, project=parent.head.project
+        parent.spec.options, queue=parent.state.queue, project=parent.state.project
     )
     for name in ("configs", "env"):
         if changes.get(name) is not None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from tasks_pkg.cache.lookup import Adviser, Forecast
+from tasks_pkg.cache.lookup import CacheLookup, LookupResult
 from tasks_pkg.cache.misses import against_nearest
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.options import Options
@@ -22,7 +22,7 @@ from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import Frozen
 from tasks_pkg.service.submit.specs import Request, SpecMaker
 from tasks_pkg.store.blobs import payloads
-from tasks_pkg.store.jobs.control import Entrant
+from tasks_pkg.store.jobs.control import NewJob
 
 _T = TypeVar("_T")
 
@@ -43,12 +43,12 @@ class Submission:
         self._connection = connection
         self._store = connection.store
         self._specs = specs
-        adviser = Adviser(self._store, read_only=dry)
+        lookup = CacheLookup(self._store, read_only=dry)
         if any(spec.identity for spec in specs):
-            adviser.trees.update(maker.frozen.trees())
+            lookup.trees.update(maker.frozen.trees())
         finders: dict[str, Callable[[str], object]] = {
-            "job": self._store.records.head,
-            "batch": self._store.batches.head,
+            "job": self._store.records.state,
+            "batch": self._store.batches.state,
             "shards": self._store.shards.resolve,
         }
         for kind, dependency in {(each.kind, each.id) for spec in specs for each in spec.after}:
@@ -58,7 +58,7 @@ class Submission:
                 raise type(error)(
                     f"It would depend on {kind} {dependency}, which is gone."
                 ) from None
-        self._forecasts = adviser.forecast(specs)
+        self._lookups = lookup.look_up(specs)
         if not dry:
             maker.frozen.ship()
             self._store.blobs.put_missing(maker.blobs)
@@ -91,7 +91,7 @@ class Submission:
         return while_steady(prepare)
 
     def job(self) -> str:
-        return self._store.jobs.submit([Entrant(self._specs[0], self._forecasts[0].advice)])[0]
+        return self._store.jobs.submit([NewJob(self._specs[0], self._lookups[0].decision)])[0]
 
     def batch(
         self, options: Options, paused_for: float | None = None, shards: str | None = None
@@ -103,7 +103,7 @@ class Submission:
         batch = batches.create(name, options.max_parallel, paused_for, shards)
         self._store.jobs.submit(
             [
-                Entrant(self._specs[at], self._forecasts[at].advice, batch, at, len(order))
+                NewJob(self._specs[at], self._lookups[at].decision, batch, at, len(order))
                 for at in order
             ]
         )
@@ -118,34 +118,34 @@ class Submission:
 
     def prospects(self) -> list[Prospect]:
         return [
-            Prospect(spec.params, verdict, self._reason(spec, forecast, verdict))
-            for spec, forecast, verdict in zip(
-                self._specs, self._forecasts, self._verdicts(), strict=True
+            Prospect(spec.params, verdict, self._reason(spec, result, verdict))
+            for spec, result, verdict in zip(
+                self._specs, self._lookups, self._verdicts(), strict=True
             )
         ]
 
     def _verdicts(self) -> list[str]:
         verdicts, keys = [], set()
-        for spec, (advice, latest) in zip(self._specs, self._forecasts, strict=True):
-            shares = spec.options.cache is CacheMode.ON and advice.key
-            if advice.accept:
+        for spec, (decision, latest) in zip(self._specs, self._lookups, strict=True):
+            shares = spec.options.cache is CacheMode.ON and decision.key
+            if decision.accept:
                 verdicts.append("cached")
-            elif shares and (advice.alike or advice.key in keys):
+            elif shares and (decision.alike or decision.key in keys):
                 verdicts.append("in flight")
             elif latest in (Status.FAILED, Status.STOPPED):
                 verdicts.append(f"{latest} before")
             else:
-                verdicts.append("after others" if spec.identity and not advice.key else "new")
-            keys.add(advice.key)
+                verdicts.append("after others" if spec.identity and not decision.key else "new")
+            keys.add(decision.key)
         return verdicts
 
-    def _reason(self, spec: Spec, forecast: Forecast, verdict: str) -> str:
+    def _reason(self, spec: Spec, result: LookupResult, verdict: str) -> str:
         if verdict == "cached":
-            return f"It has the result of job {forecast.advice.accept}."
+            return f"It has the result of job {result.decision.accept}."
         if not spec.identity or spec.options.cache is CacheMode.REFRESH:
             return "It does not use the cache."
         if verdict == "new":
-            return forecast.advice.miss or against_nearest(self._store, spec, float("inf"))
+            return result.decision.miss or against_nearest(self._store, spec, float("inf"))
         return ""
 
     def _warn(self) -> None:
@@ -158,12 +158,12 @@ class Submission:
             )
         if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
             self._connection.say_once("A job that runs in place is not cached.")
-        needed = zip(self._specs, self._forecasts, strict=True)
+        needed = zip(self._specs, self._lookups, strict=True)
         self._connection.warn_if_unserved(
             {
                 (spec.options.queue, spec.options.need)
                 for spec, it in needed
-                if not (it.advice.accept or spec.options.draft)
+                if not (it.decision.accept or spec.options.draft)
             }
         )
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from msgspec import Struct, to_builtins
 
 from tasks_pkg.model.codec import encode
-from tasks_pkg.model.metrics import POINT, Growth
+from tasks_pkg.model.metrics import POINT, MetricDelta
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Record, Stage, Stored
 from tasks_pkg.model.resources import Need
 from tasks_pkg.model.states import Cause
-from tasks_pkg.store.cache.entries import Advice
-from tasks_pkg.store.connection.client import Link, Word
+from tasks_pkg.store.cache.entries import CacheDecision
+from tasks_pkg.store.connection.client import Arg, RedisClient
 from tasks_pkg.store.jobs.records import decode_record
 
 
@@ -32,7 +32,7 @@ class NewEntry(Struct, frozen=True, omit_defaults=True):
     problem: str | None = None
 
 
-class Expense(Struct, frozen=True, omit_defaults=True):
+class PeakUsage(Struct, frozen=True, omit_defaults=True):
     """An attempt's peaks, and if it ran out of memory, what the next must have."""
 
     peak: int | None = None
@@ -69,28 +69,28 @@ class LogText(NamedTuple):
     part: Stored | None = None
 
 
-class News(NamedTuple):
+class OutputDelta(NamedTuple):
     """What an attempt's journal has that the store lacks."""
 
     log: LogText | None = None
     step: float | None = None
-    growths: Sequence[Growth] = ()
+    metrics: Sequence[MetricDelta] = ()
 
-    def words(self) -> list[Word]:
-        log: list[Word] = []
+    def words(self) -> list[Arg]:
+        log: list[Arg] = []
         if self.log:
             log = [*self.log[:3], encode(self.log.part) if self.log.part else None]
-        curves: list[Word] = []
-        if self.growths or self.step is not None:
+        curves: list[Arg] = []
+        if self.metrics or self.step is not None:
             curves = [None if self.step is None else json.dumps(self.step)]
-        for name, curve, points in self.growths:
+        for name, curve, points in self.metrics:
             curves += [name, encode(curve), curve.kept * POINT.size - len(points), points]
         return [len(log), *log, len(curves), *curves]
 
 
 class AttemptWriter:
-    def __init__(self, link: Link, job: str, token: str | None = None) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient, job: str, token: str | None = None) -> None:
+        self._client = client
         self.job = job
         self.token = token or secrets.token_hex(8)
 
@@ -100,27 +100,27 @@ class AttemptWriter:
         worker_id: str,
         worker_name: str,
         lease: float,
-        consult: Callable[[Record], Advice] = lambda _: Advice(),
+        consult: Callable[[Record], CacheDecision] = lambda _: CacheDecision(),
         queues: Sequence[str] = (),
     ) -> Record | None:
         """With no ticket it takes a draft, and with `queues` whichever job is next in them.
 
         `consult` is called only for a job that is cached.
         """
-        own, advice = (self.token, worker_id, worker_name, lease), None
-        while reply := self._link.run("claim", self.job, ticket, *own, advice, *queues):
+        own, decision = (self.token, worker_id, worker_name, lease), None
+        while reply := self._client.run("claim", self.job, ticket, *own, decision, *queues):
             record = decode_record(reply[1])
             assert record is not None
-            self.job = record.head.id
+            self.job = record.state.id
             if reply[0] == b"claimed":
                 return record
-            ticket, advice = reply[2], encode(consult(record))
+            ticket, decision = reply[2], encode(consult(record))
         return None
 
     def decline(self, ticket: str) -> None:
-        self._link.run("decline", self.job, ticket)
+        self._client.run("decline", self.job, ticket)
 
-    def write_journal(self, news: News) -> None:
+    def write_journal(self, news: OutputDelta) -> None:
         self._write("write_journal", *news.words())
 
     def write_files(self, files: Mapping[str, JobFile | None]) -> None:
@@ -135,15 +135,20 @@ class AttemptWriter:
     def write_stages(self, attempt: int, stages: Sequence[Stage]) -> None:
         self._write("write_output", f"stages:{attempt}", encode(stages))
 
-    def write_premises(self, attempt: int, key: str) -> None:
+    def write_input_key(self, attempt: int, key: str) -> None:
         self._write("write_output", f"premises:{attempt}", key)
 
     def write_reads(self, attempt: int, reads: Reads) -> None:
         self._write("write_output", f"reads:{attempt}", encode(reads))
 
-    def finish(self, outcome: Outcome, expense: Expense | None = None, news: News = News()) -> None:  # noqa: B008
+    def finish(
+        self,
+        outcome: Outcome,
+        peak_usage: PeakUsage | None = None,
+        news: OutputDelta = OutputDelta(),  # noqa: B008
+    ) -> None:
         # The scripts keep a need as text, so that equal needs are equal strings.
-        spent = to_builtins(expense or Expense())
+        spent = to_builtins(peak_usage or PeakUsage())
         spent |= {"need": encode(spent["need"]).decode()} if "need" in spent else {}
         result = outcome.result
         fields = {
@@ -167,6 +172,6 @@ class AttemptWriter:
             *news.words(),
         )
 
-    def _write(self, script: str, *args: Word) -> None:
-        if not self._link.run(script, self.job, self.token, *args):
+    def _write(self, script: str, *args: Arg) -> None:
+        if not self._client.run(script, self.job, self.token, *args):
             raise Superseded

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tasks_pkg.model.errors import PoolFull
 from tasks_pkg.store.blobs.chunks import Chunks
-from tasks_pkg.store.connection.client import Link
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.keys import key
 
 _PAGE = 1000
@@ -21,23 +21,23 @@ _notes: dict[tuple[str, str], float] = {}
 
 
 class Blobs(Chunks):
-    def __init__(self, link: Link) -> None:
-        super().__init__(link, "blob")
+    def __init__(self, client: RedisClient) -> None:
+        super().__init__(client, "blob")
 
     def use(self, names: Sequence[str], kind: Kind = "blobs") -> list[str]:
         """Keep these from being pruned before a job refers to them. Gives the missing ones."""
-        replies = (self._link.run("use_blobs", kind, *page) for page in _pages(names))
+        replies = (self._client.run("use_blobs", kind, *page) for page in _pages(names))
         return [name.decode() for reply in replies for name in reply]
 
     def last_used(self, kind: Kind) -> dict[str, float]:
-        found = self._link.unhurried.call(
+        found = self._client.bulk.call(
             lambda client: list(client.zscan_iter(key(kind), count=_PAGE))
         )
         return {name.decode(): at for name, at in found}
 
     def prune(self, names: Sequence[str], kind: Kind, unless_since: float) -> None:
         for page in _pages(names):
-            self._link.run("prune_blobs", kind, unless_since, *page)
+            self._client.run("prune_blobs", kind, unless_since, *page)
 
     def put_missing(self, items: Mapping[str, bytes], kind: Kind = "blobs") -> None:
         if missing := self.use(list(items), kind):
@@ -47,7 +47,7 @@ class Blobs(Chunks):
     def put_note(self, data: bytes) -> str | None:
         """Store what most jobs have alike, and can do without. Gives its name if it fits."""
         digest = hashlib.sha256(data).hexdigest()
-        place = self._link.address.url, digest
+        place = self._client.address.url, digest
         if _notes.get(place, 0) < time.monotonic():
             try:
                 self.put_missing({digest: data})

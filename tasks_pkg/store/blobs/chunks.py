@@ -5,7 +5,7 @@ from typing import Any
 
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.values.units import MB
-from tasks_pkg.store.connection.client import Link
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.keys import key
 
 CHUNK = 1 * MB
@@ -14,8 +14,8 @@ CHUNK = 1 * MB
 class Chunks:
     """Named byte strings. Each is a hash of numbered chunks, and exists once its size is set."""
 
-    def __init__(self, link: Link, kind: str) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient, kind: str) -> None:
+        self._client = client
         self._kind = kind
 
     def missing(self, names: Sequence[str]) -> list[str]:
@@ -30,15 +30,15 @@ class Chunks:
     def names(self) -> list[str]:
         """It looks through every key of the server."""
         start = key(self._kind, "")
-        found = self._link.call(lambda client: set(client.scan_iter(f"{start}*", 10_000)))
+        found = self._client.call(lambda client: set(client.scan_iter(f"{start}*", 10_000)))
         return [name.decode().removeprefix(start) for name in found]
 
     def write(self, name: str, size: int, blocks: Iterable[bytes]) -> None:
-        self._link.reserve(size)
+        self._client.reserve(size)
         self._send(self._fields(name, blocks))
 
     def write_many(self, size: int, items: Iterable[tuple[str, bytes]]) -> None:
-        self._link.reserve(size)
+        self._client.reserve(size)
         self._send(field for name, data in items for field in self._fields(name, [data]))
 
     def read(self, name: str, start: int = 0) -> Iterator[bytes]:
@@ -82,4 +82,4 @@ class Chunks:
 
     def _each(self, command: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         commands = [(command.upper(), key(self._kind, name), *args) for name, *args in calls]
-        return self._link.unhurried.each(commands)
+        return self._client.bulk.each(commands)

@@ -15,7 +15,7 @@ from tasks_pkg.model.errors import InvalidInput, JobyardError, PoolFull, PoolUnr
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import MB, show_size
 from tasks_pkg.store import scripts
-from tasks_pkg.store.connection.raw_pool import Spares
+from tasks_pkg.store.connection.raw_pool import RawConnectionPool
 from tasks_pkg.store.connection.server import Server, greet, open_client
 
 _T = TypeVar("_T")
@@ -29,12 +29,12 @@ _REFUSALS = ("OOM", "MISCONF", "used memory")
 _DENIED = re.compile("ACL failure|user executing the script")
 _PASSING = ("READONLY", "BUSY", "MASTERDOWN", "read only replica")
 
-Word = bytes | str | float | None
-Patience = Callable[[float], bool]
+Arg = bytes | str | float | None
+RetryPolicy = Callable[[float], bool]
 """Says, from the seconds spent so far, whether to try again."""
 
 
-class Link:
+class RedisClient:
     """Every call may be repeated after a lost reply, so each must be safe to repeat."""
 
     def __init__(
@@ -42,27 +42,29 @@ class Link:
     ) -> None:
         self.address = address
         self._outside_signals = outside_signals
-        self._patience: Patience = lambda spent: spent < TIMEOUT
+        self._retry_policy: RetryPolicy = lambda spent: spent < TIMEOUT
         self._room = _Room()
-        self._unhurried: list[Link] = []
+        self._bulk: list[RedisClient] = []
         self.redis = open_client(address, timeout, TIMEOUT)
-        self._spares = Spares(self.redis.connection_pool, 256)
-        self.for_notices = Spares(self.redis.connection_pool, 4)
+        self._raw_pool = RawConnectionPool(self.redis.connection_pool, 256)
+        self.for_notices = RawConnectionPool(self.redis.connection_pool, 4)
 
-    def with_patience(self, patience: Patience) -> "Link":
+    def with_retries(self, retry_policy: RetryPolicy) -> "RedisClient":
         """The same connections, with another rule for how long to ride out an outage."""
         other = copy.copy(self)
-        other._patience = patience
+        other._retry_policy = retry_policy
         return other
 
     @property
-    def unhurried(self) -> "Link":
+    def bulk(self) -> "RedisClient":
         """Connections for bulk, which may take its time over a slow line."""
-        if not self._unhurried:
-            link = Link(self.address, outside_signals=self._outside_signals, timeout=_BULK_TIMEOUT)
-            link._unhurried = self._unhurried
-            self._unhurried.append(link)
-        return self._unhurried[0].with_patience(self._patience)
+        if not self._bulk:
+            client = RedisClient(
+                self.address, outside_signals=self._outside_signals, timeout=_BULK_TIMEOUT
+            )
+            client._bulk = self._bulk
+            self._bulk.append(client)
+        return self._bulk[0].with_retries(self._retry_policy)
 
     def call(self, action: Callable[[Any], _T]) -> _T:
         began, pause = time.monotonic(), 0.005
@@ -71,18 +73,18 @@ class Link:
                 return action(self.redis)
             except redis.RedisError as error:
                 failure = self._translate(error)
-                if not self._patience(time.monotonic() - began):
+                if not self._retry_policy(time.monotonic() - began):
                     raise failure from None
             time.sleep(pause)
             pause = min(2 * pause, 0.2)
 
-    def run(self, name: str, *args: Word) -> Any:
+    def run(self, name: str, *args: Arg) -> Any:
         """Run a script. None and False reach it as '', and True as '1'."""
         script = scripts.assemble(name, self.address.db, self._outside_signals)
         words = ["" if arg is None or arg is False else "1" if arg is True else arg for arg in args]
         return self.call(lambda _: self._evaluate(script, words))
 
-    def command(self, *words: Word) -> Any:
+    def command(self, *words: Arg) -> Any:
         """The reply to one command, as Redis gives it."""
         return self.call(lambda _: self._send(*words))
 
@@ -90,7 +92,7 @@ class Link:
         seconds, microseconds = self.command("TIME")
         return int(seconds) + int(microseconds) / 1e6
 
-    def read_together(self, *commands: tuple[Word, ...]) -> list[Any]:
+    def read_together(self, *commands: tuple[Arg, ...]) -> list[Any]:
         """The replies at one moment, as Redis gives them."""
         words = [word for command in commands for word in (len(command), *command)]
         return list(self.run("read_together", *words))
@@ -127,7 +129,7 @@ class Link:
         def ask() -> None:
             try:
                 answer.set_result(
-                    self.with_patience(lambda _: False).call(partial(greet, address=self.address))
+                    self.with_retries(lambda _: False).call(partial(greet, address=self.address))
                 )
             except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
                 answer.set_exception(error)
@@ -153,21 +155,21 @@ class Link:
         except redis.exceptions.NoScriptError:
             return self._send("EVAL", script.text, 0, *words)
 
-    def _send(self, *command: Word) -> Any:
+    def _send(self, *command: Arg) -> Any:
         while True:
-            connection, was_used = self._spares.take()
+            connection, was_used = self._raw_pool.take()
             try:
                 connection.send_command(*command)
                 reply = connection.read_response()
             except redis.exceptions.NoScriptError:
-                self._spares.keep(connection)
+                self._raw_pool.keep(connection)
                 raise
             except BaseException as error:
-                self._spares.drop(connection)
+                self._raw_pool.drop(connection)
                 if not (was_used and isinstance(error, redis.ConnectionError)):
                     raise
             else:
-                self._spares.keep(connection)
+                self._raw_pool.keep(connection)
                 return reply
 
     def _translate(self, error: redis.RedisError) -> JobyardError:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 import redis
 
 from tasks_pkg.model.record import ID_LENGTH
-from tasks_pkg.store.connection.client import Link
+from tasks_pkg.store.connection.client import RedisClient
 
 
-class Notice(NamedTuple):
+class PubSubMessage(NamedTuple):
     channel: str
     data: bytes
 
@@ -28,8 +28,8 @@ class Revoke(NamedTuple):
 class Subscription:
     """Notices on some channels. Those sent while the connection is down are lost."""
 
-    def __init__(self, link: Link, channels: Sequence[str]) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient, channels: Sequence[str]) -> None:
+        self._client = client
         self._channels = channels
         self._connection: Any = None
 
@@ -45,24 +45,24 @@ class Subscription:
             try:
                 connection.send_command("UNSUBSCRIBE")
             except redis.RedisError:
-                self._link.for_notices.drop(connection)
+                self._client.for_notices.drop(connection)
             else:
-                self._link.for_notices.keep(connection)
+                self._client.for_notices.keep(connection)
 
-    def wait(self, timeout: float) -> list[Notice]:
+    def wait(self, timeout: float) -> list[PubSubMessage]:
         """The notices so far, or else the next within `timeout`.
 
         It returns at once when it has had to connect, the first time included. The caller reads
         the store after each return, and so misses nothing.
         """
-        return self._link.call(lambda _: self._wait(timeout))
+        return self._client.call(lambda _: self._wait(timeout))
 
-    def _wait(self, timeout: float) -> list[Notice]:
-        notices: list[Notice] = []
+    def _wait(self, timeout: float) -> list[PubSubMessage]:
+        notices: list[PubSubMessage] = []
         was_used = False
         try:
             if self._connection is None:
-                self._connection, was_used = self._link.for_notices.take()
+                self._connection, was_used = self._client.for_notices.take()
                 self._connection.send_command("SUBSCRIBE", *self._channels)
                 # What comes before this was meant for the connection's last user.
                 while self._connection.read_response()[::2] != [b"subscribe", len(self._channels)]:
@@ -70,23 +70,23 @@ class Subscription:
                 timeout = 0
             while len(notices) < 1000 and self._connection.can_read(0 if notices else timeout):
                 _, channel, data = self._connection.read_response()
-                notices.append(Notice(channel.decode(), data))
+                notices.append(PubSubMessage(channel.decode(), data))
         except BaseException as error:
             connection, self._connection = self._connection, None
             if connection is not None:
-                self._link.for_notices.drop(connection)
+                self._client.for_notices.drop(connection)
             if was_used and isinstance(error, redis.ConnectionError):
                 return self._wait(timeout)
             raise
         return notices
 
 
-def control_channel(link: Link) -> str:
+def control_channel(client: RedisClient) -> str:
     """Where kombu broadcasts Celery's control commands."""
-    return f"/{link.address.db}.celery.pidbox"
+    return f"/{client.address.db}.celery.pidbox"
 
 
-def revokes_in(notice: Notice) -> list[Revoke]:
+def revokes_in(notice: PubSubMessage) -> list[Revoke]:
     """The jobs whose tickets a control command revokes or terminates."""
     try:
         message = json.loads(notice.data)

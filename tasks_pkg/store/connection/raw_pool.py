@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 
-class Spares:
+class RawConnectionPool:
     """Idle connections. A fork leaves its parent's alone."""
 
     def __init__(self, pool: Any, most: int) -> None:

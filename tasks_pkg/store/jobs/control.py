@@ -12,9 +12,9 @@ from tasks_pkg.model.errors import WrongState
 from tasks_pkg.model.record import ID_LENGTH
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.store.cache.entries import Advice
-from tasks_pkg.store.connection.client import Link, Word
-from tasks_pkg.store.connection.pubsub import Notice, revokes_in
+from tasks_pkg.store.cache.entries import CacheDecision
+from tasks_pkg.store.connection.client import Arg, RedisClient
+from tasks_pkg.store.connection.pubsub import PubSubMessage, revokes_in
 from tasks_pkg.store.jobs import spec_templates
 from tasks_pkg.store.jobs.records import not_found
 from tasks_pkg.store.keys import key
@@ -32,11 +32,11 @@ _MENDS = {
 _PAGE = 200
 
 
-class Entrant(Struct, frozen=True):
+class NewJob(Struct, frozen=True):
     """A job that is about to be recorded."""
 
     spec: Spec
-    advice: Advice = Advice()
+    decision: CacheDecision = CacheDecision()
     batch: str | None = None
     index: int | None = None
     among: int | None = None
@@ -44,32 +44,32 @@ class Entrant(Struct, frozen=True):
 
 
 class Jobs:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
 
-    def submit(self, entrants: Sequence[Entrant]) -> list[str]:
+    def submit(self, new_jobs: Sequence[NewJob]) -> list[str]:
         """Record jobs, whose blobs are in the store already, and return their ids."""
-        parts = [spec_templates.split(each.spec) for each in entrants]
+        parts = [spec_templates.split(each.spec) for each in new_jobs]
         names = {mold: spec_templates.name_of(mold) for mold in {mold for mold, _ in parts}}
         # Each job's indexes, ticket and backend entry take room too.
-        self._link.reserve(sum(map(len, names)) + sum(len(own) + 2000 for _, own in parts))
+        self._client.reserve(sum(map(len, names)) + sum(len(own) + 2000 for _, own in parts))
         ids: list[str] = []
-        while page := entrants[len(ids) : len(ids) + _PAGE]:
+        while page := new_jobs[len(ids) : len(ids) + _PAGE]:
             fresh = [secrets.token_hex(ID_LENGTH // 2) for _ in page]
             words: list[bytes] = []
             sent = set()
-            for job, entrant, (mold, own) in zip(
+            for job, new_job, (mold, own) in zip(
                 fresh, page, parts[len(ids) : len(ids) + _PAGE], strict=True
             ):
-                head = _head(entrant) | {"id": job, "mold": names[mold]}
-                words += [encode([head, entrant.advice]), own, b"" if mold in sent else mold]
+                state = _state(new_job) | {"id": job, "mold": names[mold]}
+                words += [encode([state, new_job.decision]), own, b"" if mold in sent else mold]
                 sent.add(mold)
-            if self._link.run("submit", *words) == b"ok":
+            if self._client.run("submit", *words) == b"ok":
                 ids += fresh
         return ids
 
-    def launch(self, job: str, queue: str | None, advice: Advice) -> None:
-        self._request("launch", job, queue, encode(advice))
+    def launch(self, job: str, queue: str | None, decision: CacheDecision) -> None:
+        self._request("launch", job, queue, encode(decision))
 
     def stop(self, job: str, grace: float | None) -> None:
         self._request("stop", job, "A user asked for it.", grace)
@@ -85,9 +85,9 @@ class Jobs:
 
     def prune(self, job: str, ended_before: float) -> bool:
         """Delete it, unless it has come to be wanted again."""
-        return bool(self._link.run("delete", job, "", False, ended_before) == b"ok")
+        return bool(self._client.run("delete", job, "", False, ended_before) == b"ok")
 
-    def obey_revokes(self, notices: list[Notice]) -> list[str]:
+    def obey_revokes(self, notices: list[PubSubMessage]) -> list[str]:
         """Stop the jobs that Celery's control commands among `notices` name, and return them."""
         controls = [notice for notice in notices if not notice.channel.startswith(key())]
         revokes = [revoke for notice in controls for revoke in revokes_in(notice)]
@@ -95,11 +95,11 @@ class Jobs:
         return [
             job
             for job, request in revokes
-            if self._link.run("stop", job, request, detail, None) == b"ok"
+            if self._client.run("stop", job, request, detail, None) == b"ok"
         ]
 
-    def _request(self, verb: str, job: str, *args: Word) -> None:
-        reply = self._link.run(verb, job, secrets.token_hex(8), *args).decode()
+    def _request(self, verb: str, job: str, *args: Arg) -> None:
+        reply = self._client.run(verb, job, secrets.token_hex(8), *args).decode()
         if reply == "missing":
             raise not_found(job)
         if reply != "ok":
@@ -107,10 +107,10 @@ class Jobs:
             raise WrongState(f"Cannot {verb} job {job}, which is {reply}. {mend}")
 
 
-def _head(entrant: Entrant) -> dict[str, Any]:
+def _state(new_job: NewJob) -> dict[str, Any]:
     """What the scripts need of a job. They never read its spec."""
-    spec, options, title = entrant.spec, entrant.spec.options, entrant.spec.title
-    head = {
+    spec, options, title = new_job.spec, new_job.spec.options, new_job.spec.title
+    state = {
         "name": options.name or title,
         "label": one_line(repr(spec.params), 300),
         "queue": options.queue,
@@ -124,12 +124,12 @@ def _head(entrant: Entrant) -> dict[str, Any]:
         "after": [{"kind": each.kind, "id": each.id, "size": each.size} for each in spec.after]
         or None,
         "always": options.always or None,
-        "batch": entrant.batch,
-        "index": entrant.index,
-        "among": entrant.among,
+        "batch": new_job.batch,
+        "index": new_job.index,
+        "among": new_job.among,
     }
     if options.need:
-        head |= dict.fromkeys(["need", "asked"], encode(options.need).decode())
+        state |= dict.fromkeys(["need", "asked"], encode(options.need).decode())
     if spec.identity:
-        head |= {"cache": options.cache, "code": spec.code_version, "family": title}
-    return {field: value for field, value in head.items() if value is not None}
+        state |= {"cache": options.cache, "code": spec.code_version, "family": title}
+    return {field: value for field, value in state.items() if value is not None}

@@ -8,9 +8,9 @@ from typing import Any
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import JobNotFound
 from tasks_pkg.model.metrics import STEP, Curve, whole
-from tasks_pkg.model.record import Head, Record
+from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.model.states import Priority, Status
-from tasks_pkg.store.connection.client import Link, pairs
+from tasks_pkg.store.connection.client import RedisClient, pairs
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.jobs import spec_templates
 from tasks_pkg.store.keys import key
@@ -28,11 +28,11 @@ def not_found(job: str) -> JobNotFound:
 def decode_record(reply: Sequence[Any]) -> Record | None:
     if not reply:
         return None
-    head, mold, own, flat, now = reply
+    state, mold, own, flat, now = reply
     curves = {name.decode(): value for name, value in pairs(flat).items()}
     step = curves.pop(STEP, None)
     return Record(
-        head=decode(head, Head),
+        state=decode(state, JobState),
         spec=spec_templates.join(mold, own),
         curves={name: decode(value, Curve) for name, value in sorted(curves.items())},
         step=None if step is None else whole(json.loads(step)),
@@ -41,8 +41,8 @@ def decode_record(reply: Sequence[Any]) -> Record | None:
 
 
 class Records:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
 
     def get(self, job: str) -> Record:
         if record := next(self.get_many([job]), None):
@@ -52,18 +52,18 @@ class Records:
     def get_many(self, jobs: Sequence[str]) -> Iterator[Record]:
         """The records of those of `jobs` that exist."""
         for start in range(0, len(jobs), _PAGE):
-            replies = self._link.run("read_jobs", *jobs[start : start + _PAGE])
+            replies = self._client.run("read_jobs", *jobs[start : start + _PAGE])
             yield from filter(None, map(decode_record, replies))
 
-    def head(self, job: str) -> Head:
-        data = self._link.command("HGET", key("job", job), "head")
+    def state(self, job: str) -> JobState:
+        data = self._client.command("HGET", key("job", job), "head")
         if data is None:
             raise not_found(job)
-        return decode(data, Head)
+        return decode(data, JobState)
 
     def resolve(self, prefix: str) -> str:
         """The id that starts with `prefix`."""
-        if found := self._link.starting_with(key("ids"), prefix):
+        if found := self._client.starting_with(key("ids"), prefix):
             return found
         raise not_found(prefix)
 
@@ -80,13 +80,13 @@ class Records:
         """The jobs that have one of the statuses and all of the rest, newest first."""
 
         def wanted(record: Record) -> bool:
-            head = record.head
+            state = record.state
             return (
-                (not statuses or head.status in statuses)
-                and queue in (None, head.queue)
-                and project in (None, head.project)
-                and batch in (None, head.batch)
-                and set(tags) <= set(head.tags)
+                (not statuses or state.status in statuses)
+                and queue in (None, state.queue)
+                and project in (None, state.project)
+                and batch in (None, state.batch)
+                and set(tags) <= set(state.tags)
             )
 
         # Each choice is a set of indexes that between them hold every match. Read the smallest.
@@ -107,46 +107,46 @@ class Records:
 
     def waiting_queues(self) -> set[str]:
         """Those with jobs that wait for a worker, and those of the newest that are held."""
-        lines = [line.decode() for line in self._link.command("SMEMBERS", key("lines"))]
-        sizes = self._link.each([("EXISTS", key("line", line)) for line in lines])
-        held = {each.head.queue for each in self.find(statuses=[Status.QUEUED], limit=1000)}
+        lines = [line.decode() for line in self._client.command("SMEMBERS", key("lines"))]
+        sizes = self._client.each([("EXISTS", key("line", line)) for line in lines])
+        held = {each.state.queue for each in self.find(statuses=[Status.QUEUED], limit=1000)}
         return held | {line.rpartition(":")[0] for line in compress(lines, sizes)}
 
     def count(self, statuses: Sequence[Status]) -> int:
         return self._count([key("status", status) for status in statuses])
 
-    def count_ahead(self, heads: Sequence[Head]) -> list[int]:
+    def count_ahead(self, states: Sequence[JobState]) -> list[int]:
         """For each job that is queued, how many of its queue go before it."""
         order = list(Priority)
 
         def ask(client: Any) -> list[int | None]:
             pipe = client.pipeline(transaction=False)
-            for head in heads:
-                if head.status is Status.QUEUED:
-                    pipe.zrank(key("line", head.queue, head.priority), head.id)
-                    for higher in order[: order.index(head.priority)]:
-                        pipe.zcard(key("line", head.queue, higher))
+            for state in states:
+                if state.status is Status.QUEUED:
+                    pipe.zrank(key("line", state.queue, state.priority), state.id)
+                    for higher in order[: order.index(state.priority)]:
+                        pipe.zcard(key("line", state.queue, higher))
             return list(pipe.execute())
 
-        counts = (count or 0 for count in self._link.call(ask))
+        counts = (count or 0 for count in self._client.call(ask))
         return [
-            sum(islice(counts, order.index(head.priority) + 1))
-            if head.status is Status.QUEUED
+            sum(islice(counts, order.index(state.priority) + 1))
+            if state.status is Status.QUEUED
             else 0
-            for head in heads
+            for state in states
         ]
 
     def watch(self, jobs: Sequence[str]) -> Subscription:
         """Notices of new statuses, log text and metrics."""
-        return Subscription(self._link, [key("job", job) for job in jobs])
+        return Subscription(self._client, [key("job", job) for job in jobs])
 
     def _count(self, indexes: Sequence[str]) -> int:
-        return self._link.call(lambda client: sum(client.zcard(index) for index in indexes))
+        return self._client.call(lambda client: sum(client.zcard(index) for index in indexes))
 
     def _newest_first(self, indexes: Sequence[str], page: int) -> Iterator[Record]:
         def page_below(score: bytes) -> list[tuple[bytes, bytes]]:
             span = (b"(" + score, "-inf", "WITHSCORES", "LIMIT", 0, page)
-            parts = self._link.read_together(
+            parts = self._client.read_together(
                 *(("ZREVRANGEBYSCORE", each, *span) for each in indexes)
             )
             rows = [row for part in parts for row in pairs(part).items()]

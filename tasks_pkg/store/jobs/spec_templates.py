@@ -10,7 +10,7 @@ from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.spec import Dependency, Function, Spec
 
 
-class Own(Struct, frozen=True, array_like=True, omit_defaults=True):
+class SpecOverrides(Struct, frozen=True, array_like=True, omit_defaults=True):
     params: dict[str, Any]
     pickles: tuple[str, ...] = ()
     """A function's call, and then its overrides."""
@@ -30,7 +30,7 @@ def split(spec: Spec) -> tuple[bytes, bytes]:
     for name, digest in spec.identity.items():
         (own if name.startswith("params.") else shared)[name] = digest
     mold = Spec(target, spec.origin, spec.options, identity=shared, custom_key=spec.custom_key)
-    return encode(mold), encode(Own(spec.params, pickles, own, spec.after, spec.parent))
+    return encode(mold), encode(SpecOverrides(spec.params, pickles, own, spec.after, spec.parent))
 
 
 def name_of(mold: bytes) -> str:
@@ -38,7 +38,7 @@ def name_of(mold: bytes) -> str:
 
 
 def join(mold: bytes, text: bytes) -> Spec:
-    spec, own = _decoded(mold), decode(text, Own)
+    spec, own = _decoded(mold), decode(text, SpecOverrides)
     target = spec.target
     if own.pickles:
         target = structs.replace(target, call=own.pickles[0], overrides=own.pickles[1:])

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.reads import Reads
-from tasks_pkg.model.record import Attempt, Head, JobFile, Stage, Stored
-from tasks_pkg.store.connection.client import Link
+from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.keys import key
 
 _PAGE = 100
@@ -26,13 +26,13 @@ class LogView(NamedTuple):
 
 
 class Outputs:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
 
     def results(self, jobs: Sequence[str]) -> Iterator[Result | None]:
         """None for a job that has not completed."""
         for at in range(0, len(jobs), _PAGE):
-            for reply in self._link.unhurried.run("read_results", *jobs[at : at + _PAGE]):
+            for reply in self._client.bulk.run("read_results", *jobs[at : at + _PAGE]):
                 if not reply:
                     yield None
                 elif reply[0] == b"stored":
@@ -49,7 +49,7 @@ class Outputs:
         return (traceback or b"").decode(errors="replace"), exception
 
     def digests(self, outputs: Sequence[str]) -> list[str]:
-        found = self._link.each([("HGET", key("output", each), "digest") for each in outputs])
+        found = self._client.each([("HGET", key("output", each), "digest") for each in outputs])
         return [(each or b"").decode() for each in found]
 
     def packages(self, output: str) -> str | None:
@@ -59,7 +59,7 @@ class Outputs:
         [found] = self._fields(attempt.output, f"stages:{attempt.number}")
         return decode(found, list[Stage]) if found else []
 
-    def premises(self, attempt: Attempt) -> str | None:
+    def input_key(self, attempt: Attempt) -> str | None:
         """The cache key that held for it, if that could differ from attempt to attempt."""
         return (
             self._fields(attempt.output, f"premises:{attempt.number}")[0] or b""
@@ -71,49 +71,49 @@ class Outputs:
         return decode(found, Reads) if found else Reads(everything=True)
 
     def log(self, token: str, offset: int = 0) -> LogView:
-        parts, *rest = self._link.run("read_log", token, offset)
+        parts, *rest = self._client.run("read_log", token, offset)
         return LogView([decode(part, Stored) for part in parts], *rest)
 
     def points(self, output: str, metric: str) -> bytes:
-        return self._link.call(lambda client: client.get(key("curve", output, metric))) or b""
+        return self._client.call(lambda client: client.get(key("curve", output, metric))) or b""
 
     def files(self, output: str | None) -> dict[str, JobFile]:
         if output is None:
             return {}
-        found = self._link.call(lambda client: client.hgetall(key("files", output)))
+        found = self._client.call(lambda client: client.hgetall(key("files", output)))
         return {os.fsdecode(path): decode(file, JobFile) for path, file in sorted(found.items())}
 
-    def references(self, head: Head) -> list[Stored]:
+    def references(self, state: JobState) -> list[Stored]:
         """All that a job has in file stores."""
-        contents = [file.content for file in self.files(head.output).values()]
-        [result] = self._fields(head.output or "", "stored")
-        parts = self._link.each(
-            [("LRANGE", key("parts", each.token), 0, -1) for each in head.logged]
+        contents = [file.content for file in self.files(state.output).values()]
+        [result] = self._fields(state.output or "", "stored")
+        parts = self._client.each(
+            [("LRANGE", key("parts", each.token), 0, -1) for each in state.logged]
         )
         texts = filter(None, [result, *(part for each in parts for part in each)])
         return [*filter(None, contents), *(decode(text, Stored) for text in texts)]
 
     def listings(self, outputs: Sequence[str]) -> set[str]:
         """The blobs that list their packages."""
-        found = self._link.each([("HGET", key("output", each), "packages") for each in outputs])
+        found = self._client.each([("HGET", key("output", each), "packages") for each in outputs])
         return {name.decode() for name in found if name}
 
-    def litter(self, before: float) -> list[str]:
+    def orphaned_uploads(self, before: float) -> list[str]:
         """The JOB/TOKEN of attempts that ended before then, without their workers' word."""
-        found = self._link.command("ZRANGEBYSCORE", key("litter"), "-inf", before)
+        found = self._client.command("ZRANGEBYSCORE", key("litter"), "-inf", before)
         return [each.decode() for each in found]
 
-    def forget_litter(self, prefixes: Sequence[str]) -> None:
-        self._link.each([("ZREM", key("litter"), prefix) for prefix in prefixes])
+    def forget_orphaned_uploads(self, prefixes: Sequence[str]) -> None:
+        self._client.each([("ZREM", key("litter"), prefix) for prefix in prefixes])
 
     def empty_trash(self, delete: Callable[[Stored], bool]) -> None:
         """Offer each discarded reference to `delete`. What it cannot reach waits for another."""
-        for item in self._link.call(lambda client: client.smembers(key("trash"))):
+        for item in self._client.call(lambda client: client.smembers(key("trash"))):
             if delete(decode(item, Stored)):
                 self._forget(item)
 
     def _forget(self, item: bytes) -> None:
-        self._link.call(lambda client: client.srem(key("trash"), item))
+        self._client.call(lambda client: client.srem(key("trash"), item))
 
     def _fields(self, output: str, *names: str) -> list[bytes | None]:
-        return self._link.call(lambda client: list(client.hmget(key("output", output), names)))
+        return self._client.call(lambda client: list(client.hmget(key("output", output), names)))

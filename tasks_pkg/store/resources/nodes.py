@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.resources import Holding, Need
-from tasks_pkg.store.connection.client import Link
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.keys import key
 
@@ -39,11 +39,11 @@ def own_queue(worker: str) -> str:
 
 
 class Nodes:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
 
     def demand(self, node: str, queues: Sequence[str]) -> Demand:
-        version, holdings, held, plain = self._link.run("read_demand", node, *queues)
+        version, holdings, held, plain = self._client.run("read_demand", node, *queues)
         return Demand(
             version,
             tuple(decode(each, Holding) for each in holdings),
@@ -55,17 +55,17 @@ class Nodes:
         )
 
     def reserve(
-        self, node: str, version: int, holding: Holding, passed: Sequence[str], patience: float
+        self, node: str, version: int, holding: Holding, passed: Sequence[str], retry_policy: float
     ) -> None:
         """It does nothing if the node or the job has changed since they were read."""
-        self._link.run(
+        self._client.run(
             "reserve",
             holding.job,
             node,
             version,
             holding.worker,
             encode(holding),
-            patience,
+            retry_policy,
             *passed,
         )
 
@@ -78,11 +78,11 @@ class Nodes:
         passed: Sequence[str] = (),
     ) -> bool | None:
         """False if the node has changed since `version`, and None if the attempt is over."""
-        reply = self._link.run(
+        reply = self._client.run(
             "write_holding", holding.job, token, node, version, encode(holding), *passed
         )
         return None if reply == b"gone" else bool(reply == b"ok")
 
     def listen(self) -> Subscription:
         """Notices that a job is held, or that something was given back."""
-        return Subscription(self._link, [key("room")])
+        return Subscription(self._client, [key("room")])

@@ -13,7 +13,7 @@ from tasks_pkg.model.record import ID_LENGTH
 from tasks_pkg.model.shards import KINDS, Failure, Plan, Progress, Range
 from tasks_pkg.model.values import limits
 from tasks_pkg.store.attempts.writer import Superseded
-from tasks_pkg.store.connection.client import Link, Word, pairs
+from tasks_pkg.store.connection.client import Arg, RedisClient, pairs
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.keys import key
 
@@ -24,28 +24,28 @@ Taken = tuple[str, Range]
 
 
 class ShardSets:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
 
     def create(self, plan: Plan, retries: int, timeout: float | str | None) -> str:
-        desk = self.desk(secrets.token_hex(ID_LENGTH // 2))
+        session = self.session(secrets.token_hex(ID_LENGTH // 2))
         layout = json.dumps([plan.size, plan.epochs, plan.seed])
-        desk.add_plan(plan, "layout", layout, "retries", retries, "timeout", timeout)
-        return desk.id
+        session.add_plan(plan, "layout", layout, "retries", retries, "timeout", timeout)
+        return session.id
 
-    def desk(self, set_id: str, holder: str = "", job: str = "") -> "Desk":
+    def session(self, set_id: str, holder: str = "", job: str = "") -> "ShardSession":
         """The holder is a job's token, or a client's "ID/LEASE"."""
-        return Desk(self._link, set_id, holder, job)
+        return ShardSession(self._client, set_id, holder, job)
 
     def resolve(self, prefix: str) -> str:
-        if found := self._link.starting_with(key("shard_sets"), prefix):
+        if found := self._client.starting_with(key("shard_sets"), prefix):
             return found
         raise _not_found(prefix)
 
     def all(self) -> dict[str, float]:
         """Newest first, each with the last time that it was added to, or finished."""
-        ids = [each.decode() for each in self._link.command("ZRANGE", key("shard_sets"), 0, -1)]
-        times = self._link.each(
+        ids = [each.decode() for each in self._client.command("ZRANGE", key("shard_sets"), 0, -1)]
+        times = self._client.each(
             [("HMGET", key("shards", each), "created", "stirred") for each in ids]
         )
         made = [
@@ -57,33 +57,33 @@ class ShardSets:
 
     def renew(self, holder: str, *, leaving: bool = False) -> bool:
         """Whether the client still holds any shard."""
-        return bool(self._link.run("shards/renew", holder, leaving))
+        return bool(self._client.run("shards/renew", holder, leaving))
 
     def retries(self, set_id: str) -> int:
-        found = self._link.command("HGET", key("shards", set_id), "retries")
+        found = self._client.command("HGET", key("shards", set_id), "retries")
         if found is None:
             raise _not_found(set_id)
         return int(found)
 
     def note_consumers(self, set_id: str, batch: str) -> None:
-        self._link.command("SADD", key("shards", set_id, "batches"), batch)
+        self._client.command("SADD", key("shards", set_id, "batches"), batch)
 
     def consumers(self, set_id: str) -> list[str]:
         """The batches that `run` has started."""
-        found = self._link.command("SMEMBERS", key("shards", set_id, "batches"))
+        found = self._client.command("SMEMBERS", key("shards", set_id, "batches"))
         return sorted(batch.decode() for batch in found)
 
     def delete(self, set_id: str) -> None:
-        self._link.run("shards/delete", set_id)
+        self._client.run("shards/delete", set_id)
 
 
-class Desk:
+class ShardSession:
     """Its VERBS take and give JSON's types, since a job's supervisor calls them for it."""
 
     VERBS = ("exchange", "await_news", "add", "progress", "failures", "retry", "close")
 
-    def __init__(self, link: Link, set_id: str, holder: str, job: str) -> None:
-        self._link = link
+    def __init__(self, client: RedisClient, set_id: str, holder: str, job: str) -> None:
+        self._client = client
         self.id = set_id
         self._holder = holder
         self._job = job
@@ -98,7 +98,7 @@ class Desk:
         if report:
             counters = report.get("counters", {}).items()
             request["report"] = {**report, "counters": [str(x) for each in counters for x in each]}
-        verdict, *found = self._link.run(
+        verdict, *found = self._client.run(
             "shards/exchange", self.id, self._job, self._holder, json.dumps(request)
         )
         self._require(verdict)
@@ -109,12 +109,12 @@ class Desk:
         try:
             subscription = self._idle_subscriptions.pop()
         except IndexError:
-            subscription = Subscription(self._link, [key("job", self.id)])
+            subscription = Subscription(self._client, [key("job", self.id)])
         subscription.wait(seconds)
         self._idle_subscriptions.append(subscription)
 
     def add(self, files: list[tuple[str, int, int]], kind: str, version: int | str | None) -> None:
-        layout = self._link.command("HGET", key("shards", self.id), "layout")
+        layout = self._client.command("HGET", key("shards", self.id), "layout")
         if layout is None:
             raise _not_found(self.id)
         size, epochs, seed = json.loads(layout)
@@ -129,11 +129,11 @@ class Desk:
                 "Give a larger size."
             )
         text = json.dumps([getattr(plan, each.name) for each in dataclasses.fields(plan)])
-        self._link.reserve(len(text))
+        self._client.reserve(len(text))
         self._request("add", text, plan.count, KINDS.index(plan.kind), *settings)
 
     def progress(self) -> Progress:
-        (layout, total, done), doing, failed, counters = self._link.read_together(
+        (layout, total, done), doing, failed, counters = self._client.read_together(
             ("HMGET", key("shards", self.id), "layout", "total", "done"),
             ("HLEN", key("shards", self.id, "doing")),
             ("HLEN", key("shards", self.id, "failed")),
@@ -175,21 +175,21 @@ class Desk:
                     break
             return failed
 
-        return self._link.call(read)
+        return self._client.call(read)
 
     def _range(self, shard: bytes) -> Range:
         plan, index = map(int, shard.split(b":"))
         if plan not in self._plans:
-            text = self._link.unhurried.command("LINDEX", key("shards", self.id, "plans"), plan)
+            text = self._client.bulk.command("LINDEX", key("shards", self.id, "plans"), plan)
             if text is None:
                 raise _not_found(self.id)
             self._plans[plan] = Plan(*json.loads(text))
         return self._plans[plan].shard(index)
 
-    def _request(self, verb: str, *args: Word) -> None:
+    def _request(self, verb: str, *args: Arg) -> None:
         request = secrets.token_hex(8)
         self._require(
-            self._link.unhurried.run(
+            self._client.bulk.run(
                 f"shards/{verb}", self.id, request, self._job, self._holder, *args
             )
         )

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tasks_pkg.model.codec import decode, encode
-from tasks_pkg.model.record import Worker
+from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Holding
-from tasks_pkg.store.connection.client import Link
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription, control_channel
 from tasks_pkg.store.keys import key
 from tasks_pkg.store.resources.nodes import own_queue
@@ -29,16 +29,16 @@ class Orders(NamedTuple):
     superseded: list[str]
 
 
-class Roster:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class WorkerRegistry:
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
 
-    def read(self) -> tuple[list[Worker], bool]:
+    def read(self) -> tuple[list[WorkerInfo], bool]:
         """The live workers, and whether a monitor is alive."""
-        monitored, *rows = self._link.run("read_workers")
+        monitored, *rows = self._client.run("read_workers")
         workers = [
             structs.replace(
-                decode(text, Worker),
+                decode(text, WorkerInfo),
                 draining=bool(draining),
                 holdings=tuple(decode(each, Holding) for each in holdings),
                 jobs=tuple(sorted(job.decode() for job in jobs)),
@@ -47,9 +47,9 @@ class Roster:
         ]
         return sorted(workers, key=lambda worker: worker.name), bool(monitored)
 
-    def heartbeat(self, worker: Worker, lease: float, leases: Sequence[Lease]) -> Orders:
+    def heartbeat(self, worker: WorkerInfo, lease: float, leases: Sequence[Lease]) -> Orders:
         words = [word for each in leases for word in each]
-        drain, *replies = self._link.run(
+        drain, *replies = self._client.run(
             "heartbeat", worker.id, encode(worker), lease, worker.draining, *words
         )
         said = {each.token: reply for each, reply in zip(leases, replies, strict=True)}
@@ -63,12 +63,12 @@ class Roster:
 
     def listen(self, worker: str) -> Subscription:
         """Notices that a worker has new orders, and Celery's control commands."""
-        return Subscription(self._link, [key("worker", worker), control_channel(self._link)])
+        return Subscription(self._client, [key("worker", worker), control_channel(self._client)])
 
     def drain(self, worker: str, on: bool) -> None:
-        self._link.run("drain", worker, on)
+        self._client.run("drain", worker, on)
 
     def leave(self, worker: str) -> None:
-        self._link.each(
+        self._client.each(
             [("ZREM", key("workers"), worker), ("UNLINK", key("worker", worker), own_queue(worker))]
         )

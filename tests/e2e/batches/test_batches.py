@@ -231,7 +231,7 @@ def test_the_table_has_a_row_for_each_job_sorted_and_filtered(pool):
 
 
 def test_an_interrupted_submission_is_mended_by_repeating_it(cluster, gate, monkeypatch):
-    from tasks_pkg.store.connection.client import Link
+    from tasks_pkg.store.connection.client import RedisClient
     from tasks_pkg.store.jobs import control
 
     def dies_on_its_second_page(link, name, *args):
@@ -239,10 +239,10 @@ def test_an_interrupted_submission_is_mended_by_repeating_it(cluster, gate, monk
             raise KeyboardInterrupt
         return real(link, name, *args)
 
-    real = Link.run
+    real = RedisClient.run
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(control, "_PAGE", 4)
-        patch.setattr(Link, "run", dies_on_its_second_page)
+        patch.setattr(RedisClient, "run", dies_on_its_second_page)
         cluster.pool.sweep(leave_mark, gate=gate, value=range(10))
     assert (len(cluster.pool.list_jobs()), cluster.pool.list_batches()) == (4, [])
     batch = cluster.pool.sweep(leave_mark, gate=gate, value=range(10))

@@ -136,4 +136,4 @@ def test_a_job_whose_terminal_is_lost_does_not_go_on_elsewhere(cluster):
     job = cluster.pool.options(draft=True).submit(echo)
     cluster.store.attempt(job.id).claim(None, "id", "here", 0)
     cluster.redis.hset("jobyard:round", "at", 2**40)
-    assert cluster.store.rounds.reap_leases() == {job.id: "stopped"}
+    assert cluster.store.maintenance.reap_leases() == {job.id: "stopped"}

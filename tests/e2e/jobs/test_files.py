@@ -221,7 +221,7 @@ def test_a_commit_that_is_repeated_after_the_lease_is_lost_keeps_its_files(clust
     committed, late = (JobFile(Stored(f"pool:{name}", 0, "")) for name in ("committed", "late"))
     writer.write_files({"a": committed})
     cluster.redis.hset("jobyard:round", "at", 2**40)
-    cluster.store.rounds.reap_leases()
+    cluster.store.maintenance.reap_leases()
     with pytest.raises(Superseded):
         writer.write_files({"a": committed, "b": late})
     trashed = []

@@ -75,7 +75,7 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
         1,
         1,
     ]
-    assert pool._store.link.check().append_only
+    assert pool._store.client.check().append_only
     assert not [
         each
         for each in marked_processes(str(cluster.folder))

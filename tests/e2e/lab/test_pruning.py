@@ -76,8 +76,8 @@ def test_what_cached_waiting_and_running_jobs_need_stays(cluster, project, gate)
     running = pool.submit(held, gate)
     for each in (source, needed, junk, batch):
         each.wait()
-    moment = cluster.store.link.now() + 0.002
-    until(lambda: cluster.store.link.now() > moment + 0.002)
+    moment = cluster.store.client.now() + 0.002
+    until(lambda: cluster.store.client.now() > moment + 0.002)
     project.write({"notes.md": "new"})
     assert cached.submit(read, b"x" * 999).cached
     draft = pool.options(draft=True).submit(echo, needed)
@@ -105,7 +105,7 @@ def test_what_is_wanted_between_the_preview_and_the_removal_stays(cluster, proje
     project.write({"data": "2"})
     pool.run("true").delete()
     age_blobs(cluster)
-    pruner = pruner_as_of(cluster, cluster.store.link.now() + 1)
+    pruner = pruner_as_of(cluster, cluster.store.client.now() + 1)
     haul = pruner.preview()
     assert len(haul.jobs) == 3
     resumed.resume()
@@ -225,8 +225,8 @@ def test_sets_batches_and_entries_that_come_to_be_wanted_stay(cluster):
     batch.wait()
     source.wait()
     pool.options(draft=True).submit(echo, passed)
-    moment = cluster.store.link.now() + 0.002
-    until(lambda: cluster.store.link.now() > moment + 0.002)
+    moment = cluster.store.client.now() + 0.002
+    until(lambda: cluster.store.client.now() > moment + 0.002)
     list(slow)
 
     pruner = pruner_as_of(cluster, moment)

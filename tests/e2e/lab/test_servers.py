@@ -35,7 +35,7 @@ def join(cluster, url):
     cluster.spawn([BIN / "jobyard", "worker", url, "-c", 2], "joined")
     cluster.spawn([BIN / "celery", "-A", "scheduler", "beat"], "beat", JOBYARD_URL=url)
     pool = Pool(url)
-    until(lambda: all(pool._store.roster.read()))
+    until(lambda: all(pool._store.workers.read()))
     return pool
 
 
@@ -118,7 +118,7 @@ def test_a_running_job_rides_out_a_failover(cluster, kind, gate):
     until(lambda: second.info()["slave_repl_offset"] >= offset)
 
     master.kill()
-    assert pool._connection.patient_store().records.head(running.id).status == "running"
+    assert pool._connection.patient_store().records.state(running.id).status == "running"
     assert stopped.stop().wait()
     assert pool.submit(echo, 3).result() == 3
     gate.open()
@@ -181,7 +181,7 @@ def test_the_doctor_names_each_mend_and_then_finds_all_well(cluster, tmp_path):
     job = cluster.pool.options(queue="gpu").submit(echo)
     [real] = cluster.pool.list_workers()
     other = type(real)("old", "old@node", "node", 1, ("x",), 1, "3.9.1")
-    cluster.store.roster.heartbeat(other, 99, [])
+    cluster.store.workers.heartbeat(other, 99, [])
     faults = {"maxmemory-policy": "volatile-lru", "appendonly": "no", "maxmemory": 1}
     for name, value in faults.items():
         cluster.redis.config_set(name, value)
@@ -201,7 +201,7 @@ def test_the_doctor_names_each_mend_and_then_finds_all_well(cluster, tmp_path):
     for name, value in zip(faults, ("noeviction", "yes", 0), strict=True):
         cluster.redis.config_set(name, value)
     worker.terminate()
-    cluster.store.roster.leave("old")
+    cluster.store.workers.leave("old")
     cluster.worker("gpu", JOBYARD_FILES=tmp_path / "store")
     cluster.monitor()
     job.wait()

@@ -252,19 +252,19 @@ def test_tickets_that_were_popped_and_never_claimed_are_sent_again_in_order(clus
 
 @pytest.mark.parametrize("status", ["stopped", "failed"])
 def test_the_monitor_ends_an_attempt_whose_live_worker_does_not(cluster, status):
-    from tasks_pkg.model.record import Worker
+    from tasks_pkg.model.record import WorkerInfo
     from tasks_pkg.store.workers.registry import Lease
 
     cluster.monitor()
     job = cluster.pool.options(grace=0, timeout=0.1 if status == "failed" else None).submit(echo)
-    stuck, writer = Worker("id", "stuck", "host", 1, (), 1, ""), cluster.store.attempt(job.id)
+    stuck, writer = WorkerInfo("id", "stuck", "host", 1, (), 1, ""), cluster.store.attempt(job.id)
     writer.claim(job.id, stuck.id, stuck.name, LONG_LEASE)
     if status == "stopped":
         job.stop()
     leases = [Lease(job.id, writer.token, process_alive=True)]
     # The first heartbeat sets the deadline, one lease ahead. The others keep the lease alive.
-    cluster.store.roster.heartbeat(stuck, 2, leases)
-    until(lambda: cluster.store.roster.heartbeat(stuck, LONG_LEASE, leases).superseded)
+    cluster.store.workers.heartbeat(stuck, 2, leases)
+    until(lambda: cluster.store.workers.heartbeat(stuck, LONG_LEASE, leases).superseded)
     assert job.status == status
     assert causes(job) == [Cause.STOPPED if status == "stopped" else Cause.TIMEOUT]
 

@@ -154,7 +154,7 @@ def test_a_loop_waits_for_what_others_hold_and_not_for_its_own(pool):
     other = threading.Thread(target=lambda: seen.extend(map(extent, shards)))
     other.start()
     channel = f"jobyard:job:{shards.id}"
-    until(lambda: pool._store.link.redis.pubsub_numsub(channel)[0][1])
+    until(lambda: pool._store.client.redis.pubsub_numsub(channel)[0][1])
     held.fail()
     other.join()
     assert seen == [("a", 0, 1)]

@@ -165,7 +165,7 @@ def test_a_stop_is_pushed_so_it_needs_no_timer(cluster, gate):
     job = cluster.pool.submit(held, gate)
     gate.reached()
     [worker] = cluster.pool.list_workers()
-    with cluster.store.roster.listen(worker.id) as subscription:
+    with cluster.store.workers.listen(worker.id) as subscription:
         subscription.wait(0)
         job.stop()
         assert [notice.data for notice in subscription.wait(30)] == [job.id.encode()]
@@ -178,8 +178,8 @@ def test_a_stop_works_when_the_push_is_lost_and_no_monitor_runs(cluster, gate):
     pid = gate.reached()
     # The push goes to the channel that the attempt names, and nobody listens on this one.
     key, [worker] = f"jobyard:job:{job.id}", cluster.pool.list_workers()
-    head = cluster.redis.hget(key, "head")
-    cluster.redis.hset(key, "head", head.replace(worker.id.encode(), b"deaf"))
+    state = cluster.redis.hget(key, "head")
+    cluster.redis.hset(key, "head", state.replace(worker.id.encode(), b"deaf"))
     cluster.redis.rename(f"jobyard:slots:{worker.id}", "jobyard:slots:deaf")
     assert job.stop().wait()
     assert not is_alive(pid)
@@ -282,7 +282,7 @@ def test_a_worker_that_shuts_down_hands_its_job_back_to_the_front(cluster, gate,
     later = cluster.pool.submit(echo)
     os.killpg(worker.pid, signum)
     worker.wait()
-    assert (job.status, causes(job), job._head().losses) == ("queued", [Cause.SHUTDOWN], 0)
+    assert (job.status, causes(job), job._state().lost_count) == ("queued", [Cause.SHUTDOWN], 0)
     cluster.check()
 
     cluster.worker()
