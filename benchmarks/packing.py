@@ -45,9 +45,9 @@ def rest(seconds):
 
 def measure(cluster, jobs):
     for each in WORKERS:
-        cards = ",".join(f"{index}:{CARD}GB" for index in range(each["cards"])) or "none"
+        gpus = ",".join(f"{index}:{CARD}GB" for index in range(each["cards"])) or "none"
         sizes = {"JOBYARD_CPUS": each["cpus"], "JOBYARD_MEMORY": f"{each['memory']}GB"}
-        cluster.worker(slots=each["cpus"], JOBYARD_GPUS=cards, **sizes)
+        cluster.worker(slots=each["cpus"], JOBYARD_GPUS=gpus, **sizes)
     points = [
         Point(
             {"seconds": seconds},

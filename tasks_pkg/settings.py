@@ -142,15 +142,15 @@ def _positive(kind: Callable[[str], float]) -> Callable[[object, str], float]:
     return parse
 
 
-def _cards(value: object, what: str) -> dict[str, int]:
-    cards: dict[str, int] = {}
+def _gpus(value: object, what: str) -> dict[str, int]:
+    gpus: dict[str, int] = {}
     words = value if isinstance(value, list) else str(value).split(",")
     for word in [] if str(value).lower() == "none" else words:
         index, _, size = str(word).strip().partition(":")
-        if not index.isdecimal() or str(int(index)) in cards:
+        if not index.isdecimal() or str(int(index)) in gpus:
             raise InvalidInput(f"{what}={value!r} will not do. Give 0,1 or 0:24GB,1:24GB or none.")
-        cards[str(int(index))] = parse_size(size, what) if size else 0
-    return cards
+        gpus[str(int(index))] = parse_size(size, what) if size else 0
+    return gpus
 
 
 def _one_of(choices: dict[str, Any]) -> Callable[[object, str], Any]:
@@ -176,7 +176,7 @@ _PARSERS: dict[str, Callable[[object, str], Any]] = {
     ),
     "cpus": _positive(float),
     "memory": parse_size,
-    "gpus": _cards,
+    "gpus": _gpus,
     "max_waiting": _positive(int),
     "queue_order": _one_of({"listed": "listed", "turns": "turns"}),
 }

@@ -6,7 +6,7 @@ from tasks_pkg.cli.display import print_table
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import WHOLE
 from tasks_pkg.model.values.units import show_size
-from tasks_pkg.scheduling.packing import room_of
+from tasks_pkg.scheduling.packing import headroom_of
 
 
 def summary(worker: WorkerInfo, workers: list[WorkerInfo]) -> dict[str, Any]:
@@ -51,7 +51,11 @@ def print_workers(workers: list[WorkerInfo]) -> None:
 def _resources(worker: WorkerInfo, workers: list[WorkerInfo]) -> dict[str, dict[str, float | None]]:
     """`used` is by the pool's jobs. `free` is what could be promised, given anyone's use."""
     node = worker.view(workers)
-    room, grants, usage = room_of(node), [each.total for each in node.holdings], node.usage.values()
+    room, grants, usage = (
+        headroom_of(node),
+        [each.total for each in node.reservations],
+        node.usage.values(),
+    )
 
     def figures(
         capacity: float, reserved: float, used: float | None, free: float
@@ -72,11 +76,11 @@ def _resources(worker: WorkerInfo, workers: list[WorkerInfo]) -> dict[str, dict[
             room.memory,
         ),
     }
-    for card in node.capacity.cards:
-        shares = [each.cards[card.index] for each in grants if card.index in each.cards]
-        used = sum(each.cards.get(card.index, 0) for each in usage)
-        reserved = card.memory if WHOLE in shares else sum(shares)
-        found[f"gpu {card.index}"] = figures(
-            card.memory, reserved, used, room.shares.get(card.index, 0)
+    for gpu in node.capacity.gpus:
+        shares = [each.gpus[gpu.index] for each in grants if gpu.index in each.gpus]
+        used = sum(each.gpus.get(gpu.index, 0) for each in usage)
+        reserved = gpu.memory if WHOLE in shares else sum(shares)
+        found[f"gpu {gpu.index}"] = figures(
+            gpu.memory, reserved, used, room.shares.get(gpu.index, 0)
         )
     return found

@@ -12,7 +12,7 @@ from tasks_pkg.client.job import Job
 from tasks_pkg.client.pool import Pool
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import BatchState, QueueContext, Record
-from tasks_pkg.model.resources import Need
+from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.targets.commands import show_line
@@ -72,7 +72,7 @@ def details(job: Job) -> dict[str, Any]:
         },
         "left_out": job.left_out(),
         "configs": spec.options.configs,
-        "needs": str(decode(state.need, Need)) if state.need else None,
+        "needs": str(decode(state.need, ResourceRequest)) if state.need else None,
         "after": [f"{each.kind} {each.id}" for each in spec.after],
         "parent": spec.parent,
         "source": state.source and state.source.id,

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import EVENT_KINDS, Milestone
-from tasks_pkg.model.resources import AUTO, Need
+from tasks_pkg.model.resources import AUTO, ResourceRequest
 from tasks_pkg.model.states import CacheMode, Priority
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.paths import is_inside
@@ -57,8 +57,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     callbacks: tuple[Any, ...] = ()
 
     @property
-    def need(self) -> Need:
-        return Need.of(self.cpus, self.memory, self.gpus, self.gpu_memory, self.device)
+    def need(self) -> ResourceRequest:
+        return ResourceRequest.of(self.cpus, self.memory, self.gpus, self.gpu_memory, self.device)
 
     def stored(self) -> "Options":
         return structs.replace(self, cache_key=None, after=(), callbacks=())

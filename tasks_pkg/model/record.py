@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from tasks_pkg.model.metrics import Curve
-from tasks_pkg.model.resources import Capacity, Holding, Node, Reading, Usage
+from tasks_pkg.model.resources import Capacity, FreeSample, Node, Reservation, Usage
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.states import Cause, Hold, Priority, Status
 
@@ -28,7 +28,7 @@ class Attempt(Struct, frozen=True):
     """The most memory that its whole process tree was seen to use, in bytes."""
     gpu_peak: int | None = None
     """The same on the card where it used most."""
-    holding: str | None = None
+    reservation: str | None = field(default=None, name="holding")
     """What it was promised at its start, as JSON."""
 
 
@@ -151,10 +151,10 @@ class WorkerInfo(Struct, frozen=True):
     draining: bool = False
     node: str = ""
     capacity: Capacity = Capacity()
-    reading: Reading = Reading()
+    free: FreeSample = field(default=FreeSample(), name="reading")
     usage: dict[str, Usage] = {}
     """Of its own jobs."""
-    holdings: tuple[Holding, ...] = ()
+    reservations: tuple[Reservation, ...] = field(default=(), name="holdings")
     """Of all the jobs on its node."""
     files: str | None = None
     """Its file store, without any password."""
@@ -166,7 +166,7 @@ class WorkerInfo(Struct, frozen=True):
         usage = {
             job: used for each in neighbours for job, used in each.usage.items() if job in each.jobs
         }
-        return Node(self.capacity, self.reading, self.holdings, usage)
+        return Node(self.capacity, self.free, self.reservations, usage)
 
     @property
     def state(self) -> str:

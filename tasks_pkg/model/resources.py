@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tasks_pkg.model.values.units import counted, show_size
 
@@ -12,20 +12,22 @@ WHOLE = 0
 """In place of a share of a card."""
 
 
-class Need(Struct, frozen=True, omit_defaults=True):
+class ResourceRequest(Struct, frozen=True, omit_defaults=True):
     cpus: float = 0
     memory: int = 0
     gpus: int = 0
     """How many cards: each whole, or with `gpu_memory` that much of each."""
     gpu_memory: int = 0
     device: str | None = None
-    card_size: int = 0
+    min_gpu_memory: int = field(default=0, name="card_size")
     """The least memory that a card must have, when a share has grown into a whole one."""
     auto: tuple[str, ...] = ()
     """Those of the two memories that follow the peaks of its batch."""
 
     @classmethod
-    def of(cls, cpus: Any, memory: Any, gpus: Any, gpu_memory: Any, device: Any) -> "Need":
+    def of(
+        cls, cpus: Any, memory: Any, gpus: Any, gpu_memory: Any, device: Any
+    ) -> "ResourceRequest":
         """From checked options."""
         sizes = {"memory": memory, "gpu_memory": gpu_memory}
         device = None if device == "cpu" else device
@@ -38,23 +40,23 @@ class Need(Struct, frozen=True, omit_defaults=True):
         )
 
     def __bool__(self) -> bool:
-        return self != Need()
+        return self != ResourceRequest()
 
     def __str__(self) -> str:
-        cards = counted(self.gpus, "GPU") if self.device is None else f"GPU {self.device}"
+        gpus = counted(self.gpus, "GPU") if self.device is None else f"GPU {self.device}"
         share = "a measured share" if "gpu_memory" in self.auto else show_size(self.gpu_memory)
         memory = "measured" if "memory" in self.auto else f"{show_size(self.memory)} of"
         parts = {
             f"{self.cpus:g} CPU{'s' * (self.cpus != 1)}": self.cpus,
             f"{memory} memory": self.memory or "memory" in self.auto,
-            f"{share} of {cards}"
+            f"{share} of {gpus}"
             if self.gpu_memory or "gpu_memory" in self.auto
-            else cards: self.gpus,
+            else gpus: self.gpus,
         }
         return ", ".join(words for words, asked in parts.items() if asked) or "nothing"
 
 
-class Card(Struct, frozen=True):
+class Gpu(Struct, frozen=True):
     index: str
     memory: int
     """0 if it is not known."""
@@ -64,14 +66,19 @@ class Card(Struct, frozen=True):
 class Capacity(Struct, frozen=True):
     cpus: float = 0
     memory: int = 0
-    cards: tuple[Card, ...] = ()
+    gpus: tuple[Gpu, ...] = field(default=(), name="cards")
+
+    @property
+    def cards(self) -> tuple[Gpu, ...]:
+        """The name of `gpus` in Jobyard 0.1."""
+        return self.gpus
 
 
-class Reading(Struct, frozen=True):
+class FreeSample(Struct, frozen=True):
     """What is really free, less a margin, whoever uses the rest."""
 
     memory: int = 0
-    cards: dict[str, int] = {}
+    gpus: dict[str, int] = field(default={}, name="cards")
     """Only those that can be measured."""
     busy: tuple[str, ...] = ()
     """The cards that are too much in use to give whole."""
@@ -81,31 +88,31 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     """Of a job's whole process tree."""
 
     memory: int = 0
-    cards: dict[str, int] = {}
+    gpus: dict[str, int] = field(default={}, name="cards")
 
 
 class Grant(Struct, frozen=True, omit_defaults=True):
     cpus: float = 0
     memory: int = 0
-    cards: dict[str, int] = {}
+    gpus: dict[str, int] = field(default={}, name="cards")
 
     def __add__(self, other: "Grant") -> "Grant":
-        return Grant(self.cpus + other.cpus, self.memory + other.memory, self.cards | other.cards)
+        return Grant(self.cpus + other.cpus, self.memory + other.memory, self.gpus | other.gpus)
 
     def variables(self) -> dict[str, str]:
         """What makes libraries keep to it."""
         names = ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA") if self.cpus else ()
         found = {f"{name}_NUM_THREADS": str(math.ceil(self.cpus)) for name in names}
-        if self.cards:
+        if self.gpus:
             # CUDA's own order is by speed, and only this one is NVML's.
             found |= {
-                "CUDA_VISIBLE_DEVICES": ",".join(self.cards),
+                "CUDA_VISIBLE_DEVICES": ",".join(self.gpus),
                 "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
             }
         return found
 
 
-class Holding(Struct, frozen=True, omit_defaults=True):
+class Reservation(Struct, frozen=True, omit_defaults=True):
     """All that one job has been promised on a node."""
 
     job: str
@@ -114,7 +121,7 @@ class Holding(Struct, frozen=True, omit_defaults=True):
     stage: Grant = Grant()
     waiting: int | None = None
     """While it waits at the start of a stage, its turn among those that do."""
-    wants: Need | None = None
+    wants: ResourceRequest | None = None
     pinned: tuple[str, ...] = ()
     """The cards of its first stage, where what it left behind is its own."""
 
@@ -127,6 +134,6 @@ class Node(Struct, frozen=True):
     """A node as one of its workers sees it."""
 
     capacity: Capacity
-    reading: Reading
-    holdings: tuple[Holding, ...] = ()
+    free: FreeSample
+    reservations: tuple[Reservation, ...] = ()
     usage: dict[str, Usage] = {}

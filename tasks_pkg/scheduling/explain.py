@@ -3,10 +3,10 @@
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.record import JobState, QueueContext, Record, WorkerInfo
-from tasks_pkg.model.resources import Need, Node, Reading
+from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
 from tasks_pkg.model.states import Cause, Hold, Status
 from tasks_pkg.model.values.units import counted, show_duration
-from tasks_pkg.scheduling.packing import could_ever_fit, room_of
+from tasks_pkg.scheduling.packing import could_ever_fit, headroom_of
 
 NO_MONITOR = (
     "No monitor is alive, so a dead worker's jobs and lost tickets are not recovered. "
@@ -66,9 +66,15 @@ def _reason(record: Record, around: QueueContext) -> list[str]:
     else:
         lines = [f"Running on {record.worker} for {show_duration(record.elapsed or 0)}."]
     for worker in (each for each in around.workers if state.id in each.jobs):
-        for holding in (each for each in worker.holdings if each.job == state.id and each.waiting):
-            room = room_of(worker.view(around.workers))
-            wants = f"{holding.wants}. Free there: {room}" if holding.wants else "its turn to load"
+        for reservation in (
+            each for each in worker.reservations if each.job == state.id and each.waiting
+        ):
+            room = headroom_of(worker.view(around.workers))
+            wants = (
+                f"{reservation.wants}. Free there: {room}"
+                if reservation.wants
+                else "its turn to load"
+            )
             lines.append(f"At the start of a stage, it waits for {wants}.")
     if not any(worker.name == record.worker for worker in around.workers):
         lines.append("That worker has gone silent.")
@@ -98,7 +104,7 @@ def _waiting(record: Record, around: QueueContext) -> list[str]:
     if not taking:
         return [*lines, f"Every worker of the queue {state.queue!r} is draining or leaving."]
     if state.hold is Hold.RESOURCES:
-        return _short_of(decode(state.need or "{}", Need), taking, around.workers)
+        return _short_of(decode(state.need or "{}", ResourceRequest), taking, around.workers)
     if lines:
         return lines
     place = f"{counted(around.ahead, 'job')} ahead of it" if around.ahead else "next"
@@ -110,22 +116,26 @@ def _waiting(record: Record, around: QueueContext) -> list[str]:
     return [f"Waits for a worker to take it: {place} in {state.queue!r}."]
 
 
-def beyond_all(need: Need, workers: list[WorkerInfo]) -> str | None:
+def beyond_all(need: ResourceRequest, workers: list[WorkerInfo]) -> str | None:
     """A warning, if none of these workers could ever meet a need."""
     if any(could_ever_fit(need, worker.capacity) for worker in workers):
         return None
-    most = {str(room_of(Node(each.capacity, Reading(each.capacity.memory)))) for each in workers}
+    most = {
+        str(headroom_of(Node(each.capacity, FreeSample(each.capacity.memory)))) for each in workers
+    }
     have = "; ".join(sorted(most)[:5])
     return f"It needs {need}, which no live worker of its queue has. They have: {have}."
 
 
-def _short_of(need: Need, taking: list[WorkerInfo], workers: list[WorkerInfo]) -> list[str]:
+def _short_of(
+    need: ResourceRequest, taking: list[WorkerInfo], workers: list[WorkerInfo]
+) -> list[str]:
     if warning := beyond_all(need, taking):
         return [f"Waits for a larger worker. {warning}"]
     able = [worker for worker in taking if could_ever_fit(need, worker.capacity)]
     free = [
         f"Free on {each.name}: {counted(each.slots - len(each.jobs), 'slot')}, "
-        f"{room_of(each.view(workers))}."
+        f"{headroom_of(each.view(workers))}."
         for each in able[:5]
     ]
     return [f"Waits for {need}.", *free]

@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.model.resources import WHOLE, Capacity, Grant, Holding, Need, Node, Reading, Usage
+from tasks_pkg.model.resources import (
+    WHOLE,
+    Capacity,
+    FreeSample,
+    Grant,
+    Node,
+    Reservation,
+    ResourceRequest,
+    Usage,
+)
 from tasks_pkg.model.values.units import MB, show_size
 
 MOST_PASSES = 8
@@ -16,7 +25,7 @@ _OVER_THE_PEAK = 1.25
 _SLACK = 100 * MB
 
 
-class Room(NamedTuple):
+class Headroom(NamedTuple):
     cpus: float
     memory: int
     shares: dict[str, int]
@@ -24,19 +33,19 @@ class Room(NamedTuple):
     idle: list[str]
 
     def __str__(self) -> str:
-        cards = [
+        gpus = [
             f"GPU {index} whole"
             if index in self.idle
             else f"{show_size(max(0, left))} of GPU {index}"
             for index, left in self.shares.items()
         ]
         memory = f"{show_size(max(0, self.memory))} of memory"
-        return ", ".join([f"{max(0, self.cpus):g} CPUs", memory, *(cards or ["no GPU"])])
+        return ", ".join([f"{max(0, self.cpus):g} CPUs", memory, *(gpus or ["no GPU"])])
 
 
 class Candidate(NamedTuple):
     job: str
-    need: Need
+    need: ResourceRequest
     passes: int = 0
     pinned: tuple[str, ...] = ()
 
@@ -48,64 +57,62 @@ class Choice(NamedTuple):
     """The earlier candidates that could have run here, given time."""
 
 
-def room_of(node: Node) -> Room:
+def headroom_of(node: Node) -> Headroom:
     """A promise counts in full, even before it is used, and so does anyone else's use."""
-    held = [(each.total, node.usage.get(each.job, Usage())) for each in node.holdings]
+    held = [(each.total, node.usage.get(each.job, Usage())) for each in node.reservations]
     # One that waits for a stage computes nothing meanwhile.
-    cpus = sum(each.total.cpus for each in node.holdings if each.waiting is None)
-    jobs = {each.job for each in node.holdings}
+    cpus = sum(each.total.cpus for each in node.reservations if each.waiting is None)
+    jobs = {each.job for each in node.reservations}
     undeclared = sum(used.memory for job, used in node.usage.items() if job not in jobs)
     memory = min(
         node.capacity.memory
         - undeclared
         - sum(max(grant.memory, used.memory) for grant, used in held),
-        node.reading.memory - sum(max(0, grant.memory - used.memory) for grant, used in held),
+        node.free.memory - sum(max(0, grant.memory - used.memory) for grant, used in held),
     )
     shares, idle = {}, []
-    for card in node.capacity.cards:
+    for gpu in node.capacity.gpus:
         on_it = [
-            (g.cards[card.index], u.cards.get(card.index, 0))
-            for g, u in held
-            if card.index in g.cards
+            (g.gpus[gpu.index], u.gpus.get(gpu.index, 0)) for g, u in held if gpu.index in g.gpus
         ]
         if any(share == WHOLE for share, _ in on_it):
             continue
-        free = node.reading.cards.get(card.index, math.inf)
+        free = node.free.gpus.get(gpu.index, math.inf)
         unused = sum(max(0, share - used) for share, used in on_it)
-        shares[card.index] = int(min(card.memory - sum(share for share, _ in on_it), free - unused))
-        if not on_it and card.index not in node.reading.busy:
-            idle.append(card.index)
-    return Room(node.capacity.cpus - cpus, memory, shares, idle)
+        shares[gpu.index] = int(min(gpu.memory - sum(share for share, _ in on_it), free - unused))
+        if not on_it and gpu.index not in node.free.busy:
+            idle.append(gpu.index)
+    return Headroom(node.capacity.cpus - cpus, memory, shares, idle)
 
 
-def fit(need: Need, room: Room, capacity: Capacity) -> Grant | None:
+def fit(need: ResourceRequest, room: Headroom, capacity: Capacity) -> Grant | None:
     """A share goes to the fullest card that takes it, which leaves others whole."""
     if (need.cpus and need.cpus > room.cpus + 1e-9) or (need.memory and need.memory > room.memory):
         return None
-    cards = room.idle
+    gpus = room.idle
     if need.gpu_memory:
-        cards = sorted(
+        gpus = sorted(
             (c for c in room.shares if room.shares[c] >= need.gpu_memory),
             key=lambda c: room.shares[c],
         )
-    large = {card.index for card in capacity.cards if card.memory >= need.card_size}
-    cards = [card for card in cards if card in large]
+    large = {gpu.index for gpu in capacity.gpus if gpu.memory >= need.min_gpu_memory}
+    gpus = [gpu for gpu in gpus if gpu in large]
     if need.device is not None:
         named = {
-            card.index
-            for card in capacity.cards
-            if card.index in need.device.split(",")
-            or (card.uuid and card.uuid.startswith(need.device))
+            gpu.index
+            for gpu in capacity.gpus
+            if gpu.index in need.device.split(",")
+            or (gpu.uuid and gpu.uuid.startswith(need.device))
         }
-        cards = [card for card in cards if card in named]
-    if len(cards) < need.gpus:
+        gpus = [gpu for gpu in gpus if gpu in named]
+    if len(gpus) < need.gpus:
         return None
-    chosen = sorted(cards[: need.gpus], key=int)
+    chosen = sorted(gpus[: need.gpus], key=int)
     return Grant(need.cpus, need.memory, dict.fromkeys(chosen, need.gpu_memory))
 
 
-def could_ever_fit(need: Need, capacity: Capacity) -> bool:
-    return fit(need, room_of(Node(capacity, Reading(capacity.memory))), capacity) is not None
+def could_ever_fit(need: ResourceRequest, capacity: Capacity) -> bool:
+    return fit(need, headroom_of(Node(capacity, FreeSample(capacity.memory))), capacity) is not None
 
 
 def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
@@ -113,13 +120,13 @@ def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
     passed: list[str] = []
     kept: list[Grant] = []
     for job, need, passes, pinned in candidates:
-        room = room_of(_forgiving(node, pinned))
-        taken = {card for each in kept for card in each.cards}
-        room = Room(
+        room = headroom_of(_forgiving(node, pinned))
+        taken = {gpu for each in kept for gpu in each.gpus}
+        room = Headroom(
             room.cpus - sum(each.cpus for each in kept),
             room.memory - sum(each.memory for each in kept),
-            {card: left for card, left in room.shares.items() if card not in taken},
-            [card for card in room.idle if card not in taken],
+            {gpu: left for gpu, left in room.shares.items() if gpu not in taken},
+            [gpu for gpu in room.idle if gpu not in taken],
         )
         if grant := fit(need, room, node.capacity):
             return Choice(job, grant, passed)
@@ -129,9 +136,9 @@ def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
     return None
 
 
-def in_time(need: Need, node: Node) -> Grant | None:
+def in_time(need: ResourceRequest, node: Node) -> Grant | None:
     """What it would get with our own jobs gone. Nothing is kept against outsiders."""
-    return fit(need, room_of(_without(node, node.holdings)), node.capacity)
+    return fit(need, headroom_of(_without(node, node.reservations)), node.capacity)
 
 
 def stage_candidates(node: Node) -> list[Candidate]:
@@ -139,8 +146,8 @@ def stage_candidates(node: Node) -> list[Candidate]:
 
     Each needs back the CPUs that it gave up meanwhile.
     """
-    waiting = [each for each in node.holdings if each.waiting is not None]
-    passes = MOST_PASSES * (len(waiting) < len(node.holdings))
+    waiting = [each for each in node.reservations if each.waiting is not None]
+    passes = MOST_PASSES * (len(waiting) < len(node.reservations))
     return [
         Candidate(
             each.job,
@@ -155,11 +162,15 @@ def stage_candidates(node: Node) -> list[Candidate]:
 
 def deadlocked(node: Node) -> str | None:
     """The job that must give way when all wait for memory that only the others can free."""
-    if any(each.waiting is None for each in node.holdings) or choose(node, stage_candidates(node)):
+    if any(each.waiting is None for each in node.reservations) or choose(
+        node, stage_candidates(node)
+    ):
         return None
     for job, need, _, pinned in stage_candidates(node):
-        others = [each for each in node.holdings if each.job != job]
-        if others and fit(need, room_of(_forgiving(_without(node, others), pinned)), node.capacity):
+        others = [each for each in node.reservations if each.job != job]
+        if others and fit(
+            need, headroom_of(_forgiving(_without(node, others), pinned)), node.capacity
+        ):
             return max(others, key=lambda each: each.waiting or 0).job
     return None
 
@@ -167,24 +178,26 @@ def deadlocked(node: Node) -> str | None:
 def furthest_over(node: Node, *, short: bool) -> str | None:
     """The job that must go. One that declared nothing goes only if the pool itself is to blame."""
     overfull = sum(each.memory for each in node.usage.values()) > node.capacity.memory
-    asked = {each.job: each.total.memory for each in node.holdings}
+    asked = {each.job: each.total.memory for each in node.reservations}
     over = {job: used.memory - asked.get(job, 0) for job, used in node.usage.items()}
     worst = max((job for job in over if over[job] > 0), key=over.__getitem__, default=None)
     return worst if worst and (overfull or (short and asked.get(worst))) else None
 
 
-def measured(need: Need, node: Node, peak: int, gpu_peak: int) -> Need:
+def measured(need: ResourceRequest, node: Node, peak: int, gpu_peak: int) -> ResourceRequest:
     """With figures for "auto". Until a job of the batch has ended: half the node, a whole card."""
     if "memory" in need.auto:
         wanted = int(peak * _OVER_THE_PEAK) + _SLACK if peak else node.capacity.memory // 2
         need = structs.replace(need, memory=max(peak, _SLACK, min(wanted, _ceiling(node))))
     if "gpu_memory" in need.auto and gpu_peak:
         need = with_share(need, int(gpu_peak * _OVER_THE_PEAK) + _SLACK, [node.capacity])
-        need = structs.replace(need, card_size=max(need.card_size, gpu_peak))
+        need = structs.replace(need, min_gpu_memory=max(need.min_gpu_memory, gpu_peak))
     return structs.replace(need, auto=())
 
 
-def grown(need: Need, had: Grant, peak: int, nodes: Sequence[Node], *, on_gpu: bool) -> Need:
+def grown(
+    need: ResourceRequest, had: Grant, peak: int, nodes: Sequence[Node], *, on_gpu: bool
+) -> ResourceRequest:
     """Twice as much of what ran out, but no more than a worker that suits it could really give."""
     nodes = [node for node in nodes if could_ever_fit(need, node.capacity)] or nodes
     auto = tuple(name for name in need.auto if name != ("gpu_memory" if on_gpu else "memory"))
@@ -192,12 +205,14 @@ def grown(need: Need, had: Grant, peak: int, nodes: Sequence[Node], *, on_gpu: b
     if not on_gpu:
         wanted = min(2 * max(had.memory, peak, _SLACK), max(map(_ceiling, nodes)))
         return structs.replace(need, memory=max(wanted, need.memory, _SLACK))
-    share = max(had.cards.values(), default=WHOLE)
+    share = max(had.gpus.values(), default=WHOLE)
     capacities = [node.capacity for node in nodes]
     return with_share(need, 2 * share or math.inf, capacities) if need.gpus else need
 
 
-def with_share(need: Need, size: float, capacities: Sequence[Capacity]) -> Need:
+def with_share(
+    need: ResourceRequest, size: float, capacities: Sequence[Capacity]
+) -> ResourceRequest:
     """Most of a card is as good as all of it, so that becomes the largest card that would do."""
     share = structs.replace(need, gpu_memory=int(min(size, 2**62)))
     if any(
@@ -205,8 +220,8 @@ def with_share(need: Need, size: float, capacities: Sequence[Capacity]) -> Need:
         for each in capacities
     ):
         return share
-    sizes = sorted({card.memory for each in capacities for card in each.cards}, reverse=True)
-    wholes = [structs.replace(need, gpu_memory=WHOLE, card_size=size) for size in [*sizes, 0]]
+    sizes = sorted({gpu.memory for each in capacities for gpu in each.gpus}, reverse=True)
+    wholes = [structs.replace(need, gpu_memory=WHOLE, min_gpu_memory=size) for size in [*sizes, 0]]
     return next(
         (it for it in wholes if any(could_ever_fit(it, each) for each in capacities)), wholes[-1]
     )
@@ -214,28 +229,28 @@ def with_share(need: Need, size: float, capacities: Sequence[Capacity]) -> Need:
 
 def _ceiling(node: Node) -> int:
     """The most memory that one job could be given, a little short, since what is free drifts."""
-    alone = node.reading.memory + sum(each.memory for each in node.usage.values())
+    alone = node.free.memory + sum(each.memory for each in node.usage.values())
     return min(node.capacity.memory, int(0.95 * alone))
 
 
 def _forgiving(node: Node, pinned: Sequence[str]) -> Node:
     """A job's leftovers on its own cards must not keep it waiting for them."""
-    mine = set(pinned) - {card for each in node.holdings for card in each.total.cards}
-    return structs.replace(node, reading=_unmeasured(node.reading, mine, 0)) if mine else node
+    mine = set(pinned) - {gpu for each in node.reservations for gpu in each.total.gpus}
+    return structs.replace(node, free=_unmeasured(node.free, mine, 0)) if mine else node
 
 
-def _unmeasured(reading: Reading, cards: set[str], freed: int) -> Reading:
-    return Reading(
-        reading.memory + freed,
-        {card: free for card, free in reading.cards.items() if card not in cards},
-        tuple(card for card in reading.busy if card not in cards),
+def _unmeasured(sample: FreeSample, gpus: set[str], freed: int) -> FreeSample:
+    return FreeSample(
+        sample.memory + freed,
+        {gpu: free for gpu, free in sample.gpus.items() if gpu not in gpus},
+        tuple(gpu for gpu in sample.busy if gpu not in gpus),
     )
 
 
-def _without(node: Node, gone: Sequence[Holding]) -> Node:
+def _without(node: Node, gone: Sequence[Reservation]) -> Node:
     """Where a card's use cannot be told apart by process, all of it is taken to be ours."""
-    jobs, cards = {each.job for each in gone}, {card for each in gone for card in each.total.cards}
+    jobs, gpus = {each.job for each in gone}, {gpu for each in gone for gpu in each.total.gpus}
     freed = sum(node.usage.get(job, Usage()).memory for job in jobs)
-    holdings = tuple(each for each in node.holdings if each.job not in jobs)
+    reservations = tuple(each for each in node.reservations if each.job not in jobs)
     usage = {job: used for job, used in node.usage.items() if job not in jobs}
-    return Node(node.capacity, _unmeasured(node.reading, cards, freed), holdings, usage)
+    return Node(node.capacity, _unmeasured(node.free, gpus, freed), reservations, usage)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.resources import Need
+from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import counted
@@ -35,14 +35,14 @@ class Connection:
         self.store.client.check()
         self.files = FileStore(self.store.file_chunks)
         self._said: set[str] = set()
-        self._checked: set[tuple[str, Need]] = set()
+        self._checked: set[tuple[str, ResourceRequest]] = set()
 
     def say_once(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
             say(text)
 
-    def warn_if_unserved(self, wanted: set[tuple[str, Need]]) -> None:
+    def warn_if_unserved(self, wanted: set[tuple[str, ResourceRequest]]) -> None:
         """Each pair of a queue and a need is looked into once."""
         if unchecked := wanted - self._checked:
             self._checked |= unchecked

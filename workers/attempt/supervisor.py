@@ -43,7 +43,7 @@ from workers.launchers.fork_servers import Keeper
 from workers.launchers.launch_plan import interpreter_for, plan_launch
 from workers.launchers.preloads import Preloads, has_packages
 from workers.output.buffer import STDERR, STDOUT, Journal
-from workers.resources.allocation import Tenant
+from workers.resources.allocation import Allocation
 from workers.rpc.server import Channel, Requests
 from workers.rpc.shard_proxy import Desks
 from workers.workspace.job_files import JobFiles
@@ -62,7 +62,7 @@ class Supervisor:
         writer: AttemptWriter,
         store: Store,
         settings: Settings,
-        tenant: Tenant,
+        allocation: Allocation,
     ) -> None:
         self._record = record
         self._spec = record.spec
@@ -70,8 +70,8 @@ class Supervisor:
         self._store = store
         self._file_store = FileStore(store.file_chunks)
         self._settings = settings
-        self._tenant = tenant
-        self._reins = tenant.reins
+        self._allocation = allocation
+        self._reins = allocation.reins
         self._short_on_gpu = False
         self._sessions = Desks(store, writer)
         self._stack = contextlib.ExitStack()
@@ -90,7 +90,7 @@ class Supervisor:
             with self._stack:
                 outcome, news = self._attempt(area, preloads)
                 ran_out = outcome.cause is Cause.OUT_OF_MEMORY
-                peak_usage = self._tenant.peak_usage(ran_out=ran_out, on_gpu=self._short_on_gpu)
+                peak_usage = self._allocation.peak_usage(ran_out=ran_out, on_gpu=self._short_on_gpu)
                 self._writer.finish(outcome, peak_usage, news)
         except Superseded:
             # The store has put there whatever we uploaded and it refused.
@@ -130,7 +130,7 @@ class Supervisor:
         if spec.identity and not spec.options.version:
             reading = ReadWatch(workspace, spec.origin.root)
         # In a terminal, the job has whatever its user has there.
-        defaults, ours = ({}, {}) if self._attached else self._tenant.variables()
+        defaults, ours = ({}, {}) if self._attached else self._allocation.variables()
         variables = defaults | spec.options.env | ours
         ours |= reading.variables() if reading else {}
         with (
@@ -151,7 +151,9 @@ class Supervisor:
             ended_cleanly = keeper.idle
         if self._reins.superseded:
             raise Superseded
-        changed = report.changed_variable or (self._tenant.has_set_threads and "OMP_NUM_THREADS")
+        changed = report.changed_variable or (
+            self._allocation.has_set_threads and "OMP_NUM_THREADS"
+        )
         preloads.learn(spec, report, changed or None)
         if changed and has_packages(keeper.recipe):
             self._doubt = f"It set {changed} after packages were preloaded."
@@ -193,19 +195,19 @@ class Supervisor:
             "save": self._files.save,
             "files": dependencies.list_files,
             "fetch": dependencies.fetch,
-            "begin_stage": self._tenant.begin_stage,
-            "end_stage": self._tenant.end_stage,
+            "begin_stage": self._allocation.begin_stage,
+            "end_stage": self._allocation.end_stage,
             "find_shards": self._store.shards.resolve,
             "shards": self._sessions.serve,
         }
 
     def _watch(self, keeper: Keeper, channel: Channel, launch: Launch) -> Report:
-        folder, meter = self._room.folder, self._tenant.meter
+        folder, usage_sample = self._room.folder, self._allocation.usage_sample
         protocol.write(str(folder), protocol.LAUNCH, launch.flat())
         watch = Watch(keeper, self._journal, channel, self._reins, attached=self._attached)
-        meter.keeper = keeper.process.pid
+        usage_sample.keeper = keeper.process.pid
         code = watch.run(folder, self._spec.options, one_stream=launch.argv is None)
-        meter.close(keeper.peak)
+        usage_sample.close(keeper.peak)
         return self._blame_memory(self._judge(code), code)
 
     def _judge(self, code: int | None) -> Report:
@@ -234,13 +236,15 @@ class Supervisor:
         self._short_on_gpu = shortage.exists() and shortage.read_text() == ON_GPU
         if report.cause == Cause.OUT_OF_MEMORY:
             how = "It was ended because the node was short."
-        elif code in (-signal.SIGKILL, 128 + signal.SIGKILL) and self._tenant.kernel_has_killed():
+        elif (
+            code in (-signal.SIGKILL, 128 + signal.SIGKILL) and self._allocation.kernel_has_killed()
+        ):
             how = "The kernel killed it."
         elif shortage.exists():
             how = report.detail
         else:
             return report
-        figures = self._tenant.figures(on_gpu=self._short_on_gpu)
+        figures = self._allocation.figures(on_gpu=self._short_on_gpu)
         return report._replace(cause=Cause.OUT_OF_MEMORY, detail=f"{figures} {how}")
 
     def _completed(self, report: Report) -> Outcome:

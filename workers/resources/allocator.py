@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import structs
 
 from tasks_pkg.model.errors import PoolFull, PoolUnreachable
-from tasks_pkg.model.resources import Grant, Holding, Node, Usage
+from tasks_pkg.model.resources import Grant, Node, Reservation, Usage
 from tasks_pkg.model.states import Cause
 from tasks_pkg.scheduling import packing
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import Demand
-from workers.resources.sampler import Gauge
+from workers.resources.sampler import NodeSampler
 
 if TYPE_CHECKING:
-    from workers.resources.allocation import Tenant
+    from workers.resources.allocation import Allocation
 
 logger = logging.getLogger("jobyard.worker")
 
@@ -28,26 +28,26 @@ _IDLE_PERIOD = 2
 _YOUNG = 0.05
 
 
-class Vacancy(NamedTuple):
+class FreeSlots(NamedTuple):
     queues: tuple[str, ...]
     slots: int
 
 
-class Admission:
+class NodeAllocator:
     def __init__(
-        self, settings: Settings, store: Store, worker: str, vacancy: Callable[[], Vacancy]
+        self, settings: Settings, store: Store, worker: str, free_slots: Callable[[], FreeSlots]
     ) -> None:
         self.settings = settings
-        self.gauge = Gauge(settings)
+        self.sampler = NodeSampler(settings)
         self.worker = worker
-        self.tenants: dict[str, Tenant] = {}
+        self.allocations: dict[str, Allocation] = {}
         """By the tokens of their attempts."""
-        capped = settings.max_waiting and self.gauge.capacity.cards
+        capped = settings.max_waiting and self.sampler.capacity.gpus
         self.loaders = threading.Semaphore(settings.max_waiting or 0) if capped else None
         self.starving = False
         """Whether stages have kept a held job waiting so long that no new job may be let in."""
         self._store = store.with_retries(lambda _: False)
-        self._vacancy = vacancy
+        self._free_slots = free_slots
         self._in_demand = False
         self._measured_at = self._looked_at = 0.0
         self._lock = threading.Lock()
@@ -60,7 +60,7 @@ class Admission:
         self._closed.set()
 
     def usage(self) -> dict[str, Usage]:
-        return {each.job: each.meter.now for each in list(self.tenants.values())}
+        return {each.job: each.usage_sample.now for each in list(self.allocations.values())}
 
     def before_a_slot_frees(self) -> None:
         """Or Celery would always fill it first, with a later job that asks for nothing."""
@@ -89,21 +89,25 @@ class Admission:
 
     def _measure_if_due(self) -> None:
         """It can do without Redis, so that a node is protected in an outage too."""
-        tenants = list(self.tenants.values())
-        if time.monotonic() < self._measured_at + (0.8 * _PERIOD if tenants else _IDLE_PERIOD):
+        allocations = list(self.allocations.values())
+        if time.monotonic() < self._measured_at + (0.8 * _PERIOD if allocations else _IDLE_PERIOD):
             return
         self._measured_at = time.monotonic()
         # A walk of /proc would cost more than a job that is this young.
-        if meters := [each.meter for each in tenants if each.began < self._measured_at - _YOUNG]:
-            self.gauge.measure(meters)
-        holdings = tuple(each.holding for each in tenants)
-        node = Node(self.gauge.capacity, self.gauge.read(), holdings, self.usage())
+        if usage_samples := [
+            each.usage_sample for each in allocations if each.began < self._measured_at - _YOUNG
+        ]:
+            self.sampler.measure(usage_samples)
+        reservations = tuple(each.reservation for each in allocations)
+        node = Node(self.sampler.capacity, self.sampler.read(), reservations, self.usage())
         if packing.furthest_over(node, short=True):
             with contextlib.suppress(PoolUnreachable):
-                node = self._node(self._store.nodes.demand(self.gauge.node, ()))
-            job = packing.furthest_over(node, short=self.gauge.short)
-            for tenant in (each for each in tenants if each.job == job and each.reins.alive):
-                tenant.reins.stop(Cause.OUT_OF_MEMORY, 0)
+                node = self._node(self._store.nodes.demand(self.sampler.node, ()))
+            job = packing.furthest_over(node, short=self.sampler.short)
+            for allocation in (
+                each for each in allocations if each.job == job and each.reins.alive
+            ):
+                allocation.reins.stop(Cause.OUT_OF_MEMORY, 0)
 
     def _share_out(self) -> None:
         with self._lock:
@@ -113,36 +117,36 @@ class Admission:
 
     def _admit_one(self) -> bool:
         """Whether to look again."""
-        queues, slots = self._vacancy()
-        demand = self._store.nodes.demand(self.gauge.node, queues)
-        tenants = {each.job: each for each in list(self.tenants.values())}
-        waiting = [each for each in demand.holdings if each.waiting is not None]
+        queues, slots = self._free_slots()
+        demand = self._store.nodes.demand(self.sampler.node, queues)
+        allocations = {each.job: each for each in list(self.allocations.values())}
+        waiting = [each for each in demand.reservations if each.waiting is not None]
         self._in_demand = bool(demand.held or waiting)
         self.starving = self.starving and self._in_demand
         if not self._in_demand:
             return False
 
         node = self._node(demand)
-        if (loser := packing.deadlocked(node)) in tenants:
-            tenants[loser].reins.stop(Cause.OUT_OF_MEMORY, 0)
+        if (loser := packing.deadlocked(node)) in allocations:
+            allocations[loser].reins.stop(Cause.OUT_OF_MEMORY, 0)
         promised = sum(
-            each.worker == self.worker and each.job not in tenants for each in node.holdings
+            each.worker == self.worker and each.job not in allocations for each in node.reservations
         )
         held, stages = self._held(demand, queues, node), packing.stage_candidates(node)
         awaiting = [each for each in held if packing.in_time(each.need, node)]
-        staged = any(each.wants or each.stage != Grant() for each in node.holdings)
+        staged = any(each.wants or each.stage != Grant() for each in node.reservations)
         self.starving = staged and any(each.passes >= packing.MOST_PASSES for each in awaiting)
         choice = packing.choose(node, stages + (held if slots > promised else []))
         if choice is None:
             return False
         if any(each.job == choice.job for each in waiting):
             # Another worker's is left to that worker, which the same notice has woken.
-            return choice.job in tenants and tenants[choice.job].grant_stage(
+            return choice.job in allocations and allocations[choice.job].grant_stage(
                 choice.grant, demand.version, [each.job for each in awaiting]
             )
-        holding = Holding(choice.job, self.worker, choice.grant)
+        reservation = Reservation(choice.job, self.worker, choice.grant)
         self._store.nodes.reserve(
-            self.gauge.node, demand.version, holding, choice.passed, self.settings.lease / 4
+            self.sampler.node, demand.version, reservation, choice.passed, self.settings.lease / 4
         )
         return True
 
@@ -168,9 +172,9 @@ class Admission:
         ]
 
     def _node(self, demand: Demand) -> Node:
-        node = Node(self.gauge.capacity, self.gauge.read(), demand.holdings, self.usage())
-        if all(each.worker == self.worker for each in demand.holdings):
+        node = Node(self.sampler.capacity, self.sampler.read(), demand.reservations, self.usage())
+        if all(each.worker == self.worker for each in demand.reservations):
             return node
         workers = self._store.workers.read()[0]
-        views = (each.view(workers) for each in workers if each.node == self.gauge.node)
+        views = (each.view(workers) for each in workers if each.node == self.sampler.node)
         return structs.replace(node, usage=next(views, node).usage | node.usage)

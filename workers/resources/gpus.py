@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from tasks_pkg.model.resources import Card
+from tasks_pkg.model.resources import Gpu
 from tasks_pkg.model.values.units import MB
 
 logger = logging.getLogger("jobyard.worker")
@@ -17,19 +17,19 @@ _STILL_IDLE = 0.1
 """A card may be given whole while others, such as a desktop, use up to this part of it."""
 
 
-class Cards:
+class Gpus:
     def __init__(self, declared: Mapping[str, int] | None, visible: str | None) -> None:
         """`declared` is JOBYARD_GPUS, with 0 for a size left out, and `visible` is CUDA's mask."""
         self._handles: dict[str, Any] = {}
-        found = {card.index: card for card in self._discover()}
+        found = {gpu.index: gpu for gpu in self._discover()}
         if declared is None:
-            self.cards = _masked(list(found.values()), visible)
+            self.gpus = _masked(list(found.values()), visible)
         else:
-            real = (found.get(index, Card(index, 0)) for index in declared)
-            self.cards = [
-                Card(each.index, declared[each.index] or each.memory, each.uuid) for each in real
+            real = (found.get(index, Gpu(index, 0)) for index in declared)
+            self.gpus = [
+                Gpu(each.index, declared[each.index] or each.memory, each.uuid) for each in real
             ]
-        self._handles = {c.index: self._handles[c.index] for c in self.cards if c.index in found}
+        self._handles = {c.index: self._handles[c.index] for c in self.gpus if c.index in found}
 
     def read(self) -> tuple[dict[str, int], tuple[str, ...]]:
         """The free memory of each, and those too much in use to give whole."""
@@ -56,7 +56,7 @@ class Cards:
                     use.setdefault(process.pid, {})[index] = process.usedGpuMemory or 0
         return use
 
-    def _discover(self) -> list[Card]:
+    def _discover(self) -> list[Gpu]:
         try:
             pynvml.nvmlInit()
             count = pynvml.nvmlDeviceGetCount()
@@ -64,31 +64,31 @@ class Cards:
             if error.value != pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
                 logger.warning("NVML cannot start, so no GPU is found: %s", error)
             return []
-        cards = []
+        gpus = []
         for index in range(count):
             try:
                 handle, memory = pynvml.nvmlDeviceGetHandleByIndex(index), 0
                 with contextlib.suppress(pynvml.NVMLError):
                     memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
-                cards.append(Card(str(index), memory, pynvml.nvmlDeviceGetUUID(handle)))
+                gpus.append(Gpu(str(index), memory, pynvml.nvmlDeviceGetUUID(handle)))
                 self._handles[str(index)] = handle
             except pynvml.NVMLError as error:
                 logger.warning("GPU %d is left out: %s", index, error)
-        return cards
+        return gpus
 
 
-def _masked(cards: list[Card], visible: str | None) -> list[Card]:
+def _masked(gpus: list[Gpu], visible: str | None) -> list[Gpu]:
     """As CUDA reads the mask: indexes or starts of UUIDs, up to the first that names no card."""
     if visible is None:
-        return cards
+        return gpus
     chosen = []
     for word in map(str.strip, visible.split(",")):
         named = [
             c
-            for c in cards
+            for c in gpus
             if word == c.index or (word.startswith("GPU-") and c.uuid.startswith(word))
         ]
         if len(named) != 1:
             break
         chosen += named
-    return [card for card in cards if card in chosen]
+    return [gpu for gpu in gpus if gpu in chosen]

@@ -6,16 +6,16 @@ import socket
 from collections import Counter
 from dataclasses import dataclass
 
-from tasks_pkg.model.resources import Capacity, Reading, Usage
+from tasks_pkg.model.resources import Capacity, FreeSample, Usage
 from tasks_pkg.model.values.units import GB
 from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
-from workers.resources.gpus import Cards
+from workers.resources.gpus import Gpus
 from workers.resources.host import Host, memory_of
 
 
 @dataclass
-class Meter:
+class UsageSample:
     """One attempt's use. It is measured while `keeper` names the parent of its tree."""
 
     keeper: int | None = None
@@ -30,23 +30,23 @@ class Meter:
         self.peak = max(self.peak, largest_process - self.mapped)
 
 
-class Gauge:
+class NodeSampler:
     def __init__(self, settings: Settings) -> None:
         self.host = Host()
-        self._cards = Cards(settings.gpus, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        self._gpus = Gpus(settings.gpus, os.environ.get("CUDA_VISIBLE_DEVICES"))
         total, _ = self.host.memory()
         self._margin = min(total // 20, 2 * GB)
         self.capacity = Capacity(
             settings.cpus or self.host.cpus(),
             settings.memory or total - self._margin,
-            tuple(self._cards.cards),
+            tuple(self._gpus.gpus),
         )
         home = hashlib.sha256(os.fsencode(os.path.realpath(settings.home))).hexdigest()
         self.node = f"{socket.gethostname()}-{home[:8]}"
         self.read()
 
-    def read(self) -> Reading:
-        self.last = Reading(self.host.memory()[1] - self._margin, *self._cards.read())
+    def read(self) -> FreeSample:
+        self.last = FreeSample(self.host.memory()[1] - self._margin, *self._gpus.read())
         return self.last
 
     @property
@@ -54,14 +54,16 @@ class Gauge:
         """Whether half of the margin has gone too."""
         return self.last.memory < -self._margin // 2
 
-    def measure(self, meters: list[Meter]) -> None:
-        children, on_cards = processes.children_by_parent(), self._cards.use_by_process()
-        for meter in meters:
-            tree = processes.descendants(meter.keeper, children) if meter.keeper else []
-            cards = sum((Counter(on_cards.get(pid, {})) for pid in tree), Counter[str]())
+    def measure(self, usage_samples: list[UsageSample]) -> None:
+        children, on_gpus = processes.children_by_parent(), self._gpus.use_by_process()
+        for usage_sample in usage_samples:
+            tree = (
+                processes.descendants(usage_sample.keeper, children) if usage_sample.keeper else []
+            )
+            gpus = sum((Counter(on_gpus.get(pid, {})) for pid in tree), Counter[str]())
             held, mapped = memory_of(tree)
-            used = Usage(held, dict(cards))
-            if meter.keeper:  # Its keeper may have gone on to another job meanwhile.
-                meter.now, meter.mapped = used, max(meter.mapped, mapped)
-                meter.peak = max(meter.peak, used.memory)
-                meter.gpu_peak = max([meter.gpu_peak, *cards.values()])
+            used = Usage(held, dict(gpus))
+            if usage_sample.keeper:  # Its keeper may have gone on to another job meanwhile.
+                usage_sample.now, usage_sample.mapped = used, max(usage_sample.mapped, mapped)
+                usage_sample.peak = max(usage_sample.peak, used.memory)
+                usage_sample.gpu_peak = max([usage_sample.gpu_peak, *gpus.values()])

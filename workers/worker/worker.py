@@ -25,8 +25,8 @@ from workers.attempt.stop_token import Reins
 from workers.attempt.supervisor import Supervisor
 from workers.launchers.fork_servers import Keepers
 from workers.launchers.preloads import Preloads
-from workers.resources.allocation import Tenant
-from workers.resources.allocator import Admission, Vacancy
+from workers.resources.allocation import Allocation
+from workers.resources.allocator import FreeSlots, NodeAllocator
 from workers.worker.heartbeat import Heartbeat
 from workers.worker.housekeeping import Chores
 from workers.workspace.workdirs import WorkArea
@@ -59,7 +59,7 @@ class Slots:
     def prepare(self) -> None:
         self._area.open()
         self._keepers.open()
-        self._admission = Admission(self._settings, self._store, self.id, self._vacancy)
+        self._allocator = NodeAllocator(self._settings, self._store, self.id, self._free_slots)
 
     def check_pool(self) -> None:
         if objection := objection_to(self._store.client.check()):
@@ -68,15 +68,15 @@ class Slots:
     def open(self, name: str, count: int, intake: Intake) -> None:
         self._name, self._count, self._intake = name, count, intake
         self._area.most_idle, self._keepers.most_idle = count, 2 * count
-        self._keepers.most_memory = self._admission.gauge.capacity.memory // 10
+        self._keepers.most_memory = self._allocator.sampler.capacity.memory // 10
         self._heartbeat.start()
         self._chores.start()
-        self._admission.start()
+        self._allocator.start()
 
     def take_while_any(self, job: str, ticket: str) -> None:
         """Run a job, and then those that wait. Through Celery each would cost a fifth more."""
         self.take(job, ticket)
-        while not (self.leaving or self._draining or self._admission.starving):
+        while not (self.leaving or self._draining or self._allocator.starving):
             queues = self._intake.names()
             if self._settings.queue_order == "turns" and self._last_queue in queues:
                 after = queues.index(self._last_queue) + 1
@@ -115,8 +115,8 @@ class Slots:
                 if self._heartbeat.pushes != pushes:
                     self._heartbeat.beat_now()
                 logger.info("Job %s (%s) starts.", job, record.state.name)
-                with Tenant(self._admission, store, record, writer.token, reins) as tenant:
-                    supervisor = Supervisor(record, writer, store, self._settings, tenant)
+                with Allocation(self._allocator, store, record, writer.token, reins) as allocation:
+                    supervisor = Supervisor(record, writer, store, self._settings, allocation)
                     cause = supervisor.run(
                         self._area, self._preloads, attached=not (ticket or queues)
                     )
@@ -126,7 +126,7 @@ class Slots:
                 return False
             finally:
                 self._running.pop(writer.token, None)
-                self._admission.before_a_slot_frees()
+                self._allocator.before_a_slot_frees()
         return True
 
     def leave(self, *, at_once: bool) -> None:
@@ -136,15 +136,15 @@ class Slots:
             reins.stop(Cause.SHUTDOWN, 0 if at_once else None)
 
     def close(self) -> None:
-        self._admission.close()
+        self._allocator.close()
         self._chores.close()
         self._heartbeat.close()
         self._keepers.close()
         self._area.close()
 
-    def _vacancy(self) -> Vacancy:
+    def _free_slots(self) -> FreeSlots:
         closed = self.leaving or self._draining
-        return Vacancy(self._intake.names(), 0 if closed else self._count - len(self._running))
+        return FreeSlots(self._intake.names(), 0 if closed else self._count - len(self._running))
 
     def _consult(self, store: Store, record: Record) -> CacheDecision:
         try:
@@ -169,7 +169,7 @@ class Slots:
                 running[token][1].supersede()
             self._draining = orders.drain
             if not self.leaving:
-                self._intake.take_from(not (orders.drain or self._admission.starving))
+                self._intake.take_from(not (orders.drain or self._allocator.starving))
 
     def _describe(self) -> WorkerInfo:
         return WorkerInfo(
@@ -182,10 +182,10 @@ class Slots:
             python=platform.python_version(),
             leaving=self.leaving,
             draining=self._draining,
-            node=self._admission.gauge.node,
-            capacity=self._admission.gauge.capacity,
-            reading=self._admission.gauge.last,
-            usage=self._admission.usage(),
+            node=self._allocator.sampler.node,
+            capacity=self._allocator.sampler.capacity,
+            free=self._allocator.sampler.last,
+            usage=self._allocator.usage(),
             files=self._settings.files and redact(self._settings.files),
             files_problem=self._chores.files_problem,
         )

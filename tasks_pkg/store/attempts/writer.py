@@ -13,7 +13,7 @@ from tasks_pkg.model.codec import encode
 from tasks_pkg.model.metrics import POINT, MetricDelta
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Record, Stage, Stored
-from tasks_pkg.model.resources import Need
+from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.states import Cause
 from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.connection.client import Arg, RedisClient
@@ -37,7 +37,7 @@ class PeakUsage(Struct, frozen=True, omit_defaults=True):
 
     peak: int | None = None
     gpu_peak: int | None = None
-    need: Need | None = None
+    need: ResourceRequest | None = None
     gpu_boost: int | None = None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tasks_pkg.model.codec import decode, encode
-from tasks_pkg.model.resources import Holding, Need
+from tasks_pkg.model.resources import Reservation, ResourceRequest
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.keys import key
@@ -12,7 +12,7 @@ from tasks_pkg.store.keys import key
 
 class Held(NamedTuple):
     job: str
-    need: Need
+    need: ResourceRequest
     queue: str
     rank: int
     """Of its priority, the highest first."""
@@ -26,7 +26,7 @@ class Held(NamedTuple):
 class Demand(NamedTuple):
     version: int
     """Of the node's holdings. A promise that was decided on an older one is refused."""
-    holdings: tuple[Holding, ...]
+    reservations: tuple[Reservation, ...]
     held: list[Held]
     """The first of each kind of need, since those behind it would fit no better."""
     plain: list[tuple[int, str, int]]
@@ -43,43 +43,48 @@ class Nodes:
         self._client = client
 
     def demand(self, node: str, queues: Sequence[str]) -> Demand:
-        version, holdings, held, plain = self._client.run("read_demand", node, *queues)
+        version, reservations, held, plain = self._client.run("read_demand", node, *queues)
         return Demand(
             version,
-            tuple(decode(each, Holding) for each in holdings),
+            tuple(decode(each, Reservation) for each in reservations),
             [
-                Held(job.decode(), decode(need, Need), queue.decode(), *rest)
+                Held(job.decode(), decode(need, ResourceRequest), queue.decode(), *rest)
                 for job, need, queue, *rest in held
             ],
             [(rank, queue.decode(), place) for rank, queue, place in plain],
         )
 
     def reserve(
-        self, node: str, version: int, holding: Holding, passed: Sequence[str], retry_policy: float
+        self,
+        node: str,
+        version: int,
+        reservation: Reservation,
+        passed: Sequence[str],
+        retry_policy: float,
     ) -> None:
         """It does nothing if the node or the job has changed since they were read."""
         self._client.run(
             "reserve",
-            holding.job,
+            reservation.job,
             node,
             version,
-            holding.worker,
-            encode(holding),
+            reservation.worker,
+            encode(reservation),
             retry_policy,
             *passed,
         )
 
-    def set_holding(
+    def set_reservation(
         self,
         node: str,
         token: str,
-        holding: Holding,
+        reservation: Reservation,
         version: int | None,
         passed: Sequence[str] = (),
     ) -> bool | None:
         """False if the node has changed since `version`, and None if the attempt is over."""
         reply = self._client.run(
-            "write_holding", holding.job, token, node, version, encode(holding), *passed
+            "write_holding", reservation.job, token, node, version, encode(reservation), *passed
         )
         return None if reply == b"gone" else bool(reply == b"ok")
 

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.record import WorkerInfo
-from tasks_pkg.model.resources import Holding
+from tasks_pkg.model.resources import Reservation
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription, control_channel
 from tasks_pkg.store.keys import key
@@ -40,10 +40,10 @@ class WorkerRegistry:
             structs.replace(
                 decode(text, WorkerInfo),
                 draining=bool(draining),
-                holdings=tuple(decode(each, Holding) for each in holdings),
+                reservations=tuple(decode(each, Reservation) for each in reservations),
                 jobs=tuple(sorted(job.decode() for job in jobs)),
             )
-            for text, draining, jobs, holdings in rows
+            for text, draining, jobs, reservations in rows
         ]
         return sorted(workers, key=lambda worker: worker.name), bool(monitored)
 

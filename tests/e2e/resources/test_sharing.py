@@ -36,9 +36,9 @@ def causes(job):
 def nvml(tmp_path):
     """Sets the state of a stand-in for NVML, and gives the variables that make a worker use it."""
 
-    def write(*cards):
+    def write(*gpus):
         (tmp_path / "new").write_text(
-            json.dumps({"cards": [{"total": 24 * GB} | each for each in cards]})
+            json.dumps({"cards": [{"total": 24 * GB} | each for each in gpus]})
         )
         (tmp_path / "new").replace(tmp_path / "nvml.json")
         return {
@@ -159,9 +159,9 @@ def staged(gate, _=None):
         seen = os.environ["CUDA_VISIBLE_DEVICES"]
     with current_job().stage("train", gpu_memory="16GB") as device:
         gate.mark("loaded", -1)
-        card = occupy(gate)
+        gpu = occupy(gate)
     with current_job().stage("test", gpus=1):
-        return before, seen, device, card, os.environ["CUDA_VISIBLE_DEVICES"] == card
+        return before, seen, device, gpu, os.environ["CUDA_VISIBLE_DEVICES"] == gpu
 
 
 @pytest.mark.parametrize("cap", [1, 2])
@@ -308,7 +308,7 @@ def test_auto_starts_carefully_and_then_packs_by_the_batchs_peaks(cluster, nvml,
     until(
         lambda: (
             cluster.pool.list_workers()[0].usage.get(batch[0].id, None)
-            and cluster.pool.list_workers()[0].usage[batch[0].id].cards
+            and cluster.pool.list_workers()[0].usage[batch[0].id].gpus
         )
     )
     assert batch.counts()["running"] == 1

@@ -12,7 +12,7 @@ from tests.support.cluster import jobyard
 from tests.support.inside import echo, until
 
 
-def holding(gate):
+def reservation(gate):
     def consume(shards):
         for shard in shards:
             gate.wait()
@@ -65,7 +65,7 @@ print({"redis", "celery"} & set(sys.modules))
 def test_a_stop_or_a_shutdown_returns_shards_at_once_and_spends_no_retry(cluster, gate, how):
     worker = cluster.worker()
     shards = cluster.pool.shards({"a": 1}, size=1, retries=0)
-    [job] = shards.run(holding(gate))
+    [job] = shards.run(reservation(gate))
     gate.reached()
     {
         "stop": job.stop,
@@ -81,7 +81,7 @@ def test_a_frozen_workers_shard_goes_to_the_next_attempt_alone(cluster, gate):
     frozen = cluster.worker()
     cluster.monitor()
     shards = cluster.pool.shards({"a": 1}, size=1)
-    [job] = shards.run(holding(gate))
+    [job] = shards.run(reservation(gate))
     gate.reached()
     frozen.send_signal(signal.SIGSTOP)
     cluster.expire_lease(job, frozen)

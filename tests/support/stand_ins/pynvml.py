@@ -32,10 +32,10 @@ def _state():
 
 
 def _card(handle):
-    card = _state()["cards"][handle]
-    if "error" in card:
-        raise NVMLError(card["error"])
-    return card
+    gpu = _state()["cards"][handle]
+    if "error" in gpu:
+        raise NVMLError(gpu["error"])
+    return gpu
 
 
 def nvmlInit():
@@ -63,9 +63,9 @@ def nvmlDeviceGetUUID(handle):
 
 
 def nvmlDeviceGetMemoryInfo(handle):
-    card = _card(handle)
-    used = card.get("used", 0) + sum(filter(None, card.get("processes", {}).values()))
-    return SimpleNamespace(total=card["total"], used=used, free=card["total"] - used)
+    gpu = _card(handle)
+    used = gpu.get("used", 0) + sum(filter(None, gpu.get("processes", {}).values()))
+    return SimpleNamespace(total=gpu["total"], used=used, free=gpu["total"] - used)
 
 
 def nvmlDeviceGetComputeRunningProcesses(handle):

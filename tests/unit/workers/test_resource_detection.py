@@ -70,8 +70,8 @@ def test_the_stand_in_has_the_real_librarys_names_and_codes():
     ],
 )
 def test_cudas_mask_is_read_by_index_or_uuid(nvml, mask, indexes):
-    nvml(cards=[{"total": 8000 * MB}] * 4)
-    assert "".join(card.index for card in gpus.Cards(None, mask).cards) == indexes
+    nvml(gpus=[{"total": 8000 * MB}] * 4)
+    assert "".join(gpu.index for gpu in gpus.Gpus(None, mask).gpus) == indexes
 
 
 def test_nvmls_errors_cost_only_the_card_that_has_them(nvml):
@@ -80,20 +80,20 @@ def test_nvmls_errors_cost_only_the_card_that_has_them(nvml):
         {"error": each}
         for each in (stand_in.NVML_ERROR_NO_PERMISSION, stand_in.NVML_ERROR_NOT_SUPPORTED)
     ]
-    nvml(cards=[*broken, good, good])
-    found = gpus.Cards(None, None)
-    assert [(card.index, card.memory) for card in found.cards] == [
+    nvml(gpus=[*broken, good, good])
+    found = gpus.Gpus(None, None)
+    assert [(gpu.index, gpu.memory) for gpu in found.gpus] == [
         ("1", 0),
         ("2", 8000 * MB),
         ("3", 8000 * MB),
     ]
-    nvml(cards=[*broken, {"error": stand_in.NVML_ERROR_GPU_IS_LOST}, good])
+    nvml(gpus=[*broken, {"error": stand_in.NVML_ERROR_GPU_IS_LOST}, good])
     assert found.read() == ({"2": 0, "3": 7744 * MB}, ("2",))
     assert found.use_by_process() == {7: {"3": 0}}
 
-    nvml(cards=[good], init_error=stand_in.NVML_ERROR_DRIVER_NOT_LOADED)
-    assert gpus.Cards(None, None).cards == []
-    assert [card.memory for card in gpus.Cards({"0": 5}, None).cards] == [5]
+    nvml(gpus=[good], init_error=stand_in.NVML_ERROR_DRIVER_NOT_LOADED)
+    assert gpus.Gpus(None, None).gpus == []
+    assert [gpu.memory for gpu in gpus.Gpus({"0": 5}, None).gpus] == [5]
 
 
 def test_settings_and_options_take_their_documented_forms(monkeypatch):
