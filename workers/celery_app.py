@@ -16,7 +16,7 @@ from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import own_queue
-from workers.worker.worker import Slots
+from workers.worker.worker import Worker
 
 logger = logging.getLogger("jobyard.worker")
 
@@ -77,7 +77,7 @@ class Queues:
 settings = service_settings()
 app = make_app(settings)
 app.conf.update(worker_pool=SlotPool, worker_send_task_events=True)
-slots = Slots(settings, Store.of(settings))
+slots = Worker(settings, Store.of(settings))
 
 
 # The store's scripts tell Flower of each change, so Celery's events for the ticket stay off.

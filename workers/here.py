@@ -7,7 +7,7 @@ import threading
 
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from workers.worker.worker import Slots
+from workers.worker.worker import Worker
 
 
 class _NoQueues:
@@ -21,7 +21,7 @@ class _NoQueues:
 def main(job: str) -> None:
     settings = Settings.load()
     store = Store.of(settings)
-    slots = Slots(settings, store)
+    slots = Worker(settings, store)
     graces: list[float | None] = [None]
 
     def stop(*_: object) -> None:

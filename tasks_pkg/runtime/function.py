@@ -108,7 +108,7 @@ def _set_up(launch: FunctionLaunch) -> None:
     if launch.script:
         main.__file__ = launch.script
     if preloading.has_packages:
-        preloading.make_own()
+        preloading.reseed_after_fork()
     if launch.is_traced and launch.script:
         _load_lines_unseen(launch.script)
     # Last, since an import above would search the project before the tracer could see it.
@@ -219,7 +219,7 @@ def _privately(path: str, flags: int) -> int:
 def _write(path: str, report: Report, value: object, imported: Callable[[], list[str]]) -> Report:
     with open(path, "wb", opener=_privately) as file:
         report = _dump(file, report, value)
-        protocol.write_report(file, report._replace(imported=preloading.worth_it(imported())))
+        protocol.write_report(file, report._replace(imported=preloading.preloadable(imported())))
     return report
 
 

@@ -20,7 +20,7 @@ def end_with_parent(signum: int) -> None:
     _prctl(_PR_SET_PDEATHSIG, signum)
 
 
-def volunteer_for_the_kernels_kill() -> None:
+def raise_oom_score() -> None:
     """When memory runs out, the kernel ends a job, which inherits this, not its worker."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
         file.write(b"500")

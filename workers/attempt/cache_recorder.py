@@ -14,7 +14,7 @@ from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter, NewEntry
 
 
-class Entering:
+class CacheRecorder:
     """Made before the job starts, so that an input which changes and changes back is noticed."""
 
     def __init__(self, record: Record, writer: AttemptWriter, key: str | None, home: Path) -> None:

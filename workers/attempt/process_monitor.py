@@ -11,23 +11,29 @@ from pathlib import Path
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
-from workers.attempt.stop_token import Reins
-from workers.launchers.fork_servers import Keeper
-from workers.output.buffer import SEND_PERIOD, Journal
-from workers.rpc.server import Channel
+from workers.attempt.stop_token import StopToken
+from workers.launchers.fork_servers import ForkServer
+from workers.output.buffer import SEND_PERIOD, OutputBuffer
+from workers.rpc.server import JobRpcServer
 
-_KEEPER_PATIENCE = 5.0
+_FORK_SERVER_TIMEOUT = 5.0
 
 
-class Watch:
+class ProcessMonitor:
     def __init__(
-        self, keeper: Keeper, journal: Journal, channel: Channel, reins: Reins, *, attached: bool
+        self,
+        fork_server: ForkServer,
+        journal: OutputBuffer,
+        channel: JobRpcServer,
+        stop_token: StopToken,
+        *,
+        attached: bool,
     ) -> None:
         self._attached = attached
-        self._keeper = keeper
-        self._journal = journal
+        self._fork_server = fork_server
+        self._output = journal
         self._channel = channel
-        self._reins = reins
+        self._stop_token = stop_token
         self._selector = selectors.PollSelector()
         self._ordered: bytes | None = None
         self._killed_at = math.inf
@@ -43,21 +49,23 @@ class Watch:
                 self._selector.register(
                     pipe, selectors.EVENT_READ, partial(self._pump, stream, pipe)
                 )
-            self._selector.register(self._reins, selectors.EVENT_READ, self._reins.acknowledge)
-            self._selector.register(self._keeper, selectors.EVENT_READ)
+            self._selector.register(
+                self._stop_token, selectors.EVENT_READ, self._stop_token.acknowledge
+            )
+            self._selector.register(self._fork_server, selectors.EVENT_READ)
             self._channel.register(self._selector)
 
-            self._reins.alive = True
+            self._stop_token.alive = True
             try:
                 code = self._until_ended(options)
             finally:
-                self._reins.alive = False
+                self._stop_token.alive = False
             # If the keeper died, orphans may still be writing, and are not waited for.
             for stream, pipe in enumerate(pipes):
                 self._pump(stream, pipe)
             if code is not None:
                 self._channel.drain()
-        self._journal.end_output()
+        self._output.end_output()
         return code
 
     def _start(self, folder: Path, streams: int, stack: contextlib.ExitStack) -> list[int]:
@@ -71,7 +79,7 @@ class Watch:
                 readers.append(reader)
                 writers.append(writer)
             stdin = 0 if self._attached else far_ends.enter_context(open(os.devnull, "rb")).fileno()
-            self._keeper.start(folder, [stdin, writers[0], writers[-1]])
+            self._fork_server.start(folder, [stdin, writers[0], writers[-1]])
         return readers
 
     def _until_ended(self, options: Options) -> int | None:
@@ -79,28 +87,28 @@ class Watch:
         timeout_at = began + (options.timeout or math.inf)
         while True:
             # The clock is read second, or an order to kill at once would seem to have grace left.
-            kill_at, now = self._reins.kill_at(options.grace), time.monotonic()
-            if now >= self._killed_at + _KEEPER_PATIENCE:
+            kill_at, now = self._stop_token.kill_at(options.grace), time.monotonic()
+            if now >= self._killed_at + _FORK_SERVER_TIMEOUT:
                 return None
             if now >= timeout_at:
                 timeout_at = math.inf
-                self._reins.stop(Cause.TIMEOUT, None)
+                self._stop_token.stop(Cause.TIMEOUT, None)
             if now >= began + SEND_PERIOD:
-                self._journal.keep_sending()
+                self._output.keep_sending()
             if kill_at is not None:
                 self._order(protocol.KILL if now >= kill_at else protocol.TERM)
 
-            moments = (began + SEND_PERIOD, timeout_at, kill_at or now, now + _KEEPER_PATIENCE)
+            moments = (began + SEND_PERIOD, timeout_at, kill_at or now, now + _FORK_SERVER_TIMEOUT)
             ready = self._selector.select(min(at for at in moments if at > now) - now)
             for key, _ in ready:
                 if key.data is None:
-                    return self._keeper.exit_code()
+                    return self._fork_server.exit_code()
                 key.data()
 
     def _order(self, order: bytes) -> None:
         if order != self._ordered:
             self._ordered = order
-            self._keeper.order(order)
+            self._fork_server.order(order)
             if order == protocol.KILL:
                 self._killed_at = time.monotonic()
 
@@ -116,6 +124,6 @@ class Watch:
                     open(1 + stream, "wb", closefd=False) as terminal,
                 ):
                     terminal.write(data)
-            self._journal.output(stream, data)
+            self._output.output(stream, data)
         elif pipe in self._selector.get_map():
             self._selector.unregister(pipe)

@@ -14,7 +14,7 @@ from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Launch, Readiness
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
-from workers.workspace.project_copy import Survey, source_of
+from workers.workspace.project_copy import TreeDiff, source_of
 from workers.workspace.workspace import Workspace
 
 _MOST_NOTES = 50_000
@@ -22,7 +22,7 @@ _WORD = re.compile(r"[\w./+-]{1,4000}")
 _WRITTEN_BY_SHELL = re.compile(r"(?:(?<!>)>(?!>)|\bmkdir +-p )\s*[\w./+-]+")
 
 
-class ReadWatch:
+class ReadTracker:
     def __init__(self, workspace: Workspace, live_root: str) -> None:
         assert workspace.copy is not None
         self._root = workspace.root
@@ -42,7 +42,7 @@ class ReadWatch:
             tracer.TRACE_VARIABLE: self._trace,
         }
 
-    def collect(self, survey: Survey, launch: Launch, readiness: Readiness | None) -> Reads:
+    def collect(self, survey: TreeDiff, launch: Launch, readiness: Readiness | None) -> Reads:
         cwd, argv = launch.cwd, launch.argv or []
         notes, trace, is_whole = defaultdict(list), b"", self._works
         with contextlib.suppress(FileNotFoundError):

@@ -10,7 +10,7 @@ from typing import Self
 from tasks_pkg.model.states import Cause
 
 
-class Reins:
+class StopToken:
     def __init__(self) -> None:
         self.cause: Cause | None = None
         """The first reason given for ending it."""

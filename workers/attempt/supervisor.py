@@ -34,21 +34,21 @@ from tasks_pkg.store.attempts.writer import (
     Superseded,
 )
 from workers.attempt import exit_status
-from workers.attempt.cache_recorder import Entering
+from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
-from workers.attempt.process_monitor import Watch
-from workers.attempt.read_tracker import ReadWatch
+from workers.attempt.process_monitor import ProcessMonitor
+from workers.attempt.read_tracker import ReadTracker
 from workers.launchers import packages
-from workers.launchers.fork_servers import Keeper
+from workers.launchers.fork_servers import ForkServer
 from workers.launchers.launch_plan import interpreter_for, plan_launch
 from workers.launchers.preloads import Preloads, has_packages
-from workers.output.buffer import STDERR, STDOUT, Journal
+from workers.output.buffer import STDERR, STDOUT, OutputBuffer
 from workers.resources.allocation import Allocation
-from workers.rpc.server import Channel, Requests
-from workers.rpc.shard_proxy import Desks
+from workers.rpc.server import JobRpcServer, Requests
+from workers.rpc.shard_proxy import ShardProxy
 from workers.workspace.job_files import JobFiles
 from workers.workspace.removal import discard
-from workers.workspace.workdirs import WorkArea
+from workers.workspace.workdirs import WorkdirPool
 from workers.workspace.workspace import Workspace
 
 _INLINE_RESULT = 64 * KB
@@ -71,21 +71,23 @@ class Supervisor:
         self._file_store = FileStore(store.file_chunks)
         self._settings = settings
         self._allocation = allocation
-        self._reins = allocation.reins
+        self._stop_token = allocation.stop_token
         self._short_on_gpu = False
-        self._sessions = Desks(store, writer)
+        self._sessions = ShardProxy(store, writer)
         self._stack = contextlib.ExitStack()
         self._reads: Reads | None = None
         self._pickle: tuple[BinaryIO, int] | None = None
         """The file that starts with the result or the exception, and the size of that."""
 
-    def run(self, area: WorkArea, preloads: Preloads, *, attached: bool) -> Cause | None:
+    def run(self, area: WorkdirPool, preloads: Preloads, *, attached: bool) -> Cause | None:
         """Returns how the attempt ended, or None if it was superseded.
 
         An attached job shares this process's terminal.
         """
         self._attached = attached
-        self._doubt = "It ran in a terminal, where a debugger may have changed it." * attached
+        self._uncacheable_reason = (
+            "It ran in a terminal, where a debugger may have changed it." * attached
+        )
         try:
             with self._stack:
                 outcome, news = self._attempt(area, preloads)
@@ -99,15 +101,17 @@ class Supervisor:
             return None
         return outcome.cause
 
-    def _attempt(self, area: WorkArea, preloads: Preloads) -> tuple[Outcome, OutputDelta]:
+    def _attempt(self, area: WorkdirPool, preloads: Preloads) -> tuple[Outcome, OutputDelta]:
         try:
-            self._room = self._stack.enter_context(area.lend(self._spec.origin))
+            self._workdir = self._stack.enter_context(area.lend(self._spec.origin))
         except OSError as error:
             return Outcome(Cause.NOT_STARTED, _could_not("start", error)), OutputDelta()
         # A flood of output must not use up the room that the job's files need.
         uploads = self._uploads("log", self._settings.redis_files_limit // 10)
-        self._journal = Journal(self._record, self._writer, uploads, f"{self._room.folder}/log")
-        self._stack.callback(self._journal.close)
+        self._output = OutputBuffer(
+            self._record, self._writer, uploads, f"{self._workdir.folder}/log"
+        )
+        self._stack.callback(self._output.close)
         self._stack.callback(self._sessions.close)
         report = None
         try:
@@ -120,52 +124,52 @@ class Supervisor:
                 ("keep its result", Cause.BAD_RESULT) if report else ("start", Cause.NOT_STARTED)
             )
             report, outcome, self._pickle = Report(cause, _could_not(doing, error)), None, None
-        return outcome or self._not_completed(report), self._journal.the_rest()
+        return outcome or self._not_completed(report), self._output.the_rest()
 
     def _run_process(self, preloads: Preloads) -> Report:
         spec = self._spec
-        workspace = Workspace(self._room, spec, self._store, self._settings.home)
+        workspace = Workspace(self._workdir, spec, self._store, self._settings.home)
         dependencies = self._prepare(workspace)
         reading = None
         if spec.identity and not spec.options.version:
-            reading = ReadWatch(workspace, spec.origin.root)
+            reading = ReadTracker(workspace, spec.origin.root)
         # In a terminal, the job has whatever its user has there.
         defaults, ours = ({}, {}) if self._attached else self._allocation.variables()
         variables = defaults | spec.options.env | ours
         ours |= reading.variables() if reading else {}
         with (
-            contextlib.closing(Channel(self._journal, self._requests(dependencies))) as channel,
+            contextlib.closing(JobRpcServer(self._output, self._requests(dependencies))) as channel,
             preloads.lend(
-                spec, workspace, variables, lambda: self._reins.cause, self._journal.note
-            ) as keeper,
+                spec, workspace, variables, lambda: self._stop_token.cause, self._output.note
+            ) as fork_server,
         ):
             ours[protocol.CHANNEL_VARIABLE] = channel.name
             self._spare_report = protocol.spare_report(channel.name)
             self._stack.callback(discard, [self._spare_report])
             launch = plan_launch(
-                self._record, workspace, dependencies, preloads.keepers.env, defaults, ours
+                self._record, workspace, dependencies, preloads.fork_servers.env, defaults, ours
             )
-            if self._reins.cause:
+            if self._stop_token.cause:
                 return self._judge(None)
-            report = self._watch(keeper, channel, launch)
-            ended_cleanly = keeper.idle
-        if self._reins.superseded:
+            report = self._watch(fork_server, channel, launch)
+            ended_cleanly = fork_server.idle
+        if self._stop_token.superseded:
             raise Superseded
         changed = report.changed_variable or (
             self._allocation.has_set_threads and "OMP_NUM_THREADS"
         )
         preloads.learn(spec, report, changed or None)
-        if changed and has_packages(keeper.recipe):
-            self._doubt = f"It set {changed} after packages were preloaded."
-            self._journal.note(f"{self._doubt} Run it again, or use preload=False.")
-        self._entering.note_input_key()
+        if changed and has_packages(fork_server.recipe):
+            self._uncacheable_reason = f"It set {changed} after packages were preloaded."
+            self._output.note(f"{self._uncacheable_reason} Run it again, or use preload=False.")
+        self._cache_recorder.note_input_key()
         if workspace.copy:
             survey = workspace.copy.survey()
             if reading:
                 with contextlib.suppress(OSError):
-                    self._reads = reading.collect(survey, launch, keeper.readiness)
+                    self._reads = reading.collect(survey, launch, fork_server.readiness)
             self._files.collect(survey.added | survey.changed)
-            self._room.survey = survey if ended_cleanly else None
+            self._workdir.survey = survey if ended_cleanly else None
         return report
 
     def _prepare(self, workspace: Workspace) -> Dependencies:
@@ -177,16 +181,18 @@ class Supervisor:
             context = spec.options.configs, dependencies.describe()
             protocol.write(str(workspace.folder), protocol.CONTEXT, context)
         key = full_key(spec, dependencies.upstream)
-        self._entering = Entering(self._record, self._writer, key, self._settings.home)
-        self._entering.note_input_key()
+        self._cache_recorder = CacheRecorder(self._record, self._writer, key, self._settings.home)
+        self._cache_recorder.note_input_key()
         uploads = self._uploads("file", self._settings.redis_files_limit)
         self._files = JobFiles(
-            workspace, self._writer, uploads, self._file_store, self._journal.note
+            workspace, self._writer, uploads, self._file_store, self._output.note
         )
         if state.output != self._writer.token:
             kept = self._store.outputs.files(state.output)
             self._files.restore(
-                kept, overwrite=not spec.options.in_place, halted=lambda: bool(self._reins.cause)
+                kept,
+                overwrite=not spec.options.in_place,
+                halted=lambda: bool(self._stop_token.cause),
             )
         return dependencies
 
@@ -201,29 +207,33 @@ class Supervisor:
             "shards": self._sessions.serve,
         }
 
-    def _watch(self, keeper: Keeper, channel: Channel, launch: Launch) -> Report:
-        folder, usage_sample = self._room.folder, self._allocation.usage_sample
+    def _watch(self, fork_server: ForkServer, channel: JobRpcServer, launch: Launch) -> Report:
+        folder, usage_sample = self._workdir.folder, self._allocation.usage_sample
         protocol.write(str(folder), protocol.LAUNCH, launch.flat())
-        watch = Watch(keeper, self._journal, channel, self._reins, attached=self._attached)
-        usage_sample.keeper = keeper.process.pid
+        watch = ProcessMonitor(
+            fork_server, self._output, channel, self._stop_token, attached=self._attached
+        )
+        usage_sample.fork_server = fork_server.process.pid
         code = watch.run(folder, self._spec.options, one_stream=launch.argv is None)
-        usage_sample.close(keeper.peak)
+        usage_sample.close(fork_server.peak)
         return self._blame_memory(self._judge(code), code)
 
     def _judge(self, code: int | None) -> Report:
         if code in (-signal.SIGTERM, 128 + signal.SIGTERM):
             # An init system signals the whole tree, and the job may hear it before the worker.
-            self._reins.await_cause(1)
-        if self._reins.cause:
-            return exit_status.interrupted(self._reins.cause, self._spec, self._record.worker or "")
-        for path in (f"{self._room.folder}/{protocol.REPORT}", self._spare_report):
+            self._stop_token.await_cause(1)
+        if self._stop_token.cause:
+            return exit_status.interrupted(
+                self._stop_token.cause, self._spec, self._record.worker or ""
+            )
+        for path in (f"{self._workdir.folder}/{protocol.REPORT}", self._spare_report):
             with contextlib.suppress(FileNotFoundError, ValueError):
                 file = self._stack.enter_context(open(path, "rb", buffering=0))  # noqa: SIM115
                 if os.fstat(file.fileno()).st_uid == os.geteuid():
                     report, size = protocol.read_report(file)
                     self._pickle = file, size
                     return report
-        last_lines = self._journal.last_lines
+        last_lines = self._output.last_lines
         if code == 0 and isinstance(self._spec.target, Command):
             return exit_status.command_result(last_lines[STDOUT])
         return exit_status.exited(code, last_lines[STDERR])
@@ -232,7 +242,7 @@ class Supervisor:
         """A failure, with its true cause if that was a shortage."""
         if not Cause(report.cause).is_error:
             return report
-        shortage = self._room.folder / protocol.SHORTAGE
+        shortage = self._workdir.folder / protocol.SHORTAGE
         self._short_on_gpu = shortage.exists() and shortage.read_text() == ON_GPU
         if report.cause == Cause.OUT_OF_MEMORY:
             how = "It was ended because the node was short."
@@ -252,13 +262,13 @@ class Supervisor:
             raise JobyardError(f"{self._files.unread[0][-300:]}. Its other files are kept.")
         view = json.loads(report.view)
         numbers = numbers_in(view if isinstance(view, dict) else {"result": view})
-        self._journal.conclude(numbers, unless_logged=isinstance(self._spec.target, Function))
+        self._output.conclude(numbers, unless_logged=isinstance(self._spec.target, Function))
         result = self._result()
-        entry = NewEntry(problem=self._doubt)
+        entry = NewEntry(problem=self._uncacheable_reason)
         if self._sessions.used:
             entry = NewEntry(problem="It used shards, which another run would find changed.")
-        elif self._spec.identity and not self._doubt:
-            entry = self._entering.entry(self._store, report.signature, self._reads)
+        elif self._spec.identity and not self._uncacheable_reason:
+            entry = self._cache_recorder.entry(self._store, report.signature, self._reads)
         return Outcome(
             Cause.COMPLETED,
             one_line(report.view, 200),
@@ -274,18 +284,18 @@ class Supervisor:
         if self._reads:
             self._writer.write_reads(len(self._record.state.attempts), self._reads)
         if not cause.is_error:
-            self._journal.note(report.detail)
+            self._output.note(report.detail)
             return Outcome(cause, report.detail)
-        ending = self._journal.ending()
+        ending = self._output.ending()
         last_words = "\n".join([*ending.splitlines()[-5:], report.detail])
-        left_out = self._room.copy.manifest.left_out if self._room.copy else {}
-        stage = self._journal.stages.blamed
+        left_out = self._workdir.copy.manifest.left_out if self._workdir.copy else {}
+        stage = self._output.stages.blamed
         lines = [
             one_line(f"In the stage {stage!r}: " * bool(stage) + report.detail, 600),
             *map(printable, exit_status.hints(last_words, self._spec, left_out)),
         ]
         for line in lines[1:] if cause is Cause.EXCEPTION else lines:
-            self._journal.note(line)
+            self._output.note(line)
         return Outcome(
             cause,
             "\n".join(lines),

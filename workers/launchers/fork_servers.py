@@ -29,7 +29,7 @@ _DYING_TIME = 5
 _LONGEST_IDLE = 300
 
 
-class Recipe(NamedTuple):
+class ForkServerSpec(NamedTuple):
     """All that a job cannot change once it has been forked."""
 
     interpreter: str
@@ -39,8 +39,8 @@ class Recipe(NamedTuple):
     """What was installed when it preloaded."""
 
 
-class Keeper:
-    def __init__(self, recipe: Recipe, env: dict[str, str]) -> None:
+class ForkServer:
+    def __init__(self, recipe: ForkServerSpec, env: dict[str, str]) -> None:
         self.recipe = recipe
         self.idle = False
         self.idle_since = 0.0
@@ -120,7 +120,7 @@ class Keeper:
             return b""
 
 
-class Keepers:
+class ForkServerPool:
     """Lends a keeper to each attempt, and keeps the idle ones for the next."""
 
     def __init__(self, settings: Settings) -> None:
@@ -137,7 +137,7 @@ class Keepers:
         # Jobs print their environment, and experiment trackers upload it.
         if address.has_password:
             del self.env["JOBYARD_URL"]
-        self._idle: list[Keeper] = []
+        self._idle: list[ForkServer] = []
         self._pids: set[int] = set()
         self._lock = threading.Lock()
 
@@ -148,61 +148,61 @@ class Keepers:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
 
     @contextlib.contextmanager
-    def lend(self, recipe: Recipe, halted: Callable[[], object]) -> Iterator[Keeper]:
+    def lend(self, recipe: ForkServerSpec, halted: Callable[[], object]) -> Iterator[ForkServer]:
         """When this returns, no process that the keeper started is alive."""
-        keeper = self._find(recipe)
+        fork_server = self._find(recipe)
         reusable = False
         try:
-            if keeper.readiness is None:
-                keeper.await_ready(halted)
-            yield keeper
-            reusable = keeper.idle
+            if fork_server.readiness is None:
+                fork_server.await_ready(halted)
+            yield fork_server
+            reusable = fork_server.idle
         finally:
             if reusable:
-                keeper.idle_since = time.monotonic()
+                fork_server.idle_since = time.monotonic()
                 with self._lock:
-                    self._idle.append(keeper)
+                    self._idle.append(fork_server)
                 self.trim()
             else:
-                self._dismiss(keeper)
+                self._dismiss(fork_server)
 
     def trim(self) -> None:
         """Keep the most recently used that fit. One that has preloaded is not kept for ever."""
-        kept: list[Keeper] = []
+        kept: list[ForkServer] = []
         surplus, room, oldest = [], self.most_memory, time.monotonic() - _LONGEST_IDLE
         with self._lock:
-            for keeper in reversed(self._idle):
-                is_stale = keeper.recipe.preloads and keeper.idle_since < oldest
-                is_dead = keeper.process.returncode is not None
-                if len(kept) >= self.most_idle or keeper.memory > room or is_stale or is_dead:
-                    surplus.append(keeper)
+            for fork_server in reversed(self._idle):
+                is_stale = fork_server.recipe.preloads and fork_server.idle_since < oldest
+                is_dead = fork_server.process.returncode is not None
+                if len(kept) >= self.most_idle or fork_server.memory > room or is_stale or is_dead:
+                    surplus.append(fork_server)
                 else:
-                    kept.append(keeper)
-                    room -= keeper.memory
+                    kept.append(fork_server)
+                    room -= fork_server.memory
             self._idle = kept[::-1]
-        for keeper in surplus:
-            self._dismiss(keeper)
+        for fork_server in surplus:
+            self._dismiss(fork_server)
 
     def close(self) -> None:
         while self._idle:
             self._dismiss(self._idle.pop())
 
-    def _find(self, recipe: Recipe) -> Keeper:
+    def _find(self, recipe: ForkServerSpec) -> ForkServer:
         with self._lock:
-            for keeper in reversed(self._idle):
-                if keeper.recipe == recipe and keeper.process.poll() is None:
-                    self._idle.remove(keeper)
-                    return keeper
-            keeper = Keeper(recipe, self.env)
-            self._pids.add(keeper.process.pid)
-            return keeper
+            for fork_server in reversed(self._idle):
+                if fork_server.recipe == recipe and fork_server.process.poll() is None:
+                    self._idle.remove(fork_server)
+                    return fork_server
+            fork_server = ForkServer(recipe, self.env)
+            self._pids.add(fork_server.process.pid)
+            return fork_server
 
-    def _dismiss(self, keeper: Keeper) -> None:
-        keeper.close()
-        self._pids.discard(keeper.process.pid)
+    def _dismiss(self, fork_server: ForkServer) -> None:
+        fork_server.close()
+        self._pids.discard(fork_server.process.pid)
         # A process that is stuck in a driver dies when it can, and must not hold the slot.
         deadline = time.monotonic() + _DYING_TIME
-        while not keeper.idle and self._kill_orphans() and time.monotonic() < deadline:
+        while not fork_server.idle and self._kill_orphans() and time.monotonic() < deadline:
             time.sleep(0.005)
 
     def _kill_orphans(self) -> bool:

@@ -13,7 +13,7 @@ from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
 from tasks_pkg.runtime.protocol import Report
 from workers.launchers import packages
-from workers.launchers.fork_servers import Keeper, Keepers, Recipe
+from workers.launchers.fork_servers import ForkServer, ForkServerPool, ForkServerSpec
 from workers.launchers.launch_plan import interpreter_for
 from workers.workspace.workspace import Workspace
 
@@ -23,20 +23,20 @@ _REMEMBERED = 1000
 
 
 @dataclass
-class _Lesson:
+class PreloadProfile:
     imports: frozenset[str] = field(default_factory=frozenset)
     problem: str | None = None
     """Why nothing is preloaded for it."""
     hides_python: bool | None = None
     """Whether a module of its project is named like one of the standard library's."""
-    checked: Recipe | None = None
+    checked: ForkServerSpec | None = None
     """The last whose modules were found to hide none of the project's."""
 
 
 class Preloads:
-    def __init__(self, keepers: Keepers) -> None:
-        self.keepers = keepers
-        self._lessons: dict[object, _Lesson] = {}
+    def __init__(self, fork_servers: ForkServerPool) -> None:
+        self.fork_servers = fork_servers
+        self._lessons: dict[object, PreloadProfile] = {}
 
     @contextlib.contextmanager
     def lend(
@@ -46,14 +46,14 @@ class Preloads:
         variables: Mapping[str, str],
         halted: Callable[[], object],
         note: Callable[[str], None],
-    ) -> Iterator[Keeper]:
+    ) -> Iterator[ForkServer]:
         """`variables` has the job's `env`, thread counts and cards, which imports may read."""
-        recipe = Recipe(sys.executable)
+        recipe = ForkServerSpec(sys.executable)
         if not isinstance(spec.target, Command):
             early = [
                 each for each in spec.options.env.items() if each[0].startswith(_READ_AT_START)
             ]
-            recipe = Recipe(interpreter_for(spec), tuple(sorted(early)))
+            recipe = ForkServerSpec(interpreter_for(spec), tuple(sorted(early)))
             lesson, named = self._lesson(spec), spec.options.preload
             if lesson.hides_python is None:
                 lesson.hides_python = bool(_own_module(sys.stdlib_module_names, spec, workspace))
@@ -66,15 +66,15 @@ class Preloads:
                 loaded = recipe._replace(preloads=names, packages=listing)
                 if has_packages(loaded):
                     loaded = loaded._replace(env=tuple(sorted(variables.items())))
-                with self.keepers.lend(loaded, halted) as keeper:
-                    lesson.problem = _objection(keeper, lesson, spec, workspace)
+                with self.fork_servers.lend(loaded, halted) as fork_server:
+                    lesson.problem = _objection(fork_server, lesson, spec, workspace)
                     if not lesson.problem:
-                        yield keeper
+                        yield fork_server
                         return
             if named:
                 note(f"Nothing was preloaded: {lesson.problem}.")
-        with self.keepers.lend(recipe, halted) as keeper:
-            yield keeper
+        with self.fork_servers.lend(recipe, halted) as fork_server:
+            yield fork_server
 
     def learn(self, spec: Spec, report: Report, changed: str | None) -> None:
         """`changed` names a variable that the job has set, and that the packages may read."""
@@ -83,15 +83,15 @@ class Preloads:
         elif report.imported:
             self._lesson(spec).imports |= set(report.imported)
 
-    def _lesson(self, spec: Spec) -> _Lesson:
+    def _lesson(self, spec: Spec) -> PreloadProfile:
         origin = spec.origin
         key = origin.interpreter, origin.root, origin.snapshot, origin.paths
         if len(self._lessons) > _REMEMBERED:
             self._lessons.clear()
-        return self._lessons.setdefault((key, spec.title, spec.options.preload), _Lesson())
+        return self._lessons.setdefault((key, spec.title, spec.options.preload), PreloadProfile())
 
 
-def has_packages(recipe: Recipe) -> bool:
+def has_packages(recipe: ForkServerSpec) -> bool:
     return any(name not in HELPERS for name in recipe.preloads)
 
 
@@ -104,12 +104,14 @@ def _own_module(names: Collection[str], spec: Spec, workspace: Workspace) -> str
     return None
 
 
-def _objection(keeper: Keeper, lesson: _Lesson, spec: Spec, workspace: Workspace) -> str | None:
-    if keeper.readiness is None:
+def _objection(
+    fork_server: ForkServer, lesson: PreloadProfile, spec: Spec, workspace: Workspace
+) -> str | None:
+    if fork_server.readiness is None:
         return None
-    if keeper.readiness.problem or (workspace.copy and lesson.checked == keeper.recipe):
-        return keeper.readiness.problem
-    if name := _own_module(keeper.readiness.loaded, spec, workspace):
+    if fork_server.readiness.problem or (workspace.copy and lesson.checked == fork_server.recipe):
+        return fork_server.readiness.problem
+    if name := _own_module(fork_server.readiness.loaded, spec, workspace):
         return f"the project has a module {name} of its own"
-    lesson.checked = keeper.recipe
+    lesson.checked = fork_server.recipe
     return None

@@ -24,7 +24,7 @@ _LIVE_TAIL = 1 * MB
 _KEPT_TAIL = 32 * KB
 
 
-class Journal:
+class OutputBuffer:
     def __init__(self, record: Record, writer: AttemptWriter, uploads: Uploads, file: str) -> None:
         self._writer = writer
         self._uploads = uploads

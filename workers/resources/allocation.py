@@ -16,7 +16,7 @@ from tasks_pkg.model.values.units import show_size
 from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
-from workers.attempt.stop_token import Reins
+from workers.attempt.stop_token import StopToken
 from workers.resources.allocator import NodeAllocator
 from workers.resources.sampler import UsageSample
 
@@ -25,7 +25,12 @@ _ASKED = ("cpus", "memory", "gpus", "gpu_memory", "device")
 
 class Allocation:
     def __init__(
-        self, allocator: NodeAllocator, store: Store, record: Record, token: str, reins: Reins
+        self,
+        allocator: NodeAllocator,
+        store: Store,
+        record: Record,
+        token: str,
+        stop_token: StopToken,
     ) -> None:
         self._allocator = allocator
         self._sampler = allocator.sampler
@@ -33,7 +38,7 @@ class Allocation:
         self._state = state = record.state
         self._token = token
         self.job = state.id
-        self.reins = reins
+        self.stop_token = stop_token
         self.usage_sample = UsageSample()
         self.began = time.monotonic()
         granted = state.attempts[-1].reservation
@@ -202,7 +207,7 @@ class Allocation:
 
     def _wait_for(self, arrived: Any) -> None:
         while not arrived(0.1):
-            if not self.reins.alive:
+            if not self.stop_token.alive:
                 raise JobyardError("The job has ended.")
 
     def _write(self, **changes: Any) -> None:

@@ -105,9 +105,9 @@ class NodeAllocator:
                 node = self._node(self._store.nodes.demand(self.sampler.node, ()))
             job = packing.furthest_over(node, short=self.sampler.short)
             for allocation in (
-                each for each in allocations if each.job == job and each.reins.alive
+                each for each in allocations if each.job == job and each.stop_token.alive
             ):
-                allocation.reins.stop(Cause.OUT_OF_MEMORY, 0)
+                allocation.stop_token.stop(Cause.OUT_OF_MEMORY, 0)
 
     def _share_out(self) -> None:
         with self._lock:
@@ -128,7 +128,7 @@ class NodeAllocator:
 
         node = self._node(demand)
         if (loser := packing.deadlocked(node)) in allocations:
-            allocations[loser].reins.stop(Cause.OUT_OF_MEMORY, 0)
+            allocations[loser].stop_token.stop(Cause.OUT_OF_MEMORY, 0)
         promised = sum(
             each.worker == self.worker and each.job not in allocations for each in node.reservations
         )

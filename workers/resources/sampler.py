@@ -18,7 +18,7 @@ from workers.resources.host import Host, memory_of
 class UsageSample:
     """One attempt's use. It is measured while `keeper` names the parent of its tree."""
 
-    keeper: int | None = None
+    fork_server: int | None = None
     now: Usage = Usage()  # noqa: RUF009 - it is frozen
     peak: int = 0
     gpu_peak: int = 0
@@ -26,7 +26,7 @@ class UsageSample:
 
     def close(self, largest_process: int) -> None:
         """The kernel's own peak catches a spike between two samples, but counts mapped files."""
-        self.keeper, self.now = None, Usage()
+        self.fork_server, self.now = None, Usage()
         self.peak = max(self.peak, largest_process - self.mapped)
 
 
@@ -58,12 +58,14 @@ class NodeSampler:
         children, on_gpus = processes.children_by_parent(), self._gpus.use_by_process()
         for usage_sample in usage_samples:
             tree = (
-                processes.descendants(usage_sample.keeper, children) if usage_sample.keeper else []
+                processes.descendants(usage_sample.fork_server, children)
+                if usage_sample.fork_server
+                else []
             )
             gpus = sum((Counter(on_gpus.get(pid, {})) for pid in tree), Counter[str]())
             held, mapped = memory_of(tree)
             used = Usage(held, dict(gpus))
-            if usage_sample.keeper:  # Its keeper may have gone on to another job meanwhile.
+            if usage_sample.fork_server:  # Its keeper may have gone on to another job meanwhile.
                 usage_sample.now, usage_sample.mapped = used, max(usage_sample.mapped, mapped)
                 usage_sample.peak = max(usage_sample.peak, used.memory)
                 usage_sample.gpu_peak = max([usage_sample.gpu_peak, *gpus.values()])

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.runtime import protocol
 from tasks_pkg.store.attempts.writer import Superseded
-from workers.output.buffer import Journal
+from workers.output.buffer import OutputBuffer
 
 _MESSAGES_A_TURN = 500
 
@@ -22,12 +22,12 @@ Requests = Mapping[str, Callable[..., object]]
 """What a job may ask for and wait on. Each connection that asks has a thread of its own."""
 
 
-class Channel:
+class JobRpcServer:
     """Any process of the job may connect, and so may no other user's."""
 
-    def __init__(self, journal: Journal, requests: Requests) -> None:
+    def __init__(self, journal: OutputBuffer, requests: Requests) -> None:
         self.name = f"jobyard-{secrets.token_hex(12)}"
-        self._journal = journal
+        self._output = journal
         self._requests = requests
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._listener.bind(f"\0{self.name}")
@@ -93,8 +93,8 @@ class Channel:
                 thread.start()
                 return False
             kind, *args = json.loads(message)
-            stages = self._journal.stages
-            {"log": self._journal.log, "enter": stages.enter, "leave": stages.leave}[kind](*args)  # type: ignore[operator]
+            stages = self._output.stages
+            {"log": self._output.log, "enter": stages.enter, "leave": stages.leave}[kind](*args)  # type: ignore[operator]
         return True
 
     def _let_go(self, connection: socket.socket) -> socket.socket:

@@ -12,7 +12,7 @@ from tasks_pkg.store.shards.sets import ShardSession, Taken
 _ORPHANED = {"outcome": "fail", "message": "The process that held it ended without a report."}
 
 
-class Desks:
+class ShardProxy:
     def __init__(self, store: Store, writer: AttemptWriter) -> None:
         self._store = store
         self._writer = writer

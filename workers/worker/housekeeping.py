@@ -18,11 +18,11 @@ _PERIOD = 60
 _SELDOM = 10
 
 
-class Chores:
+class Housekeeping:
     def __init__(self, settings: Settings, store: Store, others: list[Callable[[], None]]) -> None:
         self._settings = settings
         self._store = store.with_retries(lambda _: False)
-        self._chores = [*others, self._trim_caches, self._try_file_store, self._empty_trash]
+        self._housekeeping = [*others, self._trim_caches, self._try_file_store, self._empty_trash]
         self._closed = threading.Event()
         self._rounds = 0
         self.files_problem: str | None = None
@@ -35,7 +35,7 @@ class Chores:
 
     def _keep_tidying(self) -> None:
         while not self._closed.wait(_PERIOD * bool(self._rounds)):
-            for chore in self._chores:
+            for chore in self._housekeeping:
                 try:
                     chore()
                 except Exception as error:

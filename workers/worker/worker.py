@@ -21,36 +21,38 @@ from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.connection.server import objection_to
 from tasks_pkg.store.resources.nodes import own_queue
 from tasks_pkg.store.workers.registry import Lease
-from workers.attempt.stop_token import Reins
+from workers.attempt.stop_token import StopToken
 from workers.attempt.supervisor import Supervisor
-from workers.launchers.fork_servers import Keepers
+from workers.launchers.fork_servers import ForkServerPool
 from workers.launchers.preloads import Preloads
 from workers.resources.allocation import Allocation
 from workers.resources.allocator import FreeSlots, NodeAllocator
 from workers.worker.heartbeat import Heartbeat
-from workers.worker.housekeeping import Chores
-from workers.workspace.workdirs import WorkArea
+from workers.worker.housekeeping import Housekeeping
+from workers.workspace.workdirs import WorkdirPool
 
 logger = logging.getLogger("jobyard.worker")
 
 
-class Intake(Protocol):
+class QueueSource(Protocol):
     def names(self) -> tuple[str, ...]: ...
     def take_from(self, on: bool) -> None: ...
 
 
-class Slots:
+class Worker:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
         self._bulk = Store(store.client.bulk)
         self.id = secrets.token_hex(6)
-        self._area = WorkArea(settings.home, self.id)
-        self._keepers = Keepers(settings)
-        self._preloads = Preloads(self._keepers)
+        self._area = WorkdirPool(settings.home, self.id)
+        self._fork_servers = ForkServerPool(settings)
+        self._preloads = Preloads(self._fork_servers)
         self._heartbeat = Heartbeat(settings, store, self.id, self._beat)
-        self._chores = Chores(settings, store, [self._keepers.trim, self._area.expire])
-        self._running: dict[str, tuple[str, Reins]] = {}
+        self._housekeeping = Housekeeping(
+            settings, store, [self._fork_servers.trim, self._area.expire]
+        )
+        self._running: dict[str, tuple[str, StopToken]] = {}
         self._beating = threading.Lock()
         self._last_queue = ""
         self._draining = False
@@ -58,26 +60,26 @@ class Slots:
 
     def prepare(self) -> None:
         self._area.open()
-        self._keepers.open()
+        self._fork_servers.open()
         self._allocator = NodeAllocator(self._settings, self._store, self.id, self._free_slots)
 
     def check_pool(self) -> None:
         if objection := objection_to(self._store.client.check()):
             raise JobyardError(f"The pool at {self._settings.address} is refused. {objection}")
 
-    def open(self, name: str, count: int, intake: Intake) -> None:
-        self._name, self._count, self._intake = name, count, intake
-        self._area.most_idle, self._keepers.most_idle = count, 2 * count
-        self._keepers.most_memory = self._allocator.sampler.capacity.memory // 10
+    def open(self, name: str, count: int, queue_source: QueueSource) -> None:
+        self._name, self._count, self._queue_source = name, count, queue_source
+        self._area.most_idle, self._fork_servers.most_idle = count, 2 * count
+        self._fork_servers.most_memory = self._allocator.sampler.capacity.memory // 10
         self._heartbeat.start()
-        self._chores.start()
+        self._housekeeping.start()
         self._allocator.start()
 
     def take_while_any(self, job: str, ticket: str) -> None:
         """Run a job, and then those that wait. Through Celery each would cost a fifth more."""
         self.take(job, ticket)
         while not (self.leaving or self._draining or self._allocator.starving):
-            queues = self._intake.names()
+            queues = self._queue_source.names()
             if self._settings.queue_order == "turns" and self._last_queue in queues:
                 after = queues.index(self._last_queue) + 1
                 queues = queues[after:] + queues[:after]
@@ -89,11 +91,11 @@ class Slots:
 
         With `queues` it is the next in those. Otherwise with no ticket, a draft, in this terminal.
         """
-        with Reins() as reins:
+        with StopToken() as stop_token:
             lease = self._settings.lease
             # A worker waits out any outage, unless it has been told to go.
             store = self._bulk.with_retries(
-                lambda spent: not (reins.superseded or (self.leaving and spent > lease))
+                lambda spent: not (stop_token.superseded or (self.leaving and spent > lease))
             )
             writer = store.attempt(job)
             try:
@@ -107,15 +109,17 @@ class Slots:
                 if record is None:
                     return False
                 job = writer.job
-                self._running[writer.token] = (job, reins)
+                self._running[writer.token] = (job, stop_token)
                 self._last_queue = record.state.queue
                 # These may have come while the attempt was not listed yet.
                 if self.leaving:
-                    reins.stop(Cause.SHUTDOWN, 0)
+                    stop_token.stop(Cause.SHUTDOWN, 0)
                 if self._heartbeat.pushes != pushes:
                     self._heartbeat.beat_now()
                 logger.info("Job %s (%s) starts.", job, record.state.name)
-                with Allocation(self._allocator, store, record, writer.token, reins) as allocation:
+                with Allocation(
+                    self._allocator, store, record, writer.token, stop_token
+                ) as allocation:
                     supervisor = Supervisor(record, writer, store, self._settings, allocation)
                     cause = supervisor.run(
                         self._area, self._preloads, attached=not (ticket or queues)
@@ -132,19 +136,21 @@ class Slots:
     def leave(self, *, at_once: bool) -> None:
         """Hand the jobs back. It is safe in a signal handler."""
         self.leaving = True
-        for _, reins in list(self._running.values()):
-            reins.stop(Cause.SHUTDOWN, 0 if at_once else None)
+        for _, stop_token in list(self._running.values()):
+            stop_token.stop(Cause.SHUTDOWN, 0 if at_once else None)
 
     def close(self) -> None:
         self._allocator.close()
-        self._chores.close()
+        self._housekeeping.close()
         self._heartbeat.close()
-        self._keepers.close()
+        self._fork_servers.close()
         self._area.close()
 
     def _free_slots(self) -> FreeSlots:
         closed = self.leaving or self._draining
-        return FreeSlots(self._intake.names(), 0 if closed else self._count - len(self._running))
+        return FreeSlots(
+            self._queue_source.names(), 0 if closed else self._count - len(self._running)
+        )
 
     def _consult(self, store: Store, record: Record) -> CacheDecision:
         try:
@@ -161,7 +167,9 @@ class Slots:
     def _beat(self, store: Store) -> None:
         with self._beating:
             running = dict(self._running)
-            leases = [Lease(job, token, reins.alive) for token, (job, reins) in running.items()]
+            leases = [
+                Lease(job, token, stop_token.alive) for token, (job, stop_token) in running.items()
+            ]
             orders = store.workers.heartbeat(self._describe(), self._settings.lease, leases)
             for token, grace in orders.stop.items():
                 running[token][1].stop(Cause.STOPPED, grace)
@@ -169,7 +177,7 @@ class Slots:
                 running[token][1].supersede()
             self._draining = orders.drain
             if not self.leaving:
-                self._intake.take_from(not (orders.drain or self._allocator.starving))
+                self._queue_source.take_from(not (orders.drain or self._allocator.starving))
 
     def _describe(self) -> WorkerInfo:
         return WorkerInfo(
@@ -177,7 +185,7 @@ class Slots:
             name=self._name,
             host=socket.gethostname(),
             pid=os.getpid(),
-            queues=self._intake.names(),
+            queues=self._queue_source.names(),
             slots=self._count,
             python=platform.python_version(),
             leaving=self.leaving,
@@ -187,5 +195,5 @@ class Slots:
             free=self._allocator.sampler.last,
             usage=self._allocator.usage(),
             files=self._settings.files and redact(self._settings.files),
-            files_problem=self._chores.files_problem,
+            files_problem=self._housekeeping.files_problem,
         )

@@ -31,7 +31,7 @@ def source_of(name: str) -> str:
 
 
 @dataclass
-class Survey:
+class TreeDiff:
     """What has been done to a copy, by paths from its root."""
 
     read: set[str] = field(default_factory=set)
@@ -69,8 +69,8 @@ class ProjectCopy:
     def is_as_shipped(self, name: str, status: os.stat_result) -> bool:
         return self._stamps.get(name, ())[1:] == _stamp_of(status)[1:]
 
-    def survey(self) -> Survey:
-        found, altered_folders = Survey(), []
+    def survey(self) -> TreeDiff:
+        found, altered_folders = TreeDiff(), []
         for name, before in self._stamps.items():
             try:
                 after = _stamp_of(os.lstat(self._paths[name]))
@@ -86,17 +86,17 @@ class ProjectCopy:
             elif after[1:] != before[1:]:
                 found.changed.add(name)
         for folder in altered_folders:
-            found.added.update(self._strangers(folder))
+            found.added.update(self._untracked(folder))
         return found
 
-    def restore(self, survey: Survey) -> bool:
+    def restore(self, survey: TreeDiff) -> bool:
         """Whether it could be mended. Bytecode of unchanged files stays, to be used again."""
         if any(stat.S_ISDIR(self._stamps[name][1]) for name in survey.changed):
             return False
         touched = set(survey.touched)
         for name in survey.added:
             if os.path.basename(name) == "__pycache__" and self._is_folder(name):
-                compiled = self._strangers(name)
+                compiled = self._untracked(name)
                 touched.add(name)
             else:
                 compiled = [name]
@@ -125,7 +125,7 @@ class ProjectCopy:
     def _is_folder(self, name: str) -> bool:
         return stat.S_ISDIR(os.lstat(self._path(name)).st_mode)
 
-    def _is_sound_bytecode(self, name: str, survey: Survey) -> bool:
+    def _is_sound_bytecode(self, name: str, survey: TreeDiff) -> bool:
         source, path = source_of(name), self._path(name)
         return (
             source != name
@@ -136,7 +136,7 @@ class ProjectCopy:
             and not os.path.islink(path)
         )
 
-    def _strangers(self, folder: str) -> list[str]:
+    def _untracked(self, folder: str) -> list[str]:
         root, parent = str(self.root), self._path(folder)
         paths = (f"{parent}/{each}" for each in os.listdir(parent))
         names = (relative_to(path, root) or os.path.relpath(path, root) for path in paths)

@@ -13,24 +13,24 @@ from pathlib import Path
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.spec import Origin
 from tasks_pkg.project.unpack import CodeCache
-from workers.workspace.project_copy import ProjectCopy, Survey
+from workers.workspace.project_copy import ProjectCopy, TreeDiff
 from workers.workspace.removal import discard, remove
 
 _TOP = "top"
 _LONGEST_IDLE = 300
 
 
-class Room:
+class Workdir:
     """A folder that serves one attempt at a time. Only its copy of the project outlasts one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.copy: ProjectCopy | None = None
-        self.survey: Survey | None = None
+        self.survey: TreeDiff | None = None
         """Of the copy, once no process of the job is left. Without one, it is not used again."""
         self.idle_since = 0.0
 
-    def furnish(self, origin: Origin, cache: CodeCache) -> ProjectCopy:
+    def prepare(self, origin: Origin, cache: CodeCache) -> ProjectCopy:
         assert origin.snapshot is not None
         # Anyone may have been at it while it stood idle.
         if self.copy is None or not self._mended(self.copy.survey):
@@ -50,19 +50,19 @@ class Room:
         self.idle_since = time.monotonic()
         return True
 
-    def _mended(self, survey: Callable[[], Survey]) -> bool:
+    def _mended(self, survey: Callable[[], TreeDiff]) -> bool:
         try:
             return self.copy is not None and self.copy.restore(survey())
         except (OSError, JobyardError):
             return False
 
 
-class WorkArea:
+class WorkdirPool:
     """One worker's folder. A lock on it tells later workers of the node whether it is in use."""
 
     def __init__(self, home: Path, worker: str) -> None:
         self.most_idle = 1
-        self._idle: list[Room] = []
+        self._idle: list[Workdir] = []
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._home = home
@@ -85,17 +85,17 @@ class WorkArea:
             os.close(turn)
 
     @contextlib.contextmanager
-    def lend(self, origin: Origin) -> Iterator[Room]:
-        room = self._find((origin.root, origin.snapshot))
+    def lend(self, origin: Origin) -> Iterator[Workdir]:
+        workdir = self._find((origin.root, origin.snapshot))
         try:
-            yield room
+            yield workdir
         finally:
             is_fit = False
             with contextlib.suppress(OSError):
-                is_fit = room.clear()
+                is_fit = workdir.clear()
             with self._lock:
-                self._idle += [room] * is_fit
-                surplus = [room] * (not is_fit) + self._idle[: -self.most_idle]
+                self._idle += [workdir] * is_fit
+                surplus = [workdir] * (not is_fit) + self._idle[: -self.most_idle]
                 del self._idle[: -self.most_idle]
             discard(each.folder for each in surplus)
 
@@ -111,14 +111,14 @@ class WorkArea:
     def close(self) -> None:
         discard([self._path])
 
-    def _find(self, key: object) -> Room:
+    def _find(self, key: object) -> Workdir:
         with self._lock:
-            for room in reversed(self._idle):
-                if room.copy and room.copy.key == key:
-                    self._idle.remove(room)
-                    return room
+            for workdir in reversed(self._idle):
+                if workdir.copy and workdir.copy.key == key:
+                    self._idle.remove(workdir)
+                    return workdir
         (folder := self._path / str(next(self._numbers))).mkdir(parents=True)
-        return Room(folder)
+        return Workdir(folder)
 
 
 def _lock(folder: Path, how: int) -> int:

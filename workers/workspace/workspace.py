@@ -14,19 +14,19 @@ from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.runtime import protocol
 from tasks_pkg.store import Store
 from tasks_pkg.store.blobs import payloads
-from workers.workspace.workdirs import Room
+from workers.workspace.workdirs import Workdir
 
 
 class Workspace:
-    def __init__(self, room: Room, spec: Spec, store: Store, home: Path) -> None:
-        self.folder = room.folder
+    def __init__(self, workdir: Workdir, spec: Spec, store: Store, home: Path) -> None:
+        self.folder = workdir.folder
         self._spec = spec
         self.copy = None
         self.top = self.root = Path(spec.origin.root)
         self.configs: dict[str, tuple[int, ...]] = {}
         """The paths of the project that configs have taken, each with its stamp."""
         if spec.origin.snapshot:
-            self.copy = room.furnish(spec.origin, CodeCache(home / "code", store.blobs.read))
+            self.copy = workdir.prepare(spec.origin, CodeCache(home / "code", store.blobs.read))
             self.top, self.root = self.copy.top, self.copy.root
         self.cwd = self.root if spec.origin.folder == "." else self.root / spec.origin.folder
         if self.copy:

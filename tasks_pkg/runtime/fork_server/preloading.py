@@ -56,7 +56,7 @@ def preload(names: Iterable[str]) -> Readiness:
     return Readiness(sorted({name.partition(".")[0] for name in loaded}))
 
 
-def make_own() -> None:
+def reseed_after_fork() -> None:
     """In a new job: draw fresh random states. The standard library does that by itself."""
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
@@ -68,7 +68,7 @@ def make_own() -> None:
         process.current_process().authkey, process.ORIGINAL_DIR = os.urandom(32), os.getcwd()
 
 
-def worth_it(imported: Iterable[str]) -> list[str]:
+def preloadable(imported: Iterable[str]) -> list[str]:
     return [
         name
         for name in imported

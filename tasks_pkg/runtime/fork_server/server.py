@@ -32,7 +32,7 @@ def main(descriptor: int, preloads: list[str]) -> None:
     lifeline = socket.socket(fileno=descriptor)
     lifeline.set_inheritable(False)
     processes.adopt_orphans()
-    processes.volunteer_for_the_kernels_kill()
+    processes.raise_oom_score()
     # A job must not inherit what the worker's shell chose to ignore.
     for signum in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         if signal.getsignal(signum) == signal.SIG_IGN:

@@ -277,13 +277,13 @@ def test_where_access_times_are_not_kept_the_whole_snapshot_counts(tmp_path, mon
     from tasks_pkg.model.reads import Reads
     from tasks_pkg.model.spec import Entry, Manifest
     from tasks_pkg.runtime.protocol import Launch
-    from workers.attempt.read_tracker import ReadWatch
-    from workers.workspace.project_copy import Survey
+    from workers.attempt.read_tracker import ReadTracker
+    from workers.workspace.project_copy import TreeDiff
 
     monkeypatch.setattr(os, "listdir", lambda _: [])  # As under nodiratime.
     copy = SimpleNamespace(manifest=Manifest({}), folders={"."}, links=set())
     workspace = SimpleNamespace(root=Path.cwd(), folder=tmp_path / "room", copy=copy, configs={})
-    reads = ReadWatch(workspace, "/live").collect(Survey(), Launch(".", {}, [], None), None)
+    reads = ReadTracker(workspace, "/live").collect(TreeDiff(), Launch(".", {}, [], None), None)
     assert reads == Reads(everything=True)
     old, new = (Tree(Manifest({"a": Entry(d, 1), d: Entry("", 1)}), bytes) for d in "xy")
     found = set(differences(Reads(everything=True), old, new))

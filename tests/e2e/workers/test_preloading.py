@@ -167,8 +167,8 @@ def test_a_job_ends_as_a_program_would_however_quickly(pool, project):
 def test_a_fork_that_is_killed_while_it_waits_costs_no_job(cluster, signum):
     worker = cluster.worker()
     cluster.pool.submit(abs, 1).result()
-    [keeper] = psutil.Process(worker.pid).children()
-    [spare] = until(keeper.children)
+    [fork_server] = psutil.Process(worker.pid).children()
+    [spare] = until(fork_server.children)
     spare.send_signal(signum)
     until(lambda: spare.status() == psutil.STATUS_ZOMBIE)
     assert cluster.pool.submit(abs, -2).result() == 2

@@ -10,7 +10,7 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
 from workers.attempt import process_monitor
-from workers.attempt.stop_token import Reins
+from workers.attempt.stop_token import StopToken
 
 
 @pytest.mark.parametrize("reading", [0, 1])
@@ -21,13 +21,15 @@ def test_a_kill_that_comes_just_after_a_look_at_the_clock_gives_no_grace(monkeyp
     def clock():
         now = time.monotonic()
         if next(readings) == reading:
-            reins.supersede()
+            stop_token.supersede()
         return now
 
     monkeypatch.setattr(process_monitor, "time", SimpleNamespace(monotonic=clock))
-    keeper = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
-    with near, far, Reins() as reins:
-        watching = process_monitor.Watch(keeper, Mock(), Mock(), reins, attached=False)
+    fork_server = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
+    with near, far, StopToken() as stop_token:
+        watching = process_monitor.ProcessMonitor(
+            fork_server, Mock(), Mock(), stop_token, attached=False
+        )
         watching.run(None, Options(), one_stream=True)
         assert near.recv(64) == protocol.KILL
 
@@ -35,13 +37,15 @@ def test_a_kill_that_comes_just_after_a_look_at_the_clock_gives_no_grace(monkeyp
 @pytest.mark.parametrize(("seconds_later", "order"), [(9, protocol.TERM), (10, protocol.KILL)])
 def test_a_job_is_killed_only_when_its_whole_grace_has_passed(monkeypatch, seconds_later, order):
     near, far = socket.socketpair()
-    keeper = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
-    with near, far, Reins() as reins:
+    fork_server = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
+    with near, far, StopToken() as stop_token:
         monkeypatch.setattr("workers.attempt.stop_token.time", SimpleNamespace(monotonic=lambda: 0))
-        reins.stop(Cause.STOPPED, grace=10)
+        stop_token.stop(Cause.STOPPED, grace=10)
         monkeypatch.setattr(
             process_monitor, "time", SimpleNamespace(monotonic=lambda: seconds_later)
         )
-        watching = process_monitor.Watch(keeper, Mock(), Mock(), reins, attached=False)
+        watching = process_monitor.ProcessMonitor(
+            fork_server, Mock(), Mock(), stop_token, attached=False
+        )
         watching.run(None, Options(), one_stream=True)
         assert near.recv(64) == order
