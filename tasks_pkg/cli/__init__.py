@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (submit, batches, inspect, shards, control, cache, services, admin):
-    app.add_typer(group.verbs)
+    app.add_typer(group.commands)
 
 
 def _print_version(wanted: bool) -> None:

@@ -189,7 +189,7 @@ def print_batches(states: list[BatchState], as_json: bool) -> None:
     print_table(["ID", "NAME", "SUBMITTED", "JOBS"], rows)
 
 
-def print_prospects(pool: Pool, command: Any, points: Any) -> None:
+def print_preview(pool: Pool, command: Any, points: Any) -> None:
     submission = pool._prepare_batch(command, points, dry=True)
     rows = [
         [
@@ -200,7 +200,7 @@ def print_prospects(pool: Pool, command: Any, points: Any) -> None:
             ),
             each.reason,
         ]
-        for each in submission.prospects()
+        for each in submission.preview_rows()
     ]
     print_table(["WOULD BE", "PARAMS", "WHY"], rows)
     say(f"Nothing was submitted. It would be {submission.tally()}.")

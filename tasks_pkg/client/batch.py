@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, WrongState, suggest
-from tasks_pkg.model.handles import Handle
+from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.record import BatchState, Change, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
@@ -28,7 +28,7 @@ _FILE_PAUSE = 10
 """Seconds that a pause by file lasts unless it is renewed, and so outlives a dead client."""
 
 
-class Batch(Handle, Sequence[Job]):
+class Batch(ResultRef, Sequence[Job]):
     """The jobs of one submission, in the order of their points. It lives in the pool."""
 
     kind = "batch"

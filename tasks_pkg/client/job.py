@@ -19,7 +19,7 @@ from tasks_pkg.model.errors import (
     WaitTimeout,
     suggest,
 )
-from tasks_pkg.model.handles import Handle
+from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.metrics import Metric, Sample
 from tasks_pkg.model.options import Options, check_queue
 from tasks_pkg.model.record import Attempt, JobFile, JobState, QueueContext, Record
@@ -36,7 +36,7 @@ from tasks_pkg.store import Store
 _LONGEST_LINE = 1_000_000
 
 
-class Job(Handle):
+class Job(ResultRef):
     """A handle holds only the id. Each attribute is read from the pool, and so is current."""
 
     kind = "job"

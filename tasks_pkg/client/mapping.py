@@ -24,9 +24,13 @@ from tasks_pkg.runtime.chunks import BEFORE_THE_ERROR, Results, run_chunk
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.results import own_error
 from tasks_pkg.service.submit.cache_keys import is_cached
-from tasks_pkg.service.submit.code_bundle import Frozen
-from tasks_pkg.service.submit.specs import FunctionMold, SpecMaker
-from tasks_pkg.service.submit.submission import Submission, refuse_during_import, while_steady
+from tasks_pkg.service.submit.code_bundle import CodeBundle
+from tasks_pkg.service.submit.specs import FunctionSpecFactory, SpecMaker
+from tasks_pkg.service.submit.submission import (
+    Submission,
+    refuse_during_import,
+    retry_if_files_change,
+)
 
 _AIMED_SECONDS = 0.5
 _AIMED_BYTES = 4 * MB
@@ -78,19 +82,19 @@ class _Map:
         self._window: deque[_Chunk] = deque()
         self._run = "" if self._keeps_jobs else secrets.token_hex(8)
         refuse_during_import()
-        self._maker = while_steady(self._freeze)
-        self._mold = FunctionMold(
+        self._maker = retry_if_files_change(self._freeze)
+        self._spec_factory = FunctionSpecFactory(
             self._maker,
             Call(run_chunk, (call.function,), {}),
             {},
             self._params([]),
         )
         # It is pickled once, so it must be hashed once too: its globals may change meanwhile.
-        identity = self._mold.spec(self._params([]), self._options).identity
+        identity = self._spec_factory.spec(self._params([]), self._options).identity
         self._of_the_function = {
             name: each for name, each in identity.items() if name == "params.fn"
         }
-        self._maker.keyer.forget()
+        self._maker.key_builder.forget()
 
     def results(self) -> Iterator[Any]:
         try:
@@ -116,7 +120,7 @@ class _Map:
                     self._remove(chunk._replace(job=Job(self._impatient, chunk.job.id)))
 
     def _freeze(self) -> SpecMaker:
-        frozen = Frozen.now(self._connection, self._options, for_command=False)
+        frozen = CodeBundle.now(self._connection, self._options, for_command=False)
         frozen.ship()
         return SpecMaker(frozen)
 
@@ -132,7 +136,7 @@ class _Map:
                 return
             shared = set(self._maker.blobs)
             try:
-                spec = self._mold.spec(self._params(items), self._options)
+                spec = self._spec_factory.spec(self._params(items), self._options)
             except InvalidInput as error:
                 if not self._taken:
                     raise

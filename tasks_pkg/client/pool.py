@@ -23,7 +23,7 @@ from tasks_pkg.service.connection import Connection
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tasks_pkg.service.submit.submission import Prospect, Submission
+    from tasks_pkg.service.submit.submission import PreviewRow, Submission
 
 _T = TypeVar("_T")
 Target = Callable[..., Any] | str | Sequence[str | os.PathLike[str]]
@@ -69,9 +69,9 @@ class Pool:
         """A job for each dict or `Point`. Only what the cache lacks is run."""
         return self._submit_batch(target, points, None)
 
-    def preview(self, target: Target, points: Points) -> "list[Prospect]":
+    def preview(self, target: Target, points: Points) -> "list[PreviewRow]":
         """What `submit_batch` would do with each point. Nothing is written."""
-        return self._prepare_batch(target, points, dry=True).prospects()
+        return self._prepare_batch(target, points, dry=True).preview_rows()
 
     def map(
         self, fn: Callable[[Any], _T], items: Iterable[Any], chunksize: int | None = None

@@ -14,10 +14,12 @@ from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.shards.sets import ShardSession
 
 
-class Holder:
+class ShardLease:
     """One to a connection. A fork is another holder, so its death returns only its own shards."""
 
-    _all: ClassVar["weakref.WeakKeyDictionary[Connection, Holder]"] = weakref.WeakKeyDictionary()
+    _all: ClassVar["weakref.WeakKeyDictionary[Connection, ShardLease]"] = (
+        weakref.WeakKeyDictionary()
+    )
     _renewing: bool
 
     def __init__(self, connection: Connection) -> None:
@@ -27,7 +29,7 @@ class Holder:
         self._begin()
 
     @classmethod
-    def of(cls, connection: Connection) -> "Holder":
+    def of(cls, connection: Connection) -> "ShardLease":
         if connection not in cls._all:
             cls._all[connection] = cls(connection)
         return cls._all[connection]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tasks_pkg.model import shards as rules
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, ShardsFailed, WrongState
-from tasks_pkg.model.handles import Milestone
+from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.shards import Failure, Files, Progress, Range
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, counted, parse_duration
@@ -96,7 +96,7 @@ class Shard:
             warnings.warn(f"This report is lost: its shard {_PASSED}", stacklevel=3)
 
 
-class Shards(Milestone):
+class Shards(Dependable):
     """Ranges of records, handed to whoever asks until all are done.
 
     `Shards(id)` finds a set in the job's own pool, or outside a job in the default pool.
@@ -118,10 +118,10 @@ class Shards(Milestone):
         except NotFound:
             if job.id and not _pool:
                 raise
-            from tasks_pkg.client.shard_lease import Holder
+            from tasks_pkg.client.shard_lease import ShardLease
 
             self.id = self._pool._store.shards.resolve(id)
-            self._ask = functools.partial(Holder.of(self._pool._connection).ask, self.id)
+            self._ask = functools.partial(ShardLease.of(self._pool._connection).ask, self.id)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shards, (self.id,)

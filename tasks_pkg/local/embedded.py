@@ -29,7 +29,7 @@ from tasks_pkg.model.values.text import printable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
-_STEWARD = "tasks_pkg.local.daemon"
+_DAEMON = "tasks_pkg.local.daemon"
 _RELEASED_DAEMON = "tasks_pkg.local.steward"
 """The daemon's module in Jobyard 0.1, whose pool may still be running."""
 _START_TIMEOUT = 60
@@ -98,11 +98,11 @@ class EmbeddedPool:
         with locked(self._layout.turn):
             if not self._is_locked():
                 return False
-            self._signal_steward()
+            self._signal_daemon()
             while self._is_locked():
                 time.sleep(0.5 if now else 0.02)
                 if now:
-                    self._signal_steward()
+                    self._signal_daemon()
             return True
 
     def is_up(self) -> bool:
@@ -124,7 +124,7 @@ class EmbeddedPool:
         deadline = time.monotonic() + _START_TIMEOUT
         while (lock := try_lock(self._layout.alive)) is None:
             with contextlib.suppress(PoolUnreachable):
-                if self._steward_pid():
+                if self._daemon_pid():
                     self._store.client.check()
                     return None
             if time.monotonic() > deadline:
@@ -139,7 +139,7 @@ class EmbeddedPool:
     def _spawn(self, lock: BinaryIO) -> None:
         with open(self._layout.log("steward"), "wb") as log:
             subprocess.run(
-                [sys.executable, "-P", "-m", _STEWARD, str(lock.fileno())],
+                [sys.executable, "-P", "-m", _DAEMON, str(lock.fileno())],
                 env=service_env(self.settings),
                 cwd=NEUTRAL_FOLDER,
                 stdin=subprocess.DEVNULL,
@@ -158,13 +158,13 @@ class EmbeddedPool:
             with contextlib.suppress(PoolUnreachable, psutil.Error):
                 workers, monitored = store.workers.read()
                 # A worker from before a crash may still be listed.
-                ours = {child.pid for child in psutil.Process(self._steward_pid()).children()}
+                ours = {child.pid for child in psutil.Process(self._daemon_pid()).children()}
                 if monitored and any(worker.pid in ours for worker in workers):
                     return
             if self._layout.log("steward").read_text(errors="replace").count(DIED) >= 3:
                 break
             time.sleep(0.02)
-        self._signal_steward()
+        self._signal_daemon()
         raise PoolUnreachable(
             f"The pool in {self._layout.folder} did not start.{self._last_words()}"
         )
@@ -174,20 +174,20 @@ class EmbeddedPool:
             lock.close()
         return lock is None
 
-    def _steward_pid(self) -> int | None:
+    def _daemon_pid(self) -> int | None:
         """Only if that id is still our steward's: the one that has our lock open."""
         with contextlib.suppress(OSError, ValueError):
             pid = int(self._layout.pid.read_text())
             with open(f"/proc/{pid}/cmdline", "rb") as file:
                 *_, module, descriptor = os.fsdecode(file.read()).rstrip("\0").split("\0")
-            if module in (_STEWARD, _RELEASED_DAEMON) and self._layout.alive.samefile(
+            if module in (_DAEMON, _RELEASED_DAEMON) and self._layout.alive.samefile(
                 f"/proc/{pid}/fd/{descriptor}"
             ):
                 return pid
         return None
 
-    def _signal_steward(self) -> None:
-        if pid := self._steward_pid():
+    def _signal_daemon(self) -> None:
+        if pid := self._daemon_pid():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
 

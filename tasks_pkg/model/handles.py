@@ -17,7 +17,7 @@ EVENT_KINDS = (
 )
 
 
-class Milestone:
+class Dependable:
     """What a job can come `after`."""
 
     kind: str
@@ -27,10 +27,10 @@ class Milestone:
         return 1
 
 
-class Handle(Milestone):
+class ResultRef(Dependable):
     """Passed as an argument, it is a dependency, and is replaced by its result."""
 
-    def __deepcopy__(self, _: object) -> "Handle":
+    def __deepcopy__(self, _: object) -> "ResultRef":
         return self
 
 
@@ -45,8 +45,8 @@ def with_results(value: Any, result_of: Callable[[str], Any]) -> Any:
     return {name: with_results(item, result_of) for name, item in value.items()}
 
 
-def handles_in(value: object) -> list[Handle]:
-    if isinstance(value, Handle):
+def handles_in(value: object) -> list[ResultRef]:
+    if isinstance(value, ResultRef):
         return [value]
     items = value.values() if isinstance(value, dict) else value
     if isinstance(value, dict | list | tuple | set | frozenset):

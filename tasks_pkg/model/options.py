@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, structs
 
 from tasks_pkg.model.errors import InvalidInput, suggest
-from tasks_pkg.model.handles import EVENT_KINDS, Milestone
+from tasks_pkg.model.handles import EVENT_KINDS, Dependable
 from tasks_pkg.model.resources import AUTO, ResourceRequest
 from tasks_pkg.model.states import CacheMode, Priority
 from tasks_pkg.model.values import limits
@@ -273,7 +273,7 @@ def _callable(value: object, what: str) -> object:
 
 def _after(value: object, what: str) -> tuple[object, ...]:
     for each in (handles := _several(value)):
-        if not isinstance(each, Milestone):
+        if not isinstance(each, Dependable):
             raise InvalidInput(
                 f"{what}={describe(each)} is no Job, Batch or Shards. See get_job() and the like."
             )

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.handles import Handle
+from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.options import Options, named
 from tasks_pkg.model.values import limits
 
@@ -72,7 +72,7 @@ def grid(axes: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _axis(name: str, axis: Any) -> Any:
-    if isinstance(axis, str | bytes | Mapping | Handle) or not hasattr(axis, "__iter__"):
+    if isinstance(axis, str | bytes | Mapping | ResultRef) or not hasattr(axis, "__iter__"):
         return [axis]
     if isinstance(axis, set | frozenset):
         axis = sorted(axis, key=repr)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.handles import Handle
+from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.units import show_size
@@ -24,7 +24,7 @@ class Pickled(NamedTuple):
     data: bytes
     python: str | None
     """The version that can load it, if it holds bytecode."""
-    handles: list[Handle]
+    handles: list[ResultRef]
     """The jobs and batches in it, which the job will find replaced by their results."""
 
 
@@ -34,7 +34,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._snapshot = snapshot
         self._root = str(snapshot.root) if snapshot else None
         self.has_bytecode = False
-        self.handles: list[Handle] = []
+        self.handles: list[ResultRef] = []
         self.from_main: dict[str, object] = {}
 
     def persistent_id(self, value: object) -> tuple[str, str] | None:
@@ -42,7 +42,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) is str and self._snapshot and value.startswith(str(self._root)):
             relative = self._snapshot.holds(value)
             return ("path", relative) if relative else None
-        if isinstance(value, Handle):
+        if isinstance(value, ResultRef):
             self.handles.append(value)
             return "result", value.id
         return None

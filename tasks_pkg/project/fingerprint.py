@@ -18,7 +18,7 @@ stamp_of: Callable[[os.stat_result], tuple[int, ...]] = attrgetter(
 """What any write to a file changes, even one that puts its modification time back."""
 
 
-class Evidence:
+class WalkFingerprint:
     def __init__(self) -> None:
         self._settled_before = time.time_ns() - SETTLED_NS
         self._is_settled = True

@@ -13,7 +13,7 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
-from tasks_pkg.project.fingerprint import Evidence
+from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.git import inspect_repository
 from tasks_pkg.project.ignores import GIT, OURS, Rules
 
@@ -31,7 +31,7 @@ class Selection:
     links: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: WalkFingerprint = field(default_factory=WalkFingerprint)
 
 
 class _Scope(NamedTuple):

@@ -14,13 +14,13 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.model.values.paths import folders_of, is_inside, relative_to
 from tasks_pkg.project.discovery import is_too_broad
-from tasks_pkg.project.fingerprint import SETTLED_NS, Evidence, stamp_of
+from tasks_pkg.project.fingerprint import SETTLED_NS, WalkFingerprint, stamp_of
 from tasks_pkg.project.ignores import is_clutter
 from tasks_pkg.project.selection import SURPRISING, UNREADABLE, select
 
 _LEFT_OUT_LISTED = 500
 _digests: dict[str, tuple[tuple[int, ...], str]] = {}
-_last: "dict[object, tuple[Evidence, Snapshot]]" = {}
+_last: "dict[object, tuple[WalkFingerprint, Snapshot]]" = {}
 
 
 class ChangedMeanwhile(Exception):

@@ -37,7 +37,7 @@ def examine(settings: Settings, checks: list[str]) -> Iterator[Finding]:
                     "Run `jobyard up`, or set JOBYARD_URL."
                 )
             settings = embedded.settings
-        patient = _Patient(settings)
+        patient = HealthChecks(settings)
         for name in checks or CHECKS:
             for verdict, text in CHECKS[name](patient):
                 yield Finding(name, verdict, text)
@@ -45,7 +45,7 @@ def examine(settings: Settings, checks: list[str]) -> Iterator[Finding]:
         yield Finding("connection", "problem", str(error))
 
 
-class _Patient:
+class HealthChecks:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._store = Store.of(settings)
@@ -148,6 +148,6 @@ class _Patient:
                 )
 
 
-CHECKS: dict[str, Callable[[_Patient], Iterator[_Said]]] = {
-    name: check for name, check in vars(_Patient).items() if not name.startswith("_")
+CHECKS: dict[str, Callable[[HealthChecks], Iterator[_Said]]] = {
+    name: check for name, check in vars(HealthChecks).items() if not name.startswith("_")
 }

@@ -31,7 +31,7 @@ _ID = re.compile(rf"\b[0-9a-f]{{{ID_LENGTH}}}\b")
 
 
 @dataclass
-class Haul:
+class PruneReport:
     """What a prune would remove, or has removed."""
 
     jobs: list[JobState] = field(default_factory=list)
@@ -62,7 +62,7 @@ class Pruner:
         now = self._store.client.now()
         self._before, self._settled = now - older_than, now - IN_FLIGHT
 
-    def preview(self) -> Haul:
+    def preview(self) -> PruneReport:
         haul, staying = self._choose()
         going = {state.id for state in haul.jobs}
         haul.cache_entries = len(going.intersection(self._store.entries.jobs()))
@@ -72,10 +72,12 @@ class Pruner:
         self._sweep(haul, going, for_real=False)
         return haul
 
-    def remove(self, previewed: Haul) -> Haul:
+    def remove(self, previewed: PruneReport) -> PruneReport:
         """Nothing but what the preview had, and has not come to be wanted since."""
         again, listed = self._choose()[0], {state.id for state in previewed.jobs}
-        haul = Haul(shard_sets=[each for each in again.shard_sets if each in previewed.shard_sets])
+        haul = PruneReport(
+            shard_sets=[each for each in again.shard_sets if each in previewed.shard_sets]
+        )
         # Dependents are newer than what they depend on, and so go first.
         for state in again.jobs:
             if state.id in listed and self._store.jobs.prune(state.id, self._before):
@@ -88,7 +90,7 @@ class Pruner:
         trim_caches(self._connection.settings)
         return haul
 
-    def _choose(self) -> tuple[Haul, set[str | None]]:
+    def _choose(self) -> tuple[PruneReport, set[str | None]]:
         """With the outputs of the jobs that stay."""
         states, needs = {}, defaultdict(list)
         for record in self._store.records.all():
@@ -103,7 +105,7 @@ class Pruner:
             fresh = set(needs[each]) - reached
             reached |= fresh
             kept += fresh
-        haul = Haul(
+        haul = PruneReport(
             [state for job, state in states.items() if job not in reached], len(old & reached)
         )
         haul.shard_sets = [
@@ -127,7 +129,7 @@ class Pruner:
             return progress.ended == progress.size
         return False
 
-    def _sweep(self, haul: Haul, going: set[str], *, for_real: bool) -> None:
+    def _sweep(self, haul: PruneReport, going: set[str], *, for_real: bool) -> None:
         orphaned_uploads = self._store.outputs.orphaned_uploads(self._settled)
         marks = self._mark(going, {prefix.partition("/")[2] for prefix in orphaned_uploads})
         # Manifests go first, since a client that finds one takes its files to be there.
@@ -163,7 +165,9 @@ class Pruner:
                     marks.files.update("/".join(url.split("/")[-3:]) for url in urls)
         return marks
 
-    def _sweep_blobs(self, haul: Haul, kind: Kind, marked: set[str], for_real: bool) -> set[str]:
+    def _sweep_blobs(
+        self, haul: PruneReport, kind: Kind, marked: set[str], for_real: bool
+    ) -> set[str]:
         blobs = self._store.blobs
         unused = [
             name

@@ -11,14 +11,14 @@ from tasks_pkg.cli.arguments import AsJson, ByProject, Yes, confirm, open_pool
 from tasks_pkg.model.errors import InvalidInput, suggest
 
 if TYPE_CHECKING:
-    from tasks_pkg.service.prune import Haul
+    from tasks_pkg.service.prune import PruneReport
 
-verbs = typer.Typer()
+commands = typer.Typer()
 
 _LISTED = 20
 
 
-@verbs.command()
+@commands.command()
 def doctor(
     checks: Annotated[list[str] | None, Argument(metavar="[CHECK]...", help="Only these.")] = None,
     as_json: AsJson = False,
@@ -42,7 +42,7 @@ def doctor(
         raise typer.Exit(1)
 
 
-@verbs.command()
+@commands.command()
 def prune(
     older_than: Annotated[str, Option(help="Jobs that ended so long ago: 12h, 30d.")] = "30d",
     project: ByProject = None,
@@ -74,7 +74,7 @@ def prune(
         say(f"Removed {counted(len(removed.jobs), 'job')}, and what nothing refers to.")
 
 
-def _show(haul: "Haul") -> None:
+def _show(haul: "PruneReport") -> None:
     from tasks_pkg.cli.display import print_table
     from tasks_pkg.model.values.units import counted, show_size
 

@@ -16,7 +16,7 @@ from tasks_pkg.model.errors import InvalidInput
 if TYPE_CHECKING:
     from tasks_pkg import Point
 
-verbs = typer.Typer()
+commands = typer.Typer()
 
 _UNTIL_WAITING = 600
 
@@ -42,7 +42,7 @@ Least = Annotated[
 ]
 
 
-@verbs.command()
+@commands.command()
 @takes_job_options
 def sweep(
     context: typer.Context,
@@ -64,7 +64,7 @@ def sweep(
     _submit(command, points, options, wait, pause_file, dry_run)
 
 
-@verbs.command()
+@commands.command()
 @takes_job_options
 def batch(
     context: typer.Context,
@@ -93,7 +93,7 @@ def batch(
     _submit(command, plan.points, options, wait, pause_file, dry_run)
 
 
-@verbs.command("batches")
+@commands.command("batches")
 def list_batches(as_json: AsJson = False) -> None:
     """List batches, the newest last."""
     from tasks_pkg.cli import views
@@ -101,7 +101,7 @@ def list_batches(as_json: AsJson = False) -> None:
     views.print_batches(open_pool()._store.batches.all()[::-1], as_json)
 
 
-@verbs.command()
+@commands.command()
 def table(
     name: BatchName,
     sort: Annotated[str | None, Option(metavar="COLUMN", help="The least first.")] = None,
@@ -148,7 +148,7 @@ def table(
         views.print_rows(rows, several_names=len({row["name"] for row in every}) > 1)
 
 
-@verbs.command()
+@commands.command()
 def report(
     name: BatchName,
     path: Annotated[str, Argument(metavar="[FILE]")] = "report.html",
@@ -172,7 +172,7 @@ def _submit(
     dry_run: bool,
 ) -> None:
     from tasks_pkg.cli.following import await_batch, detachable
-    from tasks_pkg.cli.views import print_prospects
+    from tasks_pkg.cli.views import print_preview
 
     if pause_file and not wait:
         raise InvalidInput("--pause-file works only while --wait runs. Add --wait.")
@@ -181,7 +181,7 @@ def _submit(
     pool = open_pool()
     pool = pool.options(**resolved(pool, options))
     if dry_run:
-        return print_prospects(pool, command, points)
+        return print_preview(pool, command, points)
     # A file that is there already holds back even the first job.
     held = pause_file is not None and pause_file.exists()
     submitted = pool._submit_batch(command, points, paused_for=_UNTIL_WAITING if held else None)

@@ -15,9 +15,9 @@ from tasks_pkg.cli.arguments import (
     pick_jobs,
 )
 
-verbs = typer.Typer()
+commands = typer.Typer()
 cache = typer.Typer(help="List, count and forget cached results.")
-verbs.add_typer(cache, name="cache")
+commands.add_typer(cache, name="cache")
 
 Limit = Annotated[int, Option("--limit", "-l", min=1, help="Only the newest.")]
 

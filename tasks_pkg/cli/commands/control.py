@@ -28,7 +28,7 @@ from tasks_pkg.model.values.text import printable
 if TYPE_CHECKING:
     from tasks_pkg import Job
 
-verbs = typer.Typer()
+commands = typer.Typer()
 
 _SHOWN = 20
 
@@ -38,7 +38,7 @@ Paused = Annotated[
 AsQueue = Annotated[bool, Option("--queue", "-q", "-Q", help="The name is a queue's.")]
 
 
-@verbs.command()
+@commands.command()
 def stop(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -57,7 +57,7 @@ def stop(
     apply_to_each(_last_first(jobs), lambda job: job.stop(seconds))
 
 
-@verbs.command()
+@commands.command()
 def resume(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -73,7 +73,7 @@ def resume(
     apply_to_each(jobs, lambda job: job.resume())
 
 
-@verbs.command()
+@commands.command()
 def reset(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -90,7 +90,7 @@ def reset(
     apply_to_each(_last_first(jobs), lambda job: job.reset())
 
 
-@verbs.command()
+@commands.command()
 def rm(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -108,13 +108,13 @@ def rm(
     apply_to_each(_last_first(jobs), lambda job: job.delete(force=force))
 
 
-@verbs.command()
+@commands.command()
 def pause(what: Paused, queue: AsQueue = False) -> None:
     """Start no more jobs of a queue or a batch. Those that run go on."""
     _set_paused(what, queue, True)
 
 
-@verbs.command()
+@commands.command()
 def unpause(what: Paused, queue: AsQueue = False) -> None:
     """Let a queue or a batch go on."""
     _set_paused(what, queue, False)
@@ -147,7 +147,7 @@ def _set_paused(what: str, as_queue: bool, paused: bool) -> None:
     )
 
 
-@verbs.command()
+@commands.command()
 def drain(
     worker: Annotated[
         str, Argument(help="A worker's name, or a host's.", autocompletion=completions.workers)

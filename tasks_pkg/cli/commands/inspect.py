@@ -22,10 +22,10 @@ from tasks_pkg.cli.arguments import (
 )
 from tasks_pkg.model.errors import InvalidInput
 
-verbs = typer.Typer()
+commands = typer.Typer()
 
 
-@verbs.command()
+@commands.command()
 def ls(
     status: ByStatus = None,
     queue: ByQueue = None,
@@ -65,7 +65,7 @@ def ls(
         say("No job matches." if status or queue or project or tag else "There are no jobs yet.")
 
 
-@verbs.command()
+@commands.command()
 def show(job_id: JobId, as_json: AsJson = False) -> None:
     """Show all that is known of a job."""
     from tasks_pkg.cli import display, views
@@ -74,7 +74,7 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
     (display.print_json if as_json else views.print_details)(details)
 
 
-@verbs.command()
+@commands.command()
 def logs(
     job_id: JobId,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job ends.")] = False,
@@ -102,7 +102,7 @@ def logs(
         sys.stdout.writelines(map(printable, texts))
 
 
-@verbs.command()
+@commands.command()
 def why(job_id: JobId) -> None:
     """Say why a job waits, or why it ended."""
     from tasks_pkg.cli.display import print_text
@@ -110,7 +110,7 @@ def why(job_id: JobId) -> None:
     print_text(open_pool().get_job(job_id).why())
 
 
-@verbs.command()
+@commands.command()
 def wait(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -135,7 +135,7 @@ def wait(
         return await_all(jobs, seconds)
 
 
-@verbs.command()
+@commands.command()
 def cp(
     source: Annotated[
         str, Argument(metavar="ID:PATH", help="A file, folder or pattern; ID: is all.")
@@ -154,7 +154,7 @@ def cp(
         print_text(str(written))
 
 
-@verbs.command()
+@commands.command()
 def workers(as_json: AsJson = False) -> None:
     """List the live workers, and what their nodes have, have promised and use."""
     from tasks_pkg.cli import display, nodes

@@ -14,7 +14,7 @@ from tasks_pkg.model.values.address import Address
 if TYPE_CHECKING:
     from tasks_pkg.settings import Settings
 
-verbs = typer.Typer()
+commands = typer.Typer()
 
 Queues = Annotated[
     list[str] | None, Option("--queues", "-Q", "-q", help="As a,b: a goes before b.")
@@ -25,7 +25,7 @@ Slots = Annotated[
 ]
 
 
-@verbs.command()
+@commands.command()
 def up(
     queues: Queues = None,
     slots: Slots = None,
@@ -53,7 +53,7 @@ def up(
     print(settings.embedded_address)
 
 
-@verbs.command()
+@commands.command()
 def down(now: Annotated[bool, Option("--now", help="Give running jobs no grace.")] = False) -> None:
     """Stop the pool on this machine. Its jobs go on at the next start."""
     from tasks_pkg.local.embedded import EmbeddedPool
@@ -66,7 +66,7 @@ def down(now: Annotated[bool, Option("--now", help="Give running jobs no grace."
         say(f"The one at {settings.url} is left alone.")
 
 
-@verbs.command()
+@commands.command()
 def worker(
     url: Annotated[str | None, Argument(help="The pool's address, unless it is set.")] = None,
     queues: Queues = None,
@@ -96,7 +96,7 @@ def worker(
     _become(command, settings)
 
 
-@verbs.command()
+@commands.command()
 def flower(port: Annotated[int, Option(min=1, max=65535)] = 5555) -> None:
     """Run Flower, the web view, for this machine only."""
     import importlib.util

@@ -11,13 +11,13 @@ from tasks_pkg.model.errors import InvalidInput
 if TYPE_CHECKING:
     from tasks_pkg import Shards
 
-verbs = typer.Typer()
+commands = typer.Typer()
 
 _LISTED = 20
 _BAR = 20
 
 
-@verbs.command()
+@commands.command()
 def shards(
     set_id: Annotated[str | None, Argument(metavar="[ID]", help="One set, in full.")] = None,
     wait: Annotated[

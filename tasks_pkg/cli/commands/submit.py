@@ -22,7 +22,7 @@ from tasks_pkg.model.errors import InvalidInput
 if TYPE_CHECKING:
     from tasks_pkg import Job
 
-verbs = typer.Typer()
+commands = typer.Typer()
 
 Wait = Annotated[bool, Option("--wait", "-w", help="Follow it; exit with 1 unless it completes.")]
 Here = Annotated[bool, Option("--here", help="Run it in this terminal, where a debugger works.")]
@@ -30,7 +30,7 @@ Draft = Annotated[bool, Option("--draft", help="Record it, to be launched later.
 DryRun = Annotated[bool, Option("--dry-run", help="Only tell what would run.")]
 
 
-@verbs.command()
+@commands.command()
 @takes_job_options
 def run(
     context: typer.Context,
@@ -54,14 +54,14 @@ def run(
     pool = open_pool()
     pool = pool.options(**resolved(pool, options), draft=draft or here)
     if dry_run:
-        from tasks_pkg.cli.views import print_prospects
+        from tasks_pkg.cli.views import print_preview
 
-        print_prospects(pool.options(cache=options.get("cache", False)), command, [values])
+        print_preview(pool.options(cache=options.get("cache", False)), command, [values])
     else:
         _hand_over(pool.run(command, values), wait=wait, here=here)
 
 
-@verbs.command()
+@commands.command()
 @takes_job_options
 def clone(
     options: dict[str, Any],
@@ -86,7 +86,7 @@ def clone(
     _hand_over(job, wait=wait, here=here)
 
 
-@verbs.command()
+@commands.command()
 def launch(
     ids: JobIds = None,
     project: ByProject = None,

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
-from tasks_pkg.model.handles import RESULT_OF, Handle, Milestone
+from tasks_pkg.model.handles import RESULT_OF, Dependable, ResultRef
 
 _DEEPEST = 50
 
@@ -33,9 +33,9 @@ def plain(value: object, limit: int, *, exact: bool = False) -> Any:
             return item
         if type(item) is int and item.bit_length() < 4000:
             return item
-        if isinstance(item, Handle):
+        if isinstance(item, ResultRef):
             return {RESULT_OF: item.id}
-        if isinstance(item, Milestone):
+        if isinstance(item, Dependable):
             return item.id
         if isinstance(item, Enum):
             return convert(item.value, depth + 1)

@@ -10,22 +10,22 @@ from msgspec import structs
 from tasks_pkg.cache.hashing import Alias
 from tasks_pkg.cache.identity import identify
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.handles import Handle, with_results
+from tasks_pkg.model.handles import ResultRef, with_results
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.states import CacheMode
 from tasks_pkg.model.values.to_json import describe
-from tasks_pkg.service.submit.code_bundle import Frozen
+from tasks_pkg.service.submit.code_bundle import CodeBundle
 
 
 def is_cached(options: Options) -> bool:
     return options.cache in (CacheMode.ON, CacheMode.REFRESH) and not options.in_place
 
 
-class Keyer:
+class CacheKeyBuilder:
     """For the jobs of one submission, which share most of what is hashed."""
 
-    def __init__(self, frozen: Frozen) -> None:
+    def __init__(self, frozen: CodeBundle) -> None:
         self._frozen = frozen
         self._known: dict[tuple[object, ...], tuple[object, str]] = {}
         self._surroundings: dict[bool, tuple[dict[str, Any], dict[str, str]]] = {}
@@ -82,12 +82,12 @@ class Keyer:
                     return None
                 relative = snapshot.holds(value)
                 return relative and f"project {relative}"
-            return f"result {places.index(value.id)}" if isinstance(value, Handle) else None
+            return f"result {places.index(value.id)}" if isinstance(value, ResultRef) else None
 
         return alias
 
 
-class _Named(Handle):
+class _Named(ResultRef):
     def __init__(self, job: str) -> None:
         self.id = job
 

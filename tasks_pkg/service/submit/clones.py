@@ -12,9 +12,9 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Command, Function, Spec
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.cache_keys import is_cached
-from tasks_pkg.service.submit.code_bundle import Frozen
+from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import SpecMaker, dependencies, shown
-from tasks_pkg.service.submit.submission import Submission, while_steady
+from tasks_pkg.service.submit.submission import Submission, retry_if_files_change
 
 _OF_THE_CALL = ("target", "signature", "params.")
 
@@ -41,7 +41,7 @@ def clone(
             connection, maker, [structs.replace(spec, parent=parent.state.id)], dry=False
         )
 
-    return while_steady(prepare).job()
+    return retry_if_files_change(prepare).job()
 
 
 def _options(parent: Record, changes: dict[str, Any]) -> Options:
@@ -61,7 +61,7 @@ def _options(parent: Record, changes: dict[str, Any]) -> Options:
 
 def _code(
     connection: Connection, parent: Spec, options: Options, new_inputs: bool, current: bool
-) -> Frozen:
+) -> CodeBundle:
     target = parent.target
     if current:
         if isinstance(target, Function) and target.python:
@@ -69,13 +69,13 @@ def _code(
                 f"What {target.name}() has from its script or notebook stays as it was. "
                 "Only the project's files are swapped."
             )
-        return Frozen.now(connection, options, for_command=isinstance(target, Command))
+        return CodeBundle.now(connection, options, for_command=isinstance(target, Command))
     if parent.options.in_place and not options.in_place:
         raise InvalidInput("The job ran in place, so it has no frozen code. Use the current code.")
     origin = structs.replace(
         parent.origin, outside={}, snapshot=None if options.in_place else parent.origin.snapshot
     )
-    frozen = Frozen.as_it_was(connection, origin)
+    frozen = CodeBundle.as_it_was(connection, origin)
     if new_inputs:
         frozen.with_inputs(options.inputs)
     return frozen
@@ -119,9 +119,11 @@ def _function(
     if not parent.identity or parent.custom_key or not alike:
         # The parent's arguments cannot be hashed from here, but the same pickles are the same call.
         spec = structs.replace(spec, target=structs.replace(function, signature=None))
-        spec = maker.keyer.keyed(spec, options, {"call": [function.call, *function.overrides]})
+        spec = maker.key_builder.keyed(
+            spec, options, {"call": [function.call, *function.overrides]}
+        )
         return structs.replace(spec, custom_key=True)
-    spec = maker.keyer.keyed(spec, options, {"params": dict(overrides)})
+    spec = maker.key_builder.keyed(spec, options, {"params": dict(overrides)})
     inherited = {
         name: part for name, part in parent.identity.items() if name.startswith(_OF_THE_CALL)
     }

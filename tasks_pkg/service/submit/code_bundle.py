@@ -22,7 +22,7 @@ from tasks_pkg.project.snapshot import Snapshot, freeze
 from tasks_pkg.service.connection import Connection
 
 
-class Frozen:
+class CodeBundle:
     def __init__(self, connection: Connection, origin: Origin, snapshot: Snapshot | None) -> None:
         self._connection = connection
         self.origin = origin
@@ -31,7 +31,7 @@ class Frozen:
         self._outside: dict[str, str] = {}
 
     @classmethod
-    def now(cls, connection: Connection, options: Options, *, for_command: bool) -> "Frozen":
+    def now(cls, connection: Connection, options: Options, *, for_command: bool) -> "CodeBundle":
         project = projects.find_project(for_command=for_command, in_place=options.in_place)
         root = project.root
         inputs = tuple(_locate(path, root, options.in_place) for path in options.inputs)
@@ -58,7 +58,7 @@ class Frozen:
         return frozen
 
     @classmethod
-    def as_it_was(cls, connection: Connection, origin: Origin) -> "Frozen":
+    def as_it_was(cls, connection: Connection, origin: Origin) -> "CodeBundle":
         if origin.snapshot is None:
             return cls(connection, origin, None)
         manifest = decode(connection.store.blobs.get(origin.snapshot), Manifest)

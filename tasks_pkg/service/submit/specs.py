@@ -12,7 +12,7 @@ from msgspec import structs
 from tasks_pkg.cache.hashing import travels_by_value
 from tasks_pkg.cache.signature import outline
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.handles import Handle, handles_in
+from tasks_pkg.model.handles import ResultRef, handles_in
 from tasks_pkg.model.options import Options, check_argument
 from tasks_pkg.model.spec import Command, Dependency, Function, Spec
 from tasks_pkg.model.targets.calls import Call
@@ -21,8 +21,8 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import KB
 from tasks_pkg.project.calls import Pickled, pickle_call, pickle_overrides
-from tasks_pkg.service.submit.cache_keys import Keyer, is_cached
-from tasks_pkg.service.submit.code_bundle import Frozen
+from tasks_pkg.service.submit.cache_keys import CacheKeyBuilder, is_cached
+from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.store.blobs import payloads
 
 _SHOWN_PARAM = 2 * KB
@@ -32,16 +32,16 @@ Request = tuple[dict[str, Any], Options]
 
 
 class SpecMaker:
-    def __init__(self, frozen: Frozen) -> None:
+    def __init__(self, frozen: CodeBundle) -> None:
         self.frozen = frozen
         self.blobs: dict[str, bytes] = {}
         """What the specs refer to besides the snapshot."""
-        self.keyer = Keyer(frozen)
+        self.key_builder = CacheKeyBuilder(frozen)
 
     def forget(self) -> None:
         """Let go of what the specs so far needed, once they have been submitted."""
         self.blobs.clear()
-        self.keyer.forget()
+        self.key_builder.forget()
 
     def commands(self, line: Line, requests: Sequence[Request]) -> list[Spec]:
         line = self.frozen.with_reachable_program(line)
@@ -59,7 +59,7 @@ class SpecMaker:
         moved = self.frozen.moved([*(() if isinstance(line, str) else line), *values.values()])
         needs = dependencies(after, options, handles_in(dict(params)))
         spec = Spec(Command(line, moved), self.frozen.origin, options.stored(), values, needs)
-        return self.keyer.keyed(spec, options, {}) if is_cached(options) else spec
+        return self.key_builder.keyed(spec, options, {}) if is_cached(options) else spec
 
     def functions(self, call: Call, requests: Sequence[Request]) -> list[Spec]:
         """What all the points share is pickled once, with the function."""
@@ -72,12 +72,12 @@ class SpecMaker:
         # Positional-only parameters cannot be filled a few at a time.
         if len(call.overridden(first).args) > len(call.args):
             common = {}
-        mold = FunctionMold(self, call, common, first)
+        mold = FunctionSpecFactory(self, call, common, first)
         return [mold.spec(params, options) for params, options in requests]
 
     def overridden(
         self, target: Function, overrides: Mapping[str, Any]
-    ) -> tuple[Function, list[Handle]]:
+    ) -> tuple[Function, list[ResultRef]]:
         if not overrides:
             return target, []
         pickled: Pickled = pickle_overrides(overrides, self.frozen.snapshot)
@@ -91,7 +91,7 @@ class SpecMaker:
         ), pickled.handles
 
 
-class FunctionMold:
+class FunctionSpecFactory:
     """Makes the specs of many calls of one function, which is pickled once."""
 
     def __init__(
@@ -127,7 +127,7 @@ class FunctionMold:
         if self._signature and options.version is None:
             facts["signature"] = self._signature
         spec = structs.replace(spec, target=structs.replace(function, signature=self._signature))
-        return self._maker.keyer.keyed(spec, options, facts)
+        return self._maker.key_builder.keyed(spec, options, facts)
 
     @functools.cached_property
     def _signature(self) -> str | None:
@@ -137,7 +137,7 @@ class FunctionMold:
 
 
 def dependencies(
-    known: Iterable[Dependency], options: Options, passed: Iterable[Handle]
+    known: Iterable[Dependency], options: Options, passed: Iterable[ResultRef]
 ) -> tuple[Dependency, ...]:
     found = {each.id: each for each in known}
     found |= {

@@ -19,7 +19,7 @@ from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.snapshot import ChangedMeanwhile
 from tasks_pkg.runtime.current import LOADING_VARIABLE
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.submit.code_bundle import Frozen
+from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import Request, SpecMaker
 from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.jobs.control import NewJob
@@ -27,7 +27,7 @@ from tasks_pkg.store.jobs.control import NewJob
 _T = TypeVar("_T")
 
 
-class Prospect(NamedTuple):
+class PreviewRow(NamedTuple):
     """What submitting a job would do."""
 
     params: dict[str, object]
@@ -81,14 +81,14 @@ class Submission:
     ) -> "Submission":
         def prepare() -> Submission:
             maker = SpecMaker(
-                Frozen.now(connection, options, for_command=not isinstance(target, Call))
+                CodeBundle.now(connection, options, for_command=not isinstance(target, Call))
             )
             if isinstance(target, Call):
                 return cls(connection, maker, maker.functions(target, requests), dry=dry)
             return cls(connection, maker, maker.commands(target, requests), dry=dry)
 
         refuse_during_import()
-        return while_steady(prepare)
+        return retry_if_files_change(prepare)
 
     def job(self) -> str:
         return self._store.jobs.submit([NewJob(self._specs[0], self._lookups[0].decision)])[0]
@@ -116,9 +116,9 @@ class Submission:
         parts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
         return f"{counted(len(self._specs), 'job')}: {parts}"
 
-    def prospects(self) -> list[Prospect]:
+    def preview_rows(self) -> list[PreviewRow]:
         return [
-            Prospect(spec.params, verdict, self._reason(spec, result, verdict))
+            PreviewRow(spec.params, verdict, self._reason(spec, result, verdict))
             for spec, result, verdict in zip(
                 self._specs, self._lookups, self._verdicts(), strict=True
             )
@@ -168,7 +168,7 @@ class Submission:
         )
 
 
-def while_steady(prepare: Callable[[], _T]) -> _T:
+def retry_if_files_change(prepare: Callable[[], _T]) -> _T:
     """Try again if the project is edited while it is being frozen."""
     for _ in range(5):
         try:
