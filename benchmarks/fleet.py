@@ -17,13 +17,13 @@ LINE = b"epoch 12 step 3456 loss 0.123456 acc 0.987654 lr 0.001 and some more wo
 
 
 class PlayedWorker:
-    def __init__(self, store, number):
+    def __init__(self, store, number, queued):
         self.store, name = store, f"worker{number}"
         self.worker = WorkerInfo(name, name, name, number, ("default",), SLOTS, "3.11", node=name)
         self.attempts = []
         for _ in range(SLOTS):
-            writer = store.attempt("")
-            assert writer.claim(None, name, name, LEASE, queues=["default"])
+            writer = store.attempt(job := next(queued))
+            assert writer.claim(job, name, name, LEASE)
             self.attempts.append((writer, Curves({}, None)))
 
     def play(self, second, logs):
@@ -34,7 +34,7 @@ class PlayedWorker:
             self.store.nodes.demand(self.worker.node, self.worker.queues)
         for writer, curves in self.attempts if logs else ():
             curves.log(second, {"loss": 0.1, "acc": 0.9})
-            writer.write_journal(
+            writer.append_output(
                 OutputDelta(LogText(second * len(LINE), LINE, b""), second, curves.take())
             )
 
@@ -42,8 +42,10 @@ class PlayedWorker:
 def measure(figures):
     count, seconds = figures.size(200), figures.size(10)
     with stage() as cluster, ThreadPoolExecutor(8) as threads:
-        cluster.pool.options(cache=False).sweep(cluster.calls.same, x=list(range(count * SLOTS)))
-        workers = [PlayedWorker(cluster.store, number) for number in range(count)]
+        points = list(range(count * SLOTS))
+        batch = cluster.pool.options(cache=False).sweep(cluster.calls.same, x=points)
+        queued = (job.id for job in batch)
+        workers = [PlayedWorker(cluster.store, number, queued) for number in range(count)]
         monitor = Monitor(Settings(monitor_period=1), cluster.store)
 
         def used():

@@ -1,5 +1,12 @@
 """The monitor: `celery -A scheduler beat`."""
 
-from scheduler.celery_beat import app
+from typing import Any
 
-__all__ = ["app"]
+
+def __getattr__(name: str) -> Any:
+    """Make the Celery app when Celery asks for it, so that an import reads no settings."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from scheduler.celery_app import get_app
+
+    return get_app()

@@ -1,72 +1,78 @@
-"""The monitor's loop: a round of duties in every period, through any outage."""
+"""Keeps the monitor's checks going through outages and through each other's failures."""
 
+import contextlib
 import logging
 import time
+from collections.abc import Iterator
 
-from scheduler import deadlines, flower, holds, leases, shards, signals, tickets
-from scheduler.round import Round
-from tasks_pkg.model.errors import PoolFull, PoolUnreachable
+from scheduler.checks import CHECKS
+from tasks_pkg.model.errors import NewerFormat, PoolFull, PoolUnreachable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
 logger = logging.getLogger("jobyard.monitor")
 
-# Signals come first, so that a job which someone has stopped is not rescued.
-DUTIES = (
-    signals.obey,
-    leases.reap,
-    deadlines.enforce,
-    shards.take_back,
-    holds.release,
-    tickets.resend,
-    flower.correct,
-)
+BEGIN_ROUND = "begin_round"
+ENTRIES = (BEGIN_ROUND, *CHECKS)
+"""What beat runs in every period."""
 
 
 class Monitor:
+    """One monitor process. Several may serve a pool, and their rounds then count as one's."""
+
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
-        self._store = store.with_retries(lambda _: False)
-        self._control = self._store.maintenance.listen()
-        self._checked = False
-        self._lost_touch = False
+        self._store = store.without_retries()
+        self._control_commands = self._store.maintenance.listen()
+        self._has_connected = False
+        self._in_outage = False
 
-    def tick(self) -> None:
-        """Run a round, and listen for revokes until the next is due."""
-        period = self._settings.monitor_period
-        next_at = time.monotonic() + period
-        try:
-            if not self._checked:
-                self._store.client.check()
-                self._checked = True
-            self._hear_revokes(0)
-            self.run_round()
-            while (left := next_at - time.monotonic()) > 0:
-                self._hear_revokes(left)
-        except (PoolUnreachable, PoolFull) as error:
-            if not self._lost_touch:
-                logger.warning("%s", error)
-            self._lost_touch = True
-            time.sleep(min(period, 0.5))
+    def run(self, entry: str) -> None:
+        """Run one of `ENTRIES`. Checks are skipped until a round has shown that Redis is there."""
+        with self._noting_outages():
+            if entry == BEGIN_ROUND:
+                self._begin_round()
+            elif self._has_connected and not self._in_outage:
+                self._check(entry)
 
     def run_round(self) -> None:
-        """Do every duty once, unless another monitor has just done so."""
-        number = self._store.maintenance.begin(
-            self._settings.monitor_period, lost_touch=self._lost_touch
-        )
-        if self._lost_touch:
-            logger.warning("The pool is back.")
-        self._lost_touch = False
-        if number is None:
-            return
-        for duty in DUTIES:
-            try:
-                duty(Round(number, self._settings, self._store, logger))
-            except (PoolUnreachable, PoolFull):
-                raise
-            except Exception:
-                logger.exception("The duty %s failed; the others go on.", duty.__module__)
+        """Run every entry once, as beat does in each period."""
+        for entry in ENTRIES:
+            self.run(entry)
 
-    def _hear_revokes(self, timeout: float) -> None:
-        """Workers hear them too, but there may be none."""
-        self._store.jobs.obey_revokes(self._control.wait(timeout))
+    def listen(self, seconds: float) -> None:
+        """Obey Celery's revokes for a while. Workers hear them too, but there may be none."""
+        if self._in_outage or not self._has_connected:
+            time.sleep(seconds)
+            return
+        with self._noting_outages():
+            self._store.jobs.obey_revokes(self._control_commands.wait(seconds))
+
+    def _begin_round(self) -> None:
+        if not self._has_connected:
+            self._store.connect()
+            self._has_connected = True
+        # It subscribes before the round shows it as alive, so that no revoke is missed after that.
+        self._store.jobs.obey_revokes(self._control_commands.wait(0))
+        period = self._settings.monitor_period
+        self._store.maintenance.begin_round(period, after_outage=self._in_outage)
+        if self._in_outage:
+            logger.warning("The pool is back.")
+        self._in_outage = False
+
+    def _check(self, name: str) -> None:
+        try:
+            CHECKS[name](self._store, self._settings)
+        except (PoolUnreachable, PoolFull, NewerFormat):
+            raise
+        except Exception:
+            logger.exception("The check %s failed. The others go on.", name)
+
+    @contextlib.contextmanager
+    def _noting_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except (PoolUnreachable, PoolFull) as error:
+            if not self._in_outage:
+                logger.warning("%s", error)
+            self._in_outage = True

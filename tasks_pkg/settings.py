@@ -1,6 +1,7 @@
 """Settings: a JOBYARD_* variable, else the same name in the user's config file, else a default."""
 
 import contextlib
+import getpass
 import hashlib
 import os
 import re
@@ -14,7 +15,7 @@ import platformdirs
 
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.values.address import Address
-from tasks_pkg.model.values.text import decode_text
+from tasks_pkg.model.values.text import decode_text, one_line
 from tasks_pkg.model.values.units import GB, parse_duration, parse_size
 
 
@@ -34,6 +35,17 @@ class Settings:
     gpus: dict[str, int] | None = None
     """Each card's memory by its index, or 0 where that is left to NVML."""
     max_waiting: int | None = None
+    user: str | None = None
+
+    @property
+    def owner(self) -> str:
+        """The name that submitted jobs are recorded under."""
+        if self.user:
+            return self.user
+        try:
+            return one_line(getpass.getuser(), 200)
+        except (KeyError, OSError):  # A container's user may have no name.
+            return f"uid {os.getuid()}"
 
     @property
     def address(self) -> Address:
@@ -126,6 +138,13 @@ def _file_store(value: object, what: str) -> str:
     return value if isinstance(value, str) and "://" in value else str(_folder(value, what))
 
 
+def _user(value: object, what: str) -> str:
+    name = value.strip() if isinstance(value, str) else ""
+    if not name or len(name) > 200 or not name.isprintable():
+        raise InvalidInput(f"{what}={value!r:.80} is not a name. Give 1 to 200 characters of text.")
+    return name
+
+
 def _period(value: object, what: str) -> float:
     if (seconds := parse_duration(value, what)) < 0.001:
         raise InvalidInput(f"{what}={value!r} is too short. Give 1ms or more.")
@@ -178,5 +197,6 @@ _PARSERS: dict[str, Callable[[object, str], Any]] = {
     "memory": parse_size,
     "gpus": _gpus,
     "max_waiting": _positive(int),
+    "user": _user,
     "queue_order": _one_of({"listed": "listed", "turns": "turns"}),
 }

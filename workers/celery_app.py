@@ -11,7 +11,8 @@ from celery.concurrency.thread import TaskPool
 from celery.worker.control import control_command, inspect_command, ok
 from celery.worker.request import Request
 
-from tasks_pkg.celery_bridge.app import TICKET_TASK, make_app, service_settings
+from tasks_pkg.celery_bridge.app import make_app, service_settings
+from tasks_pkg.celery_bridge.formats import TICKET_TASK
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.store import Store
@@ -83,7 +84,7 @@ slots = Worker(settings, Store.of(settings))
 # The store's scripts tell Flower of each change, so Celery's events for the ticket stay off.
 @app.task(name=TICKET_TASK, bind=True, Request=TicketRequest, send_events=False)  # type: ignore[untyped-decorator]
 def run(task: Task, job: str) -> None:
-    slots.take_while_any(job, task.request.id)
+    slots.take(job, task.request.id)
 
 
 def _acknowledge(*_: Any, task_id: object = None, **__: Any) -> Any:

@@ -28,7 +28,7 @@ def explain_cache(store: Store, record: Record) -> list[str]:
 
 
 def against_nearest(store: Store, spec: Spec, before: float) -> str:
-    earlier = store.records.get_many(store.entries.family(spec.title, before, _COMPARED))
+    earlier = store.records.get_many(store.entries.by_target(spec.title, before, _COMPARED))
     contrasts = {record.state.id: contrast(record.spec, spec) for record in earlier}
     if not contrasts:
         return f"No earlier run of {spec.title} is in it."

@@ -11,8 +11,6 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.settings import Settings
 
-TICKET_TASK = "jobyard.run"
-
 
 def service_settings() -> Settings:
     """The settings of a process that `celery` started, where its `-b` beats JOBYARD_URL."""

@@ -41,7 +41,7 @@ def _ask(read: "Callable[[Store], Iterable[str]]") -> list[str]:
     from tasks_pkg.store import Store
 
     try:
-        names = dict.fromkeys(read(Store.of(Settings.load()).with_retries(lambda _: False)))
+        names = dict.fromkeys(read(Store.of(Settings.load()).without_retries()))
     except JobyardError:
         return []
     return list(filter(_NEEDS_NO_QUOTES.fullmatch, names))

@@ -10,9 +10,7 @@ from msgspec import structs
 from tasks_pkg.cli.display import print_json, print_table, print_text
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.pool import Pool
-from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import BatchState, QueueContext, Record
-from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.targets.commands import show_line
@@ -26,7 +24,7 @@ _LISTED = 20
 
 def summaries(pool: Pool, records: list[Record]) -> list[dict[str, Any]]:
     workers, monitored = pool._store.workers.read()
-    ahead = pool._store.records.count_ahead([record.state for record in records])
+    ahead = pool._store.queues.count_ahead([record.state for record in records])
     return [
         _summary(record, explain(record, QueueContext(workers, monitored, count)))
         for record, count in zip(records, ahead, strict=True)
@@ -72,7 +70,7 @@ def details(job: Job) -> dict[str, Any]:
         },
         "left_out": job.left_out(),
         "configs": spec.options.configs,
-        "needs": str(decode(state.need, ResourceRequest)) if state.need else None,
+        "needs": str(state.need) if state.need else None,
         "after": [f"{each.kind} {each.id}" for each in spec.after],
         "parent": spec.parent,
         "source": state.source and state.source.id,

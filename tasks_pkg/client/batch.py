@@ -188,11 +188,11 @@ class Batch(ResultRef, Sequence[Job]):
 
     def pause(self) -> Self:
         """Start no more of its jobs. Those that run go on."""
-        self._store.batches.pause_batch(self.id)
+        self._store.batches.pause(self.id)
         return self
 
     def unpause(self) -> Self:
-        self._store.batches.unpause_batch(self.id)
+        self._store.batches.unpause(self.id)
         return self
 
     def _size(self) -> int:
@@ -229,17 +229,17 @@ class Batch(ResultRef, Sequence[Job]):
                 [self.id], seconds, _FILE_PERIOD if pause_file else None
             ):
                 if pause_file and os.path.exists(pause_file):
-                    store.batches.pause_batch(self.id, seconds=_FILE_PAUSE)
+                    store.batches.pause(self.id, seconds=_FILE_PAUSE)
                     paused = True
                 elif paused:
-                    store.batches.unpause_batch(self.id, timed=True)
+                    store.batches.unpause(self.id, timed=True)
                     paused = False
                 # The counts are read first, so every change that they count is heard before them.
                 state = store.batches.state(self.id)
-                changes = list(store.batches.changes(self.id, position)) if with_changes else []
+                changes = list(store.events.changes(self.id, position)) if with_changes else []
                 position = changes[-1].position if changes else position
                 if self._listener.callbacks:
-                    self._call_back(state, store.batches.changes(self.id, self._listener.position))
+                    self._call_back(state, store.events.changes(self.id, self._listener.position))
                 yield state, changes
                 if state.ended == state.size:
                     return
@@ -251,7 +251,7 @@ class Batch(ResultRef, Sequence[Job]):
                 time.sleep(min(0.002 * (state.size - state.ended), 0.1))
         finally:
             if paused:
-                self._store.batches.unpause_batch(self.id, timed=True)
+                self._store.batches.unpause(self.id, timed=True)
 
     def _call_back(self, state: BatchState, changes: Iterator[Change]) -> None:
         listener = self._listener

@@ -104,10 +104,10 @@ class PoolExecutor(futures.Executor):
                 if time.monotonic() > recheck_at:
                     stirred, recheck_at = set(self._open), time.monotonic() + _RECHECK
             try:
-                position = position or self._store.batches.last_position()
+                position = position or self._store.events.last_position()
                 if not stirred:
-                    self._store.batches.await_change(position, 0.1)
-                for change in self._store.batches.changes(None, position):
+                    self._store.events.await_change(position, 0.1)
+                for change in self._store.events.changes(None, position):
                     position = change.position
                     stirred.add(change.job)
             except JobyardError as error:

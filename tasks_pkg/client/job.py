@@ -174,7 +174,7 @@ class Job(ResultRef):
         from tasks_pkg.cache.misses import explain_cache
 
         record = self._record()
-        [ahead] = self._store.records.count_ahead([record.state])
+        [ahead] = self._store.queues.count_ahead([record.state])
         reason = explain(record, QueueContext(*self._store.workers.read(), ahead))
         return "\n".join([reason, *explain_cache(self._store, record)])
 
@@ -289,7 +289,7 @@ class Job(ResultRef):
         listener = self._listener
         if listener.position == "0-0":
             listener.position = f"{int(1000 * state.created) - 2}-0"
-        for change in listener.unheard(store.batches.changes(None, listener.position)):
+        for change in listener.unheard(store.events.changes(None, listener.position)):
             if change.job == self.id and (kind := kind_of(change)):
                 listener.tell(Event(kind, change.elapsed, self))
 

@@ -128,10 +128,10 @@ class Pool:
 
     def pause(self, queue: str) -> None:
         """Start no more of a queue's jobs. Those that run go on."""
-        self._store.batches.pause_queue(check_queue(queue))
+        self._store.queues.pause(check_queue(queue))
 
     def unpause(self, queue: str) -> None:
-        self._store.batches.unpause_queue(check_queue(queue))
+        self._store.queues.unpause(check_queue(queue))
 
     def get_job(self, job_id: str) -> Job:
         """The job with this id, or with an id that starts so."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.store.shards.sets import ShardSession
+from tasks_pkg.store.shards.session import ShardSession
 
 
 class ShardLease:
@@ -24,7 +24,7 @@ class ShardLease:
 
     def __init__(self, connection: Connection) -> None:
         self._store = connection.patient_store()
-        self._impatient = connection.store.with_retries(lambda _: False)
+        self._impatient = connection.store.without_retries()
         self._lease = connection.settings.lease
         self._begin()
 
@@ -40,7 +40,7 @@ class ShardLease:
         if set_id not in self._sessions:
             self._sessions[set_id] = self._store.shards.session(set_id, self._name)
         answer = getattr(self._sessions[set_id], verb)(*args)
-        if verb == "exchange" and not isinstance(answer, int):
+        if verb == "exchange" and answer.shard:
             with self._lock:
                 self._has_taken = True
                 if not self._renewing:

@@ -266,9 +266,10 @@ class Shards(Dependable):
         if shard:
             shard._reported = True
             self._open.pop(shard.id, None)
-        if hand_out is None or isinstance(found, int):
-            return int(found)
-        self._open[hand_out] = taken = Shard(self, hand_out, found[0], Range(*found[1]))
+        stored_as, extent, held_by_others = found
+        if hand_out is None or stored_as is None:
+            return int(held_by_others)
+        self._open[hand_out] = taken = Shard(self, hand_out, stored_as, Range(*extent))
         return taken
 
     def _open_bar(self, stack: contextlib.ExitStack) -> Callable[[int, int, str], None]:

@@ -54,7 +54,7 @@ class EmbeddedPool:
 
     @property
     def _store(self) -> Store:
-        return Store.of(self._given).with_retries(lambda _: False)
+        return Store.of(self._given).without_retries()
 
     def start(
         self, queues: Sequence[str] = (), slots: int | None = None, listen: str | None = None

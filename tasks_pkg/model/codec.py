@@ -1,4 +1,4 @@
-"""Records as JSON.
+"""Writes and reads records as JSON.
 
 The standard library writes the text because msgspec's own encoder turns NaN into null, and refuses
 file names that are not UTF-8.
@@ -9,6 +9,8 @@ from typing import TypeVar
 
 import msgspec
 
+from tasks_pkg.model.states import accepts_unknown_values
+
 _T = TypeVar("_T")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
@@ -18,4 +20,13 @@ def encode(value: object) -> bytes:
 
 
 def decode(data: bytes | str, kind: type[_T]) -> _T:
-    return msgspec.convert(json.loads(data), kind)
+    return convert(json.loads(data), kind)
+
+
+def convert(stored: object, kind: type[_T]) -> _T:
+    """Read stored values as `kind`, ignoring fields and keeping enum values that are not known."""
+    token = accepts_unknown_values.set(True)
+    try:
+        return msgspec.convert(stored, kind)
+    finally:
+        accepts_unknown_values.reset(token)

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterable
 
+_INSTEAD = {
+    ("launch", "stopped"): "Resume it, or reset it first.",
+    ("launch", "failed"): "Resume it, or reset it first.",
+    ("launch", "completed"): "Reset it first to run it again.",
+    ("resume", "created"): "Launch it.",
+    ("resume", "stopping"): "Wait until it has stopped.",
+    ("resume", "completed"): "Reset and launch it to run it again.",
+    ("delete", "running"): "Stop it first, or force it.",
+    ("delete", "stopping"): "Wait until it has stopped, or force it.",
+}
+
 
 class JobyardError(Exception):
     """The base of all of Jobyard's errors."""
 
 
 class InvalidInput(JobyardError, ValueError):
-    """A value was refused. The message names it and the mend."""
+    """A value was refused. The message names it and the fix."""
 
 
 class NotFound(JobyardError, LookupError):
@@ -21,6 +32,12 @@ class JobNotFound(NotFound):
 
 class WrongState(JobyardError):
     """The job's state does not allow this."""
+
+    @classmethod
+    def refusal(cls, action: str, job: str, status: str) -> "WrongState":
+        """Make the error for an action that a job's status forbids, with what to do instead."""
+        advice = _INSTEAD.get((action, status), "It has been launched already.")
+        return cls(f"Cannot {action} job {job}, which is {status}. {advice}")
 
 
 class JobFailed(JobyardError):
@@ -45,6 +62,10 @@ class PoolUnreachable(JobyardError, ConnectionError):
 
 class PoolFull(JobyardError):
     """The pool's Redis has no room for this write."""
+
+
+class NewerFormat(JobyardError):
+    """A later Jobyard has upgraded the pool, and this one can no longer use it."""
 
 
 class FileUnavailable(JobyardError):

@@ -1,15 +1,29 @@
 """What the pool knows of jobs and workers. Times are seconds of the epoch, by Redis's clock."""
 
+import secrets
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from tasks_pkg.model.metrics import Curve
-from tasks_pkg.model.resources import Capacity, FreeSample, Node, Reservation, Usage
-from tasks_pkg.model.spec import Spec
-from tasks_pkg.model.states import Cause, Hold, Priority, Status
+from tasks_pkg.model.resources import (
+    Capacity,
+    FreeSample,
+    Node,
+    Reservation,
+    ResourceRequest,
+    Usage,
+    decode_request,
+)
+from tasks_pkg.model.spec import Dependency, Spec
+from tasks_pkg.model.states import CacheMode, Cause, Hold, Priority, Status
 
 ID_LENGTH = 12
+
+
+def new_id() -> str:
+    """Return a random id for a job, a batch or a set of shards."""
+    return secrets.token_hex(ID_LENGTH // 2)
 
 
 class Attempt(Struct, frozen=True):
@@ -20,19 +34,25 @@ class Attempt(Struct, frozen=True):
     started: float
     token: str
     output: str
-    """Names the files and curves that it wrote to. A resumed attempt goes on with the last's."""
+    """The name of the files and curves that it wrote to. A resumed attempt keeps the last one's."""
     ended: float | None = None
     cause: Cause | None = None
     detail: str = ""
     peak: int | None = None
     """The most memory that its whole process tree was seen to use, in bytes."""
     gpu_peak: int | None = None
-    """The same on the card where it used most."""
-    reservation: str | None = field(default=None, name="holding")
-    """What it was promised at its start, as JSON."""
+    """The same, on the GPU where it used most."""
+    holding: str | None = None
+    """Its Reservation at the start, as JSON."""
+    worker_id: str = ""
+    in_terminal: bool = False
+    reported: bool = False
+    """Whether its own worker recorded its end."""
 
 
 class StopOrder(Struct, frozen=True):
+    """An order to a worker to stop a running job."""
+
     cause: Cause
     kill_at: float
     detail: str = ""
@@ -45,14 +65,28 @@ class Source(Struct, frozen=True):
     attempts: tuple[Attempt, ...]
 
 
+class Forgotten(Struct, frozen=True):
+    """For how many of the monitor's rounds a running job has been PENDING in Celery's backend."""
+
+    round: int
+    """The last round that was counted."""
+    count: int
+
+
 class Stage(Struct, frozen=True, array_like=True):
+    """A part of a job that it named, and the time that it spent there."""
+
     name: str
     seconds: float
 
 
 class JobState(Struct, frozen=True):
-    """The part of a record that the Lua transitions own."""
+    """The part of a job's record that the Lua scripts own. They can use only these fields.
 
+    `field(name=...)` gives the name under which a field is stored, which must not change.
+    """
+
+    # What it is.
     id: str
     name: str
     status: Status
@@ -60,27 +94,80 @@ class JobState(Struct, frozen=True):
     priority: Priority
     project: str
     created: float
+    seq: int = 0
+    """Its position among all submissions."""
+    owner: str | None = None
+    """Who submitted it. Jobyard 0.1 did not record that."""
     tags: tuple[str, ...] = ()
+    label: str = ""
+    """Its parameters, as Flower shows them."""
+    template: str = field(default="", name="mold")
+    """The name of the part of its spec that it shares with other jobs."""
+    requires: tuple[str, ...] = ()
+    """The capabilities that a worker needs in order to run it."""
+
+    # Options that the scripts enforce.
+    retries: int = 0
+    timeout: float | None = None
+    grace: float = 0
+    after: tuple[Dependency, ...] = ()
+    always: bool = False
+
+    # Its batch.
+    batch: str | None = None
+    index: int | None = None
+    batch_size: int | None = field(default=None, name="among")
+
+    # Why it has its status, unless a user simply queued it.
+    cause: Cause | None = None
+    detail: str = ""
+
+    # While it is queued, it has either a ticket or a hold.
+    place: int | None = None
+    """Its position in its queue, which it keeps when an attempt is interrupted."""
+    ticket: str | None = None
+    ticket_count: int = field(default=0, name="tickets")
+    ticket_missing_since: float | None = field(default=None, name="missing")
+    """When the monitor first saw that the ticket had left the broker unclaimed."""
+    hold: Hold | None = None
+    wait_list: str | None = field(default=None, name="gate")
+    due: float | None = None
+    """When its back-off ends."""
+    awaited: str | None = None
+    """The dependency or the identical job that it is held for."""
+
+    # Its attempts.
     attempts: tuple[Attempt, ...] = ()
     output: str | None = None
-    hold: Hold | None = None
-    due: float | None = None
+    """The name of its result, files and curves."""
+    lease: float | None = None
+    """The length of the open attempt's lease."""
     stop: StopOrder | None = None
-    cause: Cause | None = None
-    """Why the job came to its present state, unless a user simply queued it."""
-    detail: str = ""
+    forgotten: Forgotten | None = None
     errors: int = 0
     lost_count: int = field(default=0, name="losses")
     oom_count: int = field(default=0, name="shortages")
-    need: str | None = None
-    """What it must be promised, as JSON. It grows when the job runs out."""
+
+    # Resources. These are kept as JSON text, which the scripts only compare and pass on.
+    request: str | None = field(default=None, name="need")
+    """What must be reserved for it. This grows when it runs out of memory."""
+    original_request: str | None = field(default=None, name="asked")
     gpu_boost: int = 1
-    """By how much its stages' shares of cards have grown."""
-    seq: int = 0
-    """Its rank among all submissions."""
-    awaited: str | None = None
-    batch: str | None = None
+    """The factor by which its stages' shares of GPUs have grown."""
+    passes: int = 0
+    """How many later jobs have been given resources before it."""
+    node: str | None = None
+    """The node on which it has a reservation."""
+    reservation: str | None = field(default=None, name="holding")
+    """What has been reserved for it, until a worker claims it."""
+
+    # The cache.
+    cache: CacheMode | None = None
     key: str | None = None
+    code: str | None = None
+    """What tells apart the entries of its key: its snapshot, or nothing under a `version`."""
+    target: str | None = field(default=None, name="family")
+    """The name of its function or script, by which a miss is compared with earlier runs."""
     source: Source | None = None
     miss: str | None = None
     """Why the entries under its key did not fit."""
@@ -88,8 +175,13 @@ class JobState(Struct, frozen=True):
     """Why its result was not entered in the cache."""
 
     @property
+    def need(self) -> ResourceRequest:
+        """The resources that its next attempt must have."""
+        return decode_request(self.request) if self.request else ResourceRequest()
+
+    @property
     def logged(self) -> tuple[Attempt, ...]:
-        """The attempts whose logs are the job's. A hit's end with those of its source."""
+        """The attempts whose logs are the job's. A cache hit's end with those of its source."""
         return self.attempts + (self.source.attempts if self.source else ())
 
 
@@ -101,21 +193,14 @@ class Record(Struct, frozen=True):
     curves: dict[str, Curve]
     step: float | None
     now: float
-
-    @property
-    def counted_attempts(self) -> list[Attempt]:
-        """The attempts since the last clean start."""
-        return [attempt for attempt in self.state.logged if attempt.output == self.state.output]
+    counted_attempts: tuple[Attempt, ...] = ()
+    """The attempts since its last clean start, which together made its output."""
+    elapsed: float | None = None
+    """The seconds for which those have run."""
 
     @property
     def worker(self) -> str | None:
-        attempts = self.counted_attempts
-        return attempts[-1].worker if attempts else None
-
-    @property
-    def elapsed(self) -> float | None:
-        spans = [(each.ended or self.now) - each.started for each in self.counted_attempts]
-        return round(sum(spans), 3) if spans else None
+        return self.counted_attempts[-1].worker if self.counted_attempts else None
 
 
 class Stored(Struct, frozen=True, omit_defaults=True):
@@ -139,6 +224,8 @@ class JobFile(Struct, frozen=True, omit_defaults=True):
 
 
 class WorkerInfo(Struct, frozen=True):
+    """A live worker, as of its last heartbeat."""
+
     id: str
     name: str
     host: str
@@ -153,20 +240,29 @@ class WorkerInfo(Struct, frozen=True):
     capacity: Capacity = Capacity()
     free: FreeSample = field(default=FreeSample(), name="reading")
     usage: dict[str, Usage] = {}
-    """Of its own jobs."""
+    """What each of its own jobs uses."""
     reservations: tuple[Reservation, ...] = field(default=(), name="holdings")
-    """Of all the jobs on its node."""
+    """Those of all the jobs on its node."""
     files: str | None = None
     """Its file store, without any password."""
     files_problem: str | None = None
+    supports: tuple[str, ...] = ()
+    """Its capabilities. It runs only jobs that require no others."""
 
     def view(self, workers: "list[WorkerInfo]") -> Node:
-        """Its node, with the use that its neighbours among `workers` report."""
-        neighbours = [each for each in workers if each.node == self.node]
+        """Return its node, with the usage that all of that node's workers report."""
         usage = {
-            job: used for each in neighbours for job, used in each.usage.items() if job in each.jobs
+            job: used
+            for worker in workers
+            if worker.node == self.node
+            for job, used in worker.usage.items()
+            if job in worker.jobs
         }
         return Node(self.capacity, self.free, self.reservations, usage)
+
+    @property
+    def takes_jobs(self) -> bool:
+        return not (self.draining or self.leaving)
 
     @property
     def state(self) -> str:
@@ -176,8 +272,20 @@ class WorkerInfo(Struct, frozen=True):
             return "draining" if self.jobs else "drained"
         return "busy" if self.jobs else "idle"
 
+    @property
+    def reading(self) -> FreeSample:
+        """The name of `free` in Jobyard 0.1."""
+        return self.free
+
+    @property
+    def holdings(self) -> tuple[Reservation, ...]:
+        """The name of `reservations` in Jobyard 0.1."""
+        return self.reservations
+
 
 class BatchState(Struct, frozen=True):
+    """A batch at one moment."""
+
     id: str
     name: str
     created: float
@@ -191,8 +299,10 @@ class BatchState(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        counts = [f"{count:,} {status}" for status, count in self.counts.items() if count]
-        return ", ".join(counts + ["paused"] * self.paused)
+        parts = [f"{count:,} {status}" for status, count in self.counts.items() if count]
+        if self.paused:
+            parts.append("paused")
+        return ", ".join(parts)
 
     @property
     def ended(self) -> int:
@@ -200,7 +310,7 @@ class BatchState(Struct, frozen=True):
 
 
 class Change(NamedTuple):
-    """An entry of an event stream."""
+    """An entry of an event stream: a job has come to have a status."""
 
     position: str
     job: str
@@ -214,9 +324,9 @@ class Change(NamedTuple):
 
 
 class QueueContext(NamedTuple):
-    """What besides its record explains a job's wait."""
+    """What explains a job's wait, besides its own record."""
 
     workers: list[WorkerInfo]
     monitored: bool
     ahead: int
-    """The jobs before it in its queue."""
+    """How many jobs are before it in its queue."""

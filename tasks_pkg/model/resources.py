@@ -1,11 +1,16 @@
 """What jobs need, what nodes have, and what is promised. Cards go by NVML's index, as text."""
 
+import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct, field
 
+from tasks_pkg.model.codec import convert, encode
 from tasks_pkg.model.values.units import counted, show_size
+
+_MORE_CPUS_THAN_ANY_NODE = 10**9
 
 AUTO = "auto"
 WHOLE = 0
@@ -54,6 +59,25 @@ class ResourceRequest(Struct, frozen=True, omit_defaults=True):
             else gpus: self.gpus,
         }
         return ", ".join(words for words, asked in parts.items() if asked) or "nothing"
+
+
+def encode_request(request: ResourceRequest, requires: Sequence[str]) -> str:
+    """Return the text that a job's state holds. Equal requests give equal text.
+
+    Workers and scripts of Jobyard 0.1 know nothing of capabilities, but never start a job whose
+    request they cannot meet. So the request of a job that requires any is wrapped in one for more
+    CPUs than a node can have.
+    """
+    if not requires:
+        return encode(request).decode()
+    return encode(
+        {"cpus": _MORE_CPUS_THAN_ANY_NODE, "requires": requires, "real": request}
+    ).decode()
+
+
+def decode_request(text: str | bytes) -> ResourceRequest:
+    fields = json.loads(text)
+    return convert(fields.get("real", fields), ResourceRequest)
 
 
 class Gpu(Struct, frozen=True):

@@ -31,6 +31,16 @@ class Range(NamedTuple):
     version: int | str | None
 
 
+class Exchanged(NamedTuple):
+    """The answer to a request for a shard."""
+
+    shard: str | None = None
+    """The name in the store of the shard that was handed out, if any was free."""
+    range: Range | None = None
+    held_by_others: int = 0
+    """If none was free, how many may yet come back."""
+
+
 class Failure(NamedTuple):
     """A shard that has used up its retries, and its last message."""
 

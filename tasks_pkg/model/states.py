@@ -1,9 +1,31 @@
-"""The states of a job, and the causes that end an attempt."""
+"""The states of a job, the causes that end an attempt, and the reasons to hold a job.
 
+The Lua scripts get these rules through store/schema.py.
+"""
+
+from contextvars import ContextVar
 from enum import StrEnum
+from typing import Self
+
+accepts_unknown_values = ContextVar("accepts_unknown_values", default=False)
+"""It is true while codec.py reads what a later Jobyard may have stored."""
 
 
-class Status(StrEnum):
+class _StoredEnum(StrEnum):
+    """An enum to which a later Jobyard may add. Such a value is read as a member of its own."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not (isinstance(value, str) and accepts_unknown_values.get()):
+            return None
+        unknown = str.__new__(cls, value)
+        unknown._name_, unknown._value_ = value.upper(), value
+        return unknown
+
+
+class Status(_StoredEnum):
+    """Where a job is in its life."""
+
     CREATED = "created"
     QUEUED = "queued"
     RUNNING = "running"
@@ -14,17 +36,17 @@ class Status(StrEnum):
 
     @property
     def final(self) -> bool:
-        """Whether the job stays so until someone resumes or resets it."""
+        """Whether the job stays in this state until someone resumes or resets it."""
         return self in (Status.COMPLETED, Status.FAILED, Status.STOPPED)
 
     @property
     def active(self) -> bool:
-        """Whether an attempt is open."""
+        """Whether the job has an open attempt."""
         return self in (Status.RUNNING, Status.STOPPING)
 
 
-class Cause(StrEnum):
-    """Why an attempt ended. store/lua/include/ending.lua decides what follows each."""
+class Cause(_StoredEnum):
+    """Why an attempt ended. store/lifecycle/ending.lua decides whether another one follows."""
 
     COMPLETED = "completed"
 
@@ -46,23 +68,28 @@ class Cause(StrEnum):
     LOST = "lost"
 
     RESET = "reset"
-    # Not an attempt's: the job was stopped because another did not complete.
+
+    # This ends no attempt. The job was stopped because one that it depends on did not complete.
     DEPENDENCY = "dependency"
 
     @property
+    def spoils_output(self) -> bool:
+        """Whether the next attempt starts without this one's files and curves."""
+        return self in (Cause.EXCEPTION, Cause.EXIT_CODE, Cause.SIGNAL, Cause.BAD_RESULT)
+
+    @property
     def is_error(self) -> bool:
-        return self in (
-            "exception",
-            "exit_code",
-            "signal",
-            "bad_result",
-            "not_started",
-            "out_of_memory",
-        )
+        """Whether the attempt went wrong, as opposed to completing or being interrupted."""
+        return self.spoils_output or self in (Cause.NOT_STARTED, Cause.OUT_OF_MEMORY)
+
+    @property
+    def is_blameless(self) -> bool:
+        """Whether the job surely did no wrong, so that the shards it held spend no retry."""
+        return not self.is_error and self not in (Cause.TIMEOUT, Cause.LOST)
 
 
-class Hold(StrEnum):
-    """Why a queued job has no ticket yet."""
+class Hold(_StoredEnum):
+    """Why a queued job has no ticket yet. scheduling/explain.py has a sentence for each."""
 
     BACKOFF = "backoff"
     DEPENDENCY = "dependency"
@@ -73,13 +100,23 @@ class Hold(StrEnum):
     RESOURCES = "resources"
 
 
-class CacheMode(StrEnum):
+class CacheMode(_StoredEnum):
+    """Whether a job reads from the cache and writes to it. `REFRESH` only writes."""
+
     ON = "on"
     OFF = "off"
     REFRESH = "refresh"
 
 
-class Priority(StrEnum):
+class Priority(_StoredEnum):
+    """Which jobs of a queue go first."""
+
     HIGH = "high"
     NORMAL = "normal"
     LOW = "low"
+
+    @property
+    def rank(self) -> int:
+        """Its place in the order above, from 0. A priority that is not known comes last."""
+        known = list(Priority)
+        return known.index(self) if self in known else len(known)

@@ -1,6 +1,5 @@
 """Why a job is in its state, in words."""
 
-from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.record import JobState, QueueContext, Record, WorkerInfo
 from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
@@ -104,7 +103,7 @@ def _waiting(record: Record, around: QueueContext) -> list[str]:
     if not taking:
         return [*lines, f"Every worker of the queue {state.queue!r} is draining or leaving."]
     if state.hold is Hold.RESOURCES:
-        return _short_of(decode(state.need or "{}", ResourceRequest), taking, around.workers)
+        return _short_of(state.need, taking, around.workers)
     if lines:
         return lines
     place = f"{counted(around.ahead, 'job')} ahead of it" if around.ahead else "next"

@@ -32,7 +32,7 @@ class Connection:
             settings = _start_embedded(settings)
         self.settings = settings
         self.store = Store.of(settings)
-        self.store.client.check()
+        self.store.connect()
         self.files = FileStore(self.store.file_chunks)
         self._said: set[str] = set()
         self._checked: set[tuple[str, ResourceRequest]] = set()

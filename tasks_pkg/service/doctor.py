@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 from tasks_pkg.files.uploads import probe
 from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import counted, show_size
 from tasks_pkg.scheduling.explain import NO_MONITOR
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.connection.server import objection_to
-from tasks_pkg.store.keys import FORMAT
+from tasks_pkg.store.schema import FORMAT
 
 Verdict = Literal["ok", "warning", "problem"]
 _Said = tuple[Verdict, str]
@@ -60,7 +60,7 @@ class HealthChecks:
         yield "ok", f"The pool has format {FORMAT}, which this Jobyard reads."
 
     def eviction(self) -> Iterator[_Said]:
-        objection = objection_to(self._server)
+        objection = self._server.eviction_problem
         yield ("problem", objection) if objection else ("ok", "Redis evicts nothing.")
 
     def persistence(self) -> Iterator[_Said]:
@@ -72,7 +72,7 @@ class HealthChecks:
             yield "ok", "Redis keeps an append-only file."
 
     def memory(self) -> Iterator[_Said]:
-        used, most = self._server.used_memory, self._server.most_memory
+        used, most = self._server.used_memory, self._server.max_memory
         said = f"Redis uses {show_size(used)}{f' of {show_size(most)}' if most else ''}."
         if most and used > _NEARLY_FULL * most:
             yield "problem", f"{said} Run `jobyard prune`, or raise its maxmemory."
@@ -85,12 +85,14 @@ class HealthChecks:
     def queues(self) -> Iterator[_Said]:
         taking = [each for each in self._workers if not (each.draining or each.leaving)]
         served = {queue for each in taking for queue in each.queues}
-        for queue in sorted(self._store.records.waiting_queues() - served):
+        held = self._store.records.find(statuses=[Status.QUEUED], limit=1000)
+        waiting = self._store.queues.with_tickets() | {record.state.queue for record in held}
+        for queue in sorted(waiting - served):
             yield (
                 "problem",
                 f"Nobody takes the jobs in {queue!r}. Run: jobyard worker -Q {queue}",
             )
-        for queue in self._store.batches.paused_queues():
+        for queue in self._store.queues.paused():
             yield "warning", f"{queue!r} is paused. Run: jobyard unpause {queue}"
         if taking:
             yield "ok", f"{', '.join(sorted(served))}: served by {counted(len(taking), 'worker')}."

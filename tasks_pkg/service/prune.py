@@ -80,7 +80,7 @@ class Pruner:
         )
         # Dependents are newer than what they depend on, and so go first.
         for state in again.jobs:
-            if state.id in listed and self._store.jobs.prune(state.id, self._before):
+            if state.id in listed and self._store.jobs.prune(state):
                 haul.jobs.append(state)
         for each in haul.shard_sets:
             if self._is_done_with(each):
@@ -150,7 +150,7 @@ class Pruner:
         marks, outputs = _Marks(), self._store.outputs
         records = (each for each in self._store.records.all() if each.state.id not in going)
         while page := list(islice(records, _PAGE)):
-            marks.blobs |= outputs.listings([each.state.output or "" for each in page])
+            marks.blobs |= outputs.package_lists([each.state.output or "" for each in page])
             buckets = self._store.entries.buckets(
                 [each.state.key for each in page if each.state.key]
             )

@@ -13,7 +13,8 @@ from tasks_pkg import Cause, NotFound, WrongState
 from tasks_pkg.cache.lookup import CacheLookup
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
-from tasks_pkg.store.attempts.writer import NewEntry, Outcome, Superseded
+from tasks_pkg.store.attempts.writer import Outcome, Superseded
+from tasks_pkg.store.cache.entries import NewEntry
 from tasks_pkg.store.jobs.control import NewJob
 
 
@@ -43,11 +44,11 @@ class World:
 
     def submit(self):
         if self.choose.random() < 0.6:
-            self.jobs += self.store.jobs.submit([self.new_job()])
+            self.jobs += self.store.jobs.submit([self.new_job()], "me")
             return
         limit = self.choose.choice([1, 2, None])
         batch = self.store.batches.create("name", limit, None)
-        self.jobs += self.store.jobs.submit([self.new_job(batch, at) for at in range(3)])
+        self.jobs += self.store.jobs.submit([self.new_job(batch, at) for at in range(3)], "me")
         self.store.batches.publish(batch, "name")
         self.batches[batch] = limit
 
@@ -59,11 +60,9 @@ class World:
     def pause(self):
         on, batches = self.choose.random() < 0.4, self.store.batches
         if self.batches and self.choose.random() < 0.5:
-            (batches.pause_batch if on else batches.unpause_batch)(
-                self.choose.choice(list(self.batches))
-            )
+            (batches.pause if on else batches.unpause)(self.choose.choice(list(self.batches)))
         else:
-            (batches.pause_queue if on else batches.unpause_queue)(self.choose.choice("ab"))
+            (self.store.queues.pause if on else self.store.queues.unpause)(self.choose.choice("ab"))
 
     def claim(self):
         lists = [f"{queue}\x06\x163" for queue in self.choose.sample("ab", 2)]
@@ -78,7 +77,7 @@ class World:
 
     def check_start(self, record):
         state = record.state
-        assert state.queue not in self.store.batches.paused_queues()
+        assert state.queue not in self.store.queues.paused()
         if state.batch:
             batch = self.store.batches.state(state.batch)
             assert not batch.paused
@@ -99,14 +98,14 @@ class World:
 
     def settle(self):
         for queue in "ab":
-            self.store.batches.unpause_queue(queue)
+            self.store.queues.unpause(queue)
         for batch in self.batches:
-            self.store.batches.unpause_batch(batch)
+            self.store.batches.unpause(batch)
         for job in self.cluster.pool.list_jobs(status="created"):
             job.launch()
         for job in self.cluster.redis.zrange("jobyard:held:backoff", 0, -1):
             self.cluster.redis.zadd("jobyard:held:backoff", {job: 0})
-        self.store.client.run("heartbeat", "w", "{}", 0, False)
+        self.store.maintenance.release_held()
         while self.claim() or self.open:
             self.finish(["completed"])
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tasks_pkg.celery_bridge.app import TICKET_TASK
+from tasks_pkg.celery_bridge.formats import TICKET_TASK
 from tests.support.inside import echo
 
 

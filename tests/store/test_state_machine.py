@@ -98,7 +98,7 @@ def machine(cluster):
         def submit(self, retries, draft):
             options = Options(retries=retries, draft=draft, tags=("a",))
             [job] = store.jobs.submit(
-                [NewJob(Spec(Command("true"), Origin("/p", "python"), options))]
+                [NewJob(Spec(Command("true"), Origin("/p", "python"), options))], "me"
             )
             self.jobs.append(Model(job, "created" if draft else "queued", retries))
 
@@ -168,7 +168,7 @@ def machine(cluster):
             writer, curves = self.writers[index % len(self.writers)], Curves({}, None)
             curves.log(0, {name: 1})
             for write in (
-                lambda: writer.write_journal(
+                lambda: writer.append_output(
                     OutputDelta(LogText(0, b"text", b""), 0, curves.take())
                 ),
                 lambda: writer.write_files({name: JobFile(link="x")}),
@@ -204,7 +204,7 @@ def machine(cluster):
         def lose_lease(self, index):
             active = [job for job in self.jobs if job.token]
             job = active[index % len(active)]
-            store.maintenance.begin(0, lost_touch=False)
+            store.maintenance.begin_round(0, after_outage=False)
             client.zadd("jobyard:leases", {job.id: 1})
             job.end("lost")
             assert store.maintenance.reap_leases() == {job.id: job.status}
@@ -215,7 +215,7 @@ def machine(cluster):
                 client.zadd("jobyard:held:backoff", {job.id: 1}, xx=True)
                 job.backing_off = False
             store.maintenance.release_held()
-            store.maintenance.resend_tickets(patience=0)
+            store.maintenance.resend_tickets(claim_within=0)
             if not client.llen(LINE):
                 assert not any(job.status == "queued" for job in self.jobs)
 

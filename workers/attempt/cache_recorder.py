@@ -11,7 +11,8 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
-from tasks_pkg.store.attempts.writer import AttemptWriter, NewEntry
+from tasks_pkg.store.attempts.writer import AttemptWriter
+from tasks_pkg.store.cache.entries import NewEntry
 
 
 class CacheRecorder:

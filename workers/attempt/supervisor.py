@@ -28,11 +28,11 @@ from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import (
     AttemptWriter,
-    NewEntry,
     Outcome,
     OutputDelta,
     Superseded,
 )
+from tasks_pkg.store.cache.entries import NewEntry
 from workers.attempt import exit_status
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies

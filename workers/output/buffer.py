@@ -128,7 +128,7 @@ class OutputBuffer:
         with contextlib.suppress(Superseded, PoolUnreachable, PoolFull):
             while True:
                 if (news := self._news(_LIVE_TAIL)) != OutputDelta():
-                    self._writer.write_journal(news)
+                    self._writer.append_output(news)
                 if self._closing.wait(SEND_PERIOD):
                     return
 

@@ -16,6 +16,7 @@ from tasks_pkg.model.values.units import show_size
 from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
+from tasks_pkg.store.resources.nodes import UpdateResult
 from workers.attempt.stop_token import StopToken
 from workers.resources.allocator import NodeAllocator
 from workers.resources.sampler import UsageSample
@@ -41,7 +42,7 @@ class Allocation:
         self.stop_token = stop_token
         self.usage_sample = UsageSample()
         self.began = time.monotonic()
-        granted = state.attempts[-1].reservation
+        granted = state.attempts[-1].holding
         self.reservation = (
             decode(granted, Reservation) if granted else Reservation(state.id, allocator.worker)
         )
@@ -100,13 +101,13 @@ class Allocation:
             return False
         stage = structs.replace(grant, cpus=self.reservation.wants.cpus)
         granted = structs.replace(self.reservation, stage=stage, waiting=None, wants=None)
-        done = self._store.nodes.set_reservation(
+        done = self._store.nodes.update_reservation(
             self._sampler.node, self._token, granted, version, passed
         )
-        if done:
+        if done is UpdateResult.DONE:
             self.reservation, self._largest = granted, granted.total
             self._granted.set()
-        return done is not None
+        return done is not UpdateResult.SUPERSEDED
 
     def end_stage(self) -> None:
         self._write(stage=Grant())
@@ -180,7 +181,7 @@ class Allocation:
         )
 
     def _need(self) -> ResourceRequest:
-        return decode(self._state.need, ResourceRequest) if self._state.need else ResourceRequest()
+        return self._state.need
 
     def _await_grant(self, need: ResourceRequest) -> None:
         self._granted.clear()
@@ -212,4 +213,6 @@ class Allocation:
 
     def _write(self, **changes: Any) -> None:
         self.reservation = structs.replace(self.reservation, **changes)
-        self._store.nodes.set_reservation(self._sampler.node, self._token, self.reservation, None)
+        self._store.nodes.update_reservation(
+            self._sampler.node, self._token, self.reservation, None
+        )

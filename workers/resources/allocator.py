@@ -46,7 +46,7 @@ class NodeAllocator:
         self.loaders = threading.Semaphore(settings.max_waiting or 0) if capped else None
         self.starving = False
         """Whether stages have kept a held job waiting so long that no new job may be let in."""
-        self._store = store.with_retries(lambda _: False)
+        self._store = store.without_retries()
         self._free_slots = free_slots
         self._in_demand = False
         self._measured_at = self._looked_at = 0.0

@@ -5,10 +5,12 @@ from typing import Any
 
 import psutil
 
+from tasks_pkg.model.shards import Exchanged
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
-from tasks_pkg.store.shards.sets import ShardSession, Taken
+from tasks_pkg.store.shards.session import ShardSession
 
+_METHODS = ("exchange", "await_news", "add", "progress", "failures", "retry", "close")
 _ORPHANED = {"outcome": "fail", "message": "The process that held it ended without a report."}
 
 
@@ -29,7 +31,7 @@ class ShardProxy:
             self._open[set_id] = self._store.shards.session(
                 set_id, self._writer.token, self._writer.job
             )
-        assert verb in ShardSession.VERBS
+        assert verb in _METHODS
         if verb == "exchange":
             return self._exchange(self._open[set_id], pid, *args)
         return getattr(self._open[set_id], verb)(*args)
@@ -45,12 +47,12 @@ class ShardProxy:
         report: Mapping[str, Any] | None,
         take: str | None,
         own: list[str],
-    ) -> Taken | int:
+    ) -> Exchanged:
         found = session.exchange(report, take, own)
         self._takers.pop(report["id"] if report else "", None)
-        if take and isinstance(found, int) and self._fail_orphans(session):
+        if take and not found.shard and self._fail_orphans(session):
             found = session.exchange(None, take, own)
-        if take and not isinstance(found, int):
+        if take and found.shard:
             self._takers[take] = session, pid
         return found
 

@@ -23,7 +23,7 @@ class Heartbeat:
         self, settings: Settings, store: Store, worker: str, beat: Callable[[Store], None]
     ) -> None:
         self._period = min(settings.lease / 4, 1.0)
-        self._store = store.with_retries(lambda _: False)
+        self._store = store.without_retries()
         self._worker = worker
         self._beat = beat
         self._closed = threading.Event()

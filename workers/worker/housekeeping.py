@@ -21,7 +21,7 @@ _SELDOM = 10
 class Housekeeping:
     def __init__(self, settings: Settings, store: Store, others: list[Callable[[], None]]) -> None:
         self._settings = settings
-        self._store = store.with_retries(lambda _: False)
+        self._store = store.without_retries()
         self._housekeeping = [*others, self._trim_caches, self._try_file_store, self._empty_trash]
         self._closed = threading.Event()
         self._rounds = 0

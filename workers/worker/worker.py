@@ -6,11 +6,11 @@ import platform
 import secrets
 import socket
 import threading
-from collections.abc import Sequence
 from functools import partial
 from typing import Protocol
 
 from tasks_pkg.cache.lookup import CacheLookup
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Record, WorkerInfo
 from tasks_pkg.model.states import Cause
@@ -18,8 +18,6 @@ from tasks_pkg.model.values.address import redact
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.cache.entries import CacheDecision
-from tasks_pkg.store.connection.server import objection_to
-from tasks_pkg.store.resources.nodes import own_queue
 from tasks_pkg.store.workers.registry import Lease
 from workers.attempt.stop_token import StopToken
 from workers.attempt.supervisor import Supervisor
@@ -54,7 +52,6 @@ class Worker:
         )
         self._running: dict[str, tuple[str, StopToken]] = {}
         self._beating = threading.Lock()
-        self._last_queue = ""
         self._draining = False
         self.leaving = False
 
@@ -64,7 +61,7 @@ class Worker:
         self._allocator = NodeAllocator(self._settings, self._store, self.id, self._free_slots)
 
     def check_pool(self) -> None:
-        if objection := objection_to(self._store.client.check()):
+        if objection := self._store.connect().eviction_problem:
             raise JobyardError(f"The pool at {self._settings.address} is refused. {objection}")
 
     def open(self, name: str, count: int, queue_source: QueueSource) -> None:
@@ -75,22 +72,8 @@ class Worker:
         self._housekeeping.start()
         self._allocator.start()
 
-    def take_while_any(self, job: str, ticket: str) -> None:
-        """Run a job, and then those that wait. Through Celery each would cost a fifth more."""
-        self.take(job, ticket)
-        while not (self.leaving or self._draining or self._allocator.starving):
-            queues = self._queue_source.names()
-            if self._settings.queue_order == "turns" and self._last_queue in queues:
-                after = queues.index(self._last_queue) + 1
-                queues = queues[after:] + queues[:after]
-            if not self.take("", None, [own_queue(self.id), *queues]):
-                return
-
-    def take(self, job: str, ticket: str | None, queues: Sequence[str] = ()) -> bool:
-        """Run a job to the end of its attempt, and say whether there was one to run.
-
-        With `queues` it is the next in those. Otherwise with no ticket, a draft, in this terminal.
-        """
+    def take(self, job: str, ticket: str | None) -> None:
+        """Run a job to the end of its attempt. With no ticket it is a draft, in this terminal."""
         with StopToken() as stop_token:
             lease = self._settings.lease
             # A worker waits out any outage, unless it has been told to go.
@@ -101,16 +84,14 @@ class Worker:
             try:
                 if ticket and (self.leaving or self._draining):
                     writer.decline(ticket)
-                    return False
+                    return
                 pushes = self._heartbeat.pushes
                 record = writer.claim(
-                    ticket, self.id, self._name, lease, partial(self._consult, store), queues
+                    ticket, self.id, self._name, lease, partial(self._consult, store)
                 )
                 if record is None:
-                    return False
-                job = writer.job
+                    return
                 self._running[writer.token] = (job, stop_token)
-                self._last_queue = record.state.queue
                 # These may have come while the attempt was not listed yet.
                 if self.leaving:
                     stop_token.stop(Cause.SHUTDOWN, 0)
@@ -121,17 +102,14 @@ class Worker:
                     self._allocator, store, record, writer.token, stop_token
                 ) as allocation:
                     supervisor = Supervisor(record, writer, store, self._settings, allocation)
-                    cause = supervisor.run(
-                        self._area, self._preloads, attached=not (ticket or queues)
-                    )
+                    cause = supervisor.run(self._area, self._preloads, attached=not ticket)
                 logger.info("Job %s ends: %s.", job, cause or "superseded")
             except (PoolUnreachable, PoolFull) as error:
-                logger.warning("Job %s is left to the monitor. %s", job or "?", error)
-                return False
+                logger.warning("Job %s is left to the monitor. %s", job, error)
+                return
             finally:
                 self._running.pop(writer.token, None)
                 self._allocator.before_a_slot_frees()
-        return True
 
     def leave(self, *, at_once: bool) -> None:
         """Hand the jobs back. It is safe in a signal handler."""
@@ -195,5 +173,6 @@ class Worker:
             free=self._allocator.sampler.last,
             usage=self._allocator.usage(),
             files=self._settings.files and redact(self._settings.files),
+            supports=capabilities.supported(),
             files_problem=self._housekeeping.files_problem,
         )

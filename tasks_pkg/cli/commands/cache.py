@@ -1,6 +1,6 @@
 """The `cache` verb."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -14,6 +14,9 @@ from tasks_pkg.cli.arguments import (
     open_pool,
     pick_jobs,
 )
+
+if TYPE_CHECKING:
+    from tasks_pkg.store.cache.entries import Savings
 
 commands = typer.Typer()
 cache = typer.Typer(help="List, count and forget cached results.")
@@ -64,7 +67,7 @@ def ls(limit: Limit = 50, as_json: AsJson = False) -> None:
         for each in records
     ]
     print_table(["JOB", "NAME", "HITS", "TIME", "PARAMS"], rows)
-    say(str(store.entries.savings()))
+    say(_describe(store.entries.savings()))
 
 
 @cache.command()
@@ -73,7 +76,7 @@ def stats(as_json: AsJson = False) -> None:
     from tasks_pkg.cli.display import print_json
 
     savings = open_pool()._store.entries.savings()
-    print_json(savings._asdict()) if as_json else print(savings)
+    print_json(savings._asdict()) if as_json else print(_describe(savings))
 
 
 @cache.command()
@@ -84,3 +87,10 @@ def forget(
     jobs = pick_jobs(ids, None, None, project, tag, everything)
     count = open_pool()._store.entries.forget([job.id for job in jobs])
     print(f"Forgot {count} {'entry' if count == 1 else 'entries'}.")
+
+
+def _describe(savings: "Savings") -> str:
+    from tasks_pkg.model.values.units import counted, show_duration
+
+    entries = f"{savings.entries:,} {'entry' if savings.entries == 1 else 'entries'}"
+    return f"{entries}; {counted(savings.hits, 'hit')} saved {show_duration(savings.seconds)}."

@@ -125,7 +125,7 @@ def _set_paused(what: str, as_queue: bool, paused: bool) -> None:
     with contextlib.suppress(NotFound):
         batch = None if as_queue else pool.get_batch(what)
     is_queue = as_queue or (
-        what in pool._store.batches.paused_queues()
+        what in pool._store.queues.paused()
         or any(what in worker.queues for worker in pool.list_workers())
         or bool(pool.list_jobs(queue=what, limit=1))
     )

@@ -91,7 +91,7 @@ class Submission:
         return retry_if_files_change(prepare)
 
     def job(self) -> str:
-        return self._store.jobs.submit([NewJob(self._specs[0], self._lookups[0].decision)])[0]
+        return self._submit([NewJob(self._specs[0], self._lookups[0].decision)])[0]
 
     def batch(
         self, options: Options, paused_for: float | None = None, shards: str | None = None
@@ -101,7 +101,7 @@ class Submission:
         if options.shuffle is not None:
             random.Random(options.shuffle).shuffle(order)
         batch = batches.create(name, options.max_parallel, paused_for, shards)
-        self._store.jobs.submit(
+        self._submit(
             [
                 NewJob(self._specs[at], self._lookups[at].decision, batch, at, len(order))
                 for at in order
@@ -123,6 +123,9 @@ class Submission:
                 self._specs, self._lookups, self._verdicts(), strict=True
             )
         ]
+
+    def _submit(self, new_jobs: list[NewJob]) -> list[str]:
+        return self._store.jobs.submit(new_jobs, self._connection.settings.owner)
 
     def _verdicts(self) -> list[str]:
         verdicts, keys = [], set()

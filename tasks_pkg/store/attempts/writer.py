@@ -1,39 +1,32 @@
-"""What a worker writes for one attempt. The store checks the token on every write."""
+"""What a worker writes for one attempt. The store checks the attempt's token on every write."""
 
-import json
 import os
-import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, structs
 
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.metrics import POINT, MetricDelta
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Record, Stage, Stored
-from tasks_pkg.model.resources import ResourceRequest
+from tasks_pkg.model.resources import ResourceRequest, encode_request
 from tasks_pkg.model.states import Cause
-from tasks_pkg.store.cache.entries import CacheDecision
-from tasks_pkg.store.connection.client import Arg, RedisClient
+from tasks_pkg.store.attempts import scripts
+from tasks_pkg.store.cache.entries import CacheDecision, NewEntry
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.jobs.records import decode_record
+from tasks_pkg.store.outputs.reader import INPUT_KEY_FIELD, READS_FIELD, STAGES_FIELD
+from tasks_pkg.store.scripting.script import new_token
 
 
 class Superseded(Exception):
     """The attempt is no longer the job's open one, so it may write nothing."""
 
 
-class NewEntry(Struct, frozen=True, omit_defaults=True):
-    """The cache entry that a completed job makes, or the problem that keeps it out."""
-
-    key: str | None = None
-    reads: str | None = None
-    problem: str | None = None
-
-
-class PeakUsage(Struct, frozen=True, omit_defaults=True):
-    """An attempt's peaks, and if it ran out of memory, what the next must have."""
+class PeakUsage(Struct, frozen=True):
+    """An attempt's peaks of memory. If it ran out, this also says what the next must have."""
 
     peak: int | None = None
     gpu_peak: int | None = None
@@ -41,58 +34,52 @@ class PeakUsage(Struct, frozen=True, omit_defaults=True):
     gpu_boost: int | None = None
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """How an attempt ended, as its worker saw it."""
 
     cause: Cause
     detail: str
-    """One line: the failure, or a glimpse of the result."""
+    """A short description of the failure, or the start of the result."""
     json: str | None = None
     result: bytes | Stored | None = None
     """A function's pickled result."""
     traceback: str | None = None
     exception: bytes | None = None
     digest: str | None = None
-    """Of the result and the files, for the cache keys of the jobs that depend on them."""
+    """A digest of the result and the files, for the cache keys of the jobs that depend on them."""
     packages: str | None = None
     """The blob that lists the installed packages."""
-    entry: NewEntry = field(default_factory=NewEntry)
+    entry: NewEntry = NewEntry()
 
 
 class LogText(NamedTuple):
-    """See lua/include/journal.lua."""
+    """New text of a log."""
 
     offset: int
+    """Where `data` starts in the whole log."""
     data: bytes
     open_line: bytes
+    """The unfinished last line, which replaces the one before."""
     part: Stored | None = None
+    """The text before `offset` that Redis still has, which has been moved to the file store."""
 
 
 class OutputDelta(NamedTuple):
-    """What an attempt's journal has that the store lacks."""
+    """The log text and the metrics that an attempt has made since it last sent any."""
 
     log: LogText | None = None
     step: float | None = None
     metrics: Sequence[MetricDelta] = ()
 
-    def words(self) -> list[Arg]:
-        log: list[Arg] = []
-        if self.log:
-            log = [*self.log[:3], encode(self.log.part) if self.log.part else None]
-        curves: list[Arg] = []
-        if self.metrics or self.step is not None:
-            curves = [None if self.step is None else json.dumps(self.step)]
-        for name, curve, points in self.metrics:
-            curves += [name, encode(curve), curve.kept * POINT.size - len(points), points]
-        return [len(log), *log, len(curves), *curves]
-
 
 class AttemptWriter:
+    """Claims a job, and writes for that attempt. Once it is over, a write raises `Superseded`."""
+
     def __init__(self, client: RedisClient, job: str, token: str | None = None) -> None:
         self._client = client
         self.job = job
-        self.token = token or secrets.token_hex(8)
+        self.token = token or new_token()
+        self._requires: tuple[str, ...] = ()
 
     def claim(
         self,
@@ -100,78 +87,98 @@ class AttemptWriter:
         worker_id: str,
         worker_name: str,
         lease: float,
-        consult: Callable[[Record], CacheDecision] = lambda _: CacheDecision(),
-        queues: Sequence[str] = (),
+        look_up: Callable[[Record], CacheDecision] = lambda _: CacheDecision(),
     ) -> Record | None:
-        """With no ticket it takes a draft, and with `queues` whichever job is next in them.
+        """Open the attempt, and return the job's record, or None if it is not to run now.
 
-        `consult` is called only for a job that is cached.
+        With no ticket, the job must be a draft. `look_up` is called if the cache may have it.
         """
-        own, decision = (self.token, worker_id, worker_name, lease), None
-        while reply := self._client.run("claim", self.job, ticket, *own, decision, *queues):
+        claim = scripts.Claim(
+            self.job, self.token, ticket, worker_id, worker_name, capabilities.supported(), lease
+        )
+        while reply := self._client.run(claim):
             record = decode_record(reply[1])
-            assert record is not None
-            self.job = record.state.id
             if reply[0] == b"claimed":
+                self._requires = record.state.requires
                 return record
-            ticket, decision = reply[2], encode(consult(record))
+            claim = structs.replace(claim, decision=look_up(record))
         return None
 
     def decline(self, ticket: str) -> None:
-        self._client.run("decline", self.job, ticket)
+        """Put the job back at the front of its queue, instead of claiming it."""
+        self._client.run(scripts.Decline(self.job, ticket))
 
-    def write_journal(self, news: OutputDelta) -> None:
-        self._write("write_journal", *news.words())
+    def append_output(self, delta: OutputDelta) -> None:
+        self._write(scripts.AppendOutput(self.job, self.token, _encode_delta(delta)))
 
     def write_files(self, files: Mapping[str, JobFile | None]) -> None:
         """Add, replace or (with None) remove files."""
-        words = [
-            word
+        changes = [
+            scripts.FileChange(os.fsencode(path), None if file is None else encode(file))
             for path, file in files.items()
-            for word in (os.fsencode(path), None if file is None else encode(file))
         ]
-        self._write("write_files", *words)
+        self._write(scripts.WriteFiles(self.job, self.token, changes))
 
     def write_stages(self, attempt: int, stages: Sequence[Stage]) -> None:
-        self._write("write_output", f"stages:{attempt}", encode(stages))
+        self._write_field(STAGES_FIELD.format(attempt), encode(stages))
 
     def write_input_key(self, attempt: int, key: str) -> None:
-        self._write("write_output", f"premises:{attempt}", key)
+        self._write_field(INPUT_KEY_FIELD.format(attempt), key.encode())
 
     def write_reads(self, attempt: int, reads: Reads) -> None:
-        self._write("write_output", f"reads:{attempt}", encode(reads))
+        self._write_field(READS_FIELD.format(attempt), encode(reads))
 
     def finish(
-        self,
-        outcome: Outcome,
-        peak_usage: PeakUsage | None = None,
-        news: OutputDelta = OutputDelta(),  # noqa: B008
+        self, outcome: Outcome, usage: PeakUsage | None = None, delta: OutputDelta | None = None
     ) -> None:
-        # The scripts keep a need as text, so that equal needs are equal strings.
-        spent = to_builtins(peak_usage or PeakUsage())
-        spent |= {"need": encode(spent["need"]).decode()} if "need" in spent else {}
-        result = outcome.result
-        fields = {
-            "json": outcome.json,
-            "result": result if isinstance(result, bytes) else None,
-            "stored": encode(result) if isinstance(result, Stored) else None,
-            "traceback": outcome.traceback,
-            "exception": outcome.exception,
-            "digest": outcome.digest,
-            "packages": outcome.packages,
-        }
-        words = [word for pair in fields.items() if pair[1] is not None for word in pair]
+        """Record the outcome, with the last of the log and the metrics."""
+        usage = usage or PeakUsage()
         self._write(
-            "finish",
-            outcome.cause,
-            outcome.detail,
-            encode(outcome.entry),
-            encode(spent),
-            len(words),
-            *words,
-            *news.words(),
+            scripts.Finish(
+                self.job,
+                self.token,
+                cause=outcome.cause,
+                detail=outcome.detail,
+                fields=_output_fields(outcome),
+                delta=_encode_delta(delta or OutputDelta()),
+                cache_entry=outcome.entry,
+                peak=usage.peak,
+                gpu_peak=usage.gpu_peak,
+                next_request=encode_request(usage.need, self._requires) if usage.need else None,
+                gpu_boost=usage.gpu_boost,
+            )
         )
 
-    def _write(self, script: str, *args: Arg) -> None:
-        if not self._client.run(script, self.job, self.token, *args):
+    def _write_field(self, name: str, value: bytes) -> None:
+        self._write(scripts.WriteFields(self.job, self.token, {name: value}))
+
+    def _write(self, script: scripts.AttemptScript) -> None:
+        if not self._client.run(script):
             raise Superseded
+
+
+def _output_fields(outcome: Outcome) -> dict[str, bytes | None]:
+    texts = {
+        "json": outcome.json,
+        "traceback": outcome.traceback,
+        "digest": outcome.digest,
+        "packages": outcome.packages,
+    }
+    return {
+        "result": outcome.result if isinstance(outcome.result, bytes) else None,
+        "stored": encode(outcome.result) if isinstance(outcome.result, Stored) else None,
+        "exception": outcome.exception,
+        **{name: text.encode() for name, text in texts.items() if text is not None},
+    }
+
+
+def _encode_delta(delta: OutputDelta) -> scripts.EncodedDelta:
+    log = None
+    if text := delta.log:
+        part = encode(text.part) if text.part else None
+        log = scripts.EncodedLog(text.offset, text.data, text.open_line, part)
+    metrics = [
+        scripts.EncodedMetric(name, encode(curve), curve.kept * POINT.size - len(points), points)
+        for name, curve, points in delta.metrics
+    ]
+    return scripts.EncodedDelta(log, None if delta.step is None else encode(delta.step), metrics)

@@ -1,43 +1,64 @@
-"""Code and arguments, by the SHA-256 of their content."""
+"""Stores code and arguments by the SHA-256 of their content."""
 
 import hashlib
-import time
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from tasks_pkg.model.errors import PoolFull
-from tasks_pkg.store.blobs.chunks import Chunks
-from tasks_pkg.store.connection.client import RedisClient
-from tasks_pkg.store.keys import key
+from cachetools import TTLCache
+from more_itertools import chunked
 
-_PAGE = 1000
-_TRUSTED = 30
-"""Seconds for which a note that has been put is taken to be there still."""
+from tasks_pkg.model.errors import PoolFull
+from tasks_pkg.store import keys
+from tasks_pkg.store.blobs.chunks import Chunks
+from tasks_pkg.store.connection.client import PAGE, RedisClient
+from tasks_pkg.store.scripting.script import Script
 
 Kind = Literal["blobs", "snapshots"]
-"""A snapshot is the manifest that vouches for the blobs of its files."""
+"""A snapshot's blob is its manifest. If that is present, so are the blobs of its files."""
 
-_notes: dict[tuple[str, str], float] = {}
+_LAST_USED = {"blobs": keys.blobs_last_used(), "snapshots": keys.snapshots_last_used()}
+
+_recent_notes: TTLCache[tuple[str, str], bool] = TTLCache(maxsize=1000, ttl=30)
+"""The pool and the digest of each note that was stored so lately that it must still be there."""
+_recent_notes_lock = threading.Lock()
+
+
+class UseBlobs(Script, frozen=True):
+    index: str
+    names: Sequence[str]
+
+
+class PruneBlobs(Script, frozen=True):
+    index: str
+    names: Sequence[str]
+    unused_since: float
 
 
 class Blobs(Chunks):
+    """Content that jobs refer to. It is pruned once none does, unless it was wanted lately."""
+
     def __init__(self, client: RedisClient) -> None:
-        super().__init__(client, "blob")
+        super().__init__(client, keys.blob, "blob")
 
     def use(self, names: Sequence[str], kind: Kind = "blobs") -> list[str]:
-        """Keep these from being pruned before a job refers to them. Gives the missing ones."""
-        replies = (self._client.run("use_blobs", kind, *page) for page in _pages(names))
-        return [name.decode() for reply in replies for name in reply]
+        """Keep blobs from being pruned before a job refers to them, and return the missing ones."""
+        return [
+            name.decode()
+            for page in chunked(names, PAGE)
+            for name in self._client.run(UseBlobs(_LAST_USED[kind], page))
+        ]
 
     def last_used(self, kind: Kind) -> dict[str, float]:
         found = self._client.bulk.call(
-            lambda client: list(client.zscan_iter(key(kind), count=_PAGE))
+            lambda redis: list(redis.zscan_iter(_LAST_USED[kind], count=PAGE))
         )
-        return {name.decode(): at for name, at in found}
+        return {name.decode(): time for name, time in found}
 
-    def prune(self, names: Sequence[str], kind: Kind, unless_since: float) -> None:
-        for page in _pages(names):
-            self._client.run("prune_blobs", kind, unless_since, *page)
+    def prune(self, names: Sequence[str], kind: Kind, unused_since: float) -> None:
+        """Remove these blobs, except any that have been wanted since a moment."""
+        for page in chunked(names, PAGE):
+            self._client.run(PruneBlobs(_LAST_USED[kind], page, unused_since))
 
     def put_missing(self, items: Mapping[str, bytes], kind: Kind = "blobs") -> None:
         if missing := self.use(list(items), kind):
@@ -45,19 +66,19 @@ class Blobs(Chunks):
             self.write_many(size, ((name, items[name]) for name in missing))
 
     def put_note(self, data: bytes) -> str | None:
-        """Store what most jobs have alike, and can do without. Gives its name if it fits."""
+        """Store something optional that many jobs have alike, such as a list of packages.
+
+        Return its name, or None if Redis has no room for it.
+        """
         digest = hashlib.sha256(data).hexdigest()
-        place = self._client.address.url, digest
-        if _notes.get(place, 0) < time.monotonic():
-            try:
-                self.put_missing({digest: data})
-            except PoolFull:
-                return None
-            if len(_notes) > _PAGE:
-                _notes.clear()
-            _notes[place] = time.monotonic() + _TRUSTED
+        note = self._client.address.url, digest
+        with _recent_notes_lock:
+            if note in _recent_notes:
+                return digest
+        try:
+            self.put_missing({digest: data})
+        except PoolFull:
+            return None
+        with _recent_notes_lock:
+            _recent_notes[note] = True
         return digest
-
-
-def _pages(names: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (names[at : at + _PAGE] for at in range(0, len(names), _PAGE))

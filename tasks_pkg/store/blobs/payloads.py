@@ -1,16 +1,16 @@
-"""Pickles as a spec holds them: small ones in the spec itself, and the rest as blobs."""
+"""How a spec holds a pickle: a small one in the spec itself, and a large one as a blob's name."""
 
 import base64
 import hashlib
 
 from tasks_pkg.model.spec import Function, Spec
 
-_INLINE = 400
+_MAX_INLINE = 400
 
 
 def pack(data: bytes, blobs: dict[str, bytes]) -> str:
-    """The payload that stands for `data`. If that needs a blob, it is added to `blobs`."""
-    if len(data) <= _INLINE:
+    """Return the payload that stands for `data`. If that needs a blob, add it to `blobs`."""
+    if len(data) <= _MAX_INLINE:
         return "=" + base64.b64encode(data).decode()
     digest = hashlib.sha256(data).hexdigest()
     blobs[digest] = data
@@ -18,11 +18,12 @@ def pack(data: bytes, blobs: dict[str, bytes]) -> str:
 
 
 def inline(payload: str) -> str | None:
-    """Its base64, unless it is the name of a blob."""
+    """Return a payload's base64, or None if it is the name of a blob."""
     return payload[1:] if payload[0] == "=" else None
 
 
 def blobs_of(spec: Spec) -> list[str]:
+    """Return the names of the blobs that hold a job's function and arguments."""
     target = spec.target
     pickles = (target.call, *target.overrides) if isinstance(target, Function) else ()
     return [payload for payload in pickles if inline(payload) is None]

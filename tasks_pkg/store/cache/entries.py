@@ -1,99 +1,122 @@
-"""The cache's entries."""
+"""Reads and removes the cache's entries. hooks.lua makes and uses them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from more_itertools import chunked
+from msgspec import Struct
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.units import counted, show_duration
-from tasks_pkg.store.connection.client import RedisClient
-from tasks_pkg.store.keys import key
-
-_PAGE = 500
+from tasks_pkg.store import keys
+from tasks_pkg.store.connection.client import PAGE, RedisClient, decoded
+from tasks_pkg.store.scripting.script import Script
 
 
 class Entry(Struct, frozen=True):
+    """A completed job whose result later jobs with the same key may share."""
+
     job: str
     code: str
-    """The snapshot that it ran in; empty under a `version`."""
+    """The snapshot that it ran in. It is empty if the job has a `version`."""
     hits: int
     reads: str | None = None
-    """The blob that says what it read there."""
+    """The blob that lists what it read in that snapshot."""
     files: tuple[str, ...] = ()
     stored: str | None = None
 
     def references(self) -> dict[str, Stored]:
-        """What a hit needs from the file store."""
+        """Return what a hit needs from the file store, by URL."""
         contents = [decode(file, JobFile).content for file in self.files]
-        contents += [decode(self.stored, Stored)] if self.stored else []
-        return {each.url: each for each in contents if each}
+        if self.stored:
+            contents.append(decode(self.stored, Stored))
+        return {content.url: content for content in contents if content}
 
 
 class CacheBucket(Struct, frozen=True):
-    """All that is known under one key."""
+    """All that is known under one cache key."""
 
     entries: tuple[Entry, ...] = ()
-    in_flight: tuple[str, ...] = field(default=(), name="flying")
-    """The code of the jobs in flight."""
+    in_flight: tuple[str, ...] = ()
+    """The snapshots of the jobs with this key that run or wait for a worker."""
     latest: Status | None = None
     """The status of the last job that had this key, unless it was a hit or made an entry."""
 
 
-class CacheDecision(Struct, frozen=True, omit_defaults=True):
-    """What lua/include/cache.lua needs to know about a job and cannot work out."""
+class CacheDecision(Struct, frozen=True):
+    """What a lookup found for a job, which hooks.lua cannot work out by itself."""
 
     key: str | None = None
     accept: str | None = None
+    """The job whose entry fits."""
     rejected: dict[str, bool] | None = None
+    """The jobs whose entries do not fit, as a Lua set."""
     alike: tuple[str, ...] = ()
+    """The snapshots in flight that will probably give the same result."""
     miss: str | None = None
+    """Why the nearest entry does not fit."""
+
+
+class NewEntry(Struct, frozen=True):
+    """The entry that a completed job makes, or the problem that keeps it out of the cache."""
+
+    key: str | None = None
+    reads: str | None = None
+    problem: str | None = None
 
 
 class Savings(NamedTuple):
+    """How many entries the cache has, how often it was hit, and the running time that saved."""
+
     entries: int
     hits: int
     seconds: float
 
-    def __str__(self) -> str:
-        entries = f"{self.entries:,} {'entry' if self.entries == 1 else 'entries'}"
-        return f"{entries}; {counted(self.hits, 'hit')} saved {show_duration(self.seconds)}."
+
+class ReadBuckets(Script, frozen=True):
+    cache_keys: Sequence[str]
+
+
+class ForgetEntries(Script, frozen=True):
+    jobs: Sequence[str]
 
 
 class Entries:
+    """The pool's cache."""
+
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
-    def buckets(self, keys: Sequence[str]) -> list[CacheBucket]:
-        pages = (keys[at : at + _PAGE] for at in range(0, len(keys), _PAGE))
+    def buckets(self, cache_keys: Sequence[str]) -> list[CacheBucket]:
         return [
-            decode(each, CacheBucket)
-            for page in pages
-            for each in self._client.run("read_cache", *page)
+            decode(text, CacheBucket)
+            for page in chunked(cache_keys, PAGE)
+            for text in self._client.run(ReadBuckets(page))
         ]
 
     def jobs(self, limit: int | None = None) -> list[str]:
-        """The jobs that have entries, newest first."""
-        found = self._client.call(
-            lambda client: client.zrevrange(key("entries"), 0, (limit or 0) - 1)
+        """Return the jobs that have entries, newest first."""
+        last = limit - 1 if limit else -1
+        return decoded(
+            self._client.call(lambda redis: redis.zrevrange(keys.cached_jobs(), 0, last))
         )
-        return [job.decode() for job in found]
 
-    def family(self, name: str, before: float, limit: int) -> list[str]:
-        """The last jobs of this function or script that were entered, of those before a rank."""
-        found = self._client.call(
-            lambda client: client.zrevrangebyscore(key("family", name), f"({before}", 0, 0, limit)
+    def by_target(self, target: str, before: float, limit: int) -> list[str]:
+        """Return the newest cached jobs of a function or script, of those before a `seq`."""
+        index = keys.cached_by_target(target)
+        return decoded(
+            self._client.call(
+                lambda redis: redis.zrevrangebyscore(index, f"({before}", 0, 0, limit)
+            )
         )
-        return [job.decode() for job in found]
 
     def forget(self, jobs: Sequence[str]) -> int:
-        pages = (jobs[at : at + _PAGE] for at in range(0, len(jobs), _PAGE))
-        return sum(self._client.run("forget", *page) for page in pages)
+        """Remove the entries that these jobs made or came from, and return how many there were."""
+        return sum(self._client.run(ForgetEntries(page)) for page in chunked(jobs, PAGE))
 
     def savings(self) -> Savings:
         count, (hits, milliseconds) = self._client.read_together(
-            ("ZCARD", key("entries")), ("HMGET", key("savings"), "hits", "milliseconds")
+            ("ZCARD", keys.cached_jobs()), ("HMGET", keys.savings(), "hits", "milliseconds")
         )
         return Savings(count, int(hits or 0), int(milliseconds or 0) / 1000)

@@ -1,218 +1,182 @@
-"""The connection to Redis: retries, and its errors as ours."""
+"""The connection to Redis. It runs commands and scripts, and retries them through an outage."""
 
 import copy
-import re
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from functools import partial
 from typing import Any, TypeVar
 
-import redis
+from redis import exceptions
 
-from tasks_pkg.model.errors import InvalidInput, JobyardError, PoolFull, PoolUnreachable
+from tasks_pkg.model.errors import InvalidInput, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import MB, show_size
-from tasks_pkg.store import scripts
-from tasks_pkg.store.connection.raw_pool import RawConnectionPool
-from tasks_pkg.store.connection.server import Server, greet, open_client
+from tasks_pkg.store.connection.errors import translate
+from tasks_pkg.store.connection.server import Server, inspect_server, open_client
+from tasks_pkg.store.scripting.bundle import Bundle, bundle_of
+from tasks_pkg.store.scripting.script import Script, encode_call
 
 _T = TypeVar("_T")
 
 TIMEOUT = 3.5
 """Seconds to wait for Redis, so that even a process that has just started fails within five."""
-
 _BULK_TIMEOUT = 120
 
-_REFUSALS = ("OOM", "MISCONF", "used memory")
-_DENIED = re.compile("ACL failure|user executing the script")
-_PASSING = ("READONLY", "BUSY", "MASTERDOWN", "read only replica")
+PAGE = 1000
+"""How many small items one command or script may handle, so that none blocks Redis for long."""
 
-Arg = bytes | str | float | None
+Command = tuple[bytes | str | float, ...]
 RetryPolicy = Callable[[float], bool]
-"""Says, from the seconds spent so far, whether to try again."""
+"""Says, from the seconds spent on a call so far, whether to try it again."""
+
+
+class ReadTogether(Script, frozen=True):
+    commands: Sequence[Command]
 
 
 class RedisClient:
-    """Every call may be repeated after a lost reply, so each must be safe to repeat."""
+    """A pool's Redis. A call is repeated if its reply is lost, so each must be safe to repeat."""
 
-    def __init__(
-        self, address: Address, *, outside_signals: bool = True, timeout: float = TIMEOUT
-    ) -> None:
+    def __init__(self, address: Address, *, outside_signals: bool = True) -> None:
         self.address = address
+        self.redis = open_client(address, TIMEOUT, TIMEOUT)
+        self._bulk_redis = open_client(address, _BULK_TIMEOUT, TIMEOUT)
         self._outside_signals = outside_signals
         self._retry_policy: RetryPolicy = lambda spent: spent < TIMEOUT
-        self._room = _Room()
-        self._bulk: list[RedisClient] = []
-        self.redis = open_client(address, timeout, TIMEOUT)
-        self._raw_pool = RawConnectionPool(self.redis.connection_pool, 256)
-        self.for_notices = RawConnectionPool(self.redis.connection_pool, 4)
+        self._free_memory = _FreeMemory()
 
     def with_retries(self, retry_policy: RetryPolicy) -> "RedisClient":
-        """The same connections, with another rule for how long to ride out an outage."""
         other = copy.copy(self)
         other._retry_policy = retry_policy
         return other
 
+    def without_retries(self) -> "RedisClient":
+        return self.with_retries(lambda _: False)
+
     @property
     def bulk(self) -> "RedisClient":
-        """Connections for bulk, which may take its time over a slow line."""
-        if not self._bulk:
-            client = RedisClient(
-                self.address, outside_signals=self._outside_signals, timeout=_BULK_TIMEOUT
-            )
-            client._bulk = self._bulk
-            self._bulk.append(client)
-        return self._bulk[0].with_retries(self._retry_policy)
+        """This client with a long timeout, for large transfers over a slow network."""
+        other = copy.copy(self)
+        other.redis = self._bulk_redis
+        return other
 
-    def call(self, action: Callable[[Any], _T]) -> _T:
+    def call(self, action: Callable[[Any], _T], script: Bundle | None = None) -> _T:
+        """Call `action` with redis-py's client, and again for as long as the retry policy says."""
         began, pause = time.monotonic(), 0.005
         while True:
             try:
                 return action(self.redis)
-            except redis.RedisError as error:
-                failure = self._translate(error)
-                if not self._retry_policy(time.monotonic() - began):
+            except exceptions.RedisError as error:
+                failure = translate(error, self.address, script)
+                may_pass = isinstance(failure, PoolUnreachable | PoolFull)
+                if not (may_pass and self._retry_policy(time.monotonic() - began)):
                     raise failure from None
             time.sleep(pause)
             pause = min(2 * pause, 0.2)
 
-    def run(self, name: str, *args: Arg) -> Any:
-        """Run a script. None and False reach it as '', and True as '1'."""
-        script = scripts.assemble(name, self.address.db, self._outside_signals)
-        words = ["" if arg is None or arg is False else "1" if arg is True else arg for arg in args]
-        return self.call(lambda _: self._evaluate(script, words))
+    def run(self, script: Script) -> Any:
+        """Run a Lua script, and return its reply."""
+        bundle = bundle_of(type(script))
 
-    def command(self, *words: Arg) -> Any:
-        """The reply to one command, as Redis gives it."""
-        return self.call(lambda _: self._send(*words))
+        def evaluate(redis: Any) -> Any:
+            argv = encode_call(script, db=self.address.db, outside_signals=self._outside_signals)
+            try:
+                return redis.evalsha(bundle.sha, 0, *argv)
+            except exceptions.NoScriptError:
+                # Unlike SCRIPT LOAD, EVAL is allowed wherever EVALSHA is.
+                return redis.eval(bundle.text, 0, *argv)
 
-    def now(self) -> float:
-        seconds, microseconds = self.command("TIME")
-        return int(seconds) + int(microseconds) / 1e6
+        return self.call(evaluate, bundle)
 
-    def read_together(self, *commands: tuple[Arg, ...]) -> list[Any]:
-        """The replies at one moment, as Redis gives them."""
-        words = [word for command in commands for word in (len(command), *command)]
-        return list(self.run("read_together", *words))
+    def read_together(self, *commands: Command) -> list[Any]:
+        """Return the replies to some reading commands at one moment, as Redis gives them."""
+        return list(self.run(ReadTogether(commands)))
 
-    def each(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """The replies to some commands, in one round trip."""
+    def pipeline(self, commands: Sequence[Command]) -> list[Any]:
+        """Send some commands in one round trip, and return their replies."""
 
-        def send(client: Any) -> list[Any]:
-            if len(commands) == 1:
-                return [client.execute_command(*commands[0])]
-            pipe = client.pipeline(transaction=False)
+        def send(redis: Any) -> list[Any]:
+            pipeline = redis.pipeline(transaction=False)
             for command in commands:
-                pipe.execute_command(*command)
-            return list(pipe.execute())
+                pipeline.execute_command(*command)
+            return list(pipeline.execute())
 
         return self.call(send)
 
-    def starting_with(self, index: str, prefix: str) -> str | None:
-        """The one id of an index that starts so."""
+    def now(self) -> float:
+        """Return the time by Redis's clock, which every stored time is taken from."""
+        seconds, microseconds = self.call(lambda redis: redis.time())
+        return float(seconds + microseconds / 1e6)
+
+    def sorted_members(self, index: str) -> list[str]:
+        return decoded(self.call(lambda redis: redis.zrange(index, 0, -1)))
+
+    def set_members(self, key: str) -> list[str]:
+        return sorted(decoded(self.call(lambda redis: redis.smembers(key))))
+
+    def complete_id(self, index: str, prefix: str) -> str | None:
+        """Return the one id in an index that starts with `prefix`, or None if none does."""
         if not (start := prefix.strip().lower().encode(errors="replace")):
             return None
-        found = self.command(
-            "ZRANGEBYLEX", index, b"[" + start, b"[" + start + b"\xff", "LIMIT", 0, 4
-        )
+        low, high = b"[" + start, b"[" + start + b"\xff"
+        found = decoded(self.call(lambda redis: redis.zrangebylex(index, low, high, 0, 4)))
         if len(found) > 1:
-            some = b", ".join(found).decode()
-            raise InvalidInput(f"Several ids start with {prefix!r}, such as {some}. Type more.")
-        return str(found[0].decode()) if found else None
+            examples = ", ".join(found)
+            raise InvalidInput(f"Several ids start with {prefix!r}, such as {examples}. Type more.")
+        return found[0] if found else None
 
     def check(self) -> Server:
-        """Fail now, and soon, if this is not a pool that we can use."""
+        """Describe the server, or raise within `TIMEOUT` if it holds no pool that we can use."""
         answer: Future[Server] = Future()
 
         def ask() -> None:
             try:
-                answer.set_result(
-                    self.with_retries(lambda _: False).call(partial(greet, address=self.address))
-                )
+                client = self.without_retries()
+                answer.set_result(client.call(lambda redis: inspect_server(redis, self.address)))
             except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
                 answer.set_exception(error)
 
-        # A thread, because looking up a host's name has no timeout.
+        # This needs a thread, because looking up a host's name has no timeout.
         threading.Thread(target=ask, daemon=True).start()
         try:
             return answer.result(TIMEOUT)
         except TimeoutError:
-            raise self._translate(redis.TimeoutError("no answer")) from None
+            raise translate(exceptions.TimeoutError("no answer"), self.address, None) from None
 
-    def reserve(self, size: int) -> None:
-        """Refuse a bulk write that would eat the memory that transitions and leases need."""
-        if not self._room.take(size, lambda: self.call(lambda client: client.info("memory"))):
+    def require_memory(self, size: int) -> None:
+        """Refuse a large write that would use up the memory that transitions and leases need."""
+        if not self._free_memory.take(size, lambda: self.call(lambda redis: redis.info("memory"))):
             raise PoolFull(
                 f"The pool's Redis is too near its memory limit to take {show_size(size)}. "
                 "Raise its maxmemory, remove jobs that keep files in it, or set JOBYARD_FILES."
             )
 
-    def _evaluate(self, script: scripts.Script, words: list[Any]) -> Any:
-        try:
-            return self._send("EVALSHA", script.sha, 0, *words)
-        except redis.exceptions.NoScriptError:
-            return self._send("EVAL", script.text, 0, *words)
 
-    def _send(self, *command: Arg) -> Any:
-        while True:
-            connection, was_used = self._raw_pool.take()
-            try:
-                connection.send_command(*command)
-                reply = connection.read_response()
-            except redis.exceptions.NoScriptError:
-                self._raw_pool.keep(connection)
-                raise
-            except BaseException as error:
-                self._raw_pool.drop(connection)
-                if not (was_used and isinstance(error, redis.ConnectionError)):
-                    raise
-            else:
-                self._raw_pool.keep(connection)
-                return reply
-
-    def _translate(self, error: redis.RedisError) -> JobyardError:
-        said = str(error).rstrip(".")
-        if isinstance(error, redis.exceptions.NoPermissionError) or _DENIED.search(said):
-            return PoolUnreachable(
-                f"The user of {self.address} lacks a permission ({said}). "
-                "Its ACL needs: ~* &* +@all -@admin"
-            )
-        if isinstance(error, redis.AuthenticationError):
-            return PoolUnreachable(
-                f"The pool at {self.address} did not let us in. Check the user and the password."
-            )
-        if any(word in said for word in _REFUSALS):
-            return PoolFull(f"The pool's Redis at {self.address} is out of memory or disk: {said}.")
-        in_script = isinstance(error, redis.ResponseError) and "script" in said.lower()
-        if in_script and not any(word in said for word in _PASSING):
-            raise error  # A fault of ours, which no retry would mend.
-        return PoolUnreachable(
-            f"Cannot reach the pool at {self.address} ({said}). "
-            "Check the address, and that its Redis is up."
-        )
+def decoded(reply: Any) -> list[str]:
+    return [item.decode() for item in reply]
 
 
 def pairs(reply: list[bytes]) -> dict[bytes, bytes]:
-    """A hash's fields and values, or members and their scores, from a flat reply."""
+    """Return a hash's fields and values, or members and their scores, from a flat reply."""
     return dict(zip(reply[::2], reply[1::2], strict=True))
 
 
-class _Room:
-    """Redis's free memory, asked for at most once a second while there is plenty."""
+class _FreeMemory:
+    """An estimate of Redis's free memory. While there is plenty, it is read once a second."""
 
     def __init__(self) -> None:
         self._left = 0.0
-        self._known_until = 0.0
+        self._valid_until = 0.0
 
-    def take(self, size: int, memory: Callable[[], dict[str, int]]) -> bool:
-        if size > self._left or time.monotonic() > self._known_until:
-            info = memory()
+    def take(self, size: int, read_info: Callable[[], dict[str, int]]) -> bool:
+        if size > self._left or time.monotonic() > self._valid_until:
+            info = read_info()
             limit = info.get("maxmemory", 0)
-            spare = min(limit / 5, 256 * MB)
-            self._left = limit - spare - info["used_memory"] if limit else float("inf")
-            self._known_until = time.monotonic() + 1
+            margin = min(limit / 5, 256 * MB)
+            self._left = limit - margin - info["used_memory"] if limit else math.inf
+            self._valid_until = time.monotonic() + 1
         if size > self._left:
             return False
         self._left -= size

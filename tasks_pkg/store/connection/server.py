@@ -1,4 +1,4 @@
-"""Opens a client of a Redis, and reads what kind of server it is."""
+"""Opens redis-py's client, and finds out whether its server can hold a pool."""
 
 from typing import Any, NamedTuple
 
@@ -8,26 +8,39 @@ from redis.retry import Retry
 
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.values.address import Address
-from tasks_pkg.store.keys import FORMAT, key
+from tasks_pkg.store import keys, schema
+from tasks_pkg.store.connection.errors import newer_format
 
 OLDEST_SERVER = (6, 2)
-
 _SENTINEL_TIMEOUT = 1
 
 
 class Server(NamedTuple):
+    """What a Redis or Valkey server says of itself."""
+
     name: str
-    """With its version."""
+    """The name includes the version."""
     eviction: str
     append_only: bool
     can_write: bool
     """Whether the last write to its append-only file went through."""
     used_memory: int
-    most_memory: int
-    """0 for no limit."""
+    max_memory: int
+    """It is 0 if there is no limit."""
+
+    @property
+    def eviction_problem(self) -> str | None:
+        """Why workers refuse this server, if they do."""
+        if self.eviction == "noeviction":
+            return None
+        return (
+            f"Its Redis has the policy {self.eviction}, and would drop jobs when it is full. "
+            "Set maxmemory-policy to noeviction."
+        )
 
 
 def open_client(address: Address, timeout: float, connect_timeout: float) -> Any:
+    """Make a client that never retries by itself. It connects at its first use."""
     options: dict[str, Any] = {
         "socket_timeout": timeout,
         "socket_connect_timeout": connect_timeout,
@@ -38,20 +51,20 @@ def open_client(address: Address, timeout: float, connect_timeout: float) -> Any
     try:
         if not (sentinels := address.sentinels):
             client: Any = redis.Redis.from_url(address.for_redis, **options)
-            client.connection_pool.make_connection()
+            client.connection_pool.make_connection()  # This checks the address's options.
             return client
-        own = {"credential_provider": sentinels.login, "socket_timeout": _SENTINEL_TIMEOUT}
+        login = {"credential_provider": sentinels.login, "socket_timeout": _SENTINEL_TIMEOUT}
         options |= redis.connection.parse_url(address.for_redis)  # type: ignore[no-untyped-call]
-        watchers: Any = redis.Sentinel
-        return watchers(list(sentinels.hosts), sentinel_kwargs=own).master_for(
+        sentinel_class: Any = redis.Sentinel
+        return sentinel_class(list(sentinels.hosts), sentinel_kwargs=login).master_for(
             sentinels.master, **options
         )
     except (TypeError, ValueError, redis.RedisError) as error:
         raise InvalidInput(f"The address {address} has a wrong option: {error}") from None
 
 
-def greet(client: Any, address: Address) -> Server:
-    """It raises for one that cannot hold a pool, or holds one of a later release."""
+def inspect_server(client: Any, address: Address) -> Server:
+    """Describe a server. Raise if it cannot hold a pool, or holds one of a later format."""
     info = client.info()
     version, mode = str(info["redis_version"]), info.get("server_mode", info.get("redis_mode"))
     if mode == "cluster":
@@ -63,15 +76,12 @@ def greet(client: Any, address: Address) -> Server:
         raise InvalidInput(f"{address} is a Sentinel. Write sentinel://host:port/master.")
     if tuple(map(int, version.split(".")[:2])) < OLDEST_SERVER:
         raise JobyardError(f"{address} runs Redis {version}. Use 6.2 or newer, or Valkey.")
-    # A script that met a missing permission halfway would leave half a transition.
+    # Permissions are tried now, because a script that lacked one would leave half a transition.
     client.pipeline(transaction=False).publish("any channel", "").exists("any key").execute()
-    if (found := client.get(key("format"))) is None:
-        client.set(key("format"), FORMAT, nx=True)
-    elif int(found) > FORMAT:
-        raise JobyardError(
-            f"The pool at {address} has format {int(found)}, and this Jobyard reads "
-            f"format {FORMAT}. Upgrade Jobyard here."
-        )
+    if (found := client.get(keys.format())) is None:
+        client.set(keys.format(), schema.FORMAT, nx=True)
+    elif int(found) > schema.FORMAT:
+        raise newer_format(address, int(found))
     return Server(
         f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {version}",
         info.get("maxmemory_policy", "noeviction"),
@@ -79,14 +89,4 @@ def greet(client: Any, address: Address) -> Server:
         info.get("aof_last_write_status") != "err",
         info.get("used_memory", 0),
         info.get("maxmemory", 0),
-    )
-
-
-def objection_to(server: Server) -> str | None:
-    """What keeps a worker from serving it."""
-    if server.eviction == "noeviction":
-        return None
-    return (
-        f"Its Redis has the policy {server.eviction}, and would drop jobs when it is full. "
-        "Set maxmemory-policy to noeviction."
     )

@@ -1,35 +1,28 @@
-"""The transitions that users ask for."""
+"""Submits jobs, and makes the other changes that users ask for."""
 
 import os
-import secrets
 from collections.abc import Sequence
-from typing import Any
 
+from more_itertools import chunked
 from msgspec import Struct
 
-from tasks_pkg.model.codec import encode
+from tasks_pkg.celery_bridge.formats import control_channel, revokes_in
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import WrongState
-from tasks_pkg.model.record import ID_LENGTH
+from tasks_pkg.model.record import JobState, new_id
+from tasks_pkg.model.resources import encode_request
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store.cache.entries import CacheDecision
-from tasks_pkg.store.connection.client import Arg, RedisClient
-from tasks_pkg.store.connection.pubsub import PubSubMessage, revokes_in
-from tasks_pkg.store.jobs import spec_templates
+from tasks_pkg.store.connection.client import RedisClient
+from tasks_pkg.store.connection.pubsub import PubSubMessage
+from tasks_pkg.store.jobs import scripts, spec_templates
 from tasks_pkg.store.jobs.records import not_found
-from tasks_pkg.store.keys import key
+from tasks_pkg.store.scripting.script import new_token
 
-_MENDS = {
-    ("launch", "stopped"): "Resume it, or reset it first.",
-    ("launch", "failed"): "Resume it, or reset it first.",
-    ("launch", "completed"): "Reset it first to run it again.",
-    ("resume", "created"): "Launch it.",
-    ("resume", "stopping"): "Wait until it has stopped.",
-    ("resume", "completed"): "Reset and launch it to run it again.",
-    ("delete", "running"): "Stop it first, or force it.",
-    ("delete", "stopping"): "Wait until it has stopped, or force it.",
-}
-_PAGE = 200
+_SUBMITTED_AT_ONCE = 200
+_OVERHEAD_PER_JOB = 2000
+"""Bytes of Redis's memory for a job's indexes, ticket and backend entry."""
 
 
 class NewJob(Struct, frozen=True):
@@ -39,97 +32,102 @@ class NewJob(Struct, frozen=True):
     decision: CacheDecision = CacheDecision()
     batch: str | None = None
     index: int | None = None
-    among: int | None = None
-    """The size of its batch."""
+    batch_size: int | None = None
 
 
 class Jobs:
+    """The transitions that users ask for. A refused one raises `JobNotFound` or `WrongState`."""
+
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
-    def submit(self, new_jobs: Sequence[NewJob]) -> list[str]:
-        """Record jobs, whose blobs are in the store already, and return their ids."""
-        parts = [spec_templates.split(each.spec) for each in new_jobs]
-        names = {mold: spec_templates.name_of(mold) for mold in {mold for mold, _ in parts}}
-        # Each job's indexes, ticket and backend entry take room too.
-        self._client.reserve(sum(map(len, names)) + sum(len(own) + 2000 for _, own in parts))
-        ids: list[str] = []
-        while page := new_jobs[len(ids) : len(ids) + _PAGE]:
-            fresh = [secrets.token_hex(ID_LENGTH // 2) for _ in page]
-            words: list[bytes] = []
-            sent = set()
-            for job, new_job, (mold, own) in zip(
-                fresh, page, parts[len(ids) : len(ids) + _PAGE], strict=True
-            ):
-                state = _state(new_job) | {"id": job, "mold": names[mold]}
-                words += [encode([state, new_job.decision]), own, b"" if mold in sent else mold]
-                sent.add(mold)
-            if self._client.run("submit", *words) == b"ok":
-                ids += fresh
-        return ids
+    def submit(self, new_jobs: Sequence[NewJob], owner: str) -> list[str]:
+        """Record jobs whose blobs are in the store already, and return their ids."""
+        parts = [spec_templates.split(job.spec) for job in new_jobs]
+        self._client.require_memory(
+            sum(map(len, {part.template for part in parts}))
+            + sum(len(part.overrides) + _OVERHEAD_PER_JOB for part in parts)
+        )
+        pages = chunked(zip(new_jobs, parts, strict=True), _SUBMITTED_AT_ONCE)
+        return [job for page in pages for job in self._submit_page(page, owner)]
 
     def launch(self, job: str, queue: str | None, decision: CacheDecision) -> None:
-        self._request("launch", job, queue, encode(decision))
+        self._request(scripts.Launch(job, new_token(), queue, decision))
 
     def stop(self, job: str, grace: float | None) -> None:
-        self._request("stop", job, "A user asked for it.", grace)
+        self._request(scripts.Stop(job, new_token(), "A user asked for it.", grace))
 
     def resume(self, job: str) -> None:
-        self._request("resume", job)
+        self._request(scripts.Resume(job, new_token()))
 
     def reset(self, job: str) -> None:
-        self._request("reset", job)
+        self._request(scripts.Reset(job, new_token()))
 
     def delete(self, job: str, *, force: bool) -> None:
-        self._request("delete", job, force)
+        self._request(scripts.Delete(job, new_token(), force))
 
-    def prune(self, job: str, ended_before: float) -> bool:
-        """Delete it, unless it has come to be wanted again."""
-        return bool(self._client.run("delete", job, "", False, ended_before) == b"ok")
+    def prune(self, state: JobState) -> bool:
+        """Delete a job unless it has moved on from `state` or is needed. Return whether it went."""
+        return bool(self._client.run(scripts.Prune(state.id, state.status, len(state.attempts))))
 
-    def obey_revokes(self, notices: list[PubSubMessage]) -> list[str]:
-        """Stop the jobs that Celery's control commands among `notices` name, and return them."""
-        controls = [notice for notice in notices if not notice.channel.startswith(key())]
-        revokes = [revoke for notice in controls for revoke in revokes_in(notice)]
-        detail = "It was revoked through Celery."
-        return [
-            job
-            for job, request in revokes
-            if self._client.run("stop", job, request, detail, None) == b"ok"
-        ]
+    def obey_revokes(self, messages: Sequence[PubSubMessage]) -> None:
+        """Stop the jobs that Celery's control commands among `messages` revoke."""
+        for message in messages:
+            if message.channel == control_channel(self._client.address.db):
+                for job, request_id in revokes_in(message.data):
+                    detail = "It was revoked through Celery."
+                    self._client.run(scripts.Stop(job, request_id, detail, None))
 
-    def _request(self, verb: str, job: str, *args: Arg) -> None:
-        reply = self._client.run(verb, job, secrets.token_hex(8), *args).decode()
+    def _submit_page(
+        self, page: Sequence[tuple[NewJob, spec_templates.SpecParts]], owner: str
+    ) -> list[str]:
+        templates = {parts.template_name: parts.template for _, parts in page}
+        while True:  # It is tried again in the rare case that a random id is taken.
+            ids = [new_id() for _ in page]
+            jobs = [
+                scripts.SubmittedJob(
+                    _initial_state(job)
+                    | {"id": job_id, "owner": owner, "template": parts.template_name},
+                    parts.overrides,
+                    job.spec.options.draft,
+                    job.decision,
+                )
+                for job_id, (job, parts) in zip(ids, page, strict=True)
+            ]
+            if self._client.run(scripts.Submit(jobs, templates)) == b"ok":
+                return ids
+
+    def _request(self, request: scripts.JobRequest) -> None:
+        reply = self._client.run(request).decode()
         if reply == "missing":
-            raise not_found(job)
+            raise not_found(request.job)
         if reply != "ok":
-            mend = _MENDS.get((verb, reply), "It has been launched already.")
-            raise WrongState(f"Cannot {verb} job {job}, which is {reply}. {mend}")
+            raise WrongState.refusal(type(request).__name__.lower(), request.job, reply)
 
 
-def _state(new_job: NewJob) -> dict[str, Any]:
-    """What the scripts need of a job. They never read its spec."""
-    spec, options, title = new_job.spec, new_job.spec.options, new_job.spec.title
-    state = {
+def _initial_state(job: NewJob) -> dict[str, object]:
+    """Return what the scripts need to know of a new job, since they never read its spec."""
+    spec, options, title = job.spec, job.spec.options, job.spec.title
+    requires = capabilities.required_by(options)
+    state: dict[str, object] = {
         "name": options.name or title,
         "label": one_line(repr(spec.params), 300),
         "queue": options.queue,
         "priority": options.priority,
         "project": options.project or one_line(os.path.basename(spec.origin.root), 200),
         "tags": options.tags or None,
+        "requires": requires or None,
         "retries": options.retries or 0,
         "timeout": options.timeout,
         "grace": options.grace,
-        "draft": options.draft or None,
-        "after": [{"kind": each.kind, "id": each.id, "size": each.size} for each in spec.after]
-        or None,
+        "after": [{"kind": on.kind, "id": on.id, "size": on.size} for on in spec.after] or None,
         "always": options.always or None,
-        "batch": new_job.batch,
-        "index": new_job.index,
-        "among": new_job.among,
+        "batch": job.batch,
+        "index": job.index,
+        "batch_size": job.batch_size,
     }
-    if options.need:
-        state |= dict.fromkeys(["need", "asked"], encode(options.need).decode())
+    if options.need or requires:
+        state["request"] = state["original_request"] = encode_request(options.need, requires)
     if spec.identity:
-        state |= {"cache": options.cache, "code": spec.code_version, "family": title}
-    return {field: value for field, value in state.items() if value is not None}
+        state |= {"cache": options.cache, "code": spec.code_version, "target": title}
+    return state

@@ -1,8 +1,8 @@
-"""A spec is stored in two parts: a mold, which jobs share, and the little that is its own."""
+"""A spec is stored in two parts: a template that many jobs share, and the job's own overrides."""
 
 import hashlib
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -11,47 +11,65 @@ from tasks_pkg.model.spec import Dependency, Function, Spec
 
 
 class SpecOverrides(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """The parts of a spec that differ from job to job in a batch."""
+
     params: dict[str, Any]
     pickles: tuple[str, ...] = ()
-    """A function's call, and then its overrides."""
+    """A function's call, and then the overrides of its arguments."""
     identity: dict[str, str] = {}
     after: tuple[Dependency, ...] = ()
     parent: str | None = None
 
 
-def split(spec: Spec) -> tuple[bytes, bytes]:
+class SpecParts(NamedTuple):
+    """A spec as it is stored."""
+
+    template: bytes
+    overrides: bytes
+
+    @property
+    def template_name(self) -> str:
+        return _name_of(self.template)
+
+
+def split(spec: Spec) -> SpecParts:
     target = spec.target
     pickles: tuple[str, ...] = ()
     if isinstance(target, Function):
         pickles = (target.call, *target.overrides)
         target = structs.replace(target, call="", overrides=())
-    own: dict[str, str] = {}
-    shared: dict[str, str] = {}
+    own_identity: dict[str, str] = {}
+    shared_identity: dict[str, str] = {}
     for name, digest in spec.identity.items():
-        (own if name.startswith("params.") else shared)[name] = digest
-    mold = Spec(target, spec.origin, spec.options, identity=shared, custom_key=spec.custom_key)
-    return encode(mold), encode(SpecOverrides(spec.params, pickles, own, spec.after, spec.parent))
+        identity = own_identity if name.startswith("params.") else shared_identity
+        identity[name] = digest
+    template = Spec(
+        target, spec.origin, spec.options, identity=shared_identity, custom_key=spec.custom_key
+    )
+    overrides = SpecOverrides(spec.params, pickles, own_identity, spec.after, spec.parent)
+    return SpecParts(encode(template), encode(overrides))
 
 
-def name_of(mold: bytes) -> str:
-    return hashlib.sha256(mold).hexdigest()[:24]
-
-
-def join(mold: bytes, text: bytes) -> Spec:
-    spec, own = _decoded(mold), decode(text, SpecOverrides)
-    target = spec.target
-    if own.pickles:
-        target = structs.replace(target, call=own.pickles[0], overrides=own.pickles[1:])
+def join(parts: SpecParts) -> Spec:
+    template, overrides = _decode_template(parts.template), decode(parts.overrides, SpecOverrides)
+    target = template.target
+    if overrides.pickles:
+        target = structs.replace(target, call=overrides.pickles[0], overrides=overrides.pickles[1:])
     return structs.replace(
-        spec,
+        template,
         target=target,
-        params=own.params,
-        after=own.after,
-        parent=own.parent,
-        identity=spec.identity | own.identity,
+        params=overrides.params,
+        after=overrides.after,
+        parent=overrides.parent,
+        identity=template.identity | overrides.identity,
     )
 
 
 @lru_cache(maxsize=32)
-def _decoded(mold: bytes) -> Spec:
-    return decode(mold, Spec)
+def _name_of(template: bytes) -> str:
+    return hashlib.sha256(template).hexdigest()[:24]
+
+
+@lru_cache(maxsize=32)
+def _decode_template(template: bytes) -> Spec:
+    return decode(template, Spec)

@@ -1,46 +1,93 @@
-"""The steps of a monitor's round. Each is safe beside any other monitor's."""
+"""The steps of the monitor's checks. Each is safe at any time, and beside any other monitor."""
 
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from tasks_pkg.celery_bridge.formats import control_channel
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import WorkerInfo
-from tasks_pkg.store.connection.client import RedisClient
-from tasks_pkg.store.connection.pubsub import Subscription, control_channel
+from tasks_pkg.store.celery_mirror.scripts import BriefListeners, ObeyBackend
+from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.connection.pubsub import Subscription
+from tasks_pkg.store.scripting.script import Script
+
+
+class BeginRound(Script, frozen=True):
+    period: float
+    after_outage: bool
+
+
+class ExpireAttempts(Script, frozen=True):
+    cause: Literal["lost", "timeout"]
+
+
+class ResendTickets(Script, frozen=True):
+    claim_within: float
+
+
+class ReclaimShards(Script, frozen=True):
+    pass
+
+
+class ReleaseHeld(Script, frozen=True):
+    pass
+
+
+class DropSilentWorkers(Script, frozen=True):
+    pass
+
+
+class ReclaimedShards(NamedTuple):
+    """Whom shards were taken back from."""
+
+    silent_clients: int
+    timed_out: list[str]
+    """The set of each shard whose holder was too slow."""
 
 
 class Maintenance:
+    """Repairs what a crash has left undone. The Lua file of each step says what it does."""
+
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
-    def begin(self, period: float, *, lost_touch: bool) -> int | None:
-        """The new round's number, or None if another monitor has had this one."""
-        return int(self._client.run("rounds/begin", period, lost_touch)) or None
+    def begin_round(self, period: float, *, after_outage: bool) -> None:
+        self._client.run(BeginRound(period, after_outage))
 
-    def obey_signals(self, number: int) -> dict[str, str]:
-        return self._by_job("rounds/signals", number)
+    def obey_backend(self) -> dict[str, str]:
+        """Return what was done to each job."""
+        return _by_job(self._client.run(ObeyBackend()))
 
     def reap_leases(self) -> dict[str, str]:
-        return self._by_job("rounds/expire", "leases")
+        """Return the new status of each job that lost its worker."""
+        return _by_job(self._client.run(ExpireAttempts("lost")))
 
     def enforce_deadlines(self) -> dict[str, str]:
-        return self._by_job("rounds/expire", "deadlines")
+        """Return the new status of each job that outlived its grace."""
+        return _by_job(self._client.run(ExpireAttempts("timeout")))
 
-    def resend_tickets(self, retry_policy: float) -> list[str]:
-        return [job.decode() for job in self._client.run("rounds/tickets", retry_policy)]
+    def resend_tickets(self, claim_within: float) -> list[str]:
+        """Return the jobs whose tickets left the broker and were not claimed in so many seconds."""
+        return decoded(self._client.run(ResendTickets(claim_within)))
 
-    def take_shards_back(self) -> list[str]:
-        return [text.decode() for text in self._client.run("rounds/shards")]
+    def reclaim_shards(self) -> ReclaimedShards:
+        silent_clients, timed_out = self._client.run(ReclaimShards())
+        return ReclaimedShards(silent_clients, decoded(timed_out))
 
     def release_held(self) -> None:
-        self._client.run("rounds/gates")
+        self._client.run(ReleaseHeld())
 
     def drop_silent_workers(self) -> list[WorkerInfo]:
-        return [decode(text, WorkerInfo) for text in self._client.run("rounds/workers")]
+        return [decode(text, WorkerInfo) for text in self._client.run(DropSilentWorkers())]
 
     def brief_new_listeners(self, newest: int) -> int:
-        return int(self._client.run("rounds/flower", newest))
+        """Return how many jobs were announced."""
+        return int(self._client.run(BriefListeners(newest)))
 
     def listen(self) -> Subscription:
-        """Celery's control commands."""
-        return Subscription(self._client, [control_channel(self._client)])
+        """Subscribe to Celery's control commands."""
+        return Subscription(self._client, [control_channel(self._client.address.db)])
 
-    def _by_job(self, script: str, arg: str | int) -> dict[str, str]:
-        return {job.decode(): what.decode() for job, what in self._client.run(script, arg)}
+
+def _by_job(reply: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:
+    return {job.decode(): word.decode() for job, word in reply}

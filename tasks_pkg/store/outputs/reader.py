@@ -1,23 +1,31 @@
-"""Reading what attempts wrote: results, logs, curves and lists of files."""
+"""Reads what attempts wrote: results, logs, curves and lists of files."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from more_itertools import chunked
+
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
-from tasks_pkg.store.connection.client import RedisClient
-from tasks_pkg.store.keys import key
+from tasks_pkg.store import keys
+from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.scripting.script import Script
 
-_PAGE = 100
+# An output has one of each of these fields for every attempt, by the attempt's number.
+STAGES_FIELD = "stages:{}"
+INPUT_KEY_FIELD = "premises:{}"
+READS_FIELD = "reads:{}"
+
+_RESULTS_AT_ONCE = 100
 
 Result = bytes | Stored | str
-"""A function's pickle, or where that is; or a command's JSON."""
+"""A function's pickled result, a reference to that, or a command's JSON."""
 
 
 class LogView(NamedTuple):
-    """A log at one moment. The parts are there only if the text asked for starts in them."""
+    """A log at one moment. `parts` is empty unless the text that was asked for starts in them."""
 
     parts: list[Stored]
     offset: int
@@ -25,95 +33,109 @@ class LogView(NamedTuple):
     open_line: bytes
 
 
+class ReadLog(Script, frozen=True):
+    token: str
+    offset: int
+
+
+class ReadResults(Script, frozen=True):
+    jobs: Sequence[str]
+
+
 class Outputs:
+    """What the pool's jobs have produced. An `output` is the name in a job's state."""
+
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
     def results(self, jobs: Sequence[str]) -> Iterator[Result | None]:
-        """None for a job that has not completed."""
-        for at in range(0, len(jobs), _PAGE):
-            for reply in self._client.bulk.run("read_results", *jobs[at : at + _PAGE]):
-                if not reply:
-                    yield None
-                elif reply[0] == b"stored":
-                    yield decode(reply[1], Stored)
-                else:
-                    yield reply[1].decode() if reply[0] == b"json" else reply[1]
+        """Yield each job's result, or None if it has not completed."""
+        for page in chunked(jobs, _RESULTS_AT_ONCE):
+            for reply in self._client.bulk.run(ReadResults(page)):
+                yield _decode_result(*reply) if reply else None
 
     def json_result(self, output: str) -> bytes | None:
-        return self._fields(output, "json")[0]
+        return self._field(output, "json")
 
     def failure(self, output: str) -> tuple[str, bytes | None]:
-        """The traceback, and the pickled exception."""
-        traceback, exception = self._fields(output, "traceback", "exception")
+        """Return the traceback, and the pickled exception if there is one."""
+        traceback, exception = self._client.call(
+            lambda redis: redis.hmget(keys.output(output), "traceback", "exception")
+        )
         return (traceback or b"").decode(errors="replace"), exception
 
     def digests(self, outputs: Sequence[str]) -> list[str]:
-        found = self._client.each([("HGET", key("output", each), "digest") for each in outputs])
-        return [(each or b"").decode() for each in found]
+        return [(digest or b"").decode() for digest in self._field_of_each(outputs, "digest")]
 
     def packages(self, output: str) -> str | None:
-        return (self._fields(output, "packages")[0] or b"").decode() or None
+        """Return the blob that lists the packages which were installed where it completed."""
+        found = self._field(output, "packages")
+        return found.decode() if found else None
+
+    def package_lists(self, outputs: Sequence[str]) -> set[str]:
+        """Return the blobs that list the packages of any of these outputs."""
+        return {name.decode() for name in self._field_of_each(outputs, "packages") if name}
 
     def stages(self, attempt: Attempt) -> list[Stage]:
-        [found] = self._fields(attempt.output, f"stages:{attempt.number}")
+        found = self._field(attempt.output, STAGES_FIELD.format(attempt.number))
         return decode(found, list[Stage]) if found else []
 
     def input_key(self, attempt: Attempt) -> str | None:
-        """The cache key that held for it, if that could differ from attempt to attempt."""
-        return (
-            self._fields(attempt.output, f"premises:{attempt.number}")[0] or b""
-        ).decode() or None
+        """Return the cache key that held for an attempt, if that can differ between attempts."""
+        found = self._field(attempt.output, INPUT_KEY_FIELD.format(attempt.number))
+        return found.decode() if found else None
 
     def reads(self, attempt: Attempt) -> Reads:
-        """An attempt that was lost has not told, and so may have read anything."""
-        [found] = self._fields(attempt.output, f"reads:{attempt.number}")
+        """Return what an attempt read. A lost one could not say, so it may have read anything."""
+        found = self._field(attempt.output, READS_FIELD.format(attempt.number))
         return decode(found, Reads) if found else Reads(everything=True)
 
     def log(self, token: str, offset: int = 0) -> LogView:
-        parts, *rest = self._client.run("read_log", token, offset)
+        parts, *rest = self._client.run(ReadLog(token, offset))
         return LogView([decode(part, Stored) for part in parts], *rest)
 
     def points(self, output: str, metric: str) -> bytes:
-        return self._client.call(lambda client: client.get(key("curve", output, metric))) or b""
+        return self._client.call(lambda redis: redis.get(keys.curve(output, metric))) or b""
 
     def files(self, output: str | None) -> dict[str, JobFile]:
         if output is None:
             return {}
-        found = self._client.call(lambda client: client.hgetall(key("files", output)))
+        found = self._client.call(lambda redis: redis.hgetall(keys.files(output)))
         return {os.fsdecode(path): decode(file, JobFile) for path, file in sorted(found.items())}
 
     def references(self, state: JobState) -> list[Stored]:
-        """All that a job has in file stores."""
-        contents = [file.content for file in self.files(state.output).values()]
-        [result] = self._fields(state.output or "", "stored")
-        parts = self._client.each(
-            [("LRANGE", key("parts", each.token), 0, -1) for each in state.logged]
+        """Return all that a job has in file stores: its files, its result and its logs."""
+        found = [file.content for file in self.files(state.output).values() if file.content]
+        if result := self._field(state.output or "", "stored"):
+            found.append(decode(result, Stored))
+        logs = self._client.pipeline(
+            [("LRANGE", keys.log_parts(attempt.token), 0, -1) for attempt in state.logged]
         )
-        texts = filter(None, [result, *(part for each in parts for part in each)])
-        return [*filter(None, contents), *(decode(text, Stored) for text in texts)]
-
-    def listings(self, outputs: Sequence[str]) -> set[str]:
-        """The blobs that list their packages."""
-        found = self._client.each([("HGET", key("output", each), "packages") for each in outputs])
-        return {name.decode() for name in found if name}
+        return found + [decode(part, Stored) for parts in logs for part in parts]
 
     def orphaned_uploads(self, before: float) -> list[str]:
-        """The JOB/TOKEN of attempts that ended before then, without their workers' word."""
-        found = self._client.command("ZRANGEBYSCORE", key("litter"), "-inf", before)
-        return [each.decode() for each in found]
+        """Return the JOB/TOKEN of attempts that ended before a moment, unreported by a worker."""
+        index = keys.orphaned_uploads()
+        return decoded(self._client.call(lambda redis: redis.zrangebyscore(index, "-inf", before)))
 
     def forget_orphaned_uploads(self, prefixes: Sequence[str]) -> None:
-        self._client.each([("ZREM", key("litter"), prefix) for prefix in prefixes])
+        self._client.pipeline([("ZREM", keys.orphaned_uploads(), prefix) for prefix in prefixes])
 
     def empty_trash(self, delete: Callable[[Stored], bool]) -> None:
-        """Offer each discarded reference to `delete`. What it cannot reach waits for another."""
-        for item in self._client.call(lambda client: client.smembers(key("trash"))):
-            if delete(decode(item, Stored)):
-                self._forget(item)
+        """Offer each discarded reference to `delete`. What it cannot delete stays for others."""
+        for reference in self._client.call(lambda redis: redis.smembers(keys.trash())):
+            if delete(decode(reference, Stored)):
+                self._client.pipeline([("SREM", keys.trash(), reference)])
 
-    def _forget(self, item: bytes) -> None:
-        self._client.call(lambda client: client.srem(key("trash"), item))
+    def _field(self, output: str, name: str) -> bytes | None:
+        found: bytes | None = self._client.call(lambda redis: redis.hget(keys.output(output), name))
+        return found
 
-    def _fields(self, output: str, *names: str) -> list[bytes | None]:
-        return self._client.call(lambda client: list(client.hmget(key("output", output), names)))
+    def _field_of_each(self, outputs: Sequence[str], name: str) -> list[bytes | None]:
+        return self._client.pipeline([("HGET", keys.output(output), name) for output in outputs])
+
+
+def _decode_result(kind: bytes, data: bytes) -> Result:
+    if kind == b"stored":
+        return decode(data, Stored)
+    return data.decode() if kind == b"json" else data

@@ -1,55 +1,99 @@
-"""What is promised on each node, and the jobs that are held for resources."""
+"""Reserves a node's resources, and reads the jobs that wait for some."""
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import NamedTuple
 
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
-from tasks_pkg.model.resources import Reservation, ResourceRequest
+from tasks_pkg.model.resources import Reservation, ResourceRequest, decode_request
+from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription
-from tasks_pkg.store.keys import key
+from tasks_pkg.store.scripting.script import Script
 
 
 class Held(NamedTuple):
+    """A job that waits for resources."""
+
     job: str
     need: ResourceRequest
     queue: str
     rank: int
-    """Of its priority, the highest first."""
+    """The rank of its priority. The lowest goes first."""
     place: int
     passes: int
     peak: int
+    """The most memory that a completed job of its batch has used, or 0."""
     gpu_peak: int
-    """The peaks of its batch's completed jobs, or 0."""
 
 
 class Demand(NamedTuple):
+    """What a worker needs to know in order to share out its node."""
+
     version: int
-    """Of the node's holdings. A promise that was decided on an older one is refused."""
+    """The version of the node's reservations. One that was decided on an older one is refused."""
     reservations: tuple[Reservation, ...]
     held: list[Held]
-    """The first of each kind of need, since those behind it would fit no better."""
+    """Only the first job with each request, since those behind it would fit no better."""
     plain: list[tuple[int, str, int]]
-    """The rank, queue and place of the first job in each line."""
+    """The rank, queue and place of the first job with a ticket, for each queue and priority."""
+
+
+class UpdateResult(Enum):
+    """What became of a change to a running job's reservation."""
+
+    DONE = b"ok"
+    NODE_CHANGED = b"changed"
+    SUPERSEDED = b"superseded"
+
+
+class ReadDemand(Script, frozen=True):
+    node: str
+    queues: Sequence[str]
+    supports: Sequence[str]
+
+
+class Reserve(Script, frozen=True):
+    job: str
+    node: str
+    version: int
+    worker_id: str
+    reservation: bytes
+    claim_within: float
+    passed: Sequence[str]
+
+
+class UpdateReservation(Script, frozen=True):
+    job: str
+    token: str
+    node: str
+    version: int | None
+    reservation: bytes
+    passed: Sequence[str]
 
 
 def own_queue(worker: str) -> str:
-    """Where a worker gets the tickets of the jobs that it has made room for."""
-    return key("tickets", worker)
+    """Return the Celery queue that has the tickets of the jobs for which a worker has reserved."""
+    return keys.worker_queue(worker)
 
 
 class Nodes:
+    """The reservations on the pool's nodes. `passed` lists the waiting jobs that one overtakes."""
+
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
     def demand(self, node: str, queues: Sequence[str]) -> Demand:
-        version, reservations, held, plain = self._client.run("read_demand", node, *queues)
+        """Read a node's reservations, and the waiting jobs of some queues that we could run."""
+        script = ReadDemand(node, queues, capabilities.supported())
+        version, reservations, held, plain = self._client.run(script)
         return Demand(
             version,
-            tuple(decode(each, Reservation) for each in reservations),
+            tuple(decode(text, Reservation) for text in reservations),
             [
-                Held(job.decode(), decode(need, ResourceRequest), queue.decode(), *rest)
-                for job, need, queue, *rest in held
+                Held(job.decode(), decode_request(request), queue.decode(), *rest)
+                for job, request, queue, *rest in held
             ],
             [(rank, queue.decode(), place) for rank, queue, place in plain],
         )
@@ -60,34 +104,28 @@ class Nodes:
         version: int,
         reservation: Reservation,
         passed: Sequence[str],
-        retry_policy: float,
+        claim_within: float,
     ) -> None:
-        """It does nothing if the node or the job has changed since they were read."""
+        """Reserve resources for a waiting job, unless it or the node has changed since `demand`."""
+        job, worker = reservation.job, reservation.worker
         self._client.run(
-            "reserve",
-            reservation.job,
-            node,
-            version,
-            reservation.worker,
-            encode(reservation),
-            retry_policy,
-            *passed,
+            Reserve(job, node, version, worker, encode(reservation), claim_within, passed)
         )
 
-    def set_reservation(
+    def update_reservation(
         self,
         node: str,
         token: str,
         reservation: Reservation,
         version: int | None,
         passed: Sequence[str] = (),
-    ) -> bool | None:
-        """False if the node has changed since `version`, and None if the attempt is over."""
-        reply = self._client.run(
-            "write_holding", reservation.job, token, node, version, encode(reservation), *passed
+    ) -> UpdateResult:
+        """Change a running job's reservation. Give the node's `version` if it reserves more."""
+        script = UpdateReservation(
+            reservation.job, token, node, version, encode(reservation), passed
         )
-        return None if reply == b"gone" else bool(reply == b"ok")
+        return UpdateResult(self._client.run(script))
 
     def listen(self) -> Subscription:
-        """Notices that a job is held, or that something was given back."""
-        return Subscription(self._client, [key("room")])
+        """Subscribe to news that a job waits for resources, or that some were freed."""
+        return Subscription(self._client, [keys.resource_updates()])

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from tasks_pkg.celery_bridge.formats import control_channel
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Reservation
-from tasks_pkg.store.connection.client import RedisClient
-from tasks_pkg.store.connection.pubsub import Subscription, control_channel
-from tasks_pkg.store.keys import key
-from tasks_pkg.store.resources.nodes import own_queue
+from tasks_pkg.store import keys
+from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.connection.pubsub import Subscription
+from tasks_pkg.store.scripting.script import Script
 
 
-class Lease(NamedTuple):
+class Lease(Struct, frozen=True):
+    """An attempt whose lease a heartbeat renews."""
+
     job: str
     token: str
     process_alive: bool
@@ -25,50 +28,79 @@ class Orders(NamedTuple):
 
     drain: bool
     stop: dict[str, float]
-    """The seconds of grace that each has left."""
+    """The seconds of grace that each attempt which must stop has left."""
     superseded: list[str]
 
 
+class Alive(NamedTuple):
+    """The pool's live processes."""
+
+    workers: list[WorkerInfo]
+    monitored: bool
+
+
+class ReadWorkers(Script, frozen=True):
+    pass
+
+
+class Heartbeat(Script, frozen=True):
+    worker_id: str
+    description: bytes
+    lease: float
+    draining: bool
+    attempts: Sequence[Lease]
+
+
+class Drain(Script, frozen=True):
+    worker_id: str
+    draining: bool
+
+
 class WorkerRegistry:
+    """The pool's workers. One is listed for a lease after each of its heartbeats."""
+
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
-    def read(self) -> tuple[list[WorkerInfo], bool]:
-        """The live workers, and whether a monitor is alive."""
-        monitored, *rows = self._client.run("read_workers")
+    def read(self) -> Alive:
+        monitored, *rows = self._client.run(ReadWorkers())
         workers = [
             structs.replace(
-                decode(text, WorkerInfo),
+                decode(description, WorkerInfo),
                 draining=bool(draining),
-                reservations=tuple(decode(each, Reservation) for each in reservations),
-                jobs=tuple(sorted(job.decode() for job in jobs)),
+                reservations=tuple(decode(text, Reservation) for text in reservations),
+                jobs=tuple(sorted(decoded(jobs))),
             )
-            for text, draining, jobs, reservations in rows
+            for description, draining, jobs, reservations in rows
         ]
-        return sorted(workers, key=lambda worker: worker.name), bool(monitored)
+        return Alive(sorted(workers, key=lambda worker: worker.name), bool(monitored))
 
     def heartbeat(self, worker: WorkerInfo, lease: float, leases: Sequence[Lease]) -> Orders:
-        words = [word for each in leases for word in each]
+        """Keep a worker listed, renew its attempts' leases, and return its orders."""
         drain, *replies = self._client.run(
-            "heartbeat", worker.id, encode(worker), lease, worker.draining, *words
+            Heartbeat(worker.id, encode(worker), lease, worker.draining, leases)
         )
-        said = {each.token: reply for each, reply in zip(leases, replies, strict=True)}
-        return Orders(
-            drain=bool(drain),
-            stop={
-                token: float(left) for token, left in said.items() if left not in (b"go", b"gone")
-            },
-            superseded=[token for token, reply in said.items() if reply == b"gone"],
-        )
+        orders = Orders(bool(drain), stop={}, superseded=[])
+        for attempt, reply in zip(leases, replies, strict=True):
+            if reply == b"superseded":
+                orders.superseded.append(attempt.token)
+            elif reply != b"go":
+                orders.stop[attempt.token] = float(reply)
+        return orders
 
     def listen(self, worker: str) -> Subscription:
-        """Notices that a worker has new orders, and Celery's control commands."""
-        return Subscription(self._client, [key("worker", worker), control_channel(self._client)])
+        """Subscribe to news that a worker has orders, and to Celery's control commands."""
+        channels = [keys.worker(worker), control_channel(self._client.address.db)]
+        return Subscription(self._client, channels)
 
-    def drain(self, worker: str, on: bool) -> None:
-        self._client.run("drain", worker, on)
+    def drain(self, worker: str, draining: bool) -> None:
+        self._client.run(Drain(worker, draining))
 
     def leave(self, worker: str) -> None:
-        self._client.each(
-            [("ZREM", key("workers"), worker), ("UNLINK", key("worker", worker), own_queue(worker))]
+        """Take a worker off the list."""
+        self._client.pipeline(
+            [
+                ("ZREM", keys.workers(), worker),
+                ("UNLINK", keys.worker(worker), keys.worker_queue(worker)),
+            ]
         )

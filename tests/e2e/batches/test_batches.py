@@ -136,7 +136,7 @@ def test_a_pause_starts_nothing_while_running_jobs_go_on_and_keeps_the_order(clu
 
 def test_a_pause_by_a_client_that_died_lapses(pool, shared):
     batch = pool.options(draft=True).sweep(echo, value=[1])
-    shared.store.batches.pause_batch(batch.id, seconds=1.5)
+    shared.store.batches.pause(batch.id, seconds=1.5)
     assert batch.launch().results() == [1]
 
 
@@ -233,15 +233,16 @@ def test_the_table_has_a_row_for_each_job_sorted_and_filtered(pool):
 def test_an_interrupted_submission_is_mended_by_repeating_it(cluster, gate, monkeypatch):
     from tasks_pkg.store.connection.client import RedisClient
     from tasks_pkg.store.jobs import control
+    from tasks_pkg.store.jobs.scripts import Submit
 
-    def dies_on_its_second_page(link, name, *args):
-        if name == "submit" and cluster.pool.list_jobs():
+    def dies_on_its_second_page(client, script):
+        if isinstance(script, Submit) and cluster.pool.list_jobs():
             raise KeyboardInterrupt
-        return real(link, name, *args)
+        return real(client, script)
 
     real = RedisClient.run
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(control, "_PAGE", 4)
+        patch.setattr(control, "_SUBMITTED_AT_ONCE", 4)
         patch.setattr(RedisClient, "run", dies_on_its_second_page)
         cluster.pool.sweep(leave_mark, gate=gate, value=range(10))
     assert (len(cluster.pool.list_jobs()), cluster.pool.list_batches()) == (4, [])

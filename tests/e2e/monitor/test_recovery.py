@@ -186,7 +186,7 @@ def test_lost_replies_double_nothing(cluster, proxy, gate):
     job = Pool(proxy.url).options(draft=True).submit(held, gate)
     assert (proxy.has_lost_it, cluster.pool.list_jobs()) == (True, [job])
 
-    proxy.lose_reply_to(f"{job.id}\r\n$12\r\n{job.id}".encode())
+    proxy.lose_reply_to(b'"ticket"')
     cluster.pool.get_job(job.id).launch()
     gate.reached()
     assert proxy.has_lost_it

@@ -250,7 +250,7 @@ def test_a_memory_error_gets_three_attempts_with_growing_requests_and_the_figure
     ):
         job.result()
     assert causes(job) == [Cause.OUT_OF_MEMORY] * 3
-    assert "150" in job.reset()._state().need
+    assert job.reset()._state().need.memory == 150 * 10**6
 
 
 def test_a_kill_is_the_kernels_only_if_the_kernel_has_killed(cluster, tmp_path):

@@ -105,13 +105,3 @@ def test_a_drained_worker_finishes_its_jobs_and_takes_no_more_until_told(cluster
     worker.send_signal(signal.SIGINT)
     worker.wait()
     assert cluster.pool.list_workers() == []
-
-
-def test_a_slot_that_takes_its_next_job_itself_survives_a_lost_reply(cluster, proxy, gate):
-    cluster.worker(JOBYARD_URL=proxy.url)
-    jobs = [cluster.pool.submit(held, gate) for _ in range(3)]
-    gate.reached()
-    proxy.lose_reply_to(b"\r\njobyard:tickets:")
-    gate.open()
-    assert [job.result(30) for job in jobs] == [1, 1, 1]
-    assert proxy.has_lost_it

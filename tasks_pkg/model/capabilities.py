@@ -1,0 +1,34 @@
+"""What a job requires of a worker, so that no worker runs a job that it does not understand.
+
+A capability is a name. Each option that is newer than Jobyard 0.1 is one, without further work: a
+job that sets the option requires it, and a worker whose table has the option supports it.
+"""
+
+from collections.abc import Iterable
+
+from tasks_pkg.model.options import Options
+
+_OPTIONS_OF_EVERY_VERSION = frozenset(
+    """
+    after always cache cache_key callbacks configs cpus device draft env flags gpu_memory gpus grace
+    in_place inputs max_parallel memory metrics name preload priority project queue retries shuffle
+    tags timeout version
+    """.split()  # noqa: SIM905 - a list would take a line for each
+)
+"""Those of Jobyard 0.1, whose workers list no capabilities. Never add to this."""
+
+
+def supported() -> tuple[str, ...]:
+    """Return the capabilities of this version of Jobyard."""
+    return tuple(sorted(set(Options.__struct_fields__) - _OPTIONS_OF_EVERY_VERSION))
+
+
+def required_by(options: Options) -> tuple[str, ...]:
+    """Return the capabilities that a worker needs in order to run a job with these options."""
+    defaults = Options()
+    return tuple(name for name in supported() if getattr(options, name) != getattr(defaults, name))
+
+
+def missing(required: Iterable[str], available: Iterable[str]) -> list[str]:
+    """Return the required capabilities that are not available."""
+    return sorted(set(required).difference(available))

@@ -1,0 +1,85 @@
+"""The arguments of the scripts in this folder."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from tasks_pkg.model.states import Cause
+from tasks_pkg.store.cache.entries import CacheDecision, NewEntry
+from tasks_pkg.store.scripting.script import Script
+
+
+class EncodedLog(Struct, frozen=True):
+    offset: int
+    data: bytes
+    open_line: bytes
+    part: bytes | None
+
+
+class EncodedMetric(Struct, frozen=True):
+    name: str
+    summary: bytes
+    offset: int
+    """Where the new points go in its history, in bytes."""
+    points: bytes
+
+
+class EncodedDelta(Struct, frozen=True):
+    """An OutputDelta as `append` in outputs/outputs.lua takes it."""
+
+    log: EncodedLog | None
+    step: bytes | None
+    metrics: Sequence[EncodedMetric]
+
+
+class FileChange(Struct, frozen=True):
+    path: bytes
+    file: bytes | None
+    """None removes the file."""
+
+
+class Decline(Script, frozen=True):
+    job: str
+    ticket: str
+
+
+class AttemptScript(Script, frozen=True):
+    """A script that acts for the one attempt that has this token."""
+
+    job: str
+    token: str
+
+
+class Claim(AttemptScript, frozen=True):
+    ticket: str | None
+    worker_id: str
+    worker_name: str
+    supports: Sequence[str]
+    lease: float
+    decision: CacheDecision | None = None
+
+
+class AppendOutput(AttemptScript, frozen=True):
+    delta: EncodedDelta
+
+
+class WriteFields(AttemptScript, frozen=True):
+    fields: Mapping[str, bytes]
+
+
+class WriteFiles(AttemptScript, frozen=True):
+    changes: Sequence[FileChange]
+
+
+class Finish(AttemptScript, frozen=True):
+    """Hooks get these arguments as the attempt's `report`."""
+
+    cause: Cause
+    detail: str
+    fields: Mapping[str, bytes | None]
+    delta: EncodedDelta
+    cache_entry: NewEntry
+    peak: int | None
+    gpu_peak: int | None
+    next_request: str | None
+    gpu_boost: int | None

@@ -1,0 +1,13 @@
+-- Sets fields of an attempt's output that outlast an interruption, such as its stages.
+-- Returns false if the attempt has been superseded.
+local outputs = require('store.outputs.outputs')
+local records = require('store.jobs.records')
+
+local args = ...
+
+local job = records.load_if_owned(args.job, args.token)
+if not job then
+  return false
+end
+outputs.set_fields(job, args.fields)
+return true

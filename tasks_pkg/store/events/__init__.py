@@ -1,0 +1,1 @@
+"""The streams of changes of status, which callbacks and waiting clients read."""

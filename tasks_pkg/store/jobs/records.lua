@@ -1,0 +1,117 @@
+-- Loads and saves a job's state. Its fields are those of JobState in model/record.py: any other
+-- name is an error, and a field that is stored under another name is translated here.
+local call = require('store.scripting.call')
+local keys = require('store.keys')
+local schema = require('store.schema')
+
+local records = {}
+
+local function stored_name(name)
+  return schema.JOB_FIELDS[name] or error('A job has no field ' .. tostring(name), 3)
+end
+
+local JOB = {
+  __index = function(job, name)
+    return job._stored[stored_name(name)]
+  end,
+  __newindex = function(job, name, value)
+    job._stored[stored_name(name)] = value
+  end,
+}
+
+local function decode(text)
+  return setmetatable({ _stored = cjson.decode(text) }, JOB)
+end
+
+function records.new(fields)
+  local job = setmetatable({ _stored = {} }, JOB)
+  for name, value in pairs(fields) do
+    job[name] = value
+  end
+  return job
+end
+
+-- Returns nil if there is no such job.
+function records.load(id)
+  local text = redis.call('HGET', keys.job(id), 'head')
+  return text and decode(text) or nil
+end
+
+-- cjson cannot tell an empty list from an empty map, so a field holds nil in place of either.
+-- Fields that only a later Jobyard knows are written back as they were.
+function records.save(job)
+  redis.call('HSET', keys.job(job.id), 'head', cjson.encode(job._stored))
+end
+
+function records.is_active(job)
+  return schema.ACTIVE[job.status] or false
+end
+
+function records.is_final(job)
+  return schema.FINAL[job.status] or false
+end
+
+function records.last_attempt(job)
+  return job.attempts and job.attempts[#job.attempts]
+end
+
+-- Returns the job only if `token` is that of its open attempt. Every write of a worker checks this.
+function records.load_if_owned(id, token)
+  local job = records.load(id)
+  if job and records.is_active(job) and records.last_attempt(job).token == token then
+    return job
+  end
+end
+
+-- Returns the attempts that made the job's output: its own, or for a cache hit its source's.
+function records.counted_attempts(job)
+  local counted = {}
+  for _, attempt in ipairs(job.source and job.source.attempts or job.attempts or {}) do
+    if attempt.output == job.output then
+      table.insert(counted, attempt)
+    end
+  end
+  return counted
+end
+
+-- Returns the seconds for which the counted attempts have run.
+function records.elapsed(job)
+  local seconds = 0
+  for _, attempt in ipairs(records.counted_attempts(job)) do
+    seconds = seconds + (attempt.ended or call.now) - attempt.started
+  end
+  return seconds
+end
+
+-- Returns the indexes, scored by `seq`, that list a job whatever its status.
+function records.indexes(job)
+  local indexes = { keys.jobs(), keys.by_queue(job.queue), keys.by_project(job.project) }
+  for _, tag in ipairs(job.tags or {}) do
+    table.insert(indexes, keys.by_tag(tag))
+  end
+  return indexes
+end
+
+-- Returns what `decode_record` in records.py takes, or an empty list if there is no such job.
+function records.read(id)
+  local state, overrides = unpack(redis.call('HMGET', keys.job(id), 'head', 'spec'))
+  if not state then
+    return {}
+  end
+  local job = decode(state)
+  local counted_tokens = {}
+  for _, attempt in ipairs(records.counted_attempts(job)) do
+    table.insert(counted_tokens, attempt.token)
+  end
+  return {
+    state,
+    redis.call('HGET', keys.spec_templates(), job.template),
+    overrides,
+    job.output and redis.call('HGETALL', keys.metrics(job.output)) or {},
+    counted_tokens,
+    tostring(records.elapsed(job)),
+    tostring(call.now),
+  }
+end
+
+return records

@@ -1,0 +1,62 @@
+"""The arguments of the scripts in this folder."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from tasks_pkg.model.states import Status
+from tasks_pkg.store.cache.entries import CacheDecision
+from tasks_pkg.store.scripting.script import Script
+
+
+class SubmittedJob(Struct, frozen=True):
+    state: Mapping[str, object]
+    """The fields of its JobState that the client knows."""
+    overrides: bytes
+    draft: bool
+    decision: CacheDecision
+
+
+class Submit(Script, frozen=True):
+    jobs: Sequence[SubmittedJob]
+    templates: Mapping[str, bytes]
+
+
+class JobRequest(Script, frozen=True):
+    """What a user asks of one job. `request_id` is random, and makes a repeat do nothing."""
+
+    job: str
+    request_id: str
+
+
+class Launch(JobRequest, frozen=True):
+    queue: str | None
+    decision: CacheDecision
+
+
+class Stop(JobRequest, frozen=True):
+    detail: str
+    grace: float | None
+    """None stands for the job's own."""
+
+
+class Resume(JobRequest, frozen=True):
+    pass
+
+
+class Reset(JobRequest, frozen=True):
+    pass
+
+
+class Delete(JobRequest, frozen=True):
+    force: bool
+
+
+class Prune(Script, frozen=True):
+    job: str
+    status: Status
+    attempt_count: int
+
+
+class ReadJobs(Script, frozen=True):
+    jobs: Sequence[str]

@@ -1,0 +1,106 @@
+-- Writes and frees what attempts produce: results, logs, metrics and files.
+local keys = require('store.keys')
+local records = require('store.jobs.records')
+local refcounts = require('store.outputs.refcounts')
+
+local outputs = {}
+
+function outputs.get_field(job, name)
+  return job.output and redis.call('HGET', keys.output(job.output), name) or nil
+end
+
+function outputs.set_fields(job, fields)
+  local words = {}
+  for name, value in pairs(fields) do
+    table.insert(words, name)
+    table.insert(words, value)
+  end
+  if #words > 0 then
+    redis.call('HSET', keys.output(job.output), unpack(words))
+  end
+end
+
+-- A log is its parts in the file store, then its tail, then its open line. A new part replaces all
+-- of the tail that comes before `text.offset`.
+local function append_to_log(token, text)
+  local tail_start = tonumber(redis.call('HGET', keys.log(token), 'start') or 0)
+  if text.part and tail_start < text.offset then
+    tail_start = text.offset
+    redis.call('RPUSH', keys.log_parts(token), text.part)
+    redis.call('UNLINK', keys.log_tail(token))
+  end
+  redis.call('SETRANGE', keys.log_tail(token), text.offset - tail_start, text.data)
+  redis.call('HSET', keys.log(token), 'start', tail_start, 'open', text.open_line)
+end
+
+-- Adds an EncodedDelta of attempts/scripts.py to the job's last attempt. Offsets make this safe to
+-- repeat.
+function outputs.append(job, delta)
+  if delta.log then
+    append_to_log(records.last_attempt(job).token, delta.log)
+  end
+  if delta.step then
+    redis.call('HSET', keys.metrics(job.output), 'step', delta.step)
+  end
+  for _, metric in ipairs(delta.metrics) do
+    redis.call('HSET', keys.metrics(job.output), metric.name, metric.summary)
+    if metric.points ~= '' then
+      redis.call('SETRANGE', keys.curve(job.output, metric.name), metric.offset, metric.points)
+    end
+  end
+end
+
+-- Puts a reference to a file store, if one is given, in the trash. Scripts cannot reach a file
+-- store, so clients and workers empty the trash.
+function outputs.discard(reference)
+  if reference then
+    redis.call('SADD', keys.trash(), reference)
+  end
+end
+
+function outputs.discard_file(file)
+  local content = cjson.decode(file).content
+  outputs.discard(content and cjson.encode(content))
+end
+
+function outputs.free_log(token)
+  if refcounts.release('log', token) then
+    for _, part in ipairs(redis.call('LRANGE', keys.log_parts(token), 0, -1)) do
+      outputs.discard(part)
+    end
+    redis.call('UNLINK', keys.log(token), keys.log_tail(token), keys.log_parts(token))
+  end
+end
+
+-- Takes away a job's result or failure, metrics and files, and any logs that it only shares.
+function outputs.free(job)
+  for _, attempt in ipairs(job.source and job.source.attempts or {}) do
+    outputs.free_log(attempt.token)
+  end
+  local output = job.output
+  job.output, job.source = nil, nil
+  if not output or not refcounts.release('output', output) then
+    return
+  end
+  for _, name in ipairs(redis.call('HKEYS', keys.metrics(output))) do
+    redis.call('UNLINK', keys.curve(output, name))
+  end
+  for _, file in ipairs(redis.call('HVALS', keys.files(output))) do
+    outputs.discard_file(file)
+  end
+  outputs.discard(redis.call('HGET', keys.output(output), 'stored'))
+  redis.call('UNLINK', keys.output(output), keys.metrics(output), keys.files(output))
+end
+
+-- Gives a job the output and the logs of `source`. Either job can then be deleted on its own.
+function outputs.share(job, source)
+  local attempts = records.counted_attempts(source)
+  refcounts.share('output', source.output)
+  for _, attempt in ipairs(attempts) do
+    refcounts.share('log', attempt.token)
+  end
+  outputs.free(job)
+  job.output, job.source = source.output, { id = source.id, attempts = attempts }
+end
+
+return outputs

@@ -1,0 +1,1 @@
+"""Queues: pausing them, and a job's place in one."""

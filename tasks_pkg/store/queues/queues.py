@@ -1,0 +1,53 @@
+"""Pauses queues, and reads what waits in them."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from tasks_pkg.model.record import JobState
+from tasks_pkg.model.states import Priority, Status
+from tasks_pkg.store import keys
+from tasks_pkg.store.connection.client import Command, RedisClient
+from tasks_pkg.store.lifecycle.limits import apply_limits, release_group
+
+
+class Queues:
+    """The pool's queues. A queue exists as soon as anything names it."""
+
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
+
+    def pause(self, queue: str) -> None:
+        self._client.call(lambda redis: redis.sadd(keys.paused_queues(), queue))
+        indexes = [keys.ready(queue, priority) for priority in Priority]
+        indexes += map(keys.wait_list, self._client.set_members(keys.resource_wait_lists(queue)))
+        for index in indexes:
+            apply_limits(self._client, self._client.sorted_members(index))
+
+    def unpause(self, queue: str) -> None:
+        self._client.call(lambda redis: redis.srem(keys.paused_queues(), queue))
+        release_group(self._client, "queue", queue)
+
+    def paused(self) -> list[str]:
+        return self._client.set_members(keys.paused_queues())
+
+    def with_tickets(self) -> set[str]:
+        """Return the queues in which some job has a ticket, and so waits only for a worker."""
+        indexes = [name.rsplit(":", 1) for name in self._client.set_members(keys.ready_indexes())]
+        found = self._client.pipeline([("EXISTS", keys.ready(*index)) for index in indexes])
+        return {queue for (queue, _), exists in zip(indexes, found, strict=True) if exists}
+
+    def count_ahead(self, states: Sequence[JobState]) -> list[int]:
+        """Count, for each queued job, the jobs with tickets that go before it in its queue."""
+        commands = [_counting_commands(state) for state in states]
+        replies = iter(self._client.pipeline([command for group in commands for command in group]))
+        return [sum(count or 0 for count in islice(replies, len(group))) for group in commands]
+
+
+def _counting_commands(state: JobState) -> list[Command]:
+    if state.status is not Status.QUEUED:
+        return []
+    higher = [priority for priority in Priority if priority.rank < state.priority.rank]
+    return [
+        ("ZRANK", keys.ready(state.queue, state.priority), state.id),
+        *(("ZCARD", keys.ready(state.queue, priority)) for priority in higher),
+    ]

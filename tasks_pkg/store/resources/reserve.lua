@@ -1,0 +1,26 @@
+-- Reserves resources for a waiting job, and sends its ticket to the worker that has them.
+-- It does nothing if the node or the job has changed since the worker read them.
+local call = require('store.scripting.call')
+local keys = require('store.keys')
+local limits = require('store.lifecycle.limits')
+local queueing = require('store.lifecycle.queueing')
+local records = require('store.jobs.records')
+local reservations = require('store.resources.reservations')
+local status = require('store.lifecycle.status')
+
+local args = ...
+
+local job = records.load(args.job)
+if not job or job.hold ~= 'resources' or reservations.version(args.node) ~= args.version then
+  return
+end
+if not (status.obey_stop_order(job) or limits.try_hold(job)) then
+  queueing.withdraw(job)
+  reservations.set(job, args.node, args.reservation)
+  job.reservation = args.reservation
+  redis.call('ZADD', keys.unclaimed_reservations(), call.now + args.claim_within, job.id)
+  -- The worker has chosen this job already, so the ticket goes before all others.
+  queueing.push_ticket(job, keys.worker_queue(args.worker_id), 'high', false)
+  reservations.count_passes(args.passed)
+end
+records.save(job)

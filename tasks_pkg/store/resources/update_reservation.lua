@@ -1,0 +1,20 @@
+-- Changes what a running job has reserved or waits for, at the start or the end of a stage.
+-- Returns 'ok', 'superseded', or 'changed' if the node is no longer at the version given.
+local keys = require('store.keys')
+local records = require('store.jobs.records')
+local reservations = require('store.resources.reservations')
+
+local args = ...
+
+local job = records.load_if_owned(args.job, args.token)
+if not job then
+  return 'superseded'
+elseif redis.call('HGET', keys.reservations(args.node), job.id) == args.reservation then
+  return 'ok'
+elseif args.version and reservations.version(args.node) ~= args.version then
+  return 'changed'
+end
+reservations.set(job, args.node, args.reservation)
+reservations.count_passes(args.passed)
+records.save(job)
+return 'ok'

@@ -1,0 +1,20 @@
+"""The stored format's version, and the fields and rules that Python and Lua have in common."""
+
+from msgspec import structs
+
+from tasks_pkg.model.record import JobState
+from tasks_pkg.model.states import Cause, Priority, Status
+
+FORMAT = 1
+"""Raise it, and add to migrations.py, only for a change that an older Jobyard would misread."""
+
+FOR_LUA = {
+    "FORMAT": FORMAT,
+    "JOB_FIELDS": {field.name: field.encode_name for field in structs.fields(JobState)},
+    "FINAL": {status: status.final for status in Status},
+    "ACTIVE": {status: True for status in Status if status.active},
+    "SPOILS_OUTPUT": {cause: True for cause in Cause if cause.spoils_output},
+    "BLAMELESS": {cause: True for cause in Cause if cause.is_blameless},
+    "PRIORITY_RANKS": {priority: priority.rank for priority in Priority},
+}
+"""What Lua gets from `require('store.schema')`."""

@@ -1,0 +1,1 @@
+"""Declares, bundles and calls the Lua scripts."""

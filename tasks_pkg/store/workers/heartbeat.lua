@@ -1,0 +1,48 @@
+-- Keeps a worker listed, renews its leases, and gives it its orders.
+-- Returns whether to drain, then for each attempt 'go', 'superseded', or the seconds of grace left.
+local admission = require('store.lifecycle.admission')
+local call = require('store.scripting.call')
+local keys = require('store.keys')
+local records = require('store.jobs.records')
+
+local args = ...
+
+-- The monitor ends an attempt a lease after its process should have died. Once the process is
+-- gone there is no deadline, so that uploads can take their time.
+local function update_deadline(job, process_alive)
+  if not process_alive then
+    redis.call('ZREM', keys.deadlines(), job.id)
+    return
+  end
+  if job.timeout then
+    local kill_at = call.now + job.timeout + job.grace
+    redis.call('ZADD', keys.deadlines(), 'LT', kill_at + args.lease, job.id)
+  end
+  if job.stop then
+    local kill_at = math.max(call.now, job.stop.kill_at)
+    redis.call('ZADD', keys.deadlines(), 'LT', kill_at + args.lease, job.id)
+  end
+end
+
+local function renew(attempt)
+  local job = records.load_if_owned(attempt.job, attempt.token)
+  if not job then
+    return 'superseded'
+  end
+  redis.call('ZADD', keys.leases(), call.now + args.lease, job.id)
+  update_deadline(job, attempt.process_alive)
+  return job.stop and tostring(math.max(0, job.stop.kill_at - call.now)) or 'go'
+end
+
+call.allow_when_oom()
+local worker = keys.worker(args.worker_id)
+redis.call('ZADD', keys.workers(), call.now + args.lease, args.worker_id)
+redis.call('HSET', worker, 'description', args.description)
+redis.call('HSETNX', worker, 'draining', args.draining and '1' or '')
+
+local reply = { redis.call('HGET', worker, 'draining') }
+for _, attempt in ipairs(args.attempts) do
+  table.insert(reply, renew(attempt))
+end
+admission.release_due()
+return reply
