@@ -1,0 +1,55 @@
+"""Works on a set of shards from inside a job, by asking the job's supervisor."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tasks_pkg.model.shards import Exchanged, Failure, Progress, Range
+from tasks_pkg.runtime.current import current_job
+
+
+def find_set(prefix: str) -> str:
+    """Return the full id of the set that starts with `prefix` in the job's pool.
+
+    It raises `NotFound` if there is none. Call it only inside a job.
+    """
+    return str(current_job()._ask("", "find_shards", prefix, kind=None))
+
+
+class RemoteShardSession:
+    """Has the methods of the store's `ShardSession`, and runs them under the attempt's token."""
+
+    def __init__(self, set_id: str) -> None:
+        self.id = set_id
+
+    def exchange(
+        self, report: Mapping[str, Any] | None, take: str | None, own: Sequence[str]
+    ) -> Exchanged:
+        """Report on one shard and take another."""
+        shard, extent, held_by_others = self._call("exchange", report, take, own)
+        return Exchanged(shard, Range(*extent) if extent else None, held_by_others)
+
+    def await_news(self, seconds: float) -> None:
+        """Wait until a shard may have come free or the set may have finished, or the time is up."""
+        self._call("await_news", seconds)
+
+    def add(self, files: list[tuple[str, int, int]], kind: str, version: int | str | None) -> None:
+        """Add shards of the set's size."""
+        self._call("add", files, kind, version)
+
+    def progress(self) -> Progress:
+        return Progress(*self._call("progress"))
+
+    def failures(self, limit: int | None) -> list[Failure]:
+        return [Failure(*failure) for failure in self._call("failures", limit)]
+
+    def retry(self) -> None:
+        """Put the failed shards back, with fresh retries."""
+        self._call("retry")
+
+    def close(self) -> None:
+        """Close the connections that `await_news` keeps. The session can still be used."""
+        self._call("close")
+
+    def _call(self, *arguments: object) -> Any:
+        return current_job()._ask("", "shards", os.getpid(), self.id, *arguments, kind=None)
