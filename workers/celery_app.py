@@ -38,14 +38,14 @@ class SlotPool(TaskPool):  # type: ignore[misc]
 
     def on_stop(self) -> None:
         # Not every shutdown begins with a signal, and this waits for the slots.
-        slots.leave(at_once=False)
+        worker.leave(at_once=False)
         super().on_stop()
 
 
 class TicketRequest(Request):  # type: ignore[misc]
     def cancel(self, *_: Any, **__: Any) -> None:
         """A cold shutdown would mark the task for retry. The slots hand its job back instead."""
-        slots.leave(at_once=True)
+        worker.leave(at_once=True)
 
 
 class Queues:
@@ -57,7 +57,7 @@ class Queues:
 
     def names(self) -> tuple[str, ...]:
         names = self._set_aside or list(app.amqp.queues.consume_from)
-        return tuple(name for name in names if name != own_queue(slots.id))
+        return tuple(name for name in names if name != own_queue(worker.id))
 
     def take_from(self, on: bool) -> None:
         """For any thread. It is called at every heartbeat, in case a reconnection drops one."""
@@ -78,13 +78,13 @@ class Queues:
 settings = service_settings()
 app = make_app(settings)
 app.conf.update(worker_pool=SlotPool, worker_send_task_events=True)
-slots = Worker(settings, Store.of(settings))
+worker = Worker(settings, Store.of(settings))
 
 
 # The store's scripts tell Flower of each change, so Celery's events for the ticket stay off.
 @app.task(name=TICKET_TASK, bind=True, Request=TicketRequest, send_events=False)  # type: ignore[untyped-decorator]
 def run(task: Task, job: str) -> None:
-    slots.take(job, task.request.id)
+    worker.take(job, task.request.id)
 
 
 def _acknowledge(*_: Any, task_id: object = None, **__: Any) -> Any:
@@ -107,14 +107,14 @@ def _stats(state: Any, **_: Any) -> Any:
 @signals.worker_init.connect  # type: ignore[untyped-decorator]
 def _prepare(sender: Any, **_: Any) -> None:
     sender.pool_cls = SlotPool
-    app.amqp.queues.select([own_queue(slots.id), *app.amqp.queues.consume_from])
+    app.amqp.queues.select([own_queue(worker.id), *app.amqp.queues.consume_from])
     # Neither is of use here, and mingling costs a second at each start.
     sender.options.update(without_mingle=True, without_gossip=True)
     # These would report each ticket as a success, whatever became of its job.
     for name in ("celery.app.trace", "celery.worker.strategy"):
         logging.getLogger(name).setLevel(logging.WARNING)
     try:
-        slots.prepare()
+        worker.prepare()
         _await_pool()
     except (JobyardError, OSError) as error:
         sys.exit(f"jobyard: {error}")
@@ -125,7 +125,7 @@ def _await_pool() -> None:
     said = None
     while True:
         try:
-            return slots.check_pool()
+            return worker.check_pool()
         except (PoolUnreachable, PoolFull) as error:
             if str(error) != said:
                 print(f"jobyard: {error} Waiting for it.", file=sys.__stderr__, flush=True)
@@ -136,14 +136,14 @@ def _await_pool() -> None:
 @signals.worker_ready.connect  # type: ignore[untyped-decorator]
 def _open(sender: Any, **_: Any) -> None:
     gc.freeze()  # Or each full collection would walk all of Celery, between two jobs.
-    slots.open(sender.hostname, sender.pool.limit, Queues(sender))
+    worker.open(sender.hostname, sender.pool.limit, Queues(sender))
 
 
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
 def _leave(**_: Any) -> None:
-    slots.leave(at_once=slots.leaving)
+    worker.leave(at_once=worker.leaving)
 
 
 @signals.worker_shutdown.connect  # type: ignore[untyped-decorator]
 def _close(**_: Any) -> None:
-    slots.close()
+    worker.close()

@@ -21,7 +21,7 @@ class _NoQueues:
 def main(job: str) -> None:
     settings = Settings.load()
     store = Store.of(settings)
-    slots = Worker(settings, store)
+    worker = Worker(settings, store)
     graces: list[float | None] = [None]
 
     def stop(*_: object) -> None:
@@ -31,13 +31,13 @@ def main(job: str) -> None:
 
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(signum, stop)
-    slots.prepare()
-    slots.check_pool()
+    worker.prepare()
+    worker.check_pool()
     try:
-        slots.open(f"here@{socket.gethostname()}", 1, _NoQueues())
-        slots.take(job, None)
+        worker.open(f"here@{socket.gethostname()}", 1, _NoQueues())
+        worker.take(job, None)
     finally:
-        slots.close()
+        worker.close()
 
 
 if __name__ == "__main__":

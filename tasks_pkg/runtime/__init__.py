@@ -1,1 +1,1 @@
-"""What runs inside a job, and the keeper that forks it. It needs only the standard library."""
+"""What runs inside a job, and the fork server that forks it. It needs only the standard library."""

@@ -1,7 +1,8 @@
-"""Starts a keeper under any interpreter: `python -P boot.py FD [MODULE]...`.
+"""Starts a fork server under any interpreter: `python -P boot.py FD [MODULE]...`.
 
-The keeper gets the worker's own copy of `tasks_pkg`, so both ends speak one protocol whatever that
-interpreter has installed, and nothing else of the worker's environment becomes importable.
+The fork server gets the worker's own copy of `tasks_pkg`, so both ends speak one protocol
+whatever that interpreter has installed, and nothing else of the worker's environment
+becomes importable.
 """
 
 import importlib.util

@@ -92,15 +92,15 @@ class CurrentJob:
         It waits for them on this node. A failure within it names it.
         """
         if not self._channel:
-            wants_a_card = any(resources.get(each) for each in ("gpus", "gpu_memory"))
-            yield "cuda:0" if wants_a_card and os.path.exists("/dev/nvidiactl") else "cpu"
+            wants_gpu = any(resources.get(each) for each in ("gpus", "gpu_memory"))
+            yield "cuda:0" if wants_gpu and os.path.exists("/dev/nvidiactl") else "cpu"
             return
         asked = {key: plain(value, 1000) for key, value in resources.items()}
         given = self._ask(
             f"Cannot start the stage {name!r}.", "begin_stage", asked, kind=InvalidInput
         )
         before = {key: os.environ.get(key) for key in given["threads"]}
-        os.environ.update(given["cards"] | given["threads"])
+        os.environ.update(given["gpus"] | given["threads"])
         self._tell("enter", str(name), time.monotonic())
         raised = True
         try:
@@ -268,5 +268,5 @@ def _forget_connections() -> None:
         _idle_connections.pop().close()
 
 
-if protocol.CHANNEL_VARIABLE in os.environ:  # Never in a keeper, whose forks are the jobs.
+if protocol.CHANNEL_VARIABLE in os.environ:  # Never in a fork server, whose forks are the jobs.
     undo_in_forks()

@@ -1,6 +1,7 @@
 """Ends a function's process without taking the interpreter apart, if nothing could tell.
 
-That would write to every page that the job shares with its keeper, and cost more than a short job.
+That would write to every page that the job shares with its fork server, and cost more than a
+short job.
 """
 
 import _thread
@@ -18,14 +19,14 @@ _libc = ctypes.PyDLL(None)
 _exit, _flush = _libc.exit, _libc.fflush
 
 
-def leave(code: int, imported: Iterable[str], witness: list[str]) -> NoReturn:
-    """`imported` has the modules that the keeper lacked. `witness` is from before the call."""
+def leave(code: int, imported: Iterable[str], marker: list[str]) -> NoReturn:
+    """`imported` has the modules that the fork server lacked. `marker` is from before the call."""
     # The interpreter's own first two steps, as multiprocessing takes them in its forks.
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
     is_redirected = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
-    if is_redirected or _thread._count() or _has_compiled(imported) or _has_finalizers(witness):
+    if is_redirected or _thread._count() or _has_compiled(imported) or _has_finalizers(marker):
         raise SystemExit(code)
     for stream in (sys.stdout, sys.stderr):
         if not stream.closed:
@@ -42,8 +43,8 @@ def _has_compiled(imported: Iterable[str]) -> bool:
     return any(str(each.get("__file__")).endswith(".so") for each in modules)
 
 
-def _has_finalizers(witness: object) -> bool:
-    """Such as an open file. What the keeper made is frozen, and so not among these objects."""
+def _has_finalizers(marker: object) -> bool:
+    """Such as an open file. What the fork server made is frozen, and so not among these objects."""
     objects = gc.get_objects()
-    has_frozen_more = id(witness) not in map(id, objects)
+    has_frozen_more = id(marker) not in map(id, objects)
     return has_frozen_more or any(hasattr(kind, "__del__") for kind in set(map(type, objects)))

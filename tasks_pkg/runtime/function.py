@@ -34,7 +34,7 @@ _tracer = tracer.Tracer()
 
 
 def prepare() -> None:
-    """In the keeper, all that every job has alike, so that none pays for it."""
+    """In the fork server, all that every job has alike, so that none pays for it."""
 
     def unbuffered(descriptor: int) -> io.TextIOWrapper:
         raw = io.FileIO(descriptor, "w", closefd=False)
@@ -235,8 +235,8 @@ def _dump(file: BinaryIO, report: Report, result: object) -> Report:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
-        mend = "Return plain data, or write it to a file."
-        said = f"The result, {describe(result)}, cannot be pickled. {mend} "
+        fix = "Return plain data, or write it to a file."
+        said = f"The result, {describe(result)}, cannot be pickled. {fix} "
         report = _failure(Cause.BAD_RESULT, error, said)
     else:
         if (size := file.tell()) <= limits.RESULT:

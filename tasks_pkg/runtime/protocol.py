@@ -1,8 +1,8 @@
-"""What a supervisor, its keeper and the job tell each other.
+"""What a supervisor, its fork server and the job tell each other.
 
-The supervisor leaves a `Launch` in the attempt's folder, and sends the keeper that folder's path
-and three standard streams. The keeper answers with the exit code once the whole tree is gone. The
-job leaves a `Report` beside the launch, and sends what cannot wait over the channel.
+The supervisor leaves a `Launch` in the attempt's folder, and sends the fork server that folder's
+path and three standard streams. The fork server answers with the exit code once the whole tree is
+gone. The job leaves a `Report` beside the launch, and sends what cannot wait over the channel.
 """
 
 import json
@@ -69,7 +69,7 @@ class Report(NamedTuple):
 
 
 class Readiness(NamedTuple):
-    """A keeper's first message."""
+    """A fork server's first message."""
 
     loaded: Sequence[str] = ()
     """The top-level modules that its preloading has brought in."""

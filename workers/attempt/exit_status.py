@@ -1,4 +1,4 @@
-"""What a job's exit means, and what might mend a failure."""
+"""What a job's exit means, and what might fix a failure."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def interrupted(cause: Cause, spec: Spec, worker: str) -> Report:
 def exited(code: int | None, last_words: LastLine) -> Report:
     """For a process that left no report, and did not end as a command should."""
     if code is None:
-        return Report(Cause.SIGNAL, "Its keeper process was killed, and the job with it.")
+        return Report(Cause.SIGNAL, "Its fork server process was killed, and the job with it.")
     if code < 0:
         name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
         advice = {

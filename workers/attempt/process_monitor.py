@@ -23,7 +23,7 @@ class ProcessMonitor:
     def __init__(
         self,
         fork_server: ForkServer,
-        journal: OutputBuffer,
+        output: OutputBuffer,
         channel: JobRpcServer,
         stop_token: StopToken,
         *,
@@ -31,7 +31,7 @@ class ProcessMonitor:
     ) -> None:
         self._attached = attached
         self._fork_server = fork_server
-        self._output = journal
+        self._output = output
         self._channel = channel
         self._stop_token = stop_token
         self._selector = selectors.PollSelector()
@@ -39,7 +39,7 @@ class ProcessMonitor:
         self._killed_at = math.inf
 
     def run(self, folder: Path, options: Options, *, one_stream: bool) -> int | None:
-        """The exit code, or None if the keeper died or hung.
+        """The exit code, or None if the fork server died or hung.
 
         One stream keeps the exact order of output; two tell the last line on stdout.
         """
@@ -60,7 +60,7 @@ class ProcessMonitor:
                 code = self._until_ended(options)
             finally:
                 self._stop_token.alive = False
-            # If the keeper died, orphans may still be writing, and are not waited for.
+            # If the fork server died, orphans may still be writing, and are not waited for.
             for stream, pipe in enumerate(pipes):
                 self._pump(stream, pipe)
             if code is not None:

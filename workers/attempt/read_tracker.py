@@ -42,7 +42,7 @@ class ReadTracker:
             tracer.TRACE_VARIABLE: self._trace,
         }
 
-    def collect(self, survey: TreeDiff, launch: Launch, readiness: Readiness | None) -> Reads:
+    def collect(self, diff: TreeDiff, launch: Launch, readiness: Readiness | None) -> Reads:
         cwd, argv = launch.cwd, launch.argv or []
         notes, trace, is_whole = defaultdict(list), b"", self._works
         with contextlib.suppress(FileNotFoundError):
@@ -50,15 +50,15 @@ class ReadTracker:
             is_whole &= not os.stat(self._trace).st_mode & stat.S_IXUSR
         for note in set(os.fsdecode(trace).split("\0")[:-1]):
             notes[note[0]].append(note[1:])
-        self._may_have_links = bool(self._links or survey.added or survey.changed)
+        self._may_have_links = bool(self._links or diff.added or diff.changed)
         live = self._in_live_project([*notes[tracer.OPENED], *_WORD.findall(" ".join(argv))])
         if not is_whole or sum(map(len, notes.values())) > _MOST_NOTES:
             return Reads(live=live, everything=True)
 
         # What was changed, moved or removed may have been read first. A link always counts.
-        met = survey.read | survey.changed | self._links
+        met = diff.read | diff.changed | self._links
         used = {name for name in met if name in self._entries}
-        compiled = {source_of(name) for name in survey.read if name.endswith(".pyc")}
+        compiled = {source_of(name) for name in diff.read if name.endswith(".pyc")}
         listed = met & self._folders
         # These need no access time, which a copy by reference, as on XFS, may not leave.
         named = self._inside(notes[tracer.OPENED]) | self._shell_words(
@@ -114,9 +114,9 @@ class ReadTracker:
 
 
 @cache
-def _records_reads(area: str) -> bool:
+def _records_reads(workdirs: str) -> bool:
     """A filesystem may be mounted with noatime, or with nodiratime."""
-    with tempfile.TemporaryDirectory(dir=area) as folder:
+    with tempfile.TemporaryDirectory(dir=workdirs) as folder:
         (file := Path(folder, "file")).write_bytes(b"?")
         for path in (folder, file):
             os.utime(path, (0, 0))

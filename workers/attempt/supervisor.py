@@ -73,13 +73,13 @@ class Supervisor:
         self._allocation = allocation
         self._stop_token = allocation.stop_token
         self._short_on_gpu = False
-        self._sessions = ShardProxy(store, writer)
+        self._shard_proxy = ShardProxy(store, writer)
         self._stack = contextlib.ExitStack()
         self._reads: Reads | None = None
         self._pickle: tuple[BinaryIO, int] | None = None
         """The file that starts with the result or the exception, and the size of that."""
 
-    def run(self, area: WorkdirPool, preloads: Preloads, *, attached: bool) -> Cause | None:
+    def run(self, workdirs: WorkdirPool, preloads: Preloads, *, attached: bool) -> Cause | None:
         """Returns how the attempt ended, or None if it was superseded.
 
         An attached job shares this process's terminal.
@@ -90,10 +90,10 @@ class Supervisor:
         )
         try:
             with self._stack:
-                outcome, news = self._attempt(area, preloads)
+                outcome, delta = self._attempt(workdirs, preloads)
                 ran_out = outcome.cause is Cause.OUT_OF_MEMORY
                 peak_usage = self._allocation.peak_usage(ran_out=ran_out, on_gpu=self._short_on_gpu)
-                self._writer.finish(outcome, peak_usage, news)
+                self._writer.finish(outcome, peak_usage, delta)
         except Superseded:
             # The store has put there whatever we uploaded and it refused.
             with contextlib.suppress(JobyardError):
@@ -101,9 +101,9 @@ class Supervisor:
             return None
         return outcome.cause
 
-    def _attempt(self, area: WorkdirPool, preloads: Preloads) -> tuple[Outcome, OutputDelta]:
+    def _attempt(self, workdirs: WorkdirPool, preloads: Preloads) -> tuple[Outcome, OutputDelta]:
         try:
-            self._workdir = self._stack.enter_context(area.lend(self._spec.origin))
+            self._workdir = self._stack.enter_context(workdirs.borrow(self._spec.origin))
         except OSError as error:
             return Outcome(Cause.NOT_STARTED, _could_not("start", error)), OutputDelta()
         # A flood of output must not use up the room that the job's files need.
@@ -112,7 +112,7 @@ class Supervisor:
             self._record, self._writer, uploads, f"{self._workdir.folder}/log"
         )
         self._stack.callback(self._output.close)
-        self._stack.callback(self._sessions.close)
+        self._stack.callback(self._shard_proxy.close)
         report = None
         try:
             report = self._run_process(preloads)
@@ -124,22 +124,22 @@ class Supervisor:
                 ("keep its result", Cause.BAD_RESULT) if report else ("start", Cause.NOT_STARTED)
             )
             report, outcome, self._pickle = Report(cause, _could_not(doing, error)), None, None
-        return outcome or self._not_completed(report), self._output.the_rest()
+        return outcome or self._not_completed(report), self._output.final_delta()
 
     def _run_process(self, preloads: Preloads) -> Report:
         spec = self._spec
         workspace = Workspace(self._workdir, spec, self._store, self._settings.home)
         dependencies = self._prepare(workspace)
-        reading = None
+        read_tracker = None
         if spec.identity and not spec.options.version:
-            reading = ReadTracker(workspace, spec.origin.root)
+            read_tracker = ReadTracker(workspace, spec.origin.root)
         # In a terminal, the job has whatever its user has there.
         defaults, ours = ({}, {}) if self._attached else self._allocation.variables()
         variables = defaults | spec.options.env | ours
-        ours |= reading.variables() if reading else {}
+        ours |= read_tracker.variables() if read_tracker else {}
         with (
             contextlib.closing(JobRpcServer(self._output, self._requests(dependencies))) as channel,
-            preloads.lend(
+            preloads.borrow(
                 spec, workspace, variables, lambda: self._stop_token.cause, self._output.note
             ) as fork_server,
         ):
@@ -159,17 +159,17 @@ class Supervisor:
             self._allocation.has_set_threads and "OMP_NUM_THREADS"
         )
         preloads.learn(spec, report, changed or None)
-        if changed and has_packages(fork_server.recipe):
+        if changed and has_packages(fork_server.server_spec):
             self._uncacheable_reason = f"It set {changed} after packages were preloaded."
             self._output.note(f"{self._uncacheable_reason} Run it again, or use preload=False.")
         self._cache_recorder.note_input_key()
         if workspace.copy:
-            survey = workspace.copy.survey()
-            if reading:
+            diff = workspace.copy.diff()
+            if read_tracker:
                 with contextlib.suppress(OSError):
-                    self._reads = reading.collect(survey, launch, fork_server.readiness)
-            self._files.collect(survey.added | survey.changed)
-            self._workdir.survey = survey if ended_cleanly else None
+                    self._reads = read_tracker.collect(diff, launch, fork_server.readiness)
+            self._files.collect(diff.added | diff.changed)
+            self._workdir.diff = diff if ended_cleanly else None
         return report
 
     def _prepare(self, workspace: Workspace) -> Dependencies:
@@ -192,7 +192,7 @@ class Supervisor:
             self._files.restore(
                 kept,
                 overwrite=not spec.options.in_place,
-                halted=lambda: bool(self._stop_token.cause),
+                is_stopped=lambda: bool(self._stop_token.cause),
             )
         return dependencies
 
@@ -204,7 +204,7 @@ class Supervisor:
             "begin_stage": self._allocation.begin_stage,
             "end_stage": self._allocation.end_stage,
             "find_shards": self._store.shards.resolve,
-            "shards": self._sessions.serve,
+            "shards": self._shard_proxy.serve,
         }
 
     def _watch(self, fork_server: ForkServer, channel: JobRpcServer, launch: Launch) -> Report:
@@ -265,7 +265,7 @@ class Supervisor:
         self._output.conclude(numbers, unless_logged=isinstance(self._spec.target, Function))
         result = self._result()
         entry = NewEntry(problem=self._uncacheable_reason)
-        if self._sessions.used:
+        if self._shard_proxy.used:
             entry = NewEntry(problem="It used shards, which another run would find changed.")
         elif self._spec.identity and not self._uncacheable_reason:
             entry = self._cache_recorder.entry(self._store, report.signature, self._reads)

@@ -1,4 +1,4 @@
-"""The worker's side of its keepers. It is also their backstop, should one be killed."""
+"""The worker's side of its fork servers. It is also their backstop, should one be killed."""
 
 import contextlib
 import json
@@ -40,8 +40,8 @@ class ForkServerSpec(NamedTuple):
 
 
 class ForkServer:
-    def __init__(self, recipe: ForkServerSpec, env: dict[str, str]) -> None:
-        self.recipe = recipe
+    def __init__(self, server_spec: ForkServerSpec, env: dict[str, str]) -> None:
+        self.server_spec = server_spec
         self.idle = False
         self.idle_since = 0.0
         self.readiness: Readiness | None = None
@@ -50,11 +50,17 @@ class ForkServer:
         self.peak = 0
         """Of the largest process of its last job, which no spike escapes."""
         self._lifeline, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the keeper
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the fork server
         with far_end:
             self.process = subprocess.Popen(
-                [recipe.interpreter, "-P", _BOOT, str(far_end.fileno()), *recipe.preloads],
-                env=env | dict(recipe.env),
+                [
+                    server_spec.interpreter,
+                    "-P",
+                    _BOOT,
+                    str(far_end.fileno()),
+                    *server_spec.preloads,
+                ],
+                env=env | dict(server_spec.env),
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -67,24 +73,24 @@ class ForkServer:
         """Becomes readable when the job's tree has ended."""
         return self._lifeline.fileno()
 
-    def await_ready(self, halted: Callable[[], object]) -> None:
+    def await_ready(self, is_stopped: Callable[[], object]) -> None:
         """Unless the attempt is told to end first."""
         poll, deadline = select.poll(), time.monotonic() + _START_TIMEOUT
         poll.register(self._lifeline, select.POLLIN)
         while not (has_spoken := poll.poll(20)) and time.monotonic() < deadline:
-            if halted():
+            if is_stopped():
                 return
         if has_spoken and (message := self._receive(protocol.LARGEST_MESSAGE)):
             self.readiness = Readiness(*json.loads(message))
             self.idle = self.readiness.problem is None
-            self.memory = memory_of([self.process.pid])[0] if self.recipe.preloads else 0
-        elif self.recipe.preloads:
+            self.memory = memory_of([self.process.pid])[0] if self.server_spec.preloads else 0
+        elif self.server_spec.preloads:
             self.readiness = Readiness(problem="importing it ended the process, or never ended")
         else:
             self._stderr.seek(0)
             said = one_line(self._stderr.read().decode(errors="replace")[-300:], 300)
             raise JobyardError(
-                f"{self.recipe.interpreter} cannot run jobs on {socket.gethostname()}; "
+                f"{self.server_spec.interpreter} cannot run jobs on {socket.gethostname()}; "
                 f"it must be Python 3.11 or newer. It said: {said}"
             )
 
@@ -97,7 +103,7 @@ class ForkServer:
             self._lifeline.send(order)
 
     def exit_code(self) -> int | None:
-        """None if it was the keeper that died."""
+        """None if it was the fork server that died."""
         reply = self._receive()
         self.idle = bool(reply)
         code, self.peak = map(int, reply.split()) if reply else (None, 0)
@@ -121,7 +127,7 @@ class ForkServer:
 
 
 class ForkServerPool:
-    """Lends a keeper to each attempt, and keeps the idle ones for the next."""
+    """Lends a fork server to each attempt, and keeps the idle ones for the next."""
 
     def __init__(self, settings: Settings) -> None:
         self.most_idle = 1
@@ -148,13 +154,15 @@ class ForkServerPool:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
 
     @contextlib.contextmanager
-    def lend(self, recipe: ForkServerSpec, halted: Callable[[], object]) -> Iterator[ForkServer]:
-        """When this returns, no process that the keeper started is alive."""
-        fork_server = self._find(recipe)
+    def borrow(
+        self, server_spec: ForkServerSpec, is_stopped: Callable[[], object]
+    ) -> Iterator[ForkServer]:
+        """When this returns, no process that the fork server started is alive."""
+        fork_server = self._find(server_spec)
         reusable = False
         try:
             if fork_server.readiness is None:
-                fork_server.await_ready(halted)
+                fork_server.await_ready(is_stopped)
             yield fork_server
             reusable = fork_server.idle
         finally:
@@ -172,7 +180,7 @@ class ForkServerPool:
         surplus, room, oldest = [], self.most_memory, time.monotonic() - _LONGEST_IDLE
         with self._lock:
             for fork_server in reversed(self._idle):
-                is_stale = fork_server.recipe.preloads and fork_server.idle_since < oldest
+                is_stale = fork_server.server_spec.preloads and fork_server.idle_since < oldest
                 is_dead = fork_server.process.returncode is not None
                 if len(kept) >= self.most_idle or fork_server.memory > room or is_stale or is_dead:
                     surplus.append(fork_server)
@@ -187,13 +195,13 @@ class ForkServerPool:
         while self._idle:
             self._dismiss(self._idle.pop())
 
-    def _find(self, recipe: ForkServerSpec) -> ForkServer:
+    def _find(self, server_spec: ForkServerSpec) -> ForkServer:
         with self._lock:
             for fork_server in reversed(self._idle):
-                if fork_server.recipe == recipe and fork_server.process.poll() is None:
+                if fork_server.server_spec == server_spec and fork_server.process.poll() is None:
                     self._idle.remove(fork_server)
                     return fork_server
-            fork_server = ForkServer(recipe, self.env)
+            fork_server = ForkServer(server_spec, self.env)
             self._pids.add(fork_server.process.pid)
             return fork_server
 
@@ -206,7 +214,7 @@ class ForkServerPool:
             time.sleep(0.005)
 
     def _kill_orphans(self) -> bool:
-        """A dead keeper's have become our children. Any other child of ours shares our session."""
+        """A dead fork server's have become our children. Any other child shares our session."""
         found = False
         with self._lock:
             for pid in processes.children_by_parent().get(os.getpid(), []):

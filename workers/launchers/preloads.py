@@ -1,4 +1,4 @@
-"""Chooses a job's keeper: one that has imported what the job would, where that changes nothing.
+"""Chooses a job's fork server: one that has imported what the job would, if that changes nothing.
 
 What a function imports is learnt from its first job on this worker.
 """
@@ -36,63 +36,63 @@ class PreloadProfile:
 class Preloads:
     def __init__(self, fork_servers: ForkServerPool) -> None:
         self.fork_servers = fork_servers
-        self._lessons: dict[object, PreloadProfile] = {}
+        self._profiles: dict[object, PreloadProfile] = {}
 
     @contextlib.contextmanager
-    def lend(
+    def borrow(
         self,
         spec: Spec,
         workspace: Workspace,
         variables: Mapping[str, str],
-        halted: Callable[[], object],
+        is_stopped: Callable[[], object],
         note: Callable[[str], None],
     ) -> Iterator[ForkServer]:
-        """`variables` has the job's `env`, thread counts and cards, which imports may read."""
-        recipe = ForkServerSpec(sys.executable)
+        """`variables` has the job's `env`, thread counts and GPUs, which imports may read."""
+        server_spec = ForkServerSpec(sys.executable)
         if not isinstance(spec.target, Command):
             early = [
                 each for each in spec.options.env.items() if each[0].startswith(_READ_AT_START)
             ]
-            recipe = ForkServerSpec(interpreter_for(spec), tuple(sorted(early)))
-            lesson, named = self._lesson(spec), spec.options.preload
-            if lesson.hides_python is None:
-                lesson.hides_python = bool(_own_module(sys.stdlib_module_names, spec, workspace))
+            server_spec = ForkServerSpec(interpreter_for(spec), tuple(sorted(early)))
+            profile, named = self._profile(spec), spec.options.preload
+            if profile.hides_python is None:
+                profile.hides_python = bool(_own_module(sys.stdlib_module_names, spec, workspace))
             # Imported later, the helpers would get the project's `string.py` in place of Python's.
-            recipe = recipe._replace(preloads=HELPERS * lesson.hides_python)
-            wanted = set() if named == () else lesson.imports.union(named or ())
-            names = tuple(sorted({*wanted, *recipe.preloads})) if wanted else ()
-            if names and not lesson.problem:
-                listing = packages.stamp(recipe.interpreter)
-                loaded = recipe._replace(preloads=names, packages=listing)
+            server_spec = server_spec._replace(preloads=HELPERS * profile.hides_python)
+            wanted = set() if named == () else profile.imports.union(named or ())
+            names = tuple(sorted({*wanted, *server_spec.preloads})) if wanted else ()
+            if names and not profile.problem:
+                listing = packages.stamp(server_spec.interpreter)
+                loaded = server_spec._replace(preloads=names, packages=listing)
                 if has_packages(loaded):
                     loaded = loaded._replace(env=tuple(sorted(variables.items())))
-                with self.fork_servers.lend(loaded, halted) as fork_server:
-                    lesson.problem = _objection(fork_server, lesson, spec, workspace)
-                    if not lesson.problem:
+                with self.fork_servers.borrow(loaded, is_stopped) as fork_server:
+                    profile.problem = _objection(fork_server, profile, spec, workspace)
+                    if not profile.problem:
                         yield fork_server
                         return
             if named:
-                note(f"Nothing was preloaded: {lesson.problem}.")
-        with self.fork_servers.lend(recipe, halted) as fork_server:
+                note(f"Nothing was preloaded: {profile.problem}.")
+        with self.fork_servers.borrow(server_spec, is_stopped) as fork_server:
             yield fork_server
 
     def learn(self, spec: Spec, report: Report, changed: str | None) -> None:
         """`changed` names a variable that the job has set, and that the packages may read."""
         if changed:
-            self._lesson(spec).problem = f"the job sets {changed}"
+            self._profile(spec).problem = f"the job sets {changed}"
         elif report.imported:
-            self._lesson(spec).imports |= set(report.imported)
+            self._profile(spec).imports |= set(report.imported)
 
-    def _lesson(self, spec: Spec) -> PreloadProfile:
+    def _profile(self, spec: Spec) -> PreloadProfile:
         origin = spec.origin
         key = origin.interpreter, origin.root, origin.snapshot, origin.paths
-        if len(self._lessons) > _REMEMBERED:
-            self._lessons.clear()
-        return self._lessons.setdefault((key, spec.title, spec.options.preload), PreloadProfile())
+        if len(self._profiles) > _REMEMBERED:
+            self._profiles.clear()
+        return self._profiles.setdefault((key, spec.title, spec.options.preload), PreloadProfile())
 
 
-def has_packages(recipe: ForkServerSpec) -> bool:
-    return any(name not in HELPERS for name in recipe.preloads)
+def has_packages(server_spec: ForkServerSpec) -> bool:
+    return any(name not in HELPERS for name in server_spec.preloads)
 
 
 def _own_module(names: Collection[str], spec: Spec, workspace: Workspace) -> str | None:
@@ -105,13 +105,15 @@ def _own_module(names: Collection[str], spec: Spec, workspace: Workspace) -> str
 
 
 def _objection(
-    fork_server: ForkServer, lesson: PreloadProfile, spec: Spec, workspace: Workspace
+    fork_server: ForkServer, profile: PreloadProfile, spec: Spec, workspace: Workspace
 ) -> str | None:
     if fork_server.readiness is None:
         return None
-    if fork_server.readiness.problem or (workspace.copy and lesson.checked == fork_server.recipe):
+    if fork_server.readiness.problem or (
+        workspace.copy and profile.checked == fork_server.server_spec
+    ):
         return fork_server.readiness.problem
     if name := _own_module(fork_server.readiness.loaded, spec, workspace):
         return f"the project has a module {name} of its own"
-    lesson.checked = fork_server.recipe
+    profile.checked = fork_server.server_spec
     return None

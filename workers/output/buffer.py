@@ -84,14 +84,14 @@ class OutputBuffer:
             self._sender = threading.Thread(target=self._send_until_closed, daemon=True)
             self._sender.start()
 
-    def the_rest(self) -> OutputDelta:
+    def final_delta(self) -> OutputDelta:
         """What is left to send, which goes with the outcome."""
         self._stop_sending()
         if self._curves.overflowed:
             self.note(f"Only the first {limits.METRIC_NAMES:,} names of metrics were kept.")
         if timed := self.stages.timed():
             self._writer.write_stages(self._number, timed)
-        return self._news(tail_limit=2 * _KEPT_TAIL)
+        return self._take_delta(tail_limit=2 * _KEPT_TAIL)
 
     def close(self) -> None:
         self._stop_sending()
@@ -127,16 +127,16 @@ class OutputBuffer:
         # Whatever stops this thread meets the supervisor too, when it sends the rest.
         with contextlib.suppress(Superseded, PoolUnreachable, PoolFull):
             while True:
-                if (news := self._news(_LIVE_TAIL)) != OutputDelta():
-                    self._writer.append_output(news)
+                if (delta := self._take_delta(_LIVE_TAIL)) != OutputDelta():
+                    self._writer.append_output(delta)
                 if self._closing.wait(SEND_PERIOD):
                     return
 
-    def _news(self, tail_limit: int) -> OutputDelta:
+    def _take_delta(self, tail_limit: int) -> OutputDelta:
         with self._lock:
             size, step, metrics = self._size, self._curves.step, self._curves.take()
             open_line = b"\n".join(filter(None, (each.open_line for each in self._streams)))
-        news = OutputDelta(None, None if step == self._sent_step else step, metrics)
+        delta = OutputDelta(None, None if step == self._sent_step else step, metrics)
         self._sent_step = step
         start, part = self._sent, None
         if size - self._tail_start > tail_limit:
@@ -150,9 +150,9 @@ class OutputBuffer:
         if self._disk_error:
             open_line = f"jobyard: Some output is lost: {self._disk_error}\n".encode() + open_line
         if part or size > start or open_line != self._sent_open_line:
-            news = news._replace(log=LogText(start, self._read(start, size), open_line, part))
+            delta = delta._replace(log=LogText(start, self._read(start, size), open_line, part))
             self._sent, self._sent_open_line = size, open_line
-        return news
+        return delta
 
 
 def _named_safely(values: Mapping[str, float]) -> Mapping[str, float]:

@@ -1,1 +1,1 @@
-"""A node's CPUs, memory and cards: measuring them, and sharing them out."""
+"""A node's CPUs, memory and GPUs: measuring them, and sharing them out."""

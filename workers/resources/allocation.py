@@ -87,7 +87,7 @@ class Allocation:
         else:
             found = {}
         return {
-            "cards": found,
+            "gpus": found,
             "threads": {
                 name: each for name, each in threads.items() if name not in self._options.env
             },
@@ -96,7 +96,7 @@ class Allocation:
         }
 
     def grant_stage(self, grant: Grant, version: int, passed: list[str]) -> bool:
-        """From the admission thread. False means that the attempt is over."""
+        """From the allocator thread. False means that the attempt is over."""
         if self.reservation.wants is None:
             return False
         stage = structs.replace(grant, cpus=self.reservation.wants.cpus)
@@ -138,7 +138,7 @@ class Allocation:
     def figures(self, *, on_gpu: bool) -> str:
         if on_gpu:
             share = max(self._largest.gpus.values(), default=None)
-            had = "no card" if share is None else show_size(share) if share else "a whole card"
+            had = "no GPU" if share is None else show_size(share) if share else "a whole GPU"
             peak = self.usage_sample.gpu_peak
         else:
             had = show_size(self._largest.memory) if self._largest.memory else "no reservation"
@@ -155,10 +155,10 @@ class Allocation:
         if need.auto:
             raise InvalidInput('A stage cannot ask for "auto". Give a size.')
         if need.gpus and self.reservation.grant.gpus:
-            # Jobs that held one card and waited for another could wait for each other.
-            raise InvalidInput("The job holds a card already. Ask in the job or in its stages.")
+            # Jobs that held one GPU and waited for another could wait for each other.
+            raise InvalidInput("The job holds a GPU already. Ask in the job or in its stages.")
         if need.gpus and (pinned := self.reservation.pinned):
-            # CUDA reads its mask once, so "cuda:0" stays the first card of the first stage.
+            # CUDA reads its mask once, so "cuda:0" stays the first GPU of the first stage.
             if need.gpus > len(pinned) or need.device not in (None, pinned[0]):
                 raise InvalidInput(f"The job can use only GPU {', '.join(pinned)}, as at first.")
             need = structs.replace(need, device=",".join(pinned[: need.gpus]))

@@ -54,7 +54,7 @@ class NodeAllocator:
         self._closed = threading.Event()
 
     def start(self) -> None:
-        threading.Thread(target=self._keep_watch, name="admission", daemon=True).start()
+        threading.Thread(target=self._keep_watch, name="allocator", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -75,16 +75,16 @@ class NodeAllocator:
                 try:
                     self._measure_if_due()
                     # It looks now and then regardless, since a notice can be lost.
-                    notices = subscription.wait(_PERIOD)
+                    messages = subscription.wait(_PERIOD)
                     if (
-                        notices
+                        messages
                         or self._in_demand
                         or time.monotonic() > self._looked_at + _IDLE_PERIOD
                     ):
                         self._share_out()
                 except Exception as error:
                     if not isinstance(error, PoolUnreachable | PoolFull):
-                        logger.exception("Admission failed, and will try again.")
+                        logger.exception("Allocation failed, and will try again.")
                     self._closed.wait(_PERIOD)
 
     def _measure_if_due(self) -> None:

@@ -14,7 +14,7 @@ logger = logging.getLogger("jobyard.worker")
 
 _MARGIN = 256 * MB
 _STILL_IDLE = 0.1
-"""A card may be given whole while others, such as a desktop, use up to this part of it."""
+"""A GPU may be given whole while others, such as a desktop, use up to this part of it."""
 
 
 class Gpus:
@@ -78,7 +78,7 @@ class Gpus:
 
 
 def _masked(gpus: list[Gpu], visible: str | None) -> list[Gpu]:
-    """As CUDA reads the mask: indexes or starts of UUIDs, up to the first that names no card."""
+    """As CUDA reads the mask: indexes or starts of UUIDs, up to the first that names no GPU."""
     if visible is None:
         return gpus
     chosen = []

@@ -16,7 +16,7 @@ from workers.resources.host import Host, memory_of
 
 @dataclass
 class UsageSample:
-    """One attempt's use. It is measured while `keeper` names the parent of its tree."""
+    """One attempt's use. It is measured while `fork_server` names the parent of its tree."""
 
     fork_server: int | None = None
     now: Usage = Usage()  # noqa: RUF009 - it is frozen
@@ -65,7 +65,9 @@ class NodeSampler:
             gpus = sum((Counter(on_gpus.get(pid, {})) for pid in tree), Counter[str]())
             held, mapped = memory_of(tree)
             used = Usage(held, dict(gpus))
-            if usage_sample.fork_server:  # Its keeper may have gone on to another job meanwhile.
+            if (
+                usage_sample.fork_server
+            ):  # Its fork server may have gone on to another job meanwhile.
                 usage_sample.now, usage_sample.mapped = used, max(usage_sample.mapped, mapped)
                 usage_sample.peak = max(usage_sample.peak, used.memory)
                 usage_sample.gpu_peak = max([usage_sample.gpu_peak, *gpus.values()])

@@ -25,9 +25,9 @@ Requests = Mapping[str, Callable[..., object]]
 class JobRpcServer:
     """Any process of the job may connect, and so may no other user's."""
 
-    def __init__(self, journal: OutputBuffer, requests: Requests) -> None:
+    def __init__(self, output: OutputBuffer, requests: Requests) -> None:
         self.name = f"jobyard-{secrets.token_hex(12)}"
-        self._output = journal
+        self._output = output
         self._requests = requests
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._listener.bind(f"\0{self.name}")

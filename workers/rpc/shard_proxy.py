@@ -20,21 +20,21 @@ class ShardProxy:
         self._writer = writer
         self._open: dict[str, ShardSession] = {}
         self._takers: dict[str, tuple[ShardSession, int]] = {}
-        """For each hand-out that has had no report, its desk and the process that took it."""
+        """For each hand-out that has had no report, its session and the process that took it."""
 
     @property
     def used(self) -> bool:
         return bool(self._open)
 
-    def serve(self, pid: int, set_id: str, verb: str, *args: Any) -> object:
+    def serve(self, pid: int, set_id: str, method: str, *args: Any) -> object:
         if set_id not in self._open:
             self._open[set_id] = self._store.shards.session(
                 set_id, self._writer.token, self._writer.job
             )
-        assert verb in _METHODS
-        if verb == "exchange":
+        assert method in _METHODS
+        if method == "exchange":
             return self._exchange(self._open[set_id], pid, *args)
-        return getattr(self._open[set_id], verb)(*args)
+        return getattr(self._open[set_id], method)(*args)
 
     def close(self) -> None:
         for session in self._open.values():

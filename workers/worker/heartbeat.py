@@ -47,9 +47,9 @@ class Heartbeat:
         with self._store.workers.listen(self._worker) as subscription:
             while not self._closed.is_set():
                 try:
-                    notices = subscription.wait(self._period)
-                    self.pushes += len(notices)
-                    self._store.jobs.obey_revokes(notices)
+                    messages = subscription.wait(self._period)
+                    self.pushes += len(messages)
+                    self._store.jobs.obey_revokes(messages)
                     with self._closing:
                         if not self._closed.is_set():
                             self._beat(self._store)

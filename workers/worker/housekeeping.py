@@ -28,19 +28,19 @@ class Housekeeping:
         self.files_problem: str | None = None
 
     def start(self) -> None:
-        threading.Thread(target=self._keep_tidying, name="chores", daemon=True).start()
+        threading.Thread(target=self._keep_tidying, name="housekeeping", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
 
     def _keep_tidying(self) -> None:
         while not self._closed.wait(_PERIOD * bool(self._rounds)):
-            for chore in self._housekeeping:
+            for step in self._housekeeping:
                 try:
-                    chore()
+                    step()
                 except Exception as error:
                     if not isinstance(error, PoolUnreachable | PoolFull):
-                        logger.exception("A chore failed, and will be tried again.")
+                        logger.exception("A step failed, and will be tried again.")
             self._rounds += 1
 
     def _empty_trash(self) -> None:

@@ -43,12 +43,12 @@ class Worker:
         self._store = store
         self._bulk = Store(store.client.bulk)
         self.id = secrets.token_hex(6)
-        self._area = WorkdirPool(settings.home, self.id)
+        self._workdirs = WorkdirPool(settings.home, self.id)
         self._fork_servers = ForkServerPool(settings)
         self._preloads = Preloads(self._fork_servers)
         self._heartbeat = Heartbeat(settings, store, self.id, self._beat)
         self._housekeeping = Housekeeping(
-            settings, store, [self._fork_servers.trim, self._area.expire]
+            settings, store, [self._fork_servers.trim, self._workdirs.expire]
         )
         self._running: dict[str, tuple[str, StopToken]] = {}
         self._beating = threading.Lock()
@@ -56,7 +56,7 @@ class Worker:
         self.leaving = False
 
     def prepare(self) -> None:
-        self._area.open()
+        self._workdirs.open()
         self._fork_servers.open()
         self._allocator = NodeAllocator(self._settings, self._store, self.id, self._free_slots)
 
@@ -66,7 +66,7 @@ class Worker:
 
     def open(self, name: str, count: int, queue_source: QueueSource) -> None:
         self._name, self._count, self._queue_source = name, count, queue_source
-        self._area.most_idle, self._fork_servers.most_idle = count, 2 * count
+        self._workdirs.most_idle, self._fork_servers.most_idle = count, 2 * count
         self._fork_servers.most_memory = self._allocator.sampler.capacity.memory // 10
         self._heartbeat.start()
         self._housekeeping.start()
@@ -102,7 +102,7 @@ class Worker:
                     self._allocator, store, record, writer.token, stop_token
                 ) as allocation:
                     supervisor = Supervisor(record, writer, store, self._settings, allocation)
-                    cause = supervisor.run(self._area, self._preloads, attached=not ticket)
+                    cause = supervisor.run(self._workdirs, self._preloads, attached=not ticket)
                 logger.info("Job %s ends: %s.", job, cause or "superseded")
             except (PoolUnreachable, PoolFull) as error:
                 logger.warning("Job %s is left to the monitor. %s", job, error)
@@ -122,7 +122,7 @@ class Worker:
         self._housekeeping.close()
         self._heartbeat.close()
         self._fork_servers.close()
-        self._area.close()
+        self._workdirs.close()
 
     def _free_slots(self) -> FreeSlots:
         closed = self.leaving or self._draining

@@ -18,7 +18,7 @@ from tasks_pkg.project.ignores import is_environment
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from workers.workspace.workspace import Workspace
 
-_COMMITTED_TOGETHER = 200
+_FILES_PER_COMMIT = 200
 
 
 class JobFiles:
@@ -41,17 +41,17 @@ class JobFiles:
         self.kept: dict[str, JobFile] = {}
         self.unread: list[str] = []
         """What could not be uploaded, and why."""
-        self._spared: set[str] = set()
+        self._unavailable: set[str] = set()
         self._lock = threading.Lock()
 
     def restore(
-        self, kept: dict[str, JobFile], *, overwrite: bool, halted: Callable[[], bool]
+        self, kept: dict[str, JobFile], *, overwrite: bool, is_stopped: Callable[[], bool]
     ) -> None:
         """Bring back the files of the attempts before."""
         self.kept = dict(kept)
         for name, file in kept.items():
             path = Path(self._path(name))
-            if halted() or (os.path.lexists(path) and not overwrite):
+            if is_stopped() or (os.path.lexists(path) and not overwrite):
                 continue
             if self._name_of(path) is None:
                 raise InvalidInput(f"The kept file {name!r} would land outside the workspace.")
@@ -66,7 +66,7 @@ class JobFiles:
                     # A store may come back, but no other node will ever have this.
                     if not file.content.node_local_reason:
                         raise
-                    self._spared.add(name)
+                    self._unavailable.add(name)
                     self._note(f"This attempt starts without {name}. {error}")
 
     def save(self, path: str) -> None:
@@ -87,8 +87,7 @@ class JobFiles:
             name
             for name in sorted(written)
             if not any(
-                each in written or self._is_passed_over(self._path(each))
-                for each in folders_of(name)
+                each in written or self._is_ignored(self._path(each)) for each in folders_of(name)
             )
         ]
         self.unread = self._sync(outermost, str(self._workspace.top), allow_local_fallback=True)
@@ -104,7 +103,7 @@ class JobFiles:
     def _path(self, name: str) -> str:
         return os.path.normpath(f"{self._root}/{name}")
 
-    def _is_passed_over(self, folder: str) -> bool:
+    def _is_ignored(self, folder: str) -> bool:
         is_unwanted = folder.endswith("/__pycache__") or is_environment(folder)
         return is_unwanted and not relative_to(str(self._root), folder)
 
@@ -117,7 +116,9 @@ class JobFiles:
         """One file that cannot be read costs no other, nor its own last version."""
         with self._lock:
             paths = {name: self._path(name) for name in self.kept}
-            gone = {name for name, path in paths.items() if relative_to(path, top)} - self._spared
+            gone = {
+                name for name, path in paths.items() if relative_to(path, top)
+            } - self._unavailable
             changes: dict[str, JobFile | None] = {}
             problems = []
 
@@ -135,7 +136,7 @@ class JobFiles:
                         changes |= self._upload(name, path, status, allow_local_fallback)
                 except (OSError, FileUnavailable) as error:
                     failed(path, error)
-                if len(changes) >= _COMMITTED_TOGETHER:
+                if len(changes) >= _FILES_PER_COMMIT:
                     self._commit(changes)
             self._commit(changes | dict.fromkeys(gone))
             return problems
@@ -154,7 +155,7 @@ class JobFiles:
         if inside is None:
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 yield path, status
-        elif not self._is_passed_over(path):
+        elif not self._is_ignored(path):
             for each in sorted(inside):
                 yield from self._walk(f"{path}/{each}", failed)
 

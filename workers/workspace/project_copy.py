@@ -69,7 +69,7 @@ class ProjectCopy:
     def is_as_shipped(self, name: str, status: os.stat_result) -> bool:
         return self._stamps.get(name, ())[1:] == _stamp_of(status)[1:]
 
-    def survey(self) -> TreeDiff:
+    def diff(self) -> TreeDiff:
         found, altered_folders = TreeDiff(), []
         for name, before in self._stamps.items():
             try:
@@ -89,25 +89,25 @@ class ProjectCopy:
             found.added.update(self._untracked(folder))
         return found
 
-    def restore(self, survey: TreeDiff) -> bool:
-        """Whether it could be mended. Bytecode of unchanged files stays, to be used again."""
-        if any(stat.S_ISDIR(self._stamps[name][1]) for name in survey.changed):
+    def restore(self, diff: TreeDiff) -> bool:
+        """Whether it could be fixed. Bytecode of unchanged files stays, to be used again."""
+        if any(stat.S_ISDIR(self._stamps[name][1]) for name in diff.changed):
             return False
-        touched = set(survey.touched)
-        for name in survey.added:
+        touched = set(diff.touched)
+        for name in diff.added:
             if os.path.basename(name) == "__pycache__" and self._is_folder(name):
                 compiled = self._untracked(name)
                 touched.add(name)
             else:
                 compiled = [name]
             for each in compiled:
-                if self._is_sound_bytecode(each, survey):
+                if self._is_sound_bytecode(each, diff):
                     touched.add(each)
                 else:
                     remove(self._path(each))
-        for name in survey.changed:
+        for name in diff.changed:
             touched.add(os.path.dirname(name) or ".")
-            if self._is_sound_bytecode(name, survey):
+            if self._is_sound_bytecode(name, diff):
                 continue
             remove(self._path(name))
             if name in self.manifest.entries:
@@ -125,12 +125,12 @@ class ProjectCopy:
     def _is_folder(self, name: str) -> bool:
         return stat.S_ISDIR(os.lstat(self._path(name)).st_mode)
 
-    def _is_sound_bytecode(self, name: str, survey: TreeDiff) -> bool:
+    def _is_sound_bytecode(self, name: str, diff: TreeDiff) -> bool:
         source, path = source_of(name), self._path(name)
         return (
             source != name
             and source in self.manifest.entries
-            and source not in survey.changed
+            and source not in diff.changed
             and source not in self.links
             and os.path.isfile(path)
             and not os.path.islink(path)

@@ -14,7 +14,7 @@ def remove(path: str | os.PathLike[str]) -> None:
     except IsADirectoryError:
         shutil.rmtree(path, ignore_errors=True)
         if os.path.lexists(path):
-            _open_up(os.fspath(path))
+            _make_writable(os.fspath(path))
             shutil.rmtree(path)
     except FileNotFoundError:
         pass
@@ -27,7 +27,7 @@ def discard(paths: Iterable[str | os.PathLike[str]]) -> None:
             remove(path)
 
 
-def _open_up(folder: str) -> None:
+def _make_writable(folder: str) -> None:
     os.chmod(folder, stat.S_IRWXU)
     for parent, names, _ in os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):

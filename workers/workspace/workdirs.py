@@ -26,14 +26,14 @@ class Workdir:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.copy: ProjectCopy | None = None
-        self.survey: TreeDiff | None = None
+        self.diff: TreeDiff | None = None
         """Of the copy, once no process of the job is left. Without one, it is not used again."""
         self.idle_since = 0.0
 
     def prepare(self, origin: Origin, cache: CodeCache) -> ProjectCopy:
         assert origin.snapshot is not None
         # Anyone may have been at it while it stood idle.
-        if self.copy is None or not self._mended(self.copy.survey):
+        if self.copy is None or not self._restored(self.copy.diff):
             self.copy = None
             remove(self.folder / _TOP)
             self.copy = ProjectCopy(self.folder / _TOP, origin.root, cache, origin.snapshot)
@@ -41,8 +41,8 @@ class Workdir:
 
     def clear(self) -> bool:
         """Whether it is fit for another attempt."""
-        survey, self.survey = self.survey, None
-        if survey is None or not self._mended(lambda: survey):
+        diff, self.diff = self.diff, None
+        if diff is None or not self._restored(lambda: diff):
             return False
         for name in os.listdir(self.folder):
             if name != _TOP:
@@ -50,9 +50,9 @@ class Workdir:
         self.idle_since = time.monotonic()
         return True
 
-    def _mended(self, survey: Callable[[], TreeDiff]) -> bool:
+    def _restored(self, diff: Callable[[], TreeDiff]) -> bool:
         try:
-            return self.copy is not None and self.copy.restore(survey())
+            return self.copy is not None and self.copy.restore(diff())
         except (OSError, JobyardError):
             return False
 
@@ -85,7 +85,7 @@ class WorkdirPool:
             os.close(turn)
 
     @contextlib.contextmanager
-    def lend(self, origin: Origin) -> Iterator[Workdir]:
+    def borrow(self, origin: Origin) -> Iterator[Workdir]:
         workdir = self._find((origin.root, origin.snapshot))
         try:
             yield workdir

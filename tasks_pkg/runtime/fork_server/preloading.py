@@ -1,4 +1,4 @@
-"""Imports that a keeper makes once, for all the jobs that it forks."""
+"""Imports that a fork server makes once, for all the jobs that it forks."""
 
 import _thread
 import contextlib

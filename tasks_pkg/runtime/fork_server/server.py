@@ -1,4 +1,4 @@
-"""The keeper: a clean process that forks one job at a time, and sees that none of it survives.
+"""The fork server: a clean process that forks one job at a time, and sees that none of it survives.
 
 It adopts orphans, so all its descendants are the current job's, whatever sessions they make. Its
 socket to the worker is a lifeline: at the end of that, it kills them and exits.
@@ -98,7 +98,7 @@ def _fork_ahead(
     for target, stream in enumerate(_STREAMS.unpack(ancillary[0][2])):
         os.dup2(stream, target)
         os.close(stream)
-    del near, far  # See leaving.py, for which a socket is something to finalize.
+    del near, far  # See fast_exit.py, for which a socket is something to finalize.
     return _become_job(os.fsdecode(folder))
 
 
@@ -169,10 +169,10 @@ def _execute(folder: str, argv: list[str]) -> NoReturn:
         os.execvp(argv[0], argv)
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not os.path.exists(argv[0]):
-            mend = "Install it there, or give its full path."
+            fix = "Install it there, or give its full path."
         else:
-            mend = "Make it executable with a valid #! line, or name its interpreter first."
-        detail = f"Cannot run {argv[0]!r} on {socket.gethostname()}: {error.strerror}. {mend}"
+            fix = "Make it executable with a valid #! line, or name its interpreter first."
+        detail = f"Cannot run {argv[0]!r} on {socket.gethostname()}: {error.strerror}. {fix}"
         with open(f"{folder}/{protocol.REPORT}", "wb") as file:
             protocol.write_report(file, Report(Cause.NOT_STARTED, detail))
     os._exit(127)

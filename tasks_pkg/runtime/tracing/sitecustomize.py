@@ -27,7 +27,7 @@ _stat, _listdir = os.stat, os.listdir
 
 
 class Tracer:
-    """Made apart from its start, so that a keeper can make it once for all its jobs."""
+    """Made apart from its start, so that a fork server can make it once for all its jobs."""
 
     def __init__(self) -> None:
         self._seen: set[tuple[str, str]] = set()

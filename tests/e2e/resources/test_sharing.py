@@ -17,7 +17,7 @@ MB, GB = 10**6, 10**9
 
 
 def occupy(gate, _=None):
-    """Holds its share until the gate opens, and tells which cards it saw."""
+    """Holds its share until the gate opens, and tells which GPUs it saw."""
     gate.mark("load", 1)
     gate.wait()
     gate.mark("load", -1)
@@ -69,7 +69,7 @@ def test_four_jobs_that_allocate_late_run_two_at_a_time_across_a_nodes_workers(c
 
 
 @pytest.mark.parametrize("mask", ["2,3", "GPU-22222222,GPU-33333333-abcd"])
-def test_only_a_visible_card_that_is_really_free_is_used(cluster, nvml, new_gate, mask):
+def test_only_a_visible_gpu_that_is_really_free_is_used(cluster, nvml, new_gate, mask):
     cluster.worker(slots=4, CUDA_VISIBLE_DEVICES=mask, **nvml({}, {}, {"used": 23 * GB}, {}))
     gate, pool = new_gate(), cluster.pool
     first, second = (pool.options(gpus=1).submit(occupy, gate) for _ in range(2))
@@ -82,7 +82,7 @@ def test_only_a_visible_card_that_is_really_free_is_used(cluster, nvml, new_gate
     assert (first.result(), second.result()) == ("3", "2")
 
 
-def test_shares_pack_onto_one_card_and_jobs_get_variables_to_match(cluster, gate):
+def test_shares_pack_onto_one_gpu_and_jobs_get_variables_to_match(cluster, gate):
     cluster.worker(slots=4, JOBYARD_GPUS="0:24GB,1:24GB", JOBYARD_CPUS=8)
     pool = cluster.pool
     jobs = [pool.options(gpu_memory="10GB").submit(occupy, gate) for _ in range(2)]
@@ -105,7 +105,7 @@ def test_a_job_that_asks_for_99_gpus_says_so_at_once_and_others_go_on(cluster, c
 
 def test_small_jobs_pass_a_2_gpu_job_but_cannot_starve_it(cluster, gate):
     def relay(number):
-        """Ends only once the next has started, or is held back, so both cards are never free."""
+        """Ends only once the next has started, or is held back, so both GPUs are never free."""
         gate.mark("order", number)
         until(lambda: len(gate.marks("order")) > number + 1 or gate.marks("open"))
 
@@ -165,7 +165,7 @@ def staged(gate, _=None):
 
 
 @pytest.mark.parametrize("cap", [1, 2])
-def test_stages_load_first_then_share_a_card_under_a_cap_and_can_be_stopped(cluster, gate, cap):
+def test_stages_load_first_then_share_a_gpu_under_a_cap_and_can_be_stopped(cluster, gate, cap):
     cluster.worker(slots=5, JOBYARD_GPUS="1:24GB", JOBYARD_MAX_WAITING=cap)
     batch = cluster.pool.options(cache=False).sweep(staged, gate=gate, _=range(5))
     until(lambda: sum("At the start of a stage" in job.why() for job in batch) == 4)
@@ -284,7 +284,7 @@ def test_a_kill_is_the_kernels_only_if_the_kernel_has_killed(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("where", ["job", "stage"])
-def test_a_cuda_error_doubles_the_share_until_the_card_is_whole(cluster, where):
+def test_a_cuda_error_doubles_the_share_until_the_gpu_is_whole(cluster, where):
     class OutOfMemoryError(RuntimeError):
         pass
 
@@ -295,7 +295,7 @@ def test_a_cuda_error_doubles_the_share_until_the_card_is_whole(cluster, where):
     cluster.worker(JOBYARD_GPUS="0:24GB")
     job = cluster.pool.options(gpu_memory="6GB" if where == "job" else None).submit(train)
     job.wait()
-    for attempt, had in zip(job.attempts, ["6 GB", "12 GB", "a whole card"], strict=True):
+    for attempt, had in zip(job.attempts, ["6 GB", "12 GB", "a whole GPU"], strict=True):
         assert f"In the stage 'train': It ran out of GPU memory. It had {had}," in attempt.detail
 
 
@@ -324,7 +324,7 @@ def test_a_stream_of_stages_cannot_starve_a_held_job(cluster, gate):
     def relay(number):
         with current_job().stage("train", gpus=1):
             gate.mark("order", number)
-            # Ends once the next has a card, or else when no other job is left to take one.
+            # Ends once the next has a GPU, or else when no other job is left to take one.
             with contextlib.suppress(AssertionError):
                 until(lambda: gate.marks("order")[-1] != str(number), timeout=1)
 
@@ -336,7 +336,7 @@ def test_a_stream_of_stages_cannot_starve_a_held_job(cluster, gate):
     assert stream.counts()["queued"] > 0
 
 
-def test_later_stages_keep_to_the_first_cards_and_to_the_jobs_own_variables(cluster):
+def test_later_stages_keep_to_the_first_gpus_and_to_the_jobs_own_variables(cluster):
     def train():
         with current_job().stage("both", gpus=2, cpus=2):
             during = os.environ["OMP_NUM_THREADS"], os.environ["MKL_NUM_THREADS"]
@@ -354,7 +354,7 @@ def test_later_stages_keep_to_the_first_cards_and_to_the_jobs_own_variables(clus
     assert job.result() == (("7", "2"), os.getenv("MKL_NUM_THREADS"), "0,1")
 
 
-def test_a_mapped_file_is_not_the_jobs_memory_and_declaring_no_cards_hides_them(
+def test_a_mapped_file_is_not_the_jobs_memory_and_declaring_no_gpus_hides_them(
     cluster, tmp_path, gate
 ):
     def read():

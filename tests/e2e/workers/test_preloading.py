@@ -69,18 +69,18 @@ def site(tmp_path):
     return folder, {"PYTHONPATH": folder}
 
 
-def test_forks_see_their_own_cards_and_idle_keepers_are_bounded(cluster, site):
-    (site[0] / "cards.py").write_text("import os; SEEN = os.environ['CUDA_VISIBLE_DEVICES']")
+def test_forks_see_their_own_gpus_and_idle_fork_servers_are_bounded(cluster, site):
+    (site[0] / "visible.py").write_text("import os; SEEN = os.environ['CUDA_VISIBLE_DEVICES']")
     worker = cluster.worker(JOBYARD_GPUS="0:8GB,1:8GB,2:8GB")
-    pool = cluster.pool.options(preload="cards", env=site[1])
+    pool = cluster.pool.options(preload="visible", env=site[1])
     for device, seen in [(0, "0"), (1, "1"), (2, "2"), ("cpu", ""), (0, "0")]:
         assert (
-            pool.options(device=device).submit(lambda: sys.modules["cards"].SEEN).result() == seen
+            pool.options(device=device).submit(lambda: sys.modules["visible"].SEEN).result() == seen
         )
     until(lambda: len(psutil.Process(worker.pid).children()) == 2)
 
 
-def test_a_keeper_that_holds_over_a_tenth_of_the_nodes_memory_is_not_kept(cluster, site):
+def test_a_fork_server_that_holds_over_a_tenth_of_the_nodes_memory_is_not_kept(cluster, site):
     (site[0] / "heavy.py").write_text("DATA = b'x' * 60_000_000")
     worker = cluster.worker(JOBYARD_MEMORY="500MB")
     pool = cluster.pool.options(preload="heavy", env=site[1])

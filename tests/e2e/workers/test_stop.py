@@ -303,16 +303,18 @@ def test_a_second_signal_to_the_worker_ends_the_grace(cluster, gate):
     assert job.status == "queued"
 
 
-@pytest.mark.parametrize("victim", ["worker", "keeper"])
-def test_promise_5_no_process_of_a_job_outlives_its_worker_or_keeper(cluster, new_gate, victim):
+@pytest.mark.parametrize("victim", ["worker", "fork server"])
+def test_promise_5_no_process_of_a_job_outlives_its_worker_or_fork_server(
+    cluster, new_gate, victim
+):
     worker = cluster.worker(slots=2)
     gate, other = new_gate(), new_gate()
     job, _ = cluster.pool.submit(stubborn_family, gate), cluster.pool.submit(held, other)
     family, neighbour = family_of(gate), other.reached()
     os.kill(worker.pid if victim == "worker" else psutil.Process(family[0]).ppid(), signal.SIGKILL)
     until(lambda: not any(map(is_alive, family)))
-    if victim == "keeper":
-        with pytest.raises(JobFailed, match="keeper process was killed"):
+    if victim == "fork server":
+        with pytest.raises(JobFailed, match="fork server process was killed"):
             job.result()
         assert cluster.pool.submit(time.time).result()
         assert is_alive(neighbour)

@@ -74,7 +74,7 @@ def test_cudas_mask_is_read_by_index_or_uuid(nvml, mask, indexes):
     assert "".join(gpu.index for gpu in gpus.Gpus(None, mask).gpus) == indexes
 
 
-def test_nvmls_errors_cost_only_the_card_that_has_them(nvml):
+def test_nvmls_errors_cost_only_the_gpu_that_has_them(nvml):
     good = {"total": 8000 * MB, "processes": {"7": None}}
     broken = [
         {"error": each}
