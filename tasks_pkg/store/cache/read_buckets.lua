@@ -20,6 +20,7 @@ for index, cache_key in ipairs(args.cache_keys) do
   end
   local latest = redis.call('HGET', keys.latest_by_cache_key(), cache_key)
   reply[index] = cjson.encode({
+    key = cache_key, -- An empty table could be written as a list.
     entries = unless_empty(found),
     in_flight = unless_empty(redis.call('HKEYS', keys.in_flight(cache_key))),
     latest = latest and records.load(latest).status or nil,
