@@ -1,5 +1,8 @@
-"""Why a job is in its state, in words."""
+"""Says why a job is in its state."""
 
+from collections.abc import Sequence
+
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.record import JobState, QueueContext, Record, WorkerInfo
 from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
@@ -11,26 +14,35 @@ NO_MONITOR = (
     "No monitor is alive, so a dead worker's jobs and lost tickets are not recovered. "
     "Start one: celery -A scheduler beat"
 )
+_WORKERS_NAMED = 5
 
 
-def explain(record: Record, around: QueueContext) -> str:
-    """The reason on the first line, and what may help on the next."""
-    lines = _reason(record, around)
-    if not around.monitored and (
-        record.state.status.active or record.state.status is Status.QUEUED
-    ):
+def explain(record: Record, context: QueueContext) -> str:
+    """Give the reason on the first line, and what may help on the following ones."""
+    status = record.state.status
+    if status.final:
+        return explain_end(record)
+    if status is Status.CREATED:
+        return _explain_draft(record.state)
+    if status is Status.QUEUED:
+        lines = _explain_wait(record, context)
+    elif status.active:
+        lines = _explain_run(record, context.workers)
+    else:
+        return _from_later_version("status", status)
+    if not context.monitored:
         lines.append(NO_MONITOR)
     return "\n".join(lines)
 
 
 def explain_end(record: Record) -> str:
-    """The reason for a final state."""
-    state = record.state
+    """Give the reason for a final state."""
+    state, elapsed = record.state, show_duration(record.elapsed or 0)
     if state.source:
-        saved = show_duration(record.elapsed or 0)
-        return f"Completed from the cache, with the result of job {state.source.id}; {saved} saved."
+        source = state.source.id
+        return f"Completed from the cache, with the result of job {source}; {elapsed} saved."
     if state.status is Status.COMPLETED:
-        return f"Completed on {record.worker} in {show_duration(record.elapsed or 0)}."
+        return f"Completed on {record.worker} in {elapsed}."
     if state.status is Status.STOPPED:
         when = "" if record.counted_attempts else " before it started"
         return f"Stopped{when}: {state.detail}"
@@ -40,108 +52,134 @@ def explain_end(record: Record) -> str:
             "The job itself may be what kills them, for example by using up the node's memory."
         )
     if state.cause is Cause.OUT_OF_MEMORY:
-        return (
-            f"Failed after {counted(state.oom_count, 'attempt')} ran out of memory. {state.detail}"
-        )
+        attempts = counted(state.oom_count, "attempt")
+        return f"Failed after {attempts} ran out of memory. {state.detail}"
     tries = f" after {state.errors} tries" if state.errors > 1 else ""
     return f"Failed{tries}: {state.detail}"
 
 
-def _reason(record: Record, around: QueueContext) -> list[str]:
+def beyond_all(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | None:
+    """Return a warning if none of these workers could ever meet a request."""
+    if any(could_ever_fit(need, worker.capacity) for worker in workers):
+        return None
+    idle_nodes = [Node(worker.capacity, FreeSample(worker.capacity.memory)) for worker in workers]
+    sizes = "; ".join(sorted({str(headroom_of(node)) for node in idle_nodes})[:_WORKERS_NAMED])
+    return f"It needs {need}, which no live worker of its queue has. They have: {sizes}."
+
+
+def _from_later_version(what: str, value: str) -> str:
+    return f"It has the {what} '{value}', which a later Jobyard gave it. Upgrade to learn more."
+
+
+def _explain_draft(state: JobState) -> str:
+    origin = f"Reset: {state.detail}" if state.cause is Cause.RESET else "A draft."
+    return f"{origin} It waits to be launched: jobyard launch {state.id}"
+
+
+def _explain_run(record: Record, workers: list[WorkerInfo]) -> list[str]:
     state = record.state
-    if state.status.final:
-        return [explain_end(record)]
-    if state.status is Status.CREATED:
-        what = f"Reset: {state.detail}" if state.cause is Cause.RESET else "A draft."
-        return [f"{what} It waits to be launched: jobyard launch {state.id}"]
-    if state.status is Status.QUEUED:
-        lines = _waiting(record, around)
-        if state.cause:
-            lines.append(f"Attempt {len(state.attempts)} ended ({state.cause}): {state.detail}")
-        return lines
     if state.stop:
         left = show_duration(max(0, state.stop.kill_at - record.now))
         lines = [f"Stopping on {record.worker}, with {left} of its grace left: {state.stop.detail}"]
     else:
         lines = [f"Running on {record.worker} for {show_duration(record.elapsed or 0)}."]
-    for worker in (each for each in around.workers if state.id in each.jobs):
-        for reservation in (
-            each for each in worker.reservations if each.job == state.id and each.waiting
-        ):
-            room = headroom_of(worker.view(around.workers))
-            wants = (
-                f"{reservation.wants}. Free there: {room}"
-                if reservation.wants
-                else "its turn to load"
-            )
-            lines.append(f"At the start of a stage, it waits for {wants}.")
-    if not any(worker.name == record.worker for worker in around.workers):
+    for worker in workers:
+        if state.id in worker.jobs:
+            lines += _explain_stage_wait(state.id, worker.view(workers))
+    if not any(worker.name == record.worker for worker in workers):
         lines.append("That worker has gone silent.")
     return lines
 
 
-def _waiting(record: Record, around: QueueContext) -> list[str]:
+def _explain_stage_wait(job: str, node: Node) -> list[str]:
+    for reservation in node.reservations:
+        if reservation.job == job and reservation.waiting:
+            awaited = "its turn to load"
+            if reservation.wants:
+                awaited = f"{reservation.wants}. Free there: {headroom_of(node)}"
+            return [f"At the start of a stage, it waits for {awaited}."]
+    return []
+
+
+def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     state = record.state
-    holds = {
-        Hold.DEPENDENCY: f"Waits for {state.awaited}, which it depends on.",
-        Hold.IDENTICAL: f"Waits for the identical job {state.awaited}, to share its result.",
-        Hold.QUEUE_PAUSED: f"Its queue is paused. Go on with: jobyard unpause {state.queue}",
-        Hold.BATCH_PAUSED: f"Its batch is paused. Go on with: jobyard unpause {state.batch}",
-        Hold.MAX_PARALLEL: f"Waits its turn in batch {state.batch}, under its max_parallel.",
-    }
-    if state.hold in holds:
-        lines = [holds[state.hold]]
-    elif state.hold is Hold.BACKOFF:
-        left = show_duration(max(0, (state.due or 0) - record.now))
-        lines = [f"Retry {state.errors} of {record.spec.options.retries} is due in {left}."]
-    else:
-        lines = []
-    serving = [worker for worker in around.workers if state.queue in worker.queues]
-    taking = [worker for worker in serving if not (worker.draining or worker.leaving)]
-    if not serving:
-        return lines + _unserved(state, around)
-    if not taking:
-        return [*lines, f"Every worker of the queue {state.queue!r} is draining or leaving."]
-    if state.hold is Hold.RESOURCES:
-        return _short_of(state.need, taking, around.workers)
-    if lines:
-        return lines
-    place = f"{counted(around.ahead, 'job')} ahead of it" if around.ahead else "next"
-    if all(len(worker.jobs) >= worker.slots for worker in taking):
-        slots = sum(worker.slots for worker in taking)
-        return [
-            f"Waits for a slot: {place} in {state.queue!r}, with {counted(slots, 'slot')} busy."
-        ]
-    return [f"Waits for a worker to take it: {place} in {state.queue!r}."]
-
-
-def beyond_all(need: ResourceRequest, workers: list[WorkerInfo]) -> str | None:
-    """A warning, if none of these workers could ever meet a need."""
-    if any(could_ever_fit(need, worker.capacity) for worker in workers):
-        return None
-    most = {
-        str(headroom_of(Node(each.capacity, FreeSample(each.capacity.memory)))) for each in workers
-    }
-    have = "; ".join(sorted(most)[:5])
-    return f"It needs {need}, which no live worker of its queue has. They have: {have}."
-
-
-def _short_of(
-    need: ResourceRequest, taking: list[WorkerInfo], workers: list[WorkerInfo]
-) -> list[str]:
-    if warning := beyond_all(need, taking):
-        return [f"Waits for a larger worker. {warning}"]
-    able = [worker for worker in taking if could_ever_fit(need, worker.capacity)]
-    free = [
-        f"Free on {each.name}: {counted(each.slots - len(each.jobs), 'slot')}, "
-        f"{headroom_of(each.view(workers))}."
-        for each in able[:5]
+    lines = []
+    if hold := _explain_hold(record):
+        lines.append(hold)
+    serving = [worker for worker in context.workers if state.queue in worker.queues]
+    taking = [worker for worker in serving if worker.takes_jobs]
+    able = [
+        worker for worker in taking if not capabilities.missing(state.requires, worker.supports)
     ]
-    return [f"Waits for {need}.", *free]
+    if not serving:
+        lines += _explain_unserved_queue(state.queue, context.workers)
+    elif not taking:
+        lines.append(f"Every worker of the queue {state.queue!r} is draining or leaving.")
+    elif not able:
+        lines += _explain_lack_of_support(state, taking)
+    elif state.hold is Hold.RESOURCES and state.need:
+        lines += _explain_shortage(state.need, able, context.workers)
+    elif not hold:
+        lines.append(_explain_place(state.queue, context.ahead, able))
+    if state.cause:
+        lines.append(f"Attempt {len(state.attempts)} ended ({state.cause}): {state.detail}")
+    return lines
 
 
-def _unserved(state: JobState, around: QueueContext) -> list[str]:
-    mend = f"Start one: jobyard worker -Q {state.queue}"
-    if served := {queue for worker in around.workers for queue in worker.queues}:
-        mend = f"{suggest(state.queue, served)} Or s{mend[1:]}"
-    return [f"Waits: no worker serves this queue ({state.queue!r}).", mend]
+def _explain_hold(record: Record) -> str | None:
+    """Say what holds a job, unless it waits only for a worker."""
+    state = record.state
+    match state.hold:
+        case None | Hold.RESOURCES:
+            return None
+        case Hold.BACKOFF:
+            left = show_duration(max(0, (state.due or 0) - record.now))
+            return f"Retry {state.errors} of {state.retries} is due in {left}."
+        case Hold.DEPENDENCY:
+            return f"Waits for {state.awaited}, which it depends on."
+        case Hold.IDENTICAL:
+            return f"Waits for the identical job {state.awaited}, to share its result."
+        case Hold.QUEUE_PAUSED:
+            return f"Its queue is paused. Go on with: jobyard unpause {state.queue}"
+        case Hold.BATCH_PAUSED:
+            return f"Its batch is paused. Go on with: jobyard unpause {state.batch}"
+        case Hold.MAX_PARALLEL:
+            return f"Waits its turn in batch {state.batch}, under its max_parallel."
+    return _from_later_version("reason to wait", state.hold)
+
+
+def _explain_unserved_queue(queue: str, workers: list[WorkerInfo]) -> list[str]:
+    command = f"jobyard worker -Q {queue}"
+    advice = f"Start one: {command}"
+    if served := {name for worker in workers for name in worker.queues}:
+        advice = f"{suggest(queue, served)} Or start one: {command}"
+    return [f"Waits: no worker serves this queue ({queue!r}).", advice]
+
+
+def _explain_lack_of_support(state: JobState, workers: list[WorkerInfo]) -> list[str]:
+    names = ", ".join(worker.name for worker in workers[:_WORKERS_NAMED])
+    return [
+        f"Waits for a worker that supports {', '.join(state.requires)}.",
+        f"Upgrade Jobyard on a worker of the queue {state.queue!r}, such as: {names}.",
+    ]
+
+
+def _explain_shortage(
+    need: ResourceRequest, able: list[WorkerInfo], workers: list[WorkerInfo]
+) -> list[str]:
+    if warning := beyond_all(need, able):
+        return [f"Waits for a larger worker. {warning}"]
+    lines = [f"Waits for {need}."]
+    large_enough = [worker for worker in able if could_ever_fit(need, worker.capacity)]
+    for worker in large_enough[:_WORKERS_NAMED]:
+        slots = counted(worker.slots - len(worker.jobs), "slot")
+        lines.append(f"Free on {worker.name}: {slots}, {headroom_of(worker.view(workers))}.")
+    return lines
+
+
+def _explain_place(queue: str, ahead: int, workers: list[WorkerInfo]) -> str:
+    place = f"{counted(ahead, 'job')} ahead of it" if ahead else "next"
+    if all(len(worker.jobs) >= worker.slots for worker in workers):
+        slots = counted(sum(worker.slots for worker in workers), "slot")
+        return f"Waits for a slot: {place} in {queue!r}, with {slots} busy."
+    return f"Waits for a worker to take it: {place} in {queue!r}."
