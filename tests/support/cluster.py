@@ -85,13 +85,14 @@ def _has_crashed(done):
 
 
 class Cluster:
-    def __init__(self, lease=LONG_LEASE, period=0.1, fsync=None):
+    def __init__(self, lease=LONG_LEASE, period=0.1, fsync=None, program=None):
         """Without `fsync`, the server syncs its file as the embedded pool's does."""
         # Not under pytest's own folders, whose paths are too long for a socket.
         self.folder = Path(tempfile.mkdtemp(prefix="jy-"))
         self.socket = self.folder / "redis.sock"
         self.url = f"redis+socket://{self.socket}"
         self.lease, self.period = lease, period
+        self._program = program or server_program()
         self._server_flags = ["--appendfsync", fsync] if fsync else []
         # The default timeout, 5 s, would cut short a blocking read.
         self.redis = redis.Redis(unix_socket_path=str(self.socket), retry=None, socket_timeout=90)
@@ -127,7 +128,7 @@ class Cluster:
         return process
 
     def start_server(self):
-        command = server_command(server_program(), self.folder, self.socket)
+        command = server_command(self._program, self.folder, self.socket)
         self.server = self.spawn([*command, *self._server_flags], "redis")
         until(self._answers, what="the server")
 

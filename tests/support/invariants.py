@@ -1,7 +1,10 @@
 """What must hold in the store between any two scripts."""
 
 import json
+import re
 from collections import Counter, defaultdict
+
+from tasks_pkg.store import keys
 
 BACKEND_STATUS = {
     "created": "PENDING",
@@ -45,6 +48,9 @@ return cjson.encode(picture)
 """
 _INDEXES = {"jobs", "ids", "status", "queue", "project", "tag", "line", "leases", "slots"}
 _INDEXES |= {"held", "members", "admitted", "dependents", "promised", "node"}
+_DECLARED = re.compile(
+    "|".join(".+".join(map(re.escape, key.pieces)) for key in keys.ALL.values()), re.DOTALL
+)
 _OF_AN_OUTPUT = ("output", "metrics", "curve", "files")
 _OF_AN_ATTEMPT = ("log", "tail", "parts")
 
@@ -70,6 +76,8 @@ def check_store(client):
     tokens = set(tokens)
     for name, value in picture.items():
         kind, _, rest = name.partition(":")
+        is_ours = not name.startswith("celery-task-meta-")
+        assert not is_ours or _DECLARED.fullmatch(keys.PREFIX + name), f"{name} is not declared"
         assert (value == "expires") == (kind == "done"), f"{name} has the wrong lifetime"
         assert kind not in _OF_AN_OUTPUT or rest.split(":")[0] in outputs, f"{name} is orphaned"
         assert kind not in _OF_AN_ATTEMPT or rest in tokens, f"{name} is orphaned"

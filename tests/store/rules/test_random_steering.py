@@ -1,144 +1,170 @@
-"""Random steering of jobs that depend on, twin and limit one another, on the real Lua.
+"""Random changes to jobs that depend on, duplicate and limit one another, on the real Lua.
 
 The store's invariants hold after every step, and once every obstacle is lifted no job is left held.
+Each run tries new seeds. `SEED=n` repeats the one that a failure names.
 """
 
 import contextlib
-import json
+import os
 import random
 
-import pytest
+from tasks_pkg import NotFound, Status, WrongState
+from tasks_pkg.model.shards import Plan
+from tasks_pkg.store import keys
+from tasks_pkg.store.attempts.writer import Superseded
 
-from tasks_pkg import Cause, NotFound, WrongState
-from tasks_pkg.cache.lookup import CacheLookup
-from tasks_pkg.model.options import Options
-from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
-from tasks_pkg.store.attempts.writer import Outcome, Superseded
-from tasks_pkg.store.cache.entries import NewEntry
-from tasks_pkg.store.jobs.control import NewJob
+QUEUES = "ab"
+STEPS = 80
+OUTLIVE_JOBS = [
+    keys.events(),
+    keys.sequence(),
+    keys.savings(),
+    keys.ready_indexes(),
+    keys.limited_groups(),
+    keys.node_versions(),
+    keys.orphaned_uploads(),  # It lasts until a pruning has looked for the uploads.
+]
 
 
 class World:
-    def __init__(self, cluster, seed):
-        self.cluster, self.store, self.choose = cluster, cluster.store, random.Random(seed)
-        self.jobs, self.batches, self.open = [], {}, []
+    def __init__(self, played, seed):
+        self.played, self.store, self.random = played, played.store, random.Random(seed)
+        self.jobs, self.batches, self.writers = [], [], []
+        self.shards = self.store.shards.create(
+            Plan([("f", 0, 3)], 1, 1, None, "training", None), 9, None
+        )
 
-    def new_job(self, batch=None, index=None):
-        choose = self.choose
-        earlier = [("job", job) for job in self.jobs] + [("batch", each) for each in self.batches]
-        after = [Dependency(*each) for each in earlier if choose.random() < 0.08]
-        options = Options().updated(
-            {
-                "queue": choose.choice("ab"),
-                "cache": choose.choice([True, True, "refresh"]),
-                "version": "1",
-                "always": choose.random() < 0.2,
-                "retries": choose.randrange(2),
-            }
-        )
-        identity = {"params.x": str(choose.randrange(3))} if choose.random() < 0.7 else {}
-        spec = Spec(
-            Command("true"), Origin("/p", "python"), options, after=tuple(after), identity=identity
-        )
-        return NewJob(spec, CacheLookup(self.store).decide(spec, None), batch, index)
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def details(self):
+        earlier = [("job", job) for job in self.jobs] + [("batch", b) for b in self.batches]
+        return {
+            "after": [pair for pair in [*earlier, ("shards", self.shards)] if self.chance(0.08)],
+            "identity": str(self.random.randrange(3)) if self.chance(0.7) else None,
+            "queue": self.random.choice(QUEUES),
+            "cache": self.random.choice([True, True, "refresh"]),
+            "version": "1",
+            "always": self.chance(0.2),
+            "retries": self.random.randrange(2),
+            "cpus": self.random.choice([None, None, 1, 2]),
+        }
 
     def submit(self):
-        if self.choose.random() < 0.6:
-            self.jobs += self.store.jobs.submit([self.new_job()], "me")
-            return
-        limit = self.choose.choice([1, 2, None])
-        batch = self.store.batches.create("name", limit, None)
-        self.jobs += self.store.jobs.submit([self.new_job(batch, at) for at in range(3)], "me")
-        self.store.batches.publish(batch, "name")
-        self.batches[batch] = limit
+        if self.chance(0.6):
+            self.jobs.append(self.played.submit(**self.details()))
+        else:
+            limit = self.random.choice([1, 2, None])
+            batch, jobs = self.played.submit_batch(3, limit, self.details)
+            self.batches.append(batch)
+            self.jobs += jobs
+
+    def launch(self, job):
+        self.store.jobs.launch(job, None, self.played.decide(self.store.records.get(job).spec))
 
     def steer(self):
-        job = self.cluster.pool.get_job(self.choose.choice(self.jobs))
-        verbs = [job.stop, job.resume, job.resume, job.reset, job.launch, job.launch]
-        self.choose.choice([*verbs, lambda: job.delete(force=True)])()
+        jobs = self.store.jobs
+        actions = [jobs.resume, jobs.resume, jobs.reset, self.launch, self.launch]
+        actions += [lambda job: jobs.stop(job, None), lambda job: jobs.delete(job, force=True)]
+        self.random.choice(actions)(self.random.choice(self.jobs))
 
     def pause(self):
-        on, batches = self.choose.random() < 0.4, self.store.batches
-        if self.batches and self.choose.random() < 0.5:
-            (batches.pause if on else batches.unpause)(self.choose.choice(list(self.batches)))
-        else:
-            (self.store.queues.pause if on else self.store.queues.unpause)(self.choose.choice("ab"))
+        target, name = self.store.queues, self.random.choice(QUEUES)
+        if self.batches and self.chance(0.5):
+            target, name = self.store.batches, self.random.choice(self.batches)
+        (target.pause if self.chance(0.4) else target.unpause)(name)
+
+    def reserve(self):
+        if held := self.played.held_for_resources(*QUEUES):
+            self.played.reserve(self.random.choice(sorted(held, key=self.jobs.index)))
+        return held
+
+    def forget_reservations(self):
+        self.played.make_due(keys.unclaimed_reservations())
+        self.store.maintenance.release_held()
 
     def claim(self):
-        lists = [f"{queue}\x06\x163" for queue in self.choose.sample("ab", 2)]
-        message = next(filter(None, map(self.cluster.redis.rpop, lists)), None)
-        if message:
-            ticket = json.loads(message)["headers"]["id"]
-            writer, decide = self.store.attempt(ticket[:12]), CacheLookup(self.store).decide
-            if record := writer.claim(ticket, "w", "w", 600, lambda it: decide(it.spec, None)):
-                self.check_start(record)
-                self.open.append((writer, record))
-        return message
+        ticket = self.played.pop_ticket(*self.random.sample(QUEUES, 2))
+        if ticket and (writer := self.played.claim(ticket)):
+            self.check_start(self.store.records.get(writer.job))
+            self.writers.append(writer)
+        return ticket
 
     def check_start(self, record):
         state = record.state
         assert state.queue not in self.store.queues.paused()
+        assert bool(state.attempts[-1].holding) == bool(record.spec.options.cpus)
         if state.batch:
             batch = self.store.batches.state(state.batch)
             assert not batch.paused
             assert batch.counts["running"] + batch.counts["stopping"] <= (batch.max_parallel or 3)
-        for each in () if record.spec.options.always else record.spec.after:
-            ids = [each.id] if each.kind == "job" else self.store.batches.members(each.id)
-            assert {self.store.records.state(job).status for job in ids} == {"completed"}
+        for dependency in () if record.spec.options.always else record.spec.after:
+            if dependency.kind == "shards":
+                assert self.store.shards.session(self.shards).progress().done == 3
+                continue
+            jobs = self.store.batches.members(dependency.id) or [dependency.id]
+            assert {self.played.state(job).status for job in jobs} == {"completed"}
 
-    def finish(self, causes=("completed",) * 3 + ("exception", "shutdown")):
-        if self.open:
-            writer, record = self.open.pop(self.choose.randrange(len(self.open)))
-            cause = Cause(self.choose.choice(causes))
-            result = "1" if cause is Cause.COMPLETED else None
+    def take_shard(self):
+        """An attempt takes a shard, and either completes it or holds it until it ends."""
+        if self.writers:
+            writer = self.random.choice(self.writers)
+            session = self.store.shards.session(self.shards, writer.token, writer.job)
+            hand_out = str(self.random.random())
+            if session.exchange(None, hand_out, []).shard and self.chance(0.5):
+                session.exchange({"id": hand_out, "outcome": "done"}, None, [])
+
+    def finish(self, causes=("completed", "completed", "completed", "exception", "shutdown")):
+        if self.writers:
+            writer = self.writers.pop(self.random.randrange(len(self.writers)))
             with contextlib.suppress(Superseded):
-                writer.finish(
-                    Outcome(cause, "", result, digest="d", entry=NewEntry(record.state.key))
-                )
+                self.played.finish(writer, self.random.choice(causes))
 
-    def settle(self):
-        for queue in "ab":
+    def take_random_step(self):
+        rare = [self.submit, self.pause, self.forget_reservations, self.take_shard]
+        common = [self.steer, self.reserve, self.claim, self.claim, self.finish]
+        with contextlib.suppress(NotFound, WrongState, Superseded):
+            self.random.choice(rare + 2 * common)()
+
+    def lift_every_obstacle(self):
+        while self.writers:
+            self.finish(["completed"])
+        client = self.store.shards.session(self.shards, "client/600")
+        while client.exchange(None, "last", []).shard:
+            client.exchange({"id": "last", "outcome": "done"}, None, [])
+        self.store.shards.renew("client/600", leaving=True)
+        for queue in QUEUES:
             self.store.queues.unpause(queue)
         for batch in self.batches:
             self.store.batches.unpause(batch)
-        for job in self.cluster.pool.list_jobs(status="created"):
-            job.launch()
-        for job in self.cluster.redis.zrange("jobyard:held:backoff", 0, -1):
-            self.cluster.redis.zadd("jobyard:held:backoff", {job: 0})
-        self.store.maintenance.release_held()
-        while self.claim() or self.open:
+        for record in self.store.records.find(statuses=[Status.CREATED]):
+            self.launch(record.state.id)
+        self.played.end_backoffs()
+        while self.reserve() or self.claim() or self.writers:
             self.finish(["completed"])
 
 
-@pytest.mark.parametrize("first_seed", [0, 100])
-def test_no_job_starts_when_it_should_not_and_none_is_held_for_ever(cluster, first_seed):
-    for seed in range(first_seed, first_seed + 30):
-        cluster.redis.flushall()
-        world = World(cluster, seed)
-        world.submit()
-        steps = [world.submit, world.pause] + [
-            world.steer,
-            world.claim,
-            world.claim,
-            world.finish,
-        ] * 2
-        for _ in range(80):
-            with contextlib.suppress(NotFound, WrongState):
-                world.choose.choice(steps)()
-            cluster.check()
-        world.settle()
-        assert [job.why() for job in cluster.pool.list_jobs() if not job.status.final] == [], seed
-        for job in cluster.pool.list_jobs():
-            job.delete()
-        kinds = {key.split(b":")[1].decode() for key in cluster.redis.keys("jobyard:*")}
-        assert kinds <= {
-            "done",
-            "events",
-            "sequence",
-            "savings",
-            "lines",
-            "gates",
-            "litter",  # It outlives its job, until a pruning has looked for the uploads.
-            "worker",
-            "workers",
-        }, seed
+def play(played, seed):
+    played.redis.flushall()
+    world = World(played, seed)
+    world.submit()
+    for _ in range(STEPS):
+        world.take_random_step()
+        played.check()
+    world.lift_every_obstacle()
+
+    states = [record.state for record in played.store.records.all()]
+    assert [state for state in states if not state.status.final] == []
+    for state in states:
+        played.store.jobs.delete(state.id, force=False)
+    played.store.shards.delete(world.shards)
+    left = {name.decode() for name in played.redis.keys("jobyard:*")} - set(OUTLIVE_JOBS)
+    assert {name for name in left if not name.startswith(keys.applied(""))} == set()
+
+
+def test_no_job_starts_when_it_should_not_and_none_is_held_for_ever(played, request):
+    runs = 25 if request.node.get_closest_marker("real_server") else 2
+    seeds = [int(os.environ["SEED"])] if "SEED" in os.environ else random.sample(range(10**9), runs)
+    for seed in seeds:
+        print(f"SEED={seed}")
+        play(played, seed)

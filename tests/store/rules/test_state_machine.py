@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -20,11 +20,13 @@ from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Command, Origin, Spec
+from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import LogText, Outcome, OutputDelta, Superseded
 from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.jobs.control import NewJob
+from tests.support.played import broker_list
 
-LINE = b"default\x06\x163"
+BROKER_LIST = broker_list("default")
 ACTIVE = ("running", "stopping")
 
 
@@ -65,8 +67,8 @@ class Model:
         )
 
 
-def machine(cluster):
-    store, client = cluster.store, cluster.redis
+def machine(played):
+    store, client = played.store, played.redis
     some = st.integers(0, 50)
 
     class Machine(RuleBasedStateMachine):
@@ -104,31 +106,32 @@ def machine(cluster):
 
         @rule(
             index=some,
-            verb=st.sampled_from(["launch", "resume"] * 3 + ["stop", "stop", "reset", "delete"]),
+            action=st.sampled_from(["launch", "resume"] * 3 + ["stop", "stop", "reset", "delete"]),
         )
-        def steer(self, index, verb):
+        def steer(self, index, action):
             job = self.pick(index)
-            if verb == "launch":
+            if action == "launch":
                 if self.attempt_to(
                     job.status == "created",
                     job,
                     lambda id: store.jobs.launch(id, None, CacheDecision()),
                 ):
                     job.status = "queued"
-            elif verb == "resume":
+            elif action == "resume":
                 allowed = job.status in ("queued", "running", "stopped", "failed")
                 if self.attempt_to(allowed, job, store.jobs.resume) and job.status in (
                     "stopped",
                     "failed",
                 ):
                     job.restart("queued")
-            elif verb == "stop":
+            elif action == "stop":
                 self.attempt_to(True, job, lambda id: store.jobs.stop(id, None))
                 after = {"created": "stopped", "queued": "stopped", "running": "stopping"}
                 job.status, job.backing_off = after.get(job.status, job.status), False
-            elif verb == "reset":
+            elif action == "reset":
                 if self.attempt_to(True, job, store.jobs.reset):
-                    job.causes += ["reset"] * (job.status in ACTIVE)
+                    if job.status in ACTIVE:
+                        job.causes.append("reset")
                     job.restart("created")
                     job.files = set()
             elif self.attempt_to(
@@ -136,10 +139,10 @@ def machine(cluster):
             ):
                 job.status = "deleted"
 
-        @precondition(lambda self: client.llen(LINE))
+        @precondition(lambda self: client.llen(BROKER_LIST))
         @rule(fate=st.sampled_from(["claim"] * 4 + ["lose"]))
         def pop(self, fate):
-            ticket = json.loads(client.rpop(LINE))["headers"]["id"]
+            ticket = json.loads(client.rpop(BROKER_LIST))["headers"]["id"]
             self.tickets.append(ticket)
             if fate == "claim":
                 self.claim(len(self.tickets) - 1)
@@ -150,7 +153,9 @@ def machine(cluster):
             """Any ticket ever seen, and twice, as after a lost reply."""
             ticket = self.tickets[index % len(self.tickets)]
             job = next(job for job in self.jobs if ticket.startswith(job.id))
-            waiting = [json.loads(each)["headers"]["id"] for each in client.lrange(LINE, 0, -1)]
+            waiting = [
+                json.loads(each)["headers"]["id"] for each in client.lrange(BROKER_LIST, 0, -1)
+            ]
             issued = [each for each in self.tickets + waiting if each.startswith(job.id)]
             newest = max(issued, key=lambda each: int(each[13:] or 1))
             valid = job.status == "queued" and not job.backing_off and ticket == newest
@@ -205,23 +210,23 @@ def machine(cluster):
             active = [job for job in self.jobs if job.token]
             job = active[index % len(active)]
             store.maintenance.begin_round(0, after_outage=False)
-            client.zadd("jobyard:leases", {job.id: 1})
+            client.zadd(keys.leases(), {job.id: 1})
             job.end("lost")
             assert store.maintenance.reap_leases() == {job.id: job.status}
 
         @rule()
         def let_time_pass(self):
             for job in self.jobs:
-                client.zadd("jobyard:held:backoff", {job.id: 1}, xx=True)
+                client.zadd(keys.wait_list("backoff"), {job.id: 1}, xx=True)
                 job.backing_off = False
             store.maintenance.release_held()
             store.maintenance.resend_tickets(claim_within=0)
-            if not client.llen(LINE):
+            if not client.llen(BROKER_LIST):
                 assert not any(job.status == "queued" for job in self.jobs)
 
         @invariant()
         def agrees(self):
-            cluster.check()
+            played.check()
             alive = [job for job in self.jobs if job.status != "deleted"]
             states = [record.state for record in store.records.find()][::-1]
             assert [(state.id, state.status) for state in states] == [
@@ -234,13 +239,13 @@ def machine(cluster):
     return Machine
 
 
-def test_the_scripts_agree_with_the_model_after_every_step(cluster):
+def test_the_scripts_agree_with_the_model_after_every_step(played, request):
+    """Each run explores new sequences, and a failure is shrunk to a short one."""
     chosen = settings(
-        max_examples=80,
+        max_examples=60 if request.node.get_closest_marker("real_server") else 5,
         stateful_step_count=50,
         deadline=None,
-        database=None,
-        phases=[Phase.generate],
+        derandomize=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(1)(machine(cluster)), settings=chosen)
+    run_state_machine_as_test(machine(played), settings=chosen)
