@@ -1,0 +1,48 @@
+"""How a real server's errors reach the caller."""
+
+import contextlib
+
+import pytest
+
+from tasks_pkg import JobyardError, PoolUnreachable
+from tasks_pkg.store import keys
+from tasks_pkg.store.connection.errors import ScriptError
+from tasks_pkg.store.jobs.scripts import Reset
+from tasks_pkg.store.scripting.bundle import bundle_of
+from tests.support.cluster import REPOSITORY, Cluster
+from tests.support.played import PlayedPool
+from tests.support.programs import program
+
+
+@pytest.fixture(params=["redis-server", "valkey-server"])
+def played(request):
+    with contextlib.closing(Cluster(fsync="no", program=program(request.param))) as cluster:
+        yield PlayedPool(cluster.store.with_retries(pytest.fail), cluster.redis)
+
+
+def line_with(text, path):
+    lines = (REPOSITORY / path).read_text().splitlines()
+    return f"{path}:{next(number for number, line in enumerate(lines, 1) if text in line)}"
+
+
+def test_an_error_in_a_script_names_the_real_file_and_line_and_is_not_retried(played):
+    job = played.submit()
+    played.redis.set(keys.events(), "not a stream")
+    with pytest.raises(ScriptError, match="WRONGTYPE") as raised:
+        played.store.jobs.stop(job, None)
+    assert line_with("'XADD'", "tasks_pkg/store/events/hooks.lua") in str(raised.value)
+
+
+def test_a_misspelt_field_is_an_error_and_not_nil(played):
+    bundle = bundle_of(Reset)
+    misspelt = bundle.text.replace("outputs.free(job)", "outputs.free(job.ouptut and job)")
+    call = f'{{"args":{{"job":"{played.submit()}","request_id":"r"}},"binary_paths":[],"db":0}}'
+    with pytest.raises(ScriptError, match=r"ending\.lua:\d+: A job has no field ouptut"):
+        played.store.client.call(lambda redis: redis.eval(misspelt, 0, call), bundle)
+
+
+def test_a_refused_command_is_not_taken_for_an_outage(played):
+    played.redis.set(keys.paused_queues(), "not a set")
+    with pytest.raises(JobyardError, match="refused a command: WRONGTYPE") as raised:
+        played.store.queues.paused()
+    assert not isinstance(raised.value, PoolUnreachable)
