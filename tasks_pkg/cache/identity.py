@@ -6,14 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tasks_pkg.cache.hashing import DIGEST_BYTES, Alias, Unhashable, digest
+from tasks_pkg.model.capabilities import OPTIONS_OF_EVERY_VERSION
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.options import OPTIONS, Options
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.values.text import one_line
 
 KEY_VERSION = 1
 """Raise it whenever equal keys could come to mean different runs."""
 
-_NOUNS = {
+KnownDigests = dict[tuple[int, bool], tuple[object, str]]
+"""Digests by the id of their object, which is kept alive here so that its id is not reused."""
+
+_DESCRIPTIONS = {
     "target": "the function or the command",
     "signature": "the function's parameters or defaults",
     "imports": "the import path or the outside code on it",
@@ -21,76 +26,87 @@ _NOUNS = {
     "metrics": "the metric patterns",
     "call": "the pickled call",
 }
-_BY_NAME = ("params", "configs", "env", "inputs")
+_ITEM_NOUNS = {"configs": "the config", "env": "the variable", "inputs": "the input"}
+_HASHED_BY_ITEM = ("params", *_ITEM_NOUNS)
+"""Each item of these has its own digest, so that a miss can name it. Stored keys rely on this."""
+
+
+def option_facts(options: Options, *, for_command: bool) -> dict[str, Any]:
+    """Return the options that a job's cache key covers.
+
+    An option that is newer than Jobyard 0.1 counts only if it is set, so that adding one to the
+    table leaves the stored keys valid.
+    """
+    return {
+        name: getattr(options, name)
+        for name, option in OPTIONS.items()
+        if option.in_cache_key
+        and (for_command or not option.only_commands)
+        and (name in OPTIONS_OF_EVERY_VERSION or options.is_set(name))
+    }
 
 
 def identify(
-    facts: Mapping[str, Any],
-    alias: Alias,
-    known: dict[tuple[object, ...], tuple[object, str]],
-    *,
-    with_code: bool,
+    facts: Mapping[str, Any], alias: Alias, known: KnownDigests, *, with_code: bool
 ) -> dict[str, str]:
-    """`known` remembers the digests of the objects that the jobs of a batch share."""
-    parts = {}
+    """Return the digest of each fact. `known` remembers those that the jobs of a batch share."""
+    identity = {}
     for name, value in _flattened(facts):
-        try:
-            if (place := (id(value), with_code)) not in known:
-                known[place] = value, digest(value, alias, with_code=with_code)
-            parts[name] = known[place][1]
-        except Unhashable as error:
-            group, _, item = name.partition(".")
-            what = f"The argument {item!r}" if group == "params" else f"The job's {name}"
-            raise InvalidInput(
-                f"{what} cannot be part of a cache key: {error}. Pass plain data, leave it out "
-                "with cache_key=, or turn the cache off."
-            ) from None
-    return parts
+        key = id(value), with_code
+        if key not in known:
+            try:
+                known[key] = value, digest(value, alias, with_code=with_code)
+            except Unhashable as error:
+                group, _, item = name.partition(".")
+                what = f"The argument {item!r}" if group == "params" else f"The job's {name}"
+                raise InvalidInput(
+                    f"{what} cannot be part of a cache key: {error}. Pass plain data, leave it out "
+                    "with cache_key=, or turn the cache off."
+                ) from None
+        _, identity[name] = known[key]
+    return identity
 
 
 def key_of(identity: Mapping[str, str], dependencies: Sequence[str]) -> str:
-    """`dependencies` has a digest of what each of them gave."""
+    """Return the cache key, given a digest of what each of the job's dependencies produced."""
     text = json.dumps([KEY_VERSION, sorted(identity.items()), list(dependencies)])
     return hashlib.sha256(text.encode()).digest()[:DIGEST_BYTES].hex()
 
 
 def contrast(earlier: Spec, later: Spec) -> list[str]:
-    """How the earlier job differed, in words."""
-    said = []
-    # The most telling first: what ran, then what it was given.
-    names = sorted(earlier.identity.keys() | later.identity.keys())
-    for name in sorted(names, key=lambda each: (each != "target", not each.startswith("params."))):
-        if earlier.identity.get(name) == later.identity.get(name):
-            continue
-        group, _, item = name.partition(".")
-        if group == "params" and item in earlier.params:
-            shown = earlier.params[item]
-            looks_same = item in later.params and repr(shown) == repr(later.params[item])
-            was = (
-                "had another type or content" if looks_same else f"was {one_line(repr(shown), 60)}"
-            )
-            said.append(f"{item} {was}")
-        elif group == "params":
-            said.append(
-                f"{item} {'had its default' if name in earlier.identity else 'was not given'}"
-            )
-        elif name == "version":
-            said.append(f"version was {earlier.options.version!r}")
-        else:
-            nouns = {"configs": "the config", "env": "the variable", "inputs": "the input"}
-            what = f"{nouns[group]} {item}" if group in nouns else _NOUNS.get(name, name)
-            said.append(f"{what} changed")
-    return said
+    """Say how an earlier job differed: first in what it ran, then in its parameters."""
+    changed = [
+        name
+        for name in earlier.identity.keys() | later.identity.keys()
+        if earlier.identity.get(name) != later.identity.get(name)
+    ]
+    changed.sort(key=lambda name: (name != "target", not name.startswith("params."), name))
+    return [_difference(name, earlier, later) for name in changed]
+
+
+def _difference(name: str, earlier: Spec, later: Spec) -> str:
+    group, _, item = name.partition(".")
+    if group == "params":
+        if item not in earlier.params:
+            return f"{item} {'had its default' if name in earlier.identity else 'was not given'}"
+        shown = repr(earlier.params[item])
+        if item in later.params and shown == repr(later.params[item]):
+            return f"{item} had another type or content"
+        return f"{item} was {one_line(shown, 60)}"
+    if name == "version":
+        return f"version was {earlier.options.version!r}"
+    if group in _ITEM_NOUNS:
+        return f"{_ITEM_NOUNS[group]} {item} changed"
+    return f"{_DESCRIPTIONS.get(name, name)} changed"
 
 
 def _flattened(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in facts.items():
-        if (
-            name in _BY_NAME
-            and isinstance(value, dict)
-            and all(type(each) is str for each in value)
-        ):
-            yield from ((f"{name}.{item}", each) for item, each in value.items())
+        has_named_items = isinstance(value, dict) and all(type(key) is str for key in value)
+        if name in _HASHED_BY_ITEM and has_named_items:
+            yield from ((f"{name}.{key}", item) for key, item in value.items())
+        elif type(name) is str and name.isidentifier():
+            yield name, value
         else:
-            # Quoted if need be, so that a key of the user's cannot pass for one of ours.
-            yield name if type(name) is str and name.isidentifier() else repr(name), value
+            # It is quoted so that a key from the user's `cache_key` cannot pass for one of ours.
+            yield repr(name), value

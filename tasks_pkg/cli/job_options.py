@@ -1,4 +1,4 @@
-"""The flags that set a job's options, declared once for every verb that submits."""
+"""Gives the commands that submit jobs a flag for each option in the table of options."""
 
 import functools
 import inspect
@@ -6,112 +6,110 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+import typer
 
 from tasks_pkg.cli import completions
 from tasks_pkg.model.errors import InvalidInput, NotFound
+from tasks_pkg.model.options import OPTIONS, Options
+from tasks_pkg.model.options.rules import Flag, Group, Takes
+from tasks_pkg.model.values.literals import split_pairs
+from tasks_pkg.model.values.text import decode_text
 
 if TYPE_CHECKING:
     from tasks_pkg import Batch, Job, Pool
 
 Many = list[str] | None
 
+_TYPES: dict[Takes, Any] = {
+    Takes.TEXT: str | None,
+    Takes.INTEGER: int | None,
+    Takes.NUMBER: float | None,
+    Takes.TEXTS: Many,
+    Takes.PAIRS: Many,
+    Takes.FILES: Many,
+    Takes.NOTHING: bool | None,
+    Takes.ON_OR_OFF: bool | None,
+}
+_COMPLETIONS = {"QUEUE": completions.queues}
+_REFRESH = Flag("--refresh", Group.CACHE, "Run, and replace what is cached.", Takes.NOTHING)
+"""The third value of the option `cache`."""
 
-def _flags(
-    name: Annotated[str | None, Option("--name", "-n", help="A name to show.")] = None,
-    queue: Annotated[
-        str | None,
-        Option("--queue", "-q", "-Q", help="[default: default]", autocompletion=completions.queues),
-    ] = None,
-    priority: Annotated[str | None, Option(help="high, normal or low.")] = None,
-    project: Annotated[str | None, Option("--project", "-p", help="A label to filter by.")] = None,
-    tags: Annotated[Many, Option("--tag", "-t", help="A label; may be repeated.")] = None,
-    env: Annotated[Many, Option("--env", "-e", metavar="NAME=VALUE", help="A variable.")] = None,
-    configs: Annotated[
-        Many,
-        Option("--config", metavar="NAME=FILE", help="Give the job this file's text, as NAME."),
-    ] = None,
-    inputs: Annotated[
-        Many,
-        Option("--input", "-i", metavar="PATH", help="Ship it, and count it in the cache key."),
-    ] = None,
-    metrics: Annotated[
-        Many, Option("--metric", "-m", metavar="NAME=PATTERN", help="Read a curve from the output.")
-    ] = None,
-    timeout: Annotated[str | None, Option(help="The longest run, such as 2h.")] = None,
-    grace: Annotated[str | None, Option(help="From SIGTERM to SIGKILL. [default: 30s]")] = None,
-    retries: Annotated[int | None, Option(help="More tries after an error.")] = None,
-    cpus: Annotated[float | None, Option(help="CPUs to reserve.")] = None,
-    memory: Annotated[str | None, Option(metavar="SIZE|auto", help="Memory to reserve.")] = None,
-    gpus: Annotated[int | None, Option(help="Whole cards.")] = None,
-    gpu_memory: Annotated[
-        str | None, Option(metavar="SIZE|auto", help="A share of a card.")
-    ] = None,
-    device: Annotated[str | None, Option(help="One card, by its index or UUID.")] = None,
-    cache: Annotated[
-        bool | None, Option("--cache/--no-cache", help="[default: in batches]")
-    ] = None,
-    refresh: Annotated[bool, Option("--refresh", help="Run, and replace what is cached.")] = False,
-    version: Annotated[str | None, Option(help="Stands for the code in the cache key.")] = None,
-    after: Annotated[
-        Many, Option(metavar="JOB|BATCH|SHARDS", help="Start once it has completed.")
-    ] = None,
-    always: Annotated[bool, Option("--always", help="Start however those ended.")] = False,
-    in_place: Annotated[
-        bool, Option("--in-place", help="Ship nothing; run in this folder.")
-    ] = False,
-    no_flags: Annotated[bool, Option("--no-flags", help="Append no parameter as a flag.")] = False,
-) -> dict[str, Any]:
-    """The options that were given, checked before any pool is started for them."""
-    from tasks_pkg.model.options import Options
-    from tasks_pkg.model.values.literals import split_pairs
 
-    if refresh and cache is False:
-        raise InvalidInput("--refresh writes to the cache. Drop it, or --no-cache.")
-    given = {
-        "name": name,
-        "queue": queue,
-        "priority": priority,
-        "project": project,
-        "tags": tags,
-        "env": split_pairs(env or (), "variable") or None,
-        "configs": {key: _read(path) for key, path in split_pairs(configs or (), "config").items()}
-        or None,
-        "inputs": inputs,
-        "metrics": split_pairs(metrics or (), "metric") or None,
-        "timeout": timeout,
-        "grace": grace,
-        "retries": retries,
-        "cpus": cpus,
-        "memory": memory,
-        "gpus": gpus,
-        "gpu_memory": gpu_memory,
-        "device": device,
-        "cache": "refresh" if refresh else cache,
-        "version": version,
-        "always": always or None,
-        "in_place": in_place or None,
-        "flags": False if no_flags else None,
+def takes_job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `options` parameter with flags, and pass it those that are given."""
+    flags = {
+        name: option.flag
+        for name, option in OPTIONS.items()
+        if option.flag and name not in ("draft", "max_parallel", "shuffle")
     }
-    options = {key: value for key, value in given.items() if value is not None}
-    Options().updated(options)
-    return options | ({"after": after} if after else {})
 
+    @functools.wraps(command)
+    def with_options(refresh: bool | None, **arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in flags}
+        command(options=_options_of(given, flags, bool(refresh)), **arguments)
 
-def takes_job_options(verb: Callable[..., None]) -> Callable[..., None]:
-    """Gives a verb the flags above in place of its `options` parameter."""
-    shared = inspect.signature(_flags).parameters
-    own = [each for each in inspect.signature(verb).parameters.values() if each.name != "options"]
-
-    @functools.wraps(verb)
-    def with_options(**given: Any) -> None:
-        options = _flags(**{name: given.pop(name) for name in shared})
-        verb(options=options, **given)
-
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    own = inspect.signature(command).parameters
+    parameters = [
+        *(
+            own[name].replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for name in own
+            if name != "options"
+        ),
+        *(_parameter(name, flag) for name, flag in (flags | {"refresh": _REFRESH}).items()),
+    ]
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    with_options.__annotations__ = {item.name: item.annotation for item in parameters}
     return with_options
+
+
+def _parameter(name: str, flag: Flag) -> inspect.Parameter:
+    declaration = typer.Option(
+        *flag.names,
+        metavar=flag.metavar,
+        help=flag.help,
+        show_default=False,
+        rich_help_panel=flag.group.value,
+        autocompletion=_COMPLETIONS.get(flag.metavar or ""),
+    )
+    value_type = _TYPES[flag.takes]
+    annotation = Annotated[value_type, declaration]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _options_of(given: dict[str, Any], flags: dict[str, Flag], refresh: bool) -> dict[str, Any]:
+    """Return the options that the flags set. They are checked before any pool is started."""
+    options = {
+        name: _value(name, flags[name], value) for name, value in given.items() if value is not None
+    }
+    if refresh:
+        if options.get("cache") is False:
+            raise InvalidInput("--refresh writes to the cache. Drop it, or --no-cache.")
+        options["cache"] = "refresh"
+    # Ids can only be checked against the pool.
+    Options().updated({name: options[name] for name in options if not OPTIONS[name].holds_objects})
+    return options
+
+
+def _value(name: str, flag: Flag, given: Any) -> Any:
+    what = f"{flag.names[0]} value"
+    match flag.takes:
+        case Takes.NOTHING:
+            return not getattr(Options(), name)
+        case Takes.PAIRS:
+            return split_pairs(given, what)
+        case Takes.FILES:
+            return {key: _read(path) for key, path in split_pairs(given, what).items()}
+        case _:
+            return given
+
+
+def _read(path: str) -> str:
+    try:
+        return decode_text(Path(path).read_bytes())
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the config {path}: {error.strerror}.") from None
 
 
 def resolved(pool: "Pool", options: dict[str, Any]) -> dict[str, Any]:
@@ -145,12 +143,3 @@ def job_or_batch(pool: "Pool", word: str) -> "Job | Batch":
             f"{word!r} could be job {found[0].id} or batch {found[1].id}. Use that id."
         )
     return found[0]
-
-
-def _read(path: str) -> str:
-    from tasks_pkg.model.values.text import decode_text
-
-    try:
-        return decode_text(Path(path).read_bytes())
-    except OSError as error:
-        raise InvalidInput(f"Cannot read the config {path}: {error.strerror}.") from None

@@ -6,9 +6,9 @@ job that sets the option requires it, and a worker whose table has the option su
 
 from collections.abc import Iterable
 
-from tasks_pkg.model.options import Options
+from tasks_pkg.model.options import OPTIONS, Options
 
-_OPTIONS_OF_EVERY_VERSION = frozenset(
+OPTIONS_OF_EVERY_VERSION = frozenset(
     """
     after always cache cache_key callbacks configs cpus device draft env flags gpu_memory gpus grace
     in_place inputs max_parallel memory metrics name preload priority project queue retries shuffle
@@ -20,13 +20,12 @@ _OPTIONS_OF_EVERY_VERSION = frozenset(
 
 def supported() -> tuple[str, ...]:
     """Return the capabilities of this version of Jobyard."""
-    return tuple(sorted(set(Options.__struct_fields__) - _OPTIONS_OF_EVERY_VERSION))
+    return tuple(sorted(OPTIONS.keys() - OPTIONS_OF_EVERY_VERSION))
 
 
 def required_by(options: Options) -> tuple[str, ...]:
     """Return the capabilities that a worker needs in order to run a job with these options."""
-    defaults = Options()
-    return tuple(name for name in supported() if getattr(options, name) != getattr(defaults, name))
+    return tuple(filter(options.is_set, supported()))
 
 
 def missing(required: Iterable[str], available: Iterable[str]) -> list[str]:

@@ -1,57 +1,63 @@
-"""The points of a batch: each job's parameters, and what it has of its own."""
+"""The points of a batch: each job's parameters, and the options that it has of its own."""
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sized
+from typing import Any, Unpack
 
 from msgspec import structs
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import ResultRef
-from tasks_pkg.model.options import Options, named
+from tasks_pkg.model.options import OPTIONS, OptionKeywords, Options, named
+from tasks_pkg.model.options.rules import Override
 from tasks_pkg.model.values import limits
-
-OF_THE_BATCH = ("max_parallel", "shuffle", "callbacks", "in_place", "inputs")
 
 
 class Point:
-    """Parameters, with options that go over the batch's: `Point({"lr": 1}, name="bold")`."""
+    """One job's parameters, with options that override the batch's.
 
-    def __init__(self, params: Mapping[str, Any], **options: Any) -> None:
+    For example: `Point({"lr": 1}, name="bold")`.
+    """
+
+    def __init__(self, params: Mapping[str, Any], **options: Unpack[OptionKeywords]) -> None:
         self.params = named(params, "A point")
-        self.options = options
+        self.options: dict[str, Any] = dict(options)
         if options:
             Options().updated(options)
         for name in options:
-            if name in OF_THE_BATCH:
+            if OPTIONS[name].in_point is Override.REFUSED:
                 raise InvalidInput(f"{name} is one for the whole batch. Set it there.")
 
     def over(self, batch: Options) -> Options:
-        """Its own options over the batch's. `env`, `configs` and `metrics` go over them by name."""
+        """Return the batch's options, with this point's own applied to them."""
         if not self.options:
             return batch
         own = batch.updated(self.options)
         merged = {
             name: getattr(batch, name) | getattr(own, name)
-            for name in ("env", "configs", "metrics")
+            for name in self.options
+            if OPTIONS[name].in_point is Override.MERGES
         }
         return structs.replace(own, cache=own.cache or batch.cache, **merged)
 
     def __repr__(self) -> str:
-        return f"Point({self.params}{''.join(f', {k}={v!r}' for k, v in self.options.items())})"
+        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
+        return f"Point({self.params}{options})"
 
 
 def check_points(points: Any) -> list[Point]:
+    """Return the points of a list of dicts or `Point`s, or of a DataFrame's rows."""
     if isinstance(points, Mapping | str) or not isinstance(points, Iterable):
         raise InvalidInput(f"The points are a {type(points).__name__}. Give a list of dicts.")
     if hasattr(points, "to_dict"):
         points = points.to_dict("records")
     given = list(itertools.islice(points, limits.BATCH_JOBS + 1))
-    _check_count(
-        len(given), "more than " * (len(given) > limits.BATCH_JOBS) + f"{limits.BATCH_JOBS:,}"
-    )
-    checked = [each if isinstance(each, Point) else Point(each) for each in given]
+    if not given:
+        raise InvalidInput("The batch has no points. Give at least one.")
+    if len(given) > limits.BATCH_JOBS:
+        raise _too_many_points(f"more than {limits.BATCH_JOBS:,}")
+    checked = [point if isinstance(point, Point) else Point(point) for point in given]
     names: set[str] = set()
     for point in checked:
         if (name := point.options.get("name")) in names:
@@ -62,35 +68,38 @@ def check_points(points: Any) -> list[Point]:
 
 
 def grid(axes: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Every combination, the last axis changing fastest. What is no list is one value."""
+    """Return every combination of the axes' values, with the last axis changing fastest."""
     if not axes:
         raise InvalidInput("A sweep needs at least one axis, as in lr=[0.01, 0.1].")
-    values = {name: _axis(name, axis) for name, axis in axes.items()}
-    size = math.prod(map(len, values.values()))
-    _check_count(size, f"{size:,}")
+    values = {name: _values_of(axis) for name, axis in axes.items()}
+    for name, axis in values.items():
+        check_axis(name, axis)
+    if (size := math.prod(map(len, values.values()))) > limits.BATCH_JOBS:
+        raise _too_many_points(f"{size:,}")
     return [dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())]
 
 
-def _axis(name: str, axis: Any) -> Any:
-    if isinstance(axis, str | bytes | Mapping | ResultRef) or not hasattr(axis, "__iter__"):
-        return [axis]
-    if isinstance(axis, set | frozenset):
-        axis = sorted(axis, key=repr)
-    elif getattr(axis, "ndim", None) in (0, 1):
-        axis = axis.tolist() if axis.ndim else [axis.item()]
-    elif not isinstance(axis, range):
-        axis = list(itertools.islice(axis, limits.BATCH_JOBS + 1))
-    if not axis:
+def check_axis(name: str, values: Sized) -> None:
+    if not values:
         raise InvalidInput(
             f"The axis {name} is empty, so the sweep has no points. Give it a value."
         )
-    return axis
 
 
-def _check_count(count: int, shown: str) -> None:
-    if count == 0:
-        raise InvalidInput("The batch has no points. Give at least one.")
-    if count > limits.BATCH_JOBS:
-        raise InvalidInput(
-            f"That is {shown} points, and a batch may have {limits.BATCH_JOBS:,}. Take a sample."
-        )
+def _values_of(axis: Any) -> Any:
+    """Return an axis as a sequence. Text, a dict or a job counts as one value."""
+    if isinstance(axis, str | bytes | Mapping | ResultRef) or not hasattr(axis, "__iter__"):
+        return [axis]
+    if isinstance(axis, set | frozenset):
+        return sorted(axis, key=repr)
+    if getattr(axis, "ndim", None) in (0, 1):
+        return axis.tolist() if axis.ndim else [axis.item()]
+    if isinstance(axis, range):
+        return axis
+    return list(itertools.islice(axis, limits.BATCH_JOBS + 1))
+
+
+def _too_many_points(count: str) -> InvalidInput:
+    return InvalidInput(
+        f"That is {count} points, and a batch may have {limits.BATCH_JOBS:,}. Take a sample."
+    )

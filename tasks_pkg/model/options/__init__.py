@@ -1,5 +1,14 @@
-"""A job's options."""
+"""A job's options: `table` declares them, `rules` has its terms, and `parsers` checks values."""
 
-from tasks_pkg.model.options.table import Options, check_argument, check_choice, check_queue, named
+from tasks_pkg.model.options.parsers import check_argument, check_choice, check_queue, named
+from tasks_pkg.model.options.table import OPTIONS, OptionKeywords, Options
 
-__all__ = ["Options", "check_argument", "check_choice", "check_queue", "named"]
+__all__ = [
+    "OPTIONS",
+    "OptionKeywords",
+    "Options",
+    "check_argument",
+    "check_choice",
+    "check_queue",
+    "named",
+]

@@ -3,12 +3,12 @@
 import copy
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from tasks_pkg.cache.hashing import Alias
-from tasks_pkg.cache.identity import identify
+from tasks_pkg.cache.identity import KnownDigests, identify, option_facts
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import ResultRef, with_results
 from tasks_pkg.model.options import Options
@@ -19,62 +19,80 @@ from tasks_pkg.service.submit.code_bundle import CodeBundle
 
 
 def is_cached(options: Options) -> bool:
+    """Return whether a job with these options uses the cache."""
     return options.cache in (CacheMode.ON, CacheMode.REFRESH) and not options.in_place
 
 
-class CacheKeyBuilder:
-    """For the jobs of one submission, which share most of what is hashed."""
+class _ProjectFacts(NamedTuple):
+    """The part of a cache key that comes from the project's files."""
 
-    def __init__(self, frozen: CodeBundle) -> None:
-        self._frozen = frozen
-        self._known: dict[tuple[object, ...], tuple[object, str]] = {}
-        self._surroundings: dict[bool, tuple[dict[str, Any], dict[str, str]]] = {}
+    facts: dict[str, Any]
+    outside: dict[str, str]
+    """The digests of what is not shipped, which the worker checks."""
+
+
+class CacheKeyBuilder:
+    """Identifies the jobs of one submission, and hashes what they share only once."""
+
+    def __init__(self, code: CodeBundle) -> None:
+        self._code = code
+        self._known: KnownDigests = {}
+        self._project_facts: dict[bool, _ProjectFacts] = {}
 
     def forget(self) -> None:
+        """Let go of the objects that have been hashed."""
         self._known.clear()
 
-    def keyed(self, spec: Spec, options: Options, own: Mapping[str, Any]) -> Spec:
-        """`own` has a function's target and params. A command's are in its spec."""
+    def identified(self, spec: Spec, options: Options, call_facts: Mapping[str, Any]) -> Spec:
+        """Return the spec with its identity.
+
+        `call_facts` has a function's target and parameters. A command's are in its spec.
+        """
         with_code = options.version is None
-        shared, outside = self._around(with_code)
-        facts = dict(own)
+        project = self._facts_of_project(with_code)
+        facts = dict(call_facts)
         if isinstance(spec.target, Command):
-            handles = with_results(spec.params, _Named)
-            facts |= {"target": spec.target.line, "params": handles, "flags": options.flags}
-        facts |= shared | {"configs": options.configs, "env": options.env}
-        facts |= {"version": options.version, "metrics": options.metrics}
+            facts |= {"target": spec.target.line, "params": with_results(spec.params, _Result)}
+        facts |= option_facts(options, for_command=isinstance(spec.target, Command))
+        facts |= project.facts  # This replaces the paths of the inputs with their contents.
         if options.cache_key:
             facts = options.cache_key(_copy(facts))
             if not isinstance(facts, Mapping):
                 raise InvalidInput(
                     f"cache_key returned {describe(facts)}. Return the dict to hash."
                 )
-        # What is in the table stays alive there, so its id cannot come to mean something else.
+        # A cache_key gets new copies for each job, and a dependency's alias differs between jobs.
         known = {} if options.cache_key or spec.after else self._known
-        identity = identify(facts, self._alias(spec), known, with_code=with_code)
-        origin = structs.replace(spec.origin, outside=outside)
         return structs.replace(
-            spec, identity=identity, origin=origin, custom_key=bool(options.cache_key)
+            spec,
+            identity=identify(facts, self._alias(spec), known, with_code=with_code),
+            origin=structs.replace(spec.origin, outside=project.outside),
+            custom_key=bool(options.cache_key),
         )
 
-    def _around(self, with_code: bool) -> tuple[dict[str, Any], dict[str, str]]:
-        if with_code not in self._surroundings:
-            frozen, origin = self._frozen, self._frozen.origin
+    def _facts_of_project(self, with_code: bool) -> _ProjectFacts:
+        if with_code not in self._project_facts:
+            code, origin = self._code, self._code.origin
             outside: dict[str, str] = {}
             facts: dict[str, Any] = {
-                "inputs": {path: frozen.input_contents(path, outside) for path in origin.inputs},
+                "inputs": {path: code.input_contents(path, outside) for path in origin.inputs},
                 "folder": origin.folder,
             }
             if with_code:
                 inside = [path for path in origin.paths if not os.path.isabs(path)]
-                facts["imports"] = [*inside, *frozen.code_outside(outside)]
-            self._surroundings[with_code] = facts, outside
-        return self._surroundings[with_code]
+                facts["imports"] = [*inside, *code.code_outside(outside)]
+            self._project_facts[with_code] = _ProjectFacts(facts, outside)
+        return self._project_facts[with_code]
 
     def _alias(self, spec: Spec) -> Alias:
-        snapshot, places = self._frozen.snapshot, [each.id for each in spec.after]
+        """Return what to hash in place of paths into the project and of other jobs' results.
+
+        The key then depends neither on where the project is, nor on the ids of dependencies.
+        """
+        snapshot = self._code.snapshot
         assert snapshot is not None
         root, target = str(snapshot.root), spec.target
+        dependencies = [dependency.id for dependency in spec.after]
 
         def alias(value: object) -> str | None:
             if type(value) is str and value.startswith(root):
@@ -82,18 +100,22 @@ class CacheKeyBuilder:
                     return None
                 relative = snapshot.holds(value)
                 return relative and f"project {relative}"
-            return f"result {places.index(value.id)}" if isinstance(value, ResultRef) else None
+            if isinstance(value, ResultRef):
+                return f"result {dependencies.index(value.id)}"
+            return None
 
         return alias
 
 
-class _Named(ResultRef):
+class _Result(ResultRef):
+    """Stands for a dependency's result among a command's parameters."""
+
     def __init__(self, job: str) -> None:
         self.id = job
 
 
 def _copy(value: Any) -> Any:
-    """Deep, so that a `cache_key` can change nothing that the job will get."""
+    """Copy deeply, so that a `cache_key` can change nothing that the job will get."""
     if type(value) is dict:
         return {name: _copy(item) for name, item in value.items()}
     try:

@@ -1,13 +1,15 @@
-"""A draft made from an earlier job, with no need of its project or of unpickling its arguments."""
+"""Makes a draft from an earlier job, without its project and without unpickling its arguments."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec import structs
 
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import with_results
-from tasks_pkg.model.options import Options, named
+from tasks_pkg.model.options import OPTIONS, Options, named
+from tasks_pkg.model.options.rules import Override
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Command, Function, Spec
 from tasks_pkg.service.connection import Connection
@@ -16,7 +18,7 @@ from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import SpecMaker, dependencies, shown
 from tasks_pkg.service.submit.submission import Submission, retry_if_files_change
 
-_OF_THE_CALL = ("target", "signature", "params.")
+_FACTS_OF_THE_CALL = ("target", "signature", "params.")
 
 
 def clone(
@@ -26,79 +28,85 @@ def clone(
     changes: dict[str, Any],
     current_code: bool,
 ) -> str:
+    """Submit a draft that is `parent` with other parameters and options, and return its id."""
+    if unknown := capabilities.missing(parent.state.requires, capabilities.supported()):
+        raise InvalidInput(
+            f"Job {parent.state.id} uses {', '.join(unknown)}, which this version of Jobyard does "
+            "not know, so a clone would lack it. Upgrade Jobyard here."
+        )
     overrides = named({} if params is None else params, "params")
     options = _options(parent, changes)
 
     def prepare() -> Submission:
-        maker = SpecMaker(
-            _code(connection, parent.spec, options, "inputs" in changes, current_code)
-        )
+        if current_code:
+            code = _current_code(connection, parent.spec, options)
+        else:
+            code = _parents_code(connection, parent.spec, options)
+            if "inputs" in changes:
+                code.declare_inputs(options.inputs)
+        maker = SpecMaker(code)
         if isinstance(target := parent.spec.target, Command):
             spec = _command(maker, parent.spec, target, overrides, options)
         else:
             spec = _function(maker, parent.spec, target, overrides, options)
-        return Submission(
-            connection, maker, [structs.replace(spec, parent=parent.state.id)], dry=False
-        )
+        spec = structs.replace(spec, parent=parent.state.id)
+        return Submission(connection, maker, [spec], dry=False)
 
     return retry_if_files_change(prepare).job()
 
 
-def _options(parent: Record, changes: dict[str, Any]) -> Options:
-    """`configs` and `env` go over the parent's by name, and None takes one away."""
-    for name in ("cache_key", "max_parallel", "shuffle", "draft"):
-        if name in changes:
-            raise InvalidInput(f"A clone cannot be given {name}. Submit the job anew for that.")
+def _options(parent: Record, changes: Mapping[str, Any]) -> Options:
+    """Return the parent's options with the changes. In a merged dict, None removes a name."""
     options = structs.replace(
         parent.spec.options, queue=parent.state.queue, project=parent.state.project
     )
-    for name in ("configs", "env"):
-        if changes.get(name) is not None:
+    values = {"draft": True, **changes}
+    for name in changes.keys() & OPTIONS.keys():
+        rule = OPTIONS[name].in_clone
+        if rule is Override.REFUSED:
+            raise InvalidInput(f"A clone cannot be given {name}. Submit a new job for that.")
+        if rule is Override.MERGES and changes[name] is not None:
             merged = getattr(options, name) | named(changes[name], name)
-            changes[name] = {key: value for key, value in merged.items() if value is not None}
-    return options.updated(changes | {"draft": True})
+            values[name] = {key: value for key, value in merged.items() if value is not None}
+    return options.updated(values)
 
 
-def _code(
-    connection: Connection, parent: Spec, options: Options, new_inputs: bool, current: bool
-) -> CodeBundle:
+def _current_code(connection: Connection, parent: Spec, options: Options) -> CodeBundle:
     target = parent.target
-    if current:
-        if isinstance(target, Function) and target.python:
-            connection.say_once(
-                f"What {target.name}() has from its script or notebook stays as it was. "
-                "Only the project's files are swapped."
-            )
-        return CodeBundle.now(connection, options, for_command=isinstance(target, Command))
+    if isinstance(target, Function) and target.python:
+        connection.say_once(
+            f"What {target.name}() has from its script or notebook stays as it was. "
+            "Only the project's files are swapped."
+        )
+    return CodeBundle.now(connection, options, for_command=isinstance(target, Command))
+
+
+def _parents_code(connection: Connection, parent: Spec, options: Options) -> CodeBundle:
     if parent.options.in_place and not options.in_place:
         raise InvalidInput("The job ran in place, so it has no frozen code. Use the current code.")
-    origin = structs.replace(
-        parent.origin, outside={}, snapshot=None if options.in_place else parent.origin.snapshot
-    )
-    frozen = CodeBundle.as_it_was(connection, origin)
-    if new_inputs:
-        frozen.with_inputs(options.inputs)
-    return frozen
+    snapshot = None if options.in_place else parent.origin.snapshot
+    origin = structs.replace(parent.origin, outside={}, snapshot=snapshot)
+    return CodeBundle.as_it_was(connection, origin)
 
 
 def _command(
     maker: SpecMaker, parent: Spec, target: Command, overrides: Mapping[str, Any], options: Options
 ) -> Spec:
+    # A dependency that was only a parameter goes when that parameter is overridden.
     kept = {name: value for name, value in parent.params.items() if name not in overrides}
     still_passed: set[str] = set()
     with_results(kept, still_passed.add)
-    after = [each for each in parent.after if not each.passed or each.id in still_passed]
-    params = parent.params | dict(overrides)
-    # Its paths into the project follow the project to where it is now.
-    roots = parent.origin.root, maker.frozen.origin.root
+    after = [item for item in parent.after if not item.passed or item.id in still_passed]
 
     def rerooted(value: Any) -> Any:
-        return value.replace(*roots, 1) if value in target.moved else value
+        """Make a path into the project follow the project to where it is now."""
+        if value in target.moved:
+            return value.replace(parent.origin.root, maker.code.origin.root, 1)
+        return value
 
     line = target.line if isinstance(target.line, str) else tuple(map(rerooted, target.line))
-    return maker.command(
-        line, {name: rerooted(value) for name, value in params.items()}, options, after
-    )
+    params = {name: rerooted(value) for name, value in (parent.params | dict(overrides)).items()}
+    return maker.command(line, params, options, after)
 
 
 def _function(
@@ -112,19 +120,22 @@ def _function(
     function, handles = maker.overridden(target, overrides)
     after = dependencies(parent.after, options, handles)
     params = shown(parent.params | dict(overrides))
-    spec = Spec(function, maker.frozen.origin, options.stored(), params, after)
+    spec = Spec(function, maker.code.origin, options.stored(), params, after)
     if not is_cached(options):
         return spec
-    alike = (parent.options.version is None) == (options.version is None)
-    if not parent.identity or parent.custom_key or not alike:
-        # The parent's arguments cannot be hashed from here, but the same pickles are the same call.
-        spec = structs.replace(spec, target=structs.replace(function, signature=None))
-        spec = maker.key_builder.keyed(
-            spec, options, {"call": [function.call, *function.overrides]}
-        )
-        return structs.replace(spec, custom_key=True)
-    spec = maker.key_builder.keyed(spec, options, {"params": dict(overrides)})
-    inherited = {
-        name: part for name, part in parent.identity.items() if name.startswith(_OF_THE_CALL)
-    }
-    return structs.replace(spec, identity=inherited | spec.identity)
+
+    treats_code_alike = (parent.options.version is None) == (options.version is None)
+    if parent.identity and not parent.custom_key and treats_code_alike:
+        spec = maker.key_builder.identified(spec, options, {"params": dict(overrides)})
+        inherited = {
+            name: digest
+            for name, digest in parent.identity.items()
+            if name.startswith(_FACTS_OF_THE_CALL)
+        }
+        return structs.replace(spec, identity=inherited | spec.identity)
+
+    # The parent's arguments cannot be hashed from here, but the same pickles are the same call.
+    spec = structs.replace(spec, target=structs.replace(function, signature=None))
+    pickles = [function.call, *function.overrides]
+    spec = maker.key_builder.identified(spec, options, {"call": pickles})
+    return structs.replace(spec, custom_key=True)

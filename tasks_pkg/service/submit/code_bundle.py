@@ -23,15 +23,25 @@ from tasks_pkg.service.connection import Connection
 
 
 class CodeBundle:
-    def __init__(self, connection: Connection, origin: Origin, snapshot: Snapshot | None) -> None:
+    """A snapshot, with where it came from. A job that runs in place has no snapshot."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        origin: Origin,
+        snapshot: Snapshot | None,
+        script: str | None = None,
+    ) -> None:
         self._connection = connection
         self.origin = origin
         self.snapshot = snapshot
-        self.script: str | None = None
+        self.script = script
+        """The submitter's main script, relative to the project."""
         self._outside: dict[str, str] = {}
 
     @classmethod
     def now(cls, connection: Connection, options: Options, *, for_command: bool) -> "CodeBundle":
+        """Take a snapshot of the submitter's project."""
         project = projects.find_project(for_command=for_command, in_place=options.in_place)
         root = project.root
         inputs = tuple(_locate(path, root, options.in_place) for path in options.inputs)
@@ -52,13 +62,14 @@ class CodeBundle:
             commit=inspect_repository(root).commit,
             inputs=inputs,
         )
-        frozen = cls(connection, origin, snapshot)
-        frozen.script = project.relative(script) if (script := projects.main_script()) else None
-        frozen._tell_surprises(project.cwd)
-        return frozen
+        if snapshot:
+            _warn_of_surprises(connection, snapshot, project.cwd)
+        script = projects.main_script()
+        return cls(connection, origin, snapshot, project.relative(script) if script else None)
 
     @classmethod
     def as_it_was(cls, connection: Connection, origin: Origin) -> "CodeBundle":
+        """Load the snapshot of an earlier job."""
         if origin.snapshot is None:
             return cls(connection, origin, None)
         manifest = decode(connection.store.blobs.get(origin.snapshot), Manifest)
@@ -68,7 +79,7 @@ class CodeBundle:
         return cls(connection, origin, snapshot)
 
     def trees(self) -> dict[str, Tree]:
-        """For comparing with earlier snapshots before this one is uploaded."""
+        """Return this snapshot by its digest, if the cache cannot yet read it from the store."""
         snapshot, blobs = self.snapshot, self._connection.store.blobs
         if snapshot is None or not blobs.missing([snapshot.digest]):
             return {}
@@ -76,31 +87,32 @@ class CodeBundle:
         return {snapshot.digest: Tree(manifest, snapshot.read)}
 
     def ship(self) -> None:
-        """Upload what the store lacks. The manifest goes last, and so vouches for its files."""
+        """Upload what the store lacks. The manifest goes last, so that it implies its files."""
         snapshot, blobs = self.snapshot, self._connection.store.blobs
         if snapshot and blobs.use([snapshot.digest], "snapshots"):
-            sizes = {each.digest: each.size for each in snapshot.entries.values() if not each.link}
-            files = blobs.use(list(sizes))
-            blobs.write_many(sum(map(sizes.__getitem__, files)), snapshot.contents(files))
+            sizes = {file.digest: file.size for file in snapshot.entries.values() if not file.link}
+            missing = blobs.use(list(sizes))
+            blobs.write_many(sum(sizes[digest] for digest in missing), snapshot.contents(missing))
             blobs.put_missing({snapshot.digest: snapshot.manifest}, "snapshots")
 
     def with_reachable_program(self, line: Line) -> Line:
-        """`.venv/bin/python` is not shipped, so only its full path can find it."""
+        """Give a program that is not shipped, such as `.venv/bin/python`, its full path."""
         if isinstance(line, str) or not self.snapshot or "/" not in line[0]:
             return line
         program = os.path.abspath(line[0])
         relative = relative_to(program, self.origin.root)
-        reasons = [self.snapshot.left_out.get(f"{each}/") for each in folders_of(relative or "")]
+        reasons = [self.snapshot.left_out.get(f"{path}/") for path in folders_of(relative or "")]
         return (program, *line[1:]) if relative is None or ENVIRONMENT in reasons else line
 
-    def moved(self, values: Iterable[object]) -> tuple[str, ...]:
-        """Those that are paths into the project, alone or as in --config=PATH."""
-        holds = self.snapshot.holds if self.snapshot else lambda _: None
+    def paths_into_project(self, values: Iterable[object]) -> tuple[str, ...]:
+        """Return the values that are paths into the snapshot, alone or as in --config=PATH."""
+        if (snapshot := self.snapshot) is None:
+            return ()
         words = (value for value in values if isinstance(value, str))
-        return tuple(word for word in words if holds(re.sub(r"^[\w.-]+=", "", word)))
+        return tuple(word for word in words if snapshot.holds(re.sub(r"^[\w.-]+=", "", word)))
 
     def input_contents(self, path: str, outside: dict[str, str]) -> object:
-        """What an input holds. Any part of it that is not shipped is added to `outside`."""
+        """Return the digests of an input, and add those of its unshipped parts to `outside`."""
         if os.path.isabs(path):
             if path not in self._outside:
                 try:
@@ -116,12 +128,12 @@ class CodeBundle:
         return self._shipped_contents(path, outside, frozenset())
 
     def code_outside(self, outside: dict[str, str]) -> list[object]:
-        """The Python source on the import path that is neither shipped nor installed."""
+        """Return the digests of the importable source that is neither shipped nor installed."""
         paths = [path + CODE_ONLY for path in self.origin.paths if os.path.isabs(path)]
         return [self.input_contents(path, outside) for path in paths]
 
-    def with_inputs(self, inputs: Iterable[str]) -> None:
-        """Declare other inputs, relative to the job's folder, of a snapshot that is frozen."""
+    def declare_inputs(self, inputs: Iterable[str]) -> None:
+        """Replace the inputs of an earlier job. The paths are relative to its working folder."""
         origin, located = self.origin, []
         for path in inputs:
             full = os.path.normpath(os.path.join(origin.root, origin.folder, path))
@@ -132,6 +144,7 @@ class CodeBundle:
         self.origin = structs.replace(origin, inputs=tuple(located))
 
     def _shipped_contents(self, path: str, outside: dict[str, str], via: frozenset[str]) -> object:
+        """Return the digests of the files under a path. `via` has the links followed so far."""
         assert self.snapshot is not None
         contents: dict[str, object] = {}
         for name, entry in self.snapshot.entries.items():
@@ -151,26 +164,22 @@ class CodeBundle:
                 )
         return contents
 
-    def _tell_surprises(self, cwd: Path) -> None:
-        if self.snapshot is None:
-            return
-        if cwd != Path.cwd():
-            self._connection.say_once(
-                f"The working folder is outside the project; jobs run in {cwd}."
-            )
-        told = [
-            f"{path} {why}" for path, why in self.snapshot.left_out.items() if why in SURPRISING
-        ]
-        if told:
-            more = f"; and {len(told) - 4} more" if len(told) > 4 else ""
-            self._connection.say_once(
-                f"Not shipped: {'; '.join(told[:4])}{more}. "
-                "Name them in inputs to ship them, or in .jobyardignore to quiet this."
-            )
+
+def _warn_of_surprises(connection: Connection, snapshot: Snapshot, cwd: Path) -> None:
+    """Tell the user where a job's folder may differ from what they expect."""
+    if cwd != Path.cwd():
+        connection.say_once(f"The working folder is outside the project; jobs run in {cwd}.")
+    left_out = [f"{path} {why}" for path, why in snapshot.left_out.items() if why in SURPRISING]
+    if left_out:
+        more = f"; and {len(left_out) - 4} more" if len(left_out) > 4 else ""
+        connection.say_once(
+            f"Not shipped: {'; '.join(left_out[:4])}{more}. "
+            "Name them in inputs to ship them, or in .jobyardignore to quiet this."
+        )
 
 
 def _locate(path: str, root: Path, in_place: bool) -> str:
-    """An input, relative to the root if it is in the project."""
+    """Return an input's path, relative to the root if it is in the project."""
     if not os.path.exists(path):
         raise InvalidInput(f"The input {path!r} does not exist in {os.getcwd()}.")
     # The last part stays as it is, so that naming a link ships its target's content.

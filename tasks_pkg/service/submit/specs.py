@@ -1,4 +1,4 @@
-"""From what the user gave to specs. Nothing is written to the pool here."""
+"""Makes specs from what the user gave. Nothing is written to the pool here."""
 
 import functools
 import json
@@ -12,7 +12,7 @@ from msgspec import structs
 from tasks_pkg.cache.hashing import travels_by_value
 from tasks_pkg.cache.signature import outline
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.handles import ResultRef, handles_in
+from tasks_pkg.model.handles import Dependable, ResultRef, handles_in
 from tasks_pkg.model.options import Options, check_argument
 from tasks_pkg.model.spec import Command, Dependency, Function, Spec
 from tasks_pkg.model.targets.calls import Call
@@ -32,11 +32,13 @@ Request = tuple[dict[str, Any], Options]
 
 
 class SpecMaker:
-    def __init__(self, frozen: CodeBundle) -> None:
-        self.frozen = frozen
+    """Makes the specs of jobs that run the same code."""
+
+    def __init__(self, code: CodeBundle) -> None:
+        self.code = code
         self.blobs: dict[str, bytes] = {}
-        """What the specs refer to besides the snapshot."""
-        self.key_builder = CacheKeyBuilder(frozen)
+        """The pickles that the specs refer to, which are still to be uploaded."""
+        self.key_builder = CacheKeyBuilder(code)
 
     def forget(self) -> None:
         """Let go of what the specs so far needed, once they have been submitted."""
@@ -44,7 +46,7 @@ class SpecMaker:
         self.key_builder.forget()
 
     def commands(self, line: Line, requests: Sequence[Request]) -> list[Spec]:
-        line = self.frozen.with_reachable_program(line)
+        line = self.code.with_reachable_program(line)
         return [self.command(line, params, options) for params, options in requests]
 
     def command(
@@ -55,14 +57,15 @@ class SpecMaker:
         after: Iterable[Dependency] = (),
     ) -> Spec:
         values = _command_params(params)
-        build_argv(line, values, flags=options.flags)
-        moved = self.frozen.moved([*(() if isinstance(line, str) else line), *values.values()])
-        needs = dependencies(after, options, handles_in(dict(params)))
-        spec = Spec(Command(line, moved), self.frozen.origin, options.stored(), values, needs)
-        return self.key_builder.keyed(spec, options, {}) if is_cached(options) else spec
+        build_argv(line, values, flags=options.flags)  # This refuses what the worker would.
+        words = () if isinstance(line, str) else line
+        command = Command(line, moved=self.code.paths_into_project([*words, *values.values()]))
+        after = dependencies(after, options, handles_in(dict(params)))
+        spec = Spec(command, self.code.origin, options.stored(), values, after)
+        return self.key_builder.identified(spec, options, {}) if is_cached(options) else spec
 
     def functions(self, call: Call, requests: Sequence[Request]) -> list[Spec]:
-        """What all the points share is pickled once, with the function."""
+        """Make a spec for each request. The arguments that all share are pickled only once."""
         first, *rest = (params for params, _ in requests)
         common = {
             name: value
@@ -72,23 +75,23 @@ class SpecMaker:
         # Positional-only parameters cannot be filled a few at a time.
         if len(call.overridden(first).args) > len(call.args):
             common = {}
-        mold = FunctionSpecFactory(self, call, common, first)
-        return [mold.spec(params, options) for params, options in requests]
+        factory = FunctionSpecFactory(self, call, common, first)
+        return [factory.spec(params, options) for params, options in requests]
 
     def overridden(
         self, target: Function, overrides: Mapping[str, Any]
     ) -> tuple[Function, list[ResultRef]]:
+        """Return a function with other arguments, and the handles that are among them."""
         if not overrides:
             return target, []
-        pickled: Pickled = pickle_overrides(overrides, self.frozen.snapshot)
+        pickled: Pickled = pickle_overrides(overrides, self.code.snapshot)
         if target.python and pickled.python not in (None, target.python):
             raise InvalidInput(
                 f"The job needs Python {target.python}, and so does an override that holds code."
             )
         layers = (*target.overrides, payloads.pack(pickled.data, self.blobs))
-        return structs.replace(
-            target, overrides=layers, python=target.python or pickled.python
-        ), pickled.handles
+        python = target.python or pickled.python
+        return structs.replace(target, overrides=layers, python=python), pickled.handles
 
 
 class FunctionSpecFactory:
@@ -97,21 +100,20 @@ class FunctionSpecFactory:
     def __init__(
         self, maker: SpecMaker, call: Call, common: dict[str, Any], example: dict[str, Any]
     ) -> None:
-        """`common` has the arguments that every call has, and `example` all those of one."""
+        """`common` has the arguments that all calls share, and `example` has all of one call's."""
         self._maker = maker
         self._call = call
         self._common = common
         self._example = whole = call.overridden(example)
-        base = pickle_call(call.overridden(common), maker.frozen.snapshot, whole.named())
+        base = pickle_call(call.overridden(common), maker.code.snapshot, whole.named())
         self._handles = base.handles
-        root = logging.getLogger()
         self._target = Function(
             name=call.name,
             call=payloads.pack(base.data, maker.blobs),
             parameters=whole.parameters(),
             python=base.python,
-            script=maker.frozen.script,
-            log_level=root.level if root.handlers and root.level != logging.WARNING else None,
+            script=maker.code.script,
+            log_level=_configured_log_level(),
         )
 
     def spec(self, params: dict[str, Any], options: Options) -> Spec:
@@ -119,49 +121,52 @@ class FunctionSpecFactory:
         own = {name: value for name, value in params.items() if name not in self._common}
         arguments = shown(whole.named())
         function, handles = self._maker.overridden(self._target, own)
-        needs = dependencies((), options, [*self._handles, *handles])
-        spec = Spec(function, self._maker.frozen.origin, options.stored(), arguments, needs)
+        after = dependencies((), options, [*self._handles, *handles])
+        spec = Spec(function, self._maker.code.origin, options.stored(), arguments, after)
         if not is_cached(options):
             return spec
         facts = {"target": self._call.function, "params": whole.named(defaults=True)}
         if self._signature and options.version is None:
             facts["signature"] = self._signature
         spec = structs.replace(spec, target=structs.replace(function, signature=self._signature))
-        return self._maker.key_builder.keyed(spec, options, facts)
+        return self._maker.key_builder.identified(spec, options, facts)
 
     @functools.cached_property
     def _signature(self) -> str | None:
         if _carries_its_defaults(self._call):
             return None
-        return outline(self._example, self._maker.frozen.origin.root)
+        return outline(self._example, self._maker.code.origin.root)
 
 
 def dependencies(
     known: Iterable[Dependency], options: Options, passed: Iterable[ResultRef]
 ) -> tuple[Dependency, ...]:
-    found = {each.id: each for each in known}
-    found |= {
-        each.id: Dependency(each.kind, each.id, False, each._size())
-        for each in options.after
-        if each.id not in found
-    }
-    found |= {each.id: Dependency(each.kind, each.id, True, each._size()) for each in passed}
+    """Return a job's dependencies: those `known`, its `after`, and the handles `passed` to it."""
+    found = {dependency.id: dependency for dependency in known}
+    for handle in options.after:
+        found.setdefault(handle.id, _dependency(handle, passed=False))
+    for handle in passed:
+        found[handle.id] = _dependency(handle, passed=True)
     return tuple(found.values())
 
 
+def _dependency(handle: Dependable, *, passed: bool) -> Dependency:
+    return Dependency(handle.kind, handle.id, passed, handle._size())
+
+
 def shown(params: Mapping[str, object]) -> dict[str, Any]:
-    """A view of a function's arguments that fits in an environment variable."""
-    views, room = {}, limits.ARGUMENT_TEXT - 1000
+    """Return a view of a function's arguments that fits in an environment variable."""
+    views, bytes_left = {}, limits.ARGUMENT_TEXT - 1000
     for name, value in params.items():
         view = plain(value, _SHOWN_PARAM)
-        room -= len(json.dumps({name: view}))
-        if room > 0:
+        bytes_left -= len(json.dumps({name: view}))
+        if bytes_left > 0:
             views[name] = view
     return views
 
 
 def _command_params(params: Mapping[str, Any]) -> dict[str, Any]:
-    """In JSON's types. Nothing is described in words in its place."""
+    """Return a command's parameters in JSON's types, and refuse any that has no such form."""
     values = {}
     for name, value in params.items():
         try:
@@ -172,6 +177,12 @@ def _command_params(params: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def _configured_log_level() -> int | None:
+    """Return the level of the submitter's logging, if it has set one up."""
+    root = logging.getLogger()
+    return root.level if root.handlers and root.level != logging.WARNING else None
+
+
 def _carries_its_defaults(call: Call) -> bool:
-    """Any other callable gets them from the code on disk, which may be newer than ours."""
+    """Return whether the pickle has the defaults. Otherwise the job takes them from the files."""
     return isinstance(call.function, types.FunctionType) and travels_by_value(call.function)

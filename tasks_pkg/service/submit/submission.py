@@ -37,36 +37,22 @@ class PreviewRow(NamedTuple):
 
 
 class Submission:
+    """Jobs that have been checked and looked up in the cache, and can now be submitted."""
+
     def __init__(
         self, connection: Connection, maker: SpecMaker, specs: list[Spec], *, dry: bool
     ) -> None:
+        """Upload the jobs' code and arguments too, unless this is a `dry` run."""
         self._connection = connection
         self._store = connection.store
         self._specs = specs
+        self._check_dependencies()
         lookup = CacheLookup(self._store, read_only=dry)
         if any(spec.identity for spec in specs):
-            lookup.trees.update(maker.frozen.trees())
-        finders: dict[str, Callable[[str], object]] = {
-            "job": self._store.records.state,
-            "batch": self._store.batches.state,
-            "shards": self._store.shards.resolve,
-        }
-        for kind, dependency in {(each.kind, each.id) for spec in specs for each in spec.after}:
-            try:
-                finders[kind](dependency)
-            except NotFound as error:
-                raise type(error)(
-                    f"It would depend on {kind} {dependency}, which is gone."
-                ) from None
+            lookup.trees.update(maker.code.trees())
         self._lookups = lookup.look_up(specs)
         if not dry:
-            maker.frozen.ship()
-            self._store.blobs.put_missing(maker.blobs)
-            inherited = {
-                name for spec in specs for name in payloads.blobs_of(spec)
-            } - maker.blobs.keys()
-            if self._store.blobs.use(list(inherited)):
-                raise FileUnavailable("The function and its arguments have been pruned meanwhile.")
+            self._upload(maker)
         self._warn()
 
     @classmethod
@@ -79,10 +65,11 @@ class Submission:
         *,
         dry: bool = False,
     ) -> "Submission":
+        """Prepare a job for each request, with the project's code as it is now."""
+
         def prepare() -> Submission:
-            maker = SpecMaker(
-                CodeBundle.now(connection, options, for_command=not isinstance(target, Call))
-            )
+            code = CodeBundle.now(connection, options, for_command=not isinstance(target, Call))
+            maker = SpecMaker(code)
             if isinstance(target, Call):
                 return cls(connection, maker, maker.functions(target, requests), dry=dry)
             return cls(connection, maker, maker.commands(target, requests), dry=dry)
@@ -91,11 +78,13 @@ class Submission:
         return retry_if_files_change(prepare)
 
     def job(self) -> str:
+        """Submit the one job, and return its id."""
         return self._submit([NewJob(self._specs[0], self._lookups[0].decision)])[0]
 
     def batch(
         self, options: Options, paused_for: float | None = None, shards: str | None = None
     ) -> str:
+        """Submit the jobs as a batch, and return its id."""
         name, batches = options.name or self._specs[0].title, self._store.batches
         order = list(range(len(self._specs)))
         if options.shuffle is not None:
@@ -103,8 +92,8 @@ class Submission:
         batch = batches.create(name, options.max_parallel, paused_for, shards)
         self._submit(
             [
-                NewJob(self._specs[at], self._lookups[at].decision, batch, at, len(order))
-                for at in order
+                NewJob(self._specs[index], self._lookups[index].decision, batch, index, len(order))
+                for index in order
             ]
         )
         batches.publish(batch, name)
@@ -112,6 +101,7 @@ class Submission:
         return batch
 
     def tally(self) -> str:
+        """Count the jobs by what happens to them, as in "3 jobs: 2 new, 1 cached"."""
         verdicts = Counter(self._verdicts())
         parts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
         return f"{counted(len(self._specs), 'job')}: {parts}"
@@ -124,16 +114,40 @@ class Submission:
             )
         ]
 
+    def _check_dependencies(self) -> None:
+        finders: dict[str, Callable[[str], object]] = {
+            "job": self._store.records.state,
+            "batch": self._store.batches.state,
+            "shards": self._store.shards.resolve,
+        }
+        for kind, dependency in {
+            (item.kind, item.id) for spec in self._specs for item in spec.after
+        }:
+            try:
+                finders[kind](dependency)
+            except NotFound as error:
+                raise type(error)(
+                    f"It would depend on {kind} {dependency}, which is gone."
+                ) from None
+
+    def _upload(self, maker: SpecMaker) -> None:
+        maker.code.ship()
+        self._store.blobs.put_missing(maker.blobs)
+        # A clone also refers to its parent's pickles.
+        referred_to = {name for spec in self._specs for name in payloads.blobs_of(spec)}
+        if self._store.blobs.use(list(referred_to - maker.blobs.keys())):
+            raise FileUnavailable("The function and its arguments have been pruned meanwhile.")
+
     def _submit(self, new_jobs: list[NewJob]) -> list[str]:
         return self._store.jobs.submit(new_jobs, self._connection.settings.owner)
 
     def _verdicts(self) -> list[str]:
         verdicts, keys = [], set()
         for spec, (decision, latest) in zip(self._specs, self._lookups, strict=True):
-            shares = spec.options.cache is CacheMode.ON and decision.key
+            may_share_a_run = spec.options.cache is CacheMode.ON and decision.key
             if decision.accept:
                 verdicts.append("cached")
-            elif shares and (decision.alike or decision.key in keys):
+            elif may_share_a_run and (decision.alike or decision.key in keys):
                 verdicts.append("in flight")
             elif latest in (Status.FAILED, Status.STOPPED):
                 verdicts.append(f"{latest} before")
@@ -161,12 +175,11 @@ class Submission:
             )
         if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
             self._connection.say_once("A job that runs in place is not cached.")
-        needed = zip(self._specs, self._lookups, strict=True)
         self._connection.warn_if_unserved(
             {
                 (spec.options.queue, spec.options.need)
-                for spec, it in needed
-                if not (it.decision.accept or spec.options.draft)
+                for spec, lookup in zip(self._specs, self._lookups, strict=True)
+                if not (lookup.decision.accept or spec.options.draft)
             }
         )
 
@@ -177,11 +190,13 @@ def retry_if_files_change(prepare: Callable[[], _T]) -> _T:
         try:
             return prepare()
         except ChangedMeanwhile as error:
-            restless = error.args[0]
-    raise InvalidInput(f"{restless} keeps changing as it is read. List it in .jobyardignore.")
+            path = error.args[0]
+    raise InvalidInput(f"{path} keeps changing as it is read. List it in .jobyardignore.")
 
 
 def refuse_during_import() -> None:
+    """Refuse to submit while a job, or a child of `multiprocessing`, imports the user's script."""
+    # multiprocessing has no public sign of this. If its private one goes, only this check is lost.
     spawning = getattr(multiprocessing.current_process(), "_inheriting", False)
     if spawning or LOADING_VARIABLE in os.environ:
         raise InvalidInput(
