@@ -11,117 +11,84 @@ if TYPE_CHECKING:
     import inspect
 
 HAS_STARS = 0x04 | 0x08
+"""The flags of a code object that takes `*args` or `**kwargs`."""
 
 
 class Call(NamedTuple):
+    """A call that a job is to make."""
+
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
     @property
     def name(self) -> str:
-        function = self.function
-        while isinstance(function, functools.partial):
-            function = function.func
+        function = self._without_partials()
         name = str(getattr(function, "__qualname__", type(function).__name__))
         return name.rpartition("<locals>.")[2]
 
     def named(self, *, defaults: bool = False) -> dict[str, Any]:
-        """The arguments by their parameters' names. Refuses those that do not fit."""
-        if (simple := self._simply_named(defaults)) is not None:
-            return simple
+        """Return the arguments by their parameters' names, or refuse a call that does not fit."""
         signature = self.signature()
         if signature is None:
             return ({"args": self.args} if self.args else {}) | self.kwargs
         try:
             bound = signature.bind(*self.args, **self.kwargs)
         except TypeError as error:
-            unknown = [name for name in self.kwargs if name not in signature.parameters]
-            takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
-            if unknown and not takes_any:
-                raise InvalidInput(
-                    f"{self.name}() takes no argument {unknown[0]!r}. "
-                    f"{suggest(unknown[0], signature.parameters)} "
-                    "A job's own options go in pool.options(...)."
-                ) from None
-            raise InvalidInput(f"{self.name}{signature} cannot be called so: {error}.") from None
+            raise self._misfit(signature, error) from None
         # A decorator may put values of its own where the defaults would go.
         if defaults and not self._is_decorated():
             bound.apply_defaults()
         named: dict[str, Any] = {}
         for name, value in bound.arguments.items():
-            if (each := signature.parameters[name]).kind is not each.VAR_KEYWORD:
-                named[name] = value
-            else:
+            parameter = signature.parameters[name]
+            if parameter.kind is parameter.VAR_KEYWORD:
                 # f(x, /, **more) may be given a second x.
-                named |= {f"**{key}" if key in named else key: each for key, each in value.items()}
+                named |= {f"**{key}" if key in named else key: item for key, item in value.items()}
+            else:
+                named[name] = value
         return named
 
     def parameters(self) -> tuple[str, ...] | None:
-        """The names that an override may have; None if any will do."""
-        if (names := self._simple_names()) is not None:
-            return names
+        """Return the names that an override may have, or None if it may have any."""
         signature = self.signature()
-        if signature is None:
+        if signature is None or _takes_any_keyword(signature):
             return None
-        parameters = signature.parameters.values()
-        if any(each.kind is each.VAR_KEYWORD for each in parameters):
-            return None
-        return tuple(each.name for each in parameters if each.kind is not each.VAR_POSITIONAL)
+        return tuple(
+            name
+            for name, parameter in signature.parameters.items()
+            if parameter.kind is not parameter.VAR_POSITIONAL
+        )
 
     def overridden(self, overrides: dict[str, Any]) -> "Call":
-        """With these arguments in place of those of the same names, positional or not."""
+        """Return this call with the named arguments replaced, positional ones included."""
+        # Jobs call this, and in the common case they need not import `inspect`, which is slow.
         if not self.args and self.is_bare() and not self.function.__code__.co_posonlyargcount:
             return Call(self.function, (), self.kwargs | overrides)
         signature = self.signature()
         parameters = signature.parameters.values() if signature else ()
-        positional = [each for each in parameters if each.kind < each.VAR_POSITIONAL]
+        positional = [item for item in parameters if item.kind < item.VAR_POSITIONAL]
         rest, args = dict(overrides), list(self.args)
-        for at, each in enumerate(positional):
-            if at < len(args):
-                args[at] = rest.pop(each.name, args[at])
+        for position, parameter in enumerate(positional):
+            if position < len(args):
+                args[position] = rest.pop(parameter.name, args[position])
             elif any(
-                later.kind is each.POSITIONAL_ONLY and later.name in rest
-                for later in positional[at:]
+                later.kind is later.POSITIONAL_ONLY and later.name in rest
+                for later in positional[position:]
             ):
-                args.append(rest.pop(each.name, each.default))
+                args.append(rest.pop(parameter.name, parameter.default))
         return Call(self.function, tuple(args), self.kwargs | rest)
 
-    def _simple_names(self) -> tuple[str, ...] | None:
-        """The parameters of a bare function that takes each of them by its name."""
-        if not self.is_bare():
-            return None
-        code = self.function.__code__
-        if code.co_posonlyargcount or code.co_flags & HAS_STARS:
-            return None
-        return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-
-    def _simply_named(self, with_defaults: bool) -> dict[str, Any] | None:
-        """None for any call that is not plainly right."""
-        function: Any = self.function
-        if (names := self._simple_names()) is None:
-            return None
-        positional = names[: function.__code__.co_argcount]
-        given = dict(zip(positional, self.args, strict=False)) | self.kwargs
-        every = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
-        every |= (function.__kwdefaults__ or {}) | given
-        if len(given) != len(self.args) + len(self.kwargs) or every.keys() != set(names):
-            return None
-        return {name: every[name] for name in names if with_defaults or name in given}
-
     def is_bare(self) -> bool:
-        """Whether its code says all. A job can then do without `inspect`, which is slow."""
+        """Return whether the callable is a plain function, whose code has its whole signature."""
         return type(self.function) is types.FunctionType and not vars(self.function)
 
-    def _is_decorated(self) -> bool:
-        function: Any = self.function
-        while isinstance(function, functools.partial):
-            function = function.func
-        parts = (function, type(function).__call__, getattr(function, "__init__", None))
-        return any(hasattr(part, "__wrapped__") for part in parts)
-
     def signature(self) -> "inspect.Signature | None":
-        """The wrapped function's, if the arguments fit it: a decorator may add or take some."""
+        """Return the callable's signature, or None if Python cannot tell it.
+
+        A decorator may add or remove arguments, so the wrapped function's signature is used only if
+        the arguments fit it.
+        """
         import inspect
 
         try:
@@ -133,3 +100,28 @@ class Call(NamedTuple):
         except (TypeError, ValueError):
             return None
         return signature
+
+    def _misfit(self, signature: "inspect.Signature", error: TypeError) -> InvalidInput:
+        unknown = [name for name in self.kwargs if name not in signature.parameters]
+        if unknown and not _takes_any_keyword(signature):
+            return InvalidInput(
+                f"{self.name}() takes no argument {unknown[0]!r}. "
+                f"{suggest(unknown[0], signature.parameters)} "
+                "A job's own options go in pool.options(...)."
+            )
+        return InvalidInput(f"{self.name}{signature} cannot be called so: {error}.")
+
+    def _is_decorated(self) -> bool:
+        function = self._without_partials()
+        parts = (function, type(function).__call__, getattr(function, "__init__", None))
+        return any(hasattr(part, "__wrapped__") for part in parts)
+
+    def _without_partials(self) -> Any:
+        function = self.function
+        while isinstance(function, functools.partial):
+            function = function.func
+        return function
+
+
+def _takes_any_keyword(signature: "inspect.Signature") -> bool:
+    return any(item.kind is item.VAR_KEYWORD for item in signature.parameters.values())
