@@ -1,6 +1,7 @@
-"""Users' text, made safe to show."""
+"""Reads users' text, and makes it safe to show."""
 
 import json
+import logging
 import math
 import re
 from collections.abc import Mapping
@@ -13,16 +14,18 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def printable(text: str) -> str:
-    """`text` less colour and cursor sequences, with other control codes spelled out."""
+    """Remove colour and cursor sequences from text, and spell out its other control codes."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], _ESCAPE_SEQUENCE.sub("", text))
 
 
 def one_line(text: str, limit: int) -> str:
+    """Return printable text on one line, cut to `limit` characters."""
     line = " ".join(printable(text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def show_value(value: Any) -> str:
+    """Return a parameter or a metric as short text."""
     if isinstance(value, float) and math.isfinite(value):
         return f"{value:.5g}"
     if isinstance(value, dict) and list(value) == [RESULT_OF]:
@@ -35,10 +38,10 @@ def show_pairs(values: Mapping[str, Any]) -> str:
 
 
 def decode_text(data: bytes) -> str:
-    """A file as an editor or a spreadsheet saved it: UTF-8 or UTF-16, or else Windows-1252."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    """Return the text of a file that was saved as UTF-8, UTF-16 or Windows-1252."""
+    from bs4.dammit import UnicodeDammit  # It is slow to import.
+
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns of every empty file.
+    # Any bytes are valid Latin-1, so the result never depends on an installed detector's guess.
+    encodings = ["utf-8", "windows-1252", "latin-1"]
+    return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
