@@ -2,44 +2,48 @@
 
 from pathlib import Path
 
-from tasks_pkg.batchfile import documents, sheets
-from tasks_pkg.batchfile.plan import Plan, plan_of
+from tasks_pkg.batchfile.json_and_toml import parse_json, parse_toml
+from tasks_pkg.batchfile.plan import BatchPlan, plan_of
+from tasks_pkg.batchfile.sheets import parse_sheet
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.literals import Malformed, parse_yaml
+from tasks_pkg.model.values.documents import Malformed
 from tasks_pkg.model.values.text import decode_text
 from tasks_pkg.model.values.units import show_size
+from tasks_pkg.model.values.yaml_text import parse_yaml
 
-_READERS = {
+_PARSERS = {
     ".yaml": parse_yaml,
     ".yml": parse_yaml,
-    ".json": documents.read_json,
-    ".toml": documents.read_toml,
-    ".csv": sheets.read_sheet,
-    ".tsv": sheets.read_sheet,
-    ".txt": sheets.read_sheet,
+    ".json": parse_json,
+    ".toml": parse_toml,
+    ".csv": parse_sheet,
+    ".tsv": parse_sheet,
+    ".txt": parse_sheet,
 }
+_DOS_END_OF_FILE = "\x1a"
 
 
-def read_batch_file(path: Path) -> Plan:
-    if (reader := _READERS.get(path.suffix.lower())) is None:
-        raise InvalidInput(f"{path} is of no known kind. Save it as one of: {', '.join(_READERS)}.")
-    limit = limits.YAML_FILE if reader is parse_yaml else limits.BATCH_FILE
+def read_batch_file(path: Path) -> BatchPlan:
+    """Read a batch file. An error names the file, the place in it and the cause."""
+    if (parse := _PARSERS.get(path.suffix.lower())) is None:
+        raise InvalidInput(f"{path} is of no known kind. Save it as one of: {', '.join(_PARSERS)}.")
+    limit = limits.YAML_FILE if parse is parse_yaml else limits.BATCH_FILE
+    try:
+        return plan_of(parse(_read_text(path, limit)))
+    except Malformed as error:
+        raise InvalidInput(error.describe(path)) from None
+
+
+def _read_text(path: Path, limit: int) -> str:
     try:
         with open(path, "rb") as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        if len(data) > limit:
-            raise Malformed(
-                None, f"it is over {show_size(limit)}. Use a grid, a CSV, or several files."
-            )
-        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-        if "\0" in text:
-            raise Malformed(None, "it is not text. Save it as UTF-8.")
-        return plan_of(*reader(text))
-    except Malformed as error:
-        raise InvalidInput(
-            f"{path}{f', line {error.line}' if error.line else ''}: {error}"
-        ) from None
+    if len(data) > limit:
+        raise Malformed(f"it is over {show_size(limit)}. Use a grid, a CSV, or several files.")
+    text = decode_text(data)
+    if "\0" in text:
+        raise Malformed("it is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip(_DOS_END_OF_FILE)
