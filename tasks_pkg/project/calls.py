@@ -17,7 +17,7 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project.snapshot import Snapshot
 
-_MEMOIZED: Any = type(functools.cache(len))
+_LRU_CACHE_WRAPPER: Any = type(functools.cache(len))
 
 
 class Pickled(NamedTuple):
@@ -35,7 +35,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._root = str(snapshot.root) if snapshot else None
         self.has_bytecode = False
         self.handles: list[ResultRef] = []
-        self.from_main: dict[str, object] = {}
+        self.main_definitions: dict[str, object] = {}
 
     def persistent_id(self, value: object) -> tuple[str, str] | None:
         """Paths into the project, `__file__` among them, come to mean the job's own copies."""
@@ -50,7 +50,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if type(value) is pathlib.PosixPath:
             return pathlib.PosixPath, (str(value),)
-        if isinstance(value, _MEMOIZED) and value.__module__ == "__main__":
+        if isinstance(value, _LRU_CACHE_WRAPPER) and value.__module__ == "__main__":
             # It would go by its name, which the job's `__main__` does not have.
             return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
         if isinstance(value, types.CodeType):
@@ -63,17 +63,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type | types.FunctionType) and value.__module__ == "__main__":
             name = value.__qualname__
             if vars(sys.modules["__main__"]).get(name) is value:
-                self.from_main[name] = value
+                self.main_definitions[name] = value
         return super().reducer_override(value)
 
 
 def pickle_call(call: Call, snapshot: Snapshot | None, named: Mapping[str, object]) -> Pickled:
     """One pickle for all of it, so that arguments which share objects still share them."""
-    return _pickle(tuple(call), snapshot, lambda: _culprit(named, call))
+    return _pickle(tuple(call), snapshot, lambda: _name_unpicklable(named, call))
 
 
 def pickle_overrides(overrides: Mapping[str, object], snapshot: Snapshot | None) -> Pickled:
-    return _pickle(dict(overrides), snapshot, lambda: _culprit(overrides, None))
+    return _pickle(dict(overrides), snapshot, lambda: _name_unpicklable(overrides, None))
 
 
 def _pickle(value: object, snapshot: Snapshot | None, culprit: Callable[[], str]) -> Pickled:
@@ -86,7 +86,7 @@ def _pickle(value: object, snapshot: Snapshot | None, culprit: Callable[[], str]
             f"{culprit()} cannot be pickled ({type(error).__name__}: {error}). "
             "Pass plain data, and open files, connections and locks inside the function."
         ) from error
-    pickler.dump(dict(pickler.from_main))
+    pickler.dump(dict(pickler.main_definitions))
     if file.tell() > limits.ARGUMENTS:
         raise InvalidInput(
             f"The function and its arguments take {show_size(file.tell())}, and the limit is "
@@ -97,21 +97,21 @@ def _pickle(value: object, snapshot: Snapshot | None, culprit: Callable[[], str]
     return Pickled(file.getvalue(), version if pickler.has_bytecode else None, pickler.handles)
 
 
-def _culprit(arguments: Mapping[str, object], call: Call | None) -> str:
+def _name_unpicklable(arguments: Mapping[str, object], call: Call | None) -> str:
     suspects = {f"The argument {name!r}": value for name, value in arguments.items()}
     if (
         call
         and isinstance(function := call.function, types.FunctionType)
-        and not _picklable(function)
+        and not _is_picklable(function)
     ):
         code = function.__code__
         used = {name: function.__globals__.get(name) for name in code.co_names}
         used |= zip(code.co_freevars, function.__closure__ or (), strict=True)
         suspects |= {f"{name!r}, which {call.name}() uses,": value for name, value in used.items()}
-    return next((name for name, value in suspects.items() if not _picklable(value)), "The function")
+    return next((name for name, value in suspects.items() if not _is_picklable(value)), "The function")
 
 
-def _picklable(value: object) -> bool:
+def _is_picklable(value: object) -> bool:
     try:
         _Pickler(io.BytesIO(), None).dump(value)
     except Exception:  # noqa: BLE001 - pickling runs the user's code

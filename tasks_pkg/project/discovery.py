@@ -52,11 +52,11 @@ def main_script() -> Path | None:
 def is_installed(path: str) -> bool:
     """Whether a path belongs to this interpreter or to its installed packages."""
     real = os.path.realpath(path)
-    return any(relative_to(real, home) for home in _homes())
+    return any(relative_to(real, home) for home in _installation_folders())
 
 
 @cache
-def _homes() -> set[str]:
+def _installation_folders() -> set[str]:
     prefixes = {sys.prefix, sys.base_prefix, sys.exec_prefix, site.getuserbase()}
     homes = [os.path.join(prefix, part) for prefix in prefixes for part in ("lib", "lib64", "bin")]
     return set(map(os.path.realpath, [*homes, str(Path(__file__).parents[1])]))

@@ -25,17 +25,17 @@ class WalkFingerprint:
         self._stamps: dict[bytes, tuple[int, ...] | None] = {}
         self._answers: list[tuple[Callable[[Any], object], object, object]] = []
 
-    def note(self, path: str | os.PathLike[str]) -> None:
+    def record_path(self, path: str | os.PathLike[str]) -> None:
         """Before the path is read. A folder's stamp vouches for the names in it."""
         name = os.fsencode(path)
         self._stamps[name] = stamp = _look(name)
         self._is_settled &= stamp is None or stamp[-1] < self._settled_before
 
-    def ask(self, question: Callable[[Any], _T], about: object) -> _T:
+    def record_call(self, question: Callable[[Any], _T], about: object) -> _T:
         self._answers.append((question, about, answer := question(about)))
         return answer
 
-    def holds(self) -> bool:
+    def is_current(self) -> bool:
         return (
             self._is_settled
             and all(question(about) == answer for question, about, answer in self._answers)

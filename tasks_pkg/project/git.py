@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 class Repository(NamedTuple):
     commit: str | None = None
-    forced: frozenset[str] = frozenset()
+    tracked_but_ignored: frozenset[str] = frozenset()
     """Files that are tracked although an ignore rule matches them."""
     exclude_files: tuple[Path, ...] = ()
     """The user's and the repository's private ignore lists."""
@@ -43,6 +43,6 @@ def _ask_git(root: Path, _stamps: object) -> Repository:
     forced = git("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     return Repository(
         commit=git("rev-parse", "--verify", "--quiet", "HEAD") or None,
-        forced=frozenset(filter(None, forced.split("\0"))),
+        tracked_but_ignored=frozenset(filter(None, forced.split("\0"))),
         exclude_files=(root / users, root / private),
     )

@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from tasks_pkg.model.errors import InvalidInput
 
-GIT, OURS = ".gitignore", ".jobyardignore"
+GITIGNORE, JOBYARDIGNORE = ".gitignore", ".jobyardignore"
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -27,7 +27,7 @@ _SECRET = _any_of(
     "credentials.json client_secret*.json service[-_]account*.json kaggle.json "
     "secrets.json secrets.toml secrets.yaml secrets.yml"
 )
-_NO_SECRET = _any_of("*.example *.sample *.template *.pub *.py")
+_NOT_SECRET = _any_of("*.example *.sample *.template *.pub *.py")
 _SOURCE = _any_of(
     "*.py *.pyi *.pyx *.sh *.r *.jl *.c *.h *.cc *.cpp *.hpp *.cu *.rs *.go *.java *.js *.ts *.m "
     "*.f90 *.lua *.pl *.rb Makefile"
@@ -40,7 +40,7 @@ def is_clutter(name: str) -> bool:
 
 
 def is_secret(name: str) -> bool:
-    return _SECRET.match(name) is not None and _NO_SECRET.match(name) is None
+    return _SECRET.match(name) is not None and _NOT_SECRET.match(name) is None
 
 
 def is_source(name: str) -> bool:
@@ -59,7 +59,7 @@ class Rules(NamedTuple):
 
     layers: tuple[tuple[str, GitIgnoreSpec], ...] = ()
 
-    def plus(self, file: Path, prefix: str) -> "Rules":
+    def with_file(self, file: Path, prefix: str) -> "Rules":
         try:
             data = file.read_bytes()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -68,7 +68,7 @@ class Rules(NamedTuple):
             raise InvalidInput(f"Cannot read {file}: {error.strerror}.") from None
         return Rules((*self.layers, (prefix, _compile(data))))
 
-    def verdict(self, path: str) -> bool | None:
+    def match(self, path: str) -> bool | None:
         """True if ignored, False if brought back with "!", and None if no rule speaks of it."""
         for prefix, spec in reversed(self.layers):
             if (ignored := spec.check_file(path.removeprefix(prefix)).include) is not None:

@@ -15,14 +15,14 @@ from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.git import inspect_repository
-from tasks_pkg.project.ignores import GIT, OURS, Rules
+from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Rules
 
 SECRET, LARGE, DATA = "may be a secret", "is a large file", "holds a lot of data"
 SURPRISING = (SECRET, LARGE, DATA)
 """The reasons that the user did not write down, and so is told of."""
 ENVIRONMENT, UNREADABLE = "is an environment", "cannot be read"
 
-_MOST_VISITED = 3 * limits.CODE_FILES
+_MAX_ENTRIES_VISITED = 3 * limits.CODE_FILES
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Selection:
     links: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
-    evidence: WalkFingerprint = field(default_factory=WalkFingerprint)
+    fingerprint: WalkFingerprint = field(default_factory=WalkFingerprint)
 
 
 class _Scope(NamedTuple):
@@ -73,8 +73,8 @@ class _Walk:
         self.root = root
         self.inputs = inputs
         self.selection = Selection()
-        self._evidence = self.selection.evidence
-        self._evidence.note(root)
+        self._fingerprint = self.selection.fingerprint
+        self._fingerprint.record_path(root)
         self._never = never
         self._tracked: set[str] = set()
         self._above_inputs = {folder for path in inputs for folder in folders_of(path)}
@@ -121,30 +121,30 @@ class _Walk:
         return InvalidInput(
             f"The project {self.root} is too large to ship: the limits are {limits.CODE_FILES:,} "
             f"files and {show_size(limits.CODE)}. Its largest parts are {largest or 'unknown'}. "
-            f"List what the job does not need in {OURS}, move the code to a folder of its own, "
+            f"List what the job does not need in {JOBYARDIGNORE}, move the code to a folder of its own, "
             "or submit with in_place=True (--in-place)."
         )
 
     def _with_rules(self, prefix: str, names: set[str], scope: _Scope) -> _Scope:
         here, git, ours = self.root / prefix, scope.git, scope.ours
         if ".git" in names:
-            repository = self._evidence.ask(inspect_repository, here)
-            for path in repository.forced:
+            repository = self._fingerprint.record_call(inspect_repository, here)
+            for path in repository.tracked_but_ignored:
                 self._tracked.update([prefix + path, *folders_of(prefix + path)])
             git = Rules()
             for file in repository.exclude_files:
-                self._evidence.note(file)
-                git = git.plus(file, prefix)
-        for name in names & {GIT, OURS}:
-            self._evidence.note(here / name)
+                self._fingerprint.record_path(file)
+                git = git.with_file(file, prefix)
+        for name in names & {GITIGNORE, JOBYARDIGNORE}:
+            self._fingerprint.record_path(here / name)
         return scope._replace(
-            git=git.plus(here / GIT, prefix) if GIT in names else git,
-            ours=ours.plus(here / OURS, prefix) if OURS in names else ours,
+            git=git.with_file(here / GITIGNORE, prefix) if GITIGNORE in names else git,
+            ours=ours.with_file(here / JOBYARDIGNORE, prefix) if JOBYARDIGNORE in names else ours,
         )
 
     def _entry(self, entry: os.DirEntry[str], path: str, scope: _Scope, into: _Contents) -> None:
         self._visited += 1
-        if self._visited > _MOST_VISITED:
+        if self._visited > _MAX_ENTRIES_VISITED:
             raise self.too_large()
         if (
             ignores.is_clutter(entry.name) and path not in self.inputs
@@ -152,19 +152,19 @@ class _Walk:
             return
         is_folder = _is_folder(entry)
         shown = f"{path}/" if is_folder else path
-        ours = scope.ours.verdict(shown)
+        ours = scope.ours.match(shown)
         named = path in self.inputs or ours is False
         reason = None if named else self._reason(entry, shown, scope, ours)
         if reason:
             self.selection.left_out[shown] = reason
         wanted = named or scope.wanted
         if entry.is_symlink():
-            self._evidence.ask(os.path.realpath, entry.path)
+            self._fingerprint.record_call(os.path.realpath, entry.path)
         if is_folder or entry.is_symlink() or not reason:
-            self._evidence.note(entry.path)
+            self._fingerprint.record_path(entry.path)
 
         if is_folder:
-            tracked = reason == f"is in {GIT}" and path in self._tracked
+            tracked = reason == f"is in {GITIGNORE}" and path in self._tracked
             if not reason or tracked or path in self._above_inputs:
                 inner = self.folder(shown, scope._replace(barred=reason, wanted=wanted))
                 into.data += inner.data
@@ -172,7 +172,7 @@ class _Walk:
                 into.has_source |= inner.has_source
             elif reason.startswith("is in ") and not entry.name.startswith("."):
                 self.selection.empty_folders.append(path)
-        elif not reason or (reason == f"is in {GIT}" and self._links_to_data(entry)):
+        elif not reason or (reason == f"is in {GITIGNORE}" and self._links_to_data(entry)):
             try:
                 self._file(entry, path, wanted, into)
             except FileNotFoundError:
@@ -185,8 +185,8 @@ class _Walk:
     ) -> str | None:
         if ignores.is_secret(entry.name) and not ignores.is_environment(entry.path):
             return (
-                f"is in {GIT}"
-                if scope.git.verdict(shown) and shown not in self._tracked
+                f"is in {GITIGNORE}"
+                if scope.git.match(shown) and shown not in self._tracked
                 else SECRET
             )
         if shown.endswith("/") and ignores.is_environment(entry.path):
@@ -194,10 +194,10 @@ class _Walk:
         if scope.wanted:
             return None
         if ours:
-            return f"is in {OURS}"
-        if shown in self._tracked and scope.barred in (None, f"is in {GIT}"):
+            return f"is in {JOBYARDIGNORE}"
+        if shown in self._tracked and scope.barred in (None, f"is in {GITIGNORE}"):
             return None
-        return scope.barred or (f"is in {GIT}" if scope.git.verdict(shown) else None)
+        return scope.barred or (f"is in {GITIGNORE}" if scope.git.match(shown) else None)
 
     def _links_to_data(self, entry: os.DirEntry[str]) -> bool:
         """Git is told to ignore such a link because it suits one machine, not for its size."""

@@ -18,9 +18,9 @@ from tasks_pkg.project.fingerprint import SETTLED_NS, WalkFingerprint, stamp_of
 from tasks_pkg.project.ignores import is_clutter
 from tasks_pkg.project.selection import SURPRISING, UNREADABLE, select
 
-_LEFT_OUT_LISTED = 500
-_digests: dict[str, tuple[tuple[int, ...], str]] = {}
-_last: "dict[object, tuple[WalkFingerprint, Snapshot]]" = {}
+_MAX_LEFT_OUT_LISTED = 500
+_known_digests: dict[str, tuple[tuple[int, ...], str]] = {}
+_last_snapshot: "dict[object, tuple[WalkFingerprint, Snapshot]]" = {}
 
 
 class ChangedMeanwhile(Exception):
@@ -39,7 +39,7 @@ class Snapshot:
         telling_first = sorted(self.left_out.items(), key=lambda item: item[1] not in SURPRISING)
         return encode(
             Manifest(
-                self.entries, dict(islice(telling_first, _LEFT_OUT_LISTED)), self.empty_folders
+                self.entries, dict(islice(telling_first, _MAX_LEFT_OUT_LISTED)), self.empty_folders
             )
         )
 
@@ -66,7 +66,7 @@ class Snapshot:
         left = any(each in self.left_out or f"{each}/" in self.left_out for each in steps)
         return (
             None
-            if left or steps[0] in self._partial_folders or is_clutter(relative.partition("/")[0])
+            if left or steps[0] in self._incomplete_folders or is_clutter(relative.partition("/")[0])
             else relative
         )
 
@@ -84,19 +84,19 @@ class Snapshot:
             except OSError:
                 raise ChangedMeanwhile(path) from None
             if hashlib.sha256(data).hexdigest() != digest:
-                _digests.pop(str(self.root / path), None)
-                _last.clear()
+                _known_digests.pop(str(self.root / path), None)
+                _last_snapshot.clear()
                 raise ChangedMeanwhile(path)
             yield digest, data
 
     @cached_property
-    def _partial_folders(self) -> set[str]:
+    def _incomplete_folders(self) -> set[str]:
         return {folder for path in self.left_out for folder in folders_of(path)}
 
 
 def freeze(root: Path, inputs: Iterable[str], never: Path) -> Snapshot:
     request = root, frozenset(inputs), never
-    if (last := _last.get(request)) and last[0].holds():
+    if (last := _last_snapshot.get(request)) and last[0].is_current():
         return last[1]
     if is_too_broad(root):
         raise InvalidInput(
@@ -115,16 +115,16 @@ def freeze(root: Path, inputs: Iterable[str], never: Path) -> Snapshot:
     snapshot = Snapshot(
         root, dict(sorted(entries.items())), selection.left_out, tuple(selection.empty_folders)
     )
-    _last.clear()
+    _last_snapshot.clear()
     if not any(why.startswith(UNREADABLE) for why in snapshot.left_out.values()):
-        _last[request] = selection.evidence, snapshot
+        _last_snapshot[request] = selection.fingerprint, snapshot
     return snapshot
 
 
 def digest_of(path: str, status: os.stat_result) -> str:
     """The SHA-256 of a file, as far as its size in `status`."""
     stamp = stamp_of(status)
-    if (known := _digests.get(path)) and known[0] == stamp:
+    if (known := _known_digests.get(path)) and known[0] == stamp:
         return known[1]
     settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
     digest, left = hashlib.sha256(), status.st_size
@@ -133,5 +133,5 @@ def digest_of(path: str, status: os.stat_result) -> str:
             digest.update(block)
             left -= len(block)
     if settled:
-        _digests[path] = (stamp, digest.hexdigest())
+        _known_digests[path] = (stamp, digest.hexdigest())
     return digest.hexdigest()

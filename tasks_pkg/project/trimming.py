@@ -9,7 +9,7 @@ from tasks_pkg.model.values.units import MB
 from tasks_pkg.settings import Settings
 
 _DIGESTS_LIMIT = 200 * MB
-_MAY_BE_IN_USE = 600
+_MIN_IDLE_SECONDS = 600
 
 
 def trim_caches(settings: Settings) -> None:
@@ -30,6 +30,6 @@ def _trim(folder: Path, limit: int) -> None:
         if excess <= 0:
             return
         with contextlib.suppress(OSError):
-            if os.stat(path).st_mtime < time.time() - _MAY_BE_IN_USE:
+            if os.stat(path).st_mtime < time.time() - _MIN_IDLE_SECONDS:
                 os.unlink(path)
                 excess -= size
