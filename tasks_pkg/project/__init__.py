@@ -1,1 +1,1 @@
-"""A project's code, frozen: what is shipped, and how a call is pickled."""
+"""Takes snapshots of a project, pickles calls, and unpacks snapshots on a node."""

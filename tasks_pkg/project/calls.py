@@ -21,25 +21,34 @@ _LRU_CACHE_WRAPPER: Any = type(functools.cache(len))
 
 
 class Pickled(NamedTuple):
+    """Holds a pickle, with what a job needs in order to load it."""
+
     data: bytes
     python: str | None
-    """The version that can load it, if it holds bytecode."""
+    """The version of Python that can load it, or None if it contains no bytecode."""
     handles: list[ResultRef]
     """The jobs and batches in it, which the job will find replaced by their results."""
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles values for a job, and notes the bytecode, dependencies and definitions in them."""
+
     def __init__(self, file: io.BytesIO, snapshot: Snapshot | None) -> None:
         super().__init__(file)
         self._snapshot = snapshot
-        self._root = str(snapshot.root) if snapshot else None
+        self._root = str(snapshot.root) if snapshot else ""
         self.has_bytecode = False
         self.handles: list[ResultRef] = []
         self.main_definitions: dict[str, object] = {}
+        """The top-level functions and classes of `__main__` that were pickled, by name."""
 
     def persistent_id(self, value: object) -> tuple[str, str] | None:
-        """Paths into the project, `__file__` among them, come to mean the job's own copies."""
-        if type(value) is str and self._snapshot and value.startswith(str(self._root)):
+        """Return a reference for the job to resolve, or None to pickle the value itself.
+
+        A path into the project, such as `__file__`, resolves to a path into the job's workspace.
+        A job or a batch resolves to its result.
+        """
+        if type(value) is str and self._snapshot and value.startswith(self._root):
             relative = self._snapshot.holds(value)
             return ("path", relative) if relative else None
         if isinstance(value, ResultRef):
@@ -48,18 +57,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return None
 
     def reducer_override(self, value: Any) -> Any:
+        """Reduce the values for which cloudpickle's own way does not suit a job."""
         if type(value) is pathlib.PosixPath:
+            # As one string, the path is seen by `persistent_id`.
             return pathlib.PosixPath, (str(value),)
         if isinstance(value, _LRU_CACHE_WRAPPER) and value.__module__ == "__main__":
-            # It would go by its name, which the job's `__main__` does not have.
+            # It would be pickled by its name, which the job's `__main__` does not have.
             return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
         if isinstance(value, types.CodeType):
             self.has_bytecode = True
             # cloudpickle hides the file's name, and tracebacks would then show no source.
-            make, args = self.dispatch_table[types.CodeType](value)
-            return make, tuple(
-                value.co_filename if arg == "<dynamic-code>" else arg for arg in args
-            )
+            constructor, args = self.dispatch_table[types.CodeType](value)
+            restored = [value.co_filename if arg == "<dynamic-code>" else arg for arg in args]
+            return constructor, tuple(restored)
         if isinstance(value, type | types.FunctionType) and value.__module__ == "__main__":
             name = value.__qualname__
             if vars(sys.modules["__main__"]).get(name) is value:
@@ -68,22 +78,27 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def pickle_call(call: Call, snapshot: Snapshot | None, named: Mapping[str, object]) -> Pickled:
-    """One pickle for all of it, so that arguments which share objects still share them."""
+    """Pickle a function together with its arguments, so that shared objects stay shared.
+
+    `named` has the arguments by name, so that an error can say which one cannot be pickled.
+    """
     return _pickle(tuple(call), snapshot, lambda: _name_unpicklable(named, call))
 
 
 def pickle_overrides(overrides: Mapping[str, object], snapshot: Snapshot | None) -> Pickled:
+    """Pickle arguments that replace those of the same names in a call that is already pickled."""
     return _pickle(dict(overrides), snapshot, lambda: _name_unpicklable(overrides, None))
 
 
-def _pickle(value: object, snapshot: Snapshot | None, culprit: Callable[[], str]) -> Pickled:
+def _pickle(value: object, snapshot: Snapshot | None, name_culprit: Callable[[], str]) -> Pickled:
+    """Pickle a value, followed by the definitions that the job must put in its `__main__`."""
     file = io.BytesIO()
     pickler = _Pickler(file, snapshot)
     try:
         pickler.dump(value)
     except Exception as error:
         raise InvalidInput(
-            f"{culprit()} cannot be pickled ({type(error).__name__}: {error}). "
+            f"{name_culprit()} cannot be pickled ({type(error).__name__}: {error}). "
             "Pass plain data, and open files, connections and locks inside the function."
         ) from error
     pickler.dump(dict(pickler.main_definitions))
@@ -98,17 +113,23 @@ def _pickle(value: object, snapshot: Snapshot | None, culprit: Callable[[], str]
 
 
 def _name_unpicklable(arguments: Mapping[str, object], call: Call | None) -> str:
-    suspects = {f"The argument {name!r}": value for name, value in arguments.items()}
-    if (
-        call
-        and isinstance(function := call.function, types.FunctionType)
-        and not _is_picklable(function)
-    ):
-        code = function.__code__
-        used = {name: function.__globals__.get(name) for name in code.co_names}
-        used |= zip(code.co_freevars, function.__closure__ or (), strict=True)
-        suspects |= {f"{name!r}, which {call.name}() uses,": value for name, value in used.items()}
-    return next((name for name, value in suspects.items() if not _is_picklable(value)), "The function")
+    """Name the part of a call that cannot be pickled, as the subject of a sentence."""
+    for name, value in arguments.items():
+        if not _is_picklable(value):
+            return f"The argument {name!r}"
+    if call and isinstance(call.function, types.FunctionType) and not _is_picklable(call.function):
+        for name, value in _outer_variables(call.function).items():
+            if not _is_picklable(value):
+                return f"{name!r}, which {call.name}() uses,"
+    return "The function"
+
+
+def _outer_variables(function: types.FunctionType) -> dict[str, object]:
+    """Return the globals that a function may use, and the cells of its closure, by name."""
+    code = function.__code__
+    variables: dict[str, object] = {name: function.__globals__.get(name) for name in code.co_names}
+    variables.update(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    return variables
 
 
 def _is_picklable(value: object) -> bool:

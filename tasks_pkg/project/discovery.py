@@ -1,4 +1,4 @@
-"""Which folder is the project, and how the submitter's Python sees it."""
+"""Finds the project's folder, and the submitter's interpreter and import path."""
 
 import json
 import os
@@ -13,36 +13,50 @@ from typing import NamedTuple
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values.paths import relative_to
 
+_PRINT_IMPORT_PATHS = """
+import json, sys
+own_folders = (sys.prefix + '/lib', sys.base_prefix + '/lib')
+print(json.dumps([path for path in sys.path[1:] if not path.startswith(own_folders)]))
+"""
+
 
 class Project(NamedTuple):
+    """Says which folder is shipped, and where in it a job starts."""
+
     root: Path
     cwd: Path
-    """Where the job starts; always within the root."""
+    """The job's working folder, which is always within the root."""
 
     def relative(self, path: str | Path) -> str | None:
+        """Return a path relative to the root, with links resolved, or None if it is outside."""
         return relative_to(os.path.realpath(path), str(self.root))
 
 
 def find_project(*, for_command: bool, in_place: bool) -> Project:
-    """The git root, else the script's folder. With no script, the working folder stands for it."""
+    """Return the project, whose root is that of the git repository or else the script's folder.
+
+    If there is no script, or it was run with `-m`, the working folder replaces the script's.
+    """
     try:
         cwd = Path.cwd()
     except FileNotFoundError:
-        raise InvalidInput("The working folder has been deleted. Go to the project's.") from None
+        raise InvalidInput(
+            "The working folder has been deleted. Change to the project's folder."
+        ) from None
     script = main_script()
     run_as_module = getattr(sys.modules["__main__"], "__spec__", None) is not None
-    anchor = script.parent if script and not run_as_module else cwd
-    root = _git_root(anchor) or anchor
+    start = script.parent if script and not run_as_module else cwd
+    root = _git_root(start) or start
     if cwd.is_relative_to(root):
         return Project(root, cwd)
-    # A command's own words are relative to the working folder.
+    # The paths in a command are relative to the working folder, so the job must start there.
     if for_command or in_place:
         return Project(_git_root(cwd) or cwd, cwd)
-    return Project(root, anchor)
+    return Project(root, start)
 
 
 def main_script() -> Path | None:
-    """The user's own script. A tool such as pytest, Jupyter or our command is not one."""
+    """Return the user's script, or None if the program is a tool such as pytest or `jobyard`."""
     name = getattr(sys.modules["__main__"], "__file__", None)
     if not name or not name.endswith(".py") or not os.path.isfile(name) or is_installed(name):
         return None
@@ -50,20 +64,26 @@ def main_script() -> Path | None:
 
 
 def is_installed(path: str) -> bool:
-    """Whether a path belongs to this interpreter or to its installed packages."""
-    real = os.path.realpath(path)
-    return any(relative_to(real, home) for home in _installation_folders())
+    """Return whether a path belongs to this interpreter or to its installed packages."""
+    real_path = os.path.realpath(path)
+    return any(relative_to(real_path, folder) for folder in _installation_folders())
 
 
 @cache
 def _installation_folders() -> set[str]:
+    """Return the folders of this interpreter, of its installed packages and of Jobyard itself."""
     prefixes = {sys.prefix, sys.base_prefix, sys.exec_prefix, site.getuserbase()}
-    homes = [os.path.join(prefix, part) for prefix in prefixes for part in ("lib", "lib64", "bin")]
-    return set(map(os.path.realpath, [*homes, str(Path(__file__).parents[1])]))
+    folders = [str(Path(__file__).parents[1])]
+    for prefix in prefixes:
+        folders += [os.path.join(prefix, name) for name in ("lib", "lib64", "bin")]
+    return {os.path.realpath(folder) for folder in folders}
 
 
 def interpreter(*, for_command: bool) -> str:
-    """This one, unless it only exists to hold our command, as under pipx or `uv tool`."""
+    """Return the Python that a job should use, which is normally the one that is running.
+
+    Under pipx or `uv tool`, that one has only Jobyard installed, so a command gets the one on PATH.
+    """
     markers = ("pipx_metadata.json", "uv-receipt.toml")
     if for_command and any(Path(sys.prefix, marker).exists() for marker in markers):
         return shutil.which("python") or shutil.which("python3") or sys.executable
@@ -71,36 +91,53 @@ def interpreter(*, for_command: bool) -> str:
 
 
 def import_paths(python: str, *, for_command: bool) -> list[str]:
-    """Where the submitter imports from, besides the interpreter's own folders."""
+    """Return the paths that the submitter imports from, except the interpreter's own folders."""
     if python != sys.executable:
-        code = "import json, sys; print(json.dumps([p for p in sys.path[1:] if not p.startswith("
-        code += "(sys.prefix + '/lib', sys.base_prefix + '/lib'))]))"
-        asked = subprocess.run([python, "-c", code], capture_output=True, check=False)
-        return list(json.loads(asked.stdout)) if asked.returncode == 0 else []
-    # The first is the submitting script's folder, and a command's script has its own.
+        return _import_paths_of(python)
+    # The first path is the submitting script's folder, and a command's script has its own.
     paths = sys.path[1:] if for_command and not sys.flags.safe_path else sys.path[:]
-    # Some editable installs of setuptools map packages to folders without touching sys.path.
+    paths += _editable_install_paths()
+    real_paths = [
+        os.path.realpath(path)
+        for path in paths
+        if not _is_absolute_and_installed(path) and os.path.exists(path or ".")
+    ]
+    return [path for path in dict.fromkeys(real_paths) if not is_installed(path)]
+
+
+def _import_paths_of(python: str) -> list[str]:
+    """Ask another interpreter for its import paths. Return an empty list if it fails."""
+    process = subprocess.run([python, "-c", _PRINT_IMPORT_PATHS], capture_output=True, check=False)
+    return list(json.loads(process.stdout)) if process.returncode == 0 else []
+
+
+def _editable_install_paths() -> list[str]:
+    """Return the folders of the editable installs that setuptools does not put on `sys.path`."""
+    paths: list[str] = []
     for finder in sys.meta_path:
-        if (name := getattr(finder, "__module__", "")).startswith("__editable__"):
-            paths += map(os.path.dirname, getattr(sys.modules.get(name), "MAPPING", {}).values())
-    paths = [path for path in paths if not _is_always_installed(path)]
-    found = (os.path.realpath(path) for path in paths if os.path.exists(path or "."))
-    return [path for path in dict.fromkeys(found) if not is_installed(path)]
+        module_name = getattr(finder, "__module__", "")
+        if module_name.startswith("__editable__"):
+            package_paths = getattr(sys.modules.get(module_name), "MAPPING", {})
+            paths += [os.path.dirname(path) for path in package_paths.values()]
+    return paths
 
 
 @cache
-def _is_always_installed(path: str) -> bool:
+def _is_absolute_and_installed(path: str) -> bool:
+    """Cache `is_installed` for absolute paths. A relative one depends on the working folder."""
     return os.path.isabs(path) and is_installed(path)
 
 
 def is_too_broad(folder: Path) -> bool:
-    """Whether it is the user's home, or holds it."""
-    return relative_to(os.path.realpath(os.path.expanduser("~")), str(folder)) is not None
+    """Return whether a folder is the user's home or contains it, and so cannot be a project."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    return relative_to(home, str(folder)) is not None
 
 
 def _git_root(folder: Path) -> Path | None:
-    for each in (folder, *folder.parents):
-        # A home that is a repository holds dotfiles; it is not the project.
-        if os.path.exists(f"{each}/.git") and not is_too_broad(each):
-            return each
+    """Return the root of the nearest git repository that contains a folder, if there is one."""
+    for candidate in (folder, *folder.parents):
+        # A repository in the home folder holds dotfiles, and is not the project.
+        if os.path.exists(f"{candidate}/.git") and not is_too_broad(candidate):
+            return candidate
     return None

@@ -1,4 +1,4 @@
-"""All that a walk of a project looked at. While none of it changes, another would find the same."""
+"""Detects whether files have changed, without reading them again."""
 
 import os
 import time
@@ -8,42 +8,66 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
-# A file may change again within one tick of its filesystem's clock, and keep its times.
 SETTLED_NS = 2 * 10**9
+"""How long ago a file must have changed for its stamp to be trusted.
 
+A file that is written twice within one tick of its filesystem's clock keeps the same times.
+"""
 
-stamp_of: Callable[[os.stat_result], tuple[int, ...]] = attrgetter(
+Stamp = tuple[int, ...]
+"""The fields of a file's status that reveal any write, even one that restores its mtime."""
+
+stamp_of: Callable[[os.stat_result], Stamp] = attrgetter(
     "st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns"
 )
-"""What any write to a file changes, even one that puts its modification time back."""
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """Return whether a file changed so long ago that another write would change its stamp."""
+    return time.time_ns() - status.st_ctime_ns > SETTLED_NS
 
 
 class WalkFingerprint:
+    """Records all that a walk of a project looked at.
+
+    While none of that changes, another walk would find the same files, and so can be skipped.
+    """
+
     def __init__(self) -> None:
         self._settled_before = time.time_ns() - SETTLED_NS
-        self._is_settled = True
-        self._stamps: dict[bytes, tuple[int, ...] | None] = {}
-        self._answers: list[tuple[Callable[[Any], object], object, object]] = []
+        self._all_settled = True
+        self._stamps: dict[bytes, Stamp | None] = {}
+        self._calls: list[tuple[Callable[[Any], object], object, object]] = []
 
     def record_path(self, path: str | os.PathLike[str]) -> None:
-        """Before the path is read. A folder's stamp vouches for the names in it."""
-        name = os.fsencode(path)
-        self._stamps[name] = stamp = _look(name)
-        self._is_settled &= stamp is None or stamp[-1] < self._settled_before
+        """Record a path's stamp. Call this before reading the path.
 
-    def record_call(self, question: Callable[[Any], _T], about: object) -> _T:
-        self._answers.append((question, about, answer := question(about)))
-        return answer
+        A folder's stamp covers the names in it.
+        """
+        name = os.fsencode(path)
+        stamp = _read_stamp(name)
+        self._stamps[name] = stamp
+        if stamp is not None:
+            ctime_ns = stamp[-1]
+            if ctime_ns >= self._settled_before:
+                self._all_settled = False
+
+    def record_call(self, function: Callable[[Any], _T], argument: object) -> _T:
+        """Call a function and return its result, which `is_current` will expect again."""
+        result = function(argument)
+        self._calls.append((function, argument, result))
+        return result
 
     def is_current(self) -> bool:
+        """Return whether it is certain that nothing recorded has changed."""
         return (
-            self._is_settled
-            and all(question(about) == answer for question, about, answer in self._answers)
-            and list(map(_look, self._stamps)) == list(self._stamps.values())
+            self._all_settled
+            and all(function(argument) == result for function, argument, result in self._calls)
+            and list(map(_read_stamp, self._stamps)) == list(self._stamps.values())
         )
 
 
-def _look(path: bytes) -> tuple[int, ...] | None:
+def _read_stamp(path: bytes) -> Stamp | None:
     try:
         return stamp_of(os.stat(path))
     except OSError:

@@ -1,4 +1,4 @@
-"""What git knows of a project. Without git, or outside a repository, that is nothing."""
+"""Asks git about a project. The answers are empty without git, or outside a repository."""
 
 import os
 import subprocess
@@ -8,41 +8,52 @@ from typing import NamedTuple
 
 
 class Repository(NamedTuple):
+    """Holds what a snapshot needs to know about a git repository."""
+
     commit: str | None = None
     tracked_but_ignored: frozenset[str] = frozenset()
-    """Files that are tracked although an ignore rule matches them."""
+    """The files that git tracks although an ignore rule matches them."""
     exclude_files: tuple[Path, ...] = ()
-    """The user's and the repository's private ignore lists."""
+    """The user's global ignore file, and the repository's `info/exclude`."""
 
 
 def inspect_repository(root: Path) -> Repository:
+    """Describe the repository at `root`.
+
+    The answer is cached until HEAD, the index or the top `.gitignore` changes.
+    """
     if not os.path.exists(f"{root}/.git"):
         return Repository()
-    git = root / ".git"
-    if git.is_file():  # A worktree or a submodule.
-        git = root / git.read_text(errors="replace").removeprefix("gitdir:").strip()
-    if not git.is_dir():
+    git_dir = root / ".git"
+    if git_dir.is_file():  # In a worktree or a submodule, this file names the real folder.
+        git_dir = root / git_dir.read_text(errors="replace").removeprefix("gitdir:").strip()
+    if not git_dir.is_dir():
         return Repository()
-    watched = [git / "HEAD", git / "index", git / "logs" / "HEAD", root / ".gitignore"]
-    stats = [path.stat() for path in watched if path.exists()]
-    return _ask_git(root, tuple((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in stats))
+    watched = [git_dir / "HEAD", git_dir / "index", git_dir / "logs" / "HEAD", root / ".gitignore"]
+    statuses = [path.stat() for path in watched if path.exists()]
+    stamps = tuple((status.st_ino, status.st_size, status.st_ctime_ns) for status in statuses)
+    return _ask_git(root, stamps)
 
 
 @lru_cache(maxsize=8)
 def _ask_git(root: Path, _stamps: object) -> Repository:
-    def git(*args: str) -> str:
-        try:
-            done = subprocess.run(["git", *args], cwd=root, capture_output=True, check=True)
-        except (OSError, subprocess.CalledProcessError):
-            return ""
-        return os.fsdecode(done.stdout).removesuffix("\n")
-
-    config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
-    users = git("config", "--path", "core.excludesFile") or Path(config, "git", "ignore")
-    private = git("rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
-    forced = git("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    """Run git to describe a repository. `_stamps` is only there to invalidate the cached answer."""
+    config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    default_excludes = Path(config_home, "git", "ignore")
+    user_excludes = _git(root, "config", "--path", "core.excludesFile") or default_excludes
+    local_excludes = _git(root, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
+    ignored = _git(root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     return Repository(
-        commit=git("rev-parse", "--verify", "--quiet", "HEAD") or None,
-        tracked_but_ignored=frozenset(filter(None, forced.split("\0"))),
-        exclude_files=(root / users, root / private),
+        commit=_git(root, "rev-parse", "--verify", "--quiet", "HEAD") or None,
+        tracked_but_ignored=frozenset(path for path in ignored.split("\0") if path),
+        exclude_files=(root / user_excludes, root / local_excludes),
     )
+
+
+def _git(root: Path, *args: str) -> str:
+    """Return the output of a git command, or an empty string if it fails or git is missing."""
+    try:
+        process = subprocess.run(["git", *args], cwd=root, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+    return os.fsdecode(process.stdout).removesuffix("\n")

@@ -1,8 +1,9 @@
-"""The rules for what is not shipped: ignore files, and the safe defaults."""
+"""Defines the rules for what is not shipped: the user's ignore files, and the safe defaults."""
 
 import fnmatch
 import os
 import re
+from enum import Enum, auto
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +12,12 @@ from pathspec import GitIgnoreSpec
 
 from tasks_pkg.model.errors import InvalidInput
 
-GITIGNORE, JOBYARDIGNORE = ".gitignore", ".jobyardignore"
+GITIGNORE = ".gitignore"
+JOBYARDIGNORE = ".jobyardignore"
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
+    """Compile globs that are separated by spaces into one regex, which ignores case."""
     return re.compile("|".join(map(fnmatch.translate, patterns.split())), re.IGNORECASE)
 
 
@@ -35,31 +38,49 @@ _SOURCE = _any_of(
 
 
 def is_clutter(name: str) -> bool:
-    """Version control and tools' caches, which nobody needs telling about."""
+    """Return whether a name is that of version control data or of a tool's cache.
+
+    These are left out without telling the user.
+    """
     return _CLUTTER.match(name) is not None
 
 
 def is_secret(name: str) -> bool:
+    """Return whether a file or folder with this name is likely to hold credentials."""
     return _SECRET.match(name) is not None and _NOT_SECRET.match(name) is None
 
 
 def is_source(name: str) -> bool:
+    """Return whether a file's name marks it as source code, in any common language."""
     return _SOURCE.match(name) is not None
 
 
 def is_environment(folder: str) -> bool:
+    """Return whether a folder holds installed packages, as a virtualenv or `node_modules` does."""
+    if folder.endswith(("/node_modules", "/.tox", "/.nox", "/.pixi")):
+        return True
     markers = ("pyvenv.cfg", "conda-meta")
-    return folder.endswith(("/node_modules", "/.tox", "/.nox", "/.pixi")) or any(
-        os.path.exists(os.path.join(folder, marker)) for marker in markers
-    )
+    return any(os.path.exists(os.path.join(folder, marker)) for marker in markers)
+
+
+class Match(Enum):
+    """Says what the rules in ignore files make of a path."""
+
+    IGNORED = auto()
+    INCLUDED = auto()
+    """A rule that starts with "!" brings the path back."""
+    NONE = auto()
+    """No rule matches the path."""
 
 
 class Rules(NamedTuple):
-    """The ignore files of one kind that apply in a folder, with the folder that each is in."""
+    """Holds the ignore files of one kind that apply in a folder."""
 
     layers: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+    """Each file's folder, as a prefix of paths, and its patterns. A later file takes precedence."""
 
     def with_file(self, file: Path, prefix: str) -> "Rules":
+        """Return these rules plus those in `file`, if it exists, for the paths under `prefix`."""
         try:
             data = file.read_bytes()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -68,23 +89,25 @@ class Rules(NamedTuple):
             raise InvalidInput(f"Cannot read {file}: {error.strerror}.") from None
         return Rules((*self.layers, (prefix, _compile(data))))
 
-    def match(self, path: str) -> bool | None:
-        """True if ignored, False if brought back with "!", and None if no rule speaks of it."""
+    def match(self, path: str) -> Match:
+        """Return what the last rule that matches a path says. A folder's path ends with a slash."""
         for prefix, spec in reversed(self.layers):
-            if (ignored := spec.check_file(path.removeprefix(prefix)).include) is not None:
-                return ignored
-        return None
+            ignored = spec.check_file(path.removeprefix(prefix)).include
+            if ignored is not None:
+                return Match.IGNORED if ignored else Match.INCLUDED
+        return Match.NONE
 
 
 @lru_cache(maxsize=256)
 def _compile(data: bytes) -> GitIgnoreSpec:
+    """Parse the content of an ignore file."""
     wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
     text = data.decode("utf-16", "replace") if wide else data.decode("utf-8-sig", "surrogateescape")
     return GitIgnoreSpec.from_lines(filter(_is_pattern, text.splitlines()))
 
 
 def _is_pattern(line: str) -> bool:
-    """Git passes over a malformed line, so we do."""
+    """Return whether a line is well formed. Git skips a malformed line, so Jobyard does too."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

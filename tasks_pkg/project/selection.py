@@ -1,4 +1,8 @@
-"""Walks a project, and sorts what is shipped from what is left out."""
+"""Walks a project, and decides which paths are shipped and which are left out.
+
+Paths are relative to the project's root. A folder's path ends with a slash where it is a `prefix`,
+where ignore rules are matched against it, and in `Selection.left_out`.
+"""
 
 import os
 import stat
@@ -13,223 +17,321 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
+from tasks_pkg.project.exclusions import Exclusion, Reason
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.git import inspect_repository
-from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Rules
+from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
 
-SECRET, LARGE, DATA = "may be a secret", "is a large file", "holds a lot of data"
-SURPRISING = (SECRET, LARGE, DATA)
-"""The reasons that the user did not write down, and so is told of."""
-ENVIRONMENT, UNREADABLE = "is an environment", "cannot be read"
+# A manifest stores reasons as phrases, so its readers compare them with these.
+SURPRISING = (Reason.SECRET.value, Reason.LARGE_FILE.value, Reason.DATA_FOLDER.value)
+"""The reasons that the user is told about, because no rule of theirs caused them."""
+ENVIRONMENT = Reason.ENVIRONMENT.value
 
 _MAX_ENTRIES_VISITED = 3 * limits.CODE_FILES
+_MAX_DATA_SUBFOLDERS = 3
+"""A folder with this many subfolders of data, and no source so far, is taken for a data set."""
 
 
 @dataclass
 class Selection:
+    """Holds what a walk of the project found."""
+
     files: dict[str, os.stat_result] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)
+    """The target of each path that is shipped as a symbolic link."""
+    left_out: dict[str, Exclusion] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
+    """The folders that a workspace gets although nothing in them is shipped."""
     fingerprint: WalkFingerprint = field(default_factory=WalkFingerprint)
 
 
 class _Scope(NamedTuple):
-    """What holds in a folder because of those above it."""
+    """Holds what a folder inherits from the folders above it."""
 
-    git: Rules
-    ours: Rules
-    barred: str | None = None
-    """Why it is left out, if it is entered only for the sake of something in it."""
-    wanted: bool = False
-    """Whether the user asked for it, through `inputs` or a "!" rule."""
+    git_rules: Rules
+    jobyard_rules: Rules
+    excluded_for: Reason | None = None
+    """Why the folder is left out, if it is only entered to reach an input or a tracked file."""
+    requested: bool = False
+    """Whether the user asked for the folder, through `inputs` or a "!" rule."""
+
+    def git_ignores(self, path: str) -> bool:
+        return self.git_rules.match(path) is Match.IGNORED
 
 
 @dataclass
 class _Contents:
-    """What a folder's tree has given so far."""
+    """Sums up the files that have been selected so far in a folder and its subfolders."""
 
-    data: list[str] = field(default_factory=list)
-    size: int = 0
+    data_files: list[str] = field(default_factory=list)
+    """The files that are not source code, and that the user did not ask for."""
+    data_size: int = 0
     has_source: bool = False
 
     @property
-    def heavy(self) -> bool:
-        return self.size > limits.DATA_FOLDER or len(self.data) > limits.DATA_FOLDER_FILES
+    def has_too_much_data(self) -> bool:
+        if self.data_size > limits.DATA_FOLDER:
+            return True
+        return len(self.data_files) > limits.DATA_FOLDER_FILES
+
+    def add(self, subfolder: "_Contents") -> None:
+        self.data_files += subfolder.data_files
+        self.data_size += subfolder.data_size
+        self.has_source |= subfolder.has_source
 
 
-def select(root: Path, inputs: Iterable[str], never: Path) -> Selection:
-    """The files of `root` to ship. `inputs` are relative to it; `never` is our own state."""
-    walk = _Walk(root, set(inputs), os.path.realpath(never))
-    walk.folder("", _Scope(Rules(), Rules(), wanted="." in walk.inputs))
-    files = walk.selection.files
-    if sum(each.st_size for each in files.values()) > limits.CODE or len(files) > limits.CODE_FILES:
-        raise walk.too_large()
-    return walk.selection
+def select(root: Path, inputs: Iterable[str], state_folder: Path) -> Selection:
+    """Choose the files under `root` to ship, or raise `InvalidInput` if they exceed the limits.
+
+    `inputs` are the paths that the user asked for, relative to the root. `state_folder` is
+    Jobyard's own, and is never shipped.
+    """
+    return _Walk(root, set(inputs), os.path.realpath(state_folder)).run()
 
 
 class _Walk:
-    def __init__(self, root: Path, inputs: set[str], never: str) -> None:
-        self.root = root
-        self.inputs = inputs
-        self.selection = Selection()
-        self._fingerprint = self.selection.fingerprint
-        self._fingerprint.record_path(root)
-        self._never = never
-        self._tracked: set[str] = set()
-        self._above_inputs = {folder for path in inputs for folder in folders_of(path)}
-        self._visited = 0
+    """Builds a `Selection` in one depth-first pass over the project."""
 
-    def folder(self, prefix: str, scope: _Scope) -> _Contents:
-        contents = _Contents()
+    def __init__(self, root: Path, inputs: set[str], state_folder: str) -> None:
+        self._root = root
+        self._inputs = inputs
+        self._state_folder = state_folder
+        self._selection = Selection()
+        self._fingerprint = self._selection.fingerprint
+        self._folders_above_inputs = {folder for path in inputs for folder in folders_of(path)}
+        self._tracked: set[str] = set()
+        """The files that git tracks in spite of an ignore rule, and the folders above them."""
+        self._entries_visited = 0
+
+    def run(self) -> Selection:
+        self._fingerprint.record_path(self._root)
+        self._visit_folder("", _Scope(Rules(), Rules(), requested="." in self._inputs))
+        files = self._selection.files
+        total_size = sum(status.st_size for status in files.values())
+        if total_size > limits.CODE or len(files) > limits.CODE_FILES:
+            raise self._too_large_error()
+        return self._selection
+
+    def _visit_folder(self, prefix: str, scope: _Scope) -> _Contents:
+        """Select what is shipped from a folder, and return a summary of it.
+
+        If a folder other than the root has too much data, its data files are dropped again.
+        """
         try:
-            with os.scandir(self.root / prefix) as listing:
+            with os.scandir(self._root / prefix) as listing:
                 entries = sorted(listing, key=lambda entry: (_is_folder(entry), entry.name))
         except OSError as error:
-            self.selection.left_out[prefix] = f"{UNREADABLE} ({error.strerror})"
+            self._leave_out(prefix, Reason.UNREADABLE, error.strerror)
+            return _Contents()
+        scope = self._add_ignore_files(prefix, {entry.name for entry in entries}, scope)
+
+        if not prefix:
+            return self._visit_root_entries(entries, scope)
+        if not entries:
+            self._selection.empty_folders.append(prefix.removesuffix("/"))
+        contents = self._visit_subfolder_entries(prefix, entries, scope)
+        if not contents.has_too_much_data:
             return contents
-        scope = self._with_rules(prefix, {entry.name for entry in entries}, scope)
+        for path in contents.data_files:
+            del self._selection.files[path]
+        self._leave_out(prefix, Reason.DATA_FOLDER)
+        return _Contents(has_source=contents.has_source)
 
-        if prefix and not entries:
-            self.selection.empty_folders.append(prefix.removesuffix("/"))
-        heavy_folders = 0
+    def _visit_root_entries(self, entries: list[os.DirEntry[str]], scope: _Scope) -> _Contents:
+        """Visit every entry of the root, which is never taken for a data set."""
+        contents = _Contents()
         for entry in entries:
-            path = prefix + entry.name
-            if prefix and not (path in self.inputs or path in self._above_inputs):
-                # Past these points only source is looked for, so a data set is never read through.
-                if heavy_folders >= 3 and not contents.has_source:
-                    contents.size = limits.CODE
-                    continue
-                if contents.heavy and not (_is_folder(entry) or ignores.is_source(entry.name)):
-                    continue
-            self._entry(entry, path, scope, contents)
-            if self.selection.left_out.get(f"{path}/") == DATA or (prefix and contents.heavy):
-                heavy_folders += _is_folder(entry)
-
-        if prefix and contents.heavy:
-            for path in contents.data:
-                del self.selection.files[path]
-            self.selection.left_out[prefix] = DATA
-            return _Contents(has_source=contents.has_source)
+            self._visit_entry(entry, entry.name, scope, contents)
         return contents
 
-    def too_large(self) -> InvalidInput:
-        sizes: Counter[str] = Counter()
-        for path, status in self.selection.files.items():
-            sizes[path.partition("/")[0]] += status.st_size
-        largest = ", ".join(f"{name} ({show_size(size)})" for name, size in sizes.most_common(3))
-        return InvalidInput(
-            f"The project {self.root} is too large to ship: the limits are {limits.CODE_FILES:,} "
-            f"files and {show_size(limits.CODE)}. Its largest parts are {largest or 'unknown'}. "
-            f"List what the job does not need in {JOBYARDIGNORE}, move the code to a folder of its own, "
-            "or submit with in_place=True (--in-place)."
-        )
+    def _visit_subfolder_entries(
+        self, prefix: str, entries: list[os.DirEntry[str]], scope: _Scope
+    ) -> _Contents:
+        """Visit the entries of a subfolder, without walking through the whole of a data set.
 
-    def _with_rules(self, prefix: str, names: set[str], scope: _Scope) -> _Scope:
-        here, git, ours = self.root / prefix, scope.git, scope.ours
+        Once the folder has too much data, only source code and inputs are looked for. Once it has
+        several subfolders of data and no source code, only inputs are.
+        """
+        contents = _Contents()
+        data_subfolders = 0
+        for entry in entries:
+            path = prefix + entry.name
+            if path not in self._inputs and path not in self._folders_above_inputs:
+                if data_subfolders >= _MAX_DATA_SUBFOLDERS and not contents.has_source:
+                    contents.data_size = limits.CODE  # This marks it as having too much data.
+                    continue
+                if contents.has_too_much_data and not _may_hold_source(entry):
+                    continue
+            self._visit_entry(entry, path, scope, contents)
+            if _is_folder(entry) and (contents.has_too_much_data or self._is_data_folder(path)):
+                data_subfolders += 1
+        return contents
+
+    def _is_data_folder(self, path: str) -> bool:
+        exclusion = self._selection.left_out.get(f"{path}/")
+        return exclusion is not None and exclusion.reason is Reason.DATA_FOLDER
+
+    def _add_ignore_files(self, prefix: str, names: set[str], scope: _Scope) -> _Scope:
+        """Return the scope with the rules of the ignore files among a folder's `names`."""
+        folder = self._root / prefix
+        git_rules, jobyard_rules = scope.git_rules, scope.jobyard_rules
         if ".git" in names:
-            repository = self._fingerprint.record_call(inspect_repository, here)
-            for path in repository.tracked_but_ignored:
-                self._tracked.update([prefix + path, *folders_of(prefix + path)])
-            git = Rules()
-            for file in repository.exclude_files:
-                self._fingerprint.record_path(file)
-                git = git.with_file(file, prefix)
-        for name in names & {GITIGNORE, JOBYARDIGNORE}:
-            self._fingerprint.record_path(here / name)
-        return scope._replace(
-            git=git.with_file(here / GITIGNORE, prefix) if GITIGNORE in names else git,
-            ours=ours.with_file(here / JOBYARDIGNORE, prefix) if JOBYARDIGNORE in names else ours,
-        )
+            git_rules = self._enter_repository(prefix)
+        if GITIGNORE in names:
+            git_rules = self._read_rules(git_rules, folder / GITIGNORE, prefix)
+        if JOBYARDIGNORE in names:
+            jobyard_rules = self._read_rules(jobyard_rules, folder / JOBYARDIGNORE, prefix)
+        return scope._replace(git_rules=git_rules, jobyard_rules=jobyard_rules)
 
-    def _entry(self, entry: os.DirEntry[str], path: str, scope: _Scope, into: _Contents) -> None:
-        self._visited += 1
-        if self._visited > _MAX_ENTRIES_VISITED:
-            raise self.too_large()
-        if (
-            ignores.is_clutter(entry.name) and path not in self.inputs
-        ) or entry.path == self._never:
+    def _enter_repository(self, prefix: str) -> Rules:
+        """Note a repository's tracked files, and return its rules, which replace the outer ones."""
+        repository = self._fingerprint.record_call(inspect_repository, self._root / prefix)
+        for path in repository.tracked_but_ignored:
+            self._tracked.update([prefix + path, *folders_of(prefix + path)])
+        rules = Rules()
+        for file in repository.exclude_files:
+            rules = self._read_rules(rules, file, prefix)
+        return rules
+
+    def _read_rules(self, rules: Rules, file: Path, prefix: str) -> Rules:
+        self._fingerprint.record_path(file)
+        return rules.with_file(file, prefix)
+
+    def _visit_entry(
+        self, entry: os.DirEntry[str], path: str, scope: _Scope, contents: _Contents
+    ) -> None:
+        """Select or leave out one file, link or folder, and add what is selected to `contents`."""
+        self._entries_visited += 1
+        if self._entries_visited > _MAX_ENTRIES_VISITED:
+            raise self._too_large_error()
+        if entry.path == self._state_folder:
             return
+        if ignores.is_clutter(entry.name) and path not in self._inputs:
+            return
+
         is_folder = _is_folder(entry)
-        shown = f"{path}/" if is_folder else path
-        ours = scope.ours.match(shown)
-        named = path in self.inputs or ours is False
-        reason = None if named else self._reason(entry, shown, scope, ours)
-        if reason:
-            self.selection.left_out[shown] = reason
-        wanted = named or scope.wanted
+        rule_path = f"{path}/" if is_folder else path
+        jobyard_match = scope.jobyard_rules.match(rule_path)
+        is_named = path in self._inputs or jobyard_match is Match.INCLUDED
+        reason = None if is_named else self._reason_to_skip(entry, rule_path, scope, jobyard_match)
+        if reason is not None:
+            self._leave_out(rule_path, reason)
         if entry.is_symlink():
             self._fingerprint.record_call(os.path.realpath, entry.path)
-        if is_folder or entry.is_symlink() or not reason:
+        if is_folder or entry.is_symlink() or reason is None:
             self._fingerprint.record_path(entry.path)
 
+        requested = is_named or scope.requested
         if is_folder:
-            tracked = reason == f"is in {GITIGNORE}" and path in self._tracked
-            if not reason or tracked or path in self._above_inputs:
-                inner = self.folder(shown, scope._replace(barred=reason, wanted=wanted))
-                into.data += inner.data
-                into.size += inner.size
-                into.has_source |= inner.has_source
-            elif reason.startswith("is in ") and not entry.name.startswith("."):
-                self.selection.empty_folders.append(path)
-        elif not reason or (reason == f"is in {GITIGNORE}" and self._links_to_data(entry)):
+            inner_scope = scope._replace(excluded_for=reason, requested=requested)
+            self._add_folder(entry, path, inner_scope, contents)
+        elif reason is None or (reason is Reason.IN_GITIGNORE and _is_link_to_data(entry)):
             try:
-                self._file(entry, path, wanted, into)
+                self._add_file(entry, path, requested, contents)
             except FileNotFoundError:
-                self.selection.left_out[path] = "is a broken link, or has just been removed"
+                self._leave_out(path, Reason.MISSING)
             except OSError as error:
-                self.selection.left_out[path] = f"{UNREADABLE} ({error.strerror})"
+                self._leave_out(path, Reason.UNREADABLE, error.strerror)
 
-    def _reason(
-        self, entry: os.DirEntry[str], shown: str, scope: _Scope, ours: bool | None
-    ) -> str | None:
+    def _reason_to_skip(
+        self, entry: os.DirEntry[str], rule_path: str, scope: _Scope, jobyard_match: Match
+    ) -> Reason | None:
+        """Return why a path that the user did not name is left out, or None if it is not.
+
+        Secrets and environments are left out even from a folder that the user asked for.
+        """
+        is_tracked = rule_path in self._tracked
         if ignores.is_secret(entry.name) and not ignores.is_environment(entry.path):
-            return (
-                f"is in {GITIGNORE}"
-                if scope.git.match(shown) and shown not in self._tracked
-                else SECRET
-            )
-        if shown.endswith("/") and ignores.is_environment(entry.path):
-            return ENVIRONMENT
-        if scope.wanted:
+            # The user needs no warning about a secret that they have told git to ignore.
+            if scope.git_ignores(rule_path) and not is_tracked:
+                return Reason.IN_GITIGNORE
+            return Reason.SECRET
+        if rule_path.endswith("/") and ignores.is_environment(entry.path):
+            return Reason.ENVIRONMENT
+        if scope.requested:
             return None
-        if ours:
-            return f"is in {JOBYARDIGNORE}"
-        if shown in self._tracked and scope.barred in (None, f"is in {GITIGNORE}"):
+        if jobyard_match is Match.IGNORED:
+            return Reason.IN_JOBYARDIGNORE
+        if is_tracked and scope.excluded_for in (None, Reason.IN_GITIGNORE):
             return None
-        return scope.barred or (f"is in {GITIGNORE}" if scope.git.match(shown) else None)
+        if scope.excluded_for is not None:
+            return scope.excluded_for
+        return Reason.IN_GITIGNORE if scope.git_ignores(rule_path) else None
 
-    def _links_to_data(self, entry: os.DirEntry[str]) -> bool:
-        """Git is told to ignore such a link because it suits one machine, not for its size."""
-        return (
-            entry.is_symlink()
-            and os.path.isdir(entry.path)
-            and not ignores.is_environment(entry.path)
-        )
+    def _add_folder(
+        self, entry: os.DirEntry[str], path: str, scope: _Scope, contents: _Contents
+    ) -> None:
+        """Enter a folder if anything in it may be shipped. `scope` is the folder's own."""
+        reason = scope.excluded_for
+        has_tracked_files = reason is Reason.IN_GITIGNORE and path in self._tracked
+        is_ignored = reason in (Reason.IN_GITIGNORE, Reason.IN_JOBYARDIGNORE)
+        if reason is None or has_tracked_files or path in self._folders_above_inputs:
+            contents.add(self._visit_folder(f"{path}/", scope))
+        elif is_ignored and not entry.name.startswith("."):
+            # It may be an output folder, which the job expects to exist.
+            self._selection.empty_folders.append(path)
 
-    def _file(self, entry: os.DirEntry[str], path: str, wanted: bool, into: _Contents) -> None:
+    def _add_file(
+        self, entry: os.DirEntry[str], path: str, requested: bool, contents: _Contents
+    ) -> None:
+        """Select a regular file or a link, unless it is a large file that was not requested.
+
+        A link is shipped as a link if its target is in the project, is a folder or is too large.
+        Any other link is shipped as a copy of its target.
+        """
         if entry.is_symlink():
             target = os.path.realpath(entry.path, strict=True)
-            if relative_to(target, str(self.root)):
-                self.selection.links[path] = os.path.relpath(target, os.path.dirname(entry.path))
+            if relative_to(target, str(self._root)):
+                self._selection.links[path] = os.path.relpath(target, os.path.dirname(entry.path))
                 return
-            if entry.is_dir() or (entry.stat().st_size > limits.LARGE_FILE and not wanted):
-                self.selection.links[path] = target
-                self.selection.left_out[path] = f"stays a link to {target}"
+            if entry.is_dir() or (entry.stat().st_size > limits.LARGE_FILE and not requested):
+                self._selection.links[path] = target
+                self._leave_out(path, Reason.OUTSIDE_LINK, target)
                 return
         status = entry.stat()
         if not stat.S_ISREG(status.st_mode):
             return
-        if status.st_size > limits.LARGE_FILE and not wanted:
-            self.selection.left_out[path] = LARGE
+        if status.st_size > limits.LARGE_FILE and not requested:
+            self._leave_out(path, Reason.LARGE_FILE)
             return
-        self.selection.files[path] = status
+        self._selection.files[path] = status
         if ignores.is_source(entry.name):
-            into.has_source = True
-        elif not wanted:
-            into.data.append(path)
-            into.size += status.st_size
+            contents.has_source = True
+        elif not requested:
+            contents.data_files.append(path)
+            contents.data_size += status.st_size
+
+    def _leave_out(self, path: str, reason: Reason, detail: str | None = None) -> None:
+        self._selection.left_out[path] = Exclusion(reason, detail)
+
+    def _too_large_error(self) -> InvalidInput:
+        """Return the error for a project that is over the limits, naming its largest parts."""
+        sizes: Counter[str] = Counter()
+        for path, status in self._selection.files.items():
+            sizes[path.partition("/")[0]] += status.st_size
+        largest = ", ".join(f"{name} ({show_size(size)})" for name, size in sizes.most_common(3))
+        return InvalidInput(
+            f"The project {self._root} is too large to ship: the limits are {limits.CODE_FILES:,} "
+            f"files and {show_size(limits.CODE)}. Its largest parts are {largest or 'unknown'}. "
+            f"List what the job does not need in {JOBYARDIGNORE}, move the code to a folder of "
+            "its own, or submit with in_place=True (--in-place)."
+        )
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     return entry.is_dir(follow_symlinks=False)
+
+
+def _may_hold_source(entry: os.DirEntry[str]) -> bool:
+    return _is_folder(entry) or ignores.is_source(entry.name)
+
+
+def _is_link_to_data(entry: os.DirEntry[str]) -> bool:
+    """Return whether an entry is a link to a folder that is not an environment.
+
+    Such a link is shipped even if git ignores it. Users ignore it because its target is particular
+    to one machine, and not because of its size.
+    """
+    if not entry.is_symlink():
+        return False
+    return os.path.isdir(entry.path) and not ignores.is_environment(entry.path)

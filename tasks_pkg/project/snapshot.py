@@ -1,12 +1,11 @@
-"""A project's files at one moment, each named by its content."""
+"""Takes a snapshot: a project's files at one moment, each identified by its content's digest."""
 
 import hashlib
 import os
-import time
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 from tasks_pkg.model.codec import encode
@@ -14,72 +13,86 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.model.values.paths import folders_of, is_inside, relative_to
 from tasks_pkg.project.discovery import is_too_broad
-from tasks_pkg.project.fingerprint import SETTLED_NS, WalkFingerprint, stamp_of
+from tasks_pkg.project.exclusions import Exclusion, Reason
+from tasks_pkg.project.fingerprint import Stamp, WalkFingerprint, is_settled, stamp_of
 from tasks_pkg.project.ignores import is_clutter
-from tasks_pkg.project.selection import SURPRISING, UNREADABLE, select
+from tasks_pkg.project.selection import SURPRISING, Selection, select
 
 _MAX_LEFT_OUT_LISTED = 500
-_known_digests: dict[str, tuple[tuple[int, ...], str]] = {}
+_BLOCK_BYTES = 1 << 20
+
+_known_digests: dict[str, tuple[Stamp, str]] = {}
+"""The stamp and digest of each file that this process has hashed, by its absolute path."""
 _last_snapshot: "dict[object, tuple[WalkFingerprint, Snapshot]]" = {}
+"""The latest snapshot, if it can be reused, under the arguments that `freeze` was given."""
 
 
 class ChangedMeanwhile(Exception):
-    """A file was edited between its hashing and its upload."""
+    """A file was edited after it was hashed and before it was uploaded."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Lists the files that are shipped from a project, and reads their contents from the disk."""
+
     root: Path
     entries: dict[str, Entry]
     left_out: dict[str, str]
+    """The reason for each path that is not shipped. A folder's path ends with a slash."""
     empty_folders: tuple[str, ...] = ()
 
     @cached_property
     def manifest(self) -> bytes:
-        telling_first = sorted(self.left_out.items(), key=lambda item: item[1] not in SURPRISING)
-        return encode(
-            Manifest(
-                self.entries, dict(islice(telling_first, _MAX_LEFT_OUT_LISTED)), self.empty_folders
-            )
-        )
+        """Return the encoded manifest.
+
+        It lists a limited number of the paths that were left out, and the surprising ones first.
+        """
+        left_out = sorted(self.left_out.items(), key=lambda item: item[1] not in SURPRISING)
+        listed = dict(left_out[:_MAX_LEFT_OUT_LISTED])
+        return encode(Manifest(self.entries, listed, self.empty_folders))
 
     @cached_property
     def digest(self) -> str:
+        """Return the digest of the manifest, which identifies the snapshot in the pool."""
         return hashlib.sha256(self.manifest).hexdigest()
 
     @cached_property
     def folders(self) -> set[str]:
+        """Return the root, and every folder under which a file or link is shipped."""
         return {"."} | {folder for path in self.entries for folder in folders_of(path)}
 
     def holds(self, path: str) -> str | None:
-        """The relative form of an absolute path into the project, if it means the job's copy.
+        """Return the relative form of an absolute path, if it should point into the workspace.
 
-        One that leads into or above what was left out does not, so that it still reaches the data.
+        Return None for a path outside the project. Do so too for a path into something that was
+        left out, or to a subfolder that contains such a thing, so that it still reaches the data.
         """
         relative = relative_to(path, str(self.root))
-        if relative in (None, ".") or relative in self.entries:
+        if relative is None or relative == "." or relative in self.entries:
             return relative
-        assert relative is not None
-        if not is_inside(relative.removesuffix("/")) or "\n" in relative:
+        without_slash = relative.removesuffix("/")
+        if not is_inside(without_slash) or "\n" in relative:
             return None
-        steps = [relative.removesuffix("/"), *folders_of(relative)]
-        left = any(each in self.left_out or f"{each}/" in self.left_out for each in steps)
-        return (
-            None
-            if left or steps[0] in self._incomplete_folders or is_clutter(relative.partition("/")[0])
-            else relative
-        )
+        for part in (without_slash, *folders_of(relative)):
+            if part in self.left_out or f"{part}/" in self.left_out:
+                return None
+        if without_slash in self._incomplete_folders or is_clutter(relative.partition("/")[0]):
+            return None
+        return relative
 
     def read(self, digest: str) -> bytes:
-        return next(self.contents([digest]))[1]
+        """Return the content of the file that has this digest."""
+        _, data = next(self.contents([digest]))
+        return data
 
     def contents(self, digests: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Yield each digest with its file's content. Raise `ChangedMeanwhile` if they disagree."""
         paths = {entry.digest: path for path, entry in self.entries.items()}
         for digest in digests:
             path = paths[digest]
             try:
                 with open(self.root / path, "rb") as file:
-                    # Only the part that was hashed, since a log may be growing.
+                    # Read only the part that was hashed, since a log may be growing.
                     data = file.read(self.entries[path].size)
             except OSError:
                 raise ChangedMeanwhile(path) from None
@@ -91,47 +104,73 @@ class Snapshot:
 
     @cached_property
     def _incomplete_folders(self) -> set[str]:
+        """Return the subfolders under which something was left out."""
         return {folder for path in self.left_out for folder in folders_of(path)}
 
 
-def freeze(root: Path, inputs: Iterable[str], never: Path) -> Snapshot:
-    request = root, frozenset(inputs), never
-    if (last := _last_snapshot.get(request)) and last[0].is_current():
-        return last[1]
+def freeze(root: Path, inputs: Iterable[str], state_folder: Path) -> Snapshot:
+    """Take a snapshot of a project, or return the previous one if nothing has changed.
+
+    `inputs` are the paths that the user asked for, relative to the root. `state_folder` is
+    Jobyard's own, and is never shipped.
+    """
+    arguments = (root, frozenset(inputs), state_folder)
+    if last := _last_snapshot.get(arguments):
+        fingerprint, snapshot = last
+        if fingerprint.is_current():
+            return snapshot
     if is_too_broad(root):
         raise InvalidInput(
             f"The project would be all of {root}, which is too much to ship. Move the code to a "
             "folder of its own and submit from there, or submit with in_place=True (--in-place)."
         )
-    selection = select(*request)
+    selection = select(*arguments)
+    entries, unreadable = _make_entries(root, selection)
+    exclusions = selection.left_out | unreadable
+    left_out = {path: exclusion.describe() for path, exclusion in exclusions.items()}
+    snapshot = Snapshot(root, entries, left_out, tuple(selection.empty_folders))
+    _last_snapshot.clear()
+    # A failure to read may pass without any change that the fingerprint would show.
+    if all(exclusion.reason is not Reason.UNREADABLE for exclusion in exclusions.values()):
+        _last_snapshot[arguments] = (selection.fingerprint, snapshot)
+    return snapshot
+
+
+def _make_entries(
+    root: Path, selection: Selection
+) -> tuple[dict[str, Entry], dict[str, Exclusion]]:
+    """Hash the selected files. Return the entries in order of path, and the unreadable files."""
     entries = {path: Entry("", 0, link=target) for path, target in selection.links.items()}
+    unreadable = {}
     for path, status in selection.files.items():
         try:
             digest = digest_of(f"{root}/{path}", status)
         except OSError as error:
-            selection.left_out[path] = f"{UNREADABLE} ({error.strerror})"
+            unreadable[path] = Exclusion(Reason.UNREADABLE, error.strerror)
         else:
-            entries[path] = Entry(digest, status.st_size, bool(status.st_mode & 0o100))
-    snapshot = Snapshot(
-        root, dict(sorted(entries.items())), selection.left_out, tuple(selection.empty_folders)
-    )
-    _last_snapshot.clear()
-    if not any(why.startswith(UNREADABLE) for why in snapshot.left_out.values()):
-        _last_snapshot[request] = selection.fingerprint, snapshot
-    return snapshot
+            executable = bool(status.st_mode & stat.S_IXUSR)
+            entries[path] = Entry(digest, status.st_size, executable)
+    return dict(sorted(entries.items())), unreadable
 
 
 def digest_of(path: str, status: os.stat_result) -> str:
-    """The SHA-256 of a file, as far as its size in `status`."""
+    """Return the SHA-256 of a file's first `status.st_size` bytes.
+
+    This process does not read a settled file again until its stamp changes.
+    """
     stamp = stamp_of(status)
-    if (known := _known_digests.get(path)) and known[0] == stamp:
-        return known[1]
-    settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
-    digest, left = hashlib.sha256(), status.st_size
+    if known := _known_digests.get(path):
+        known_stamp, known_digest = known
+        if known_stamp == stamp:
+            return known_digest
+    was_settled = is_settled(status)
+    hasher = hashlib.sha256()
+    remaining = status.st_size
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(min(left, 1 << 20)):
-            digest.update(block)
-            left -= len(block)
-    if settled:
-        _known_digests[path] = (stamp, digest.hexdigest())
-    return digest.hexdigest()
+        while block := file.read(min(remaining, _BLOCK_BYTES)):
+            hasher.update(block)
+            remaining -= len(block)
+    digest = hasher.hexdigest()
+    if was_settled:
+        _known_digests[path] = (stamp, digest)
+    return digest

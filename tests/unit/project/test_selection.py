@@ -14,11 +14,11 @@ from tasks_pkg.project.unpack import CodeCache
 
 
 @pytest.fixture
-def frozen(project):
+def take_snapshot(project):
     return lambda *inputs: freeze(project.root, inputs, project.root / "state")
 
 
-def test_ignore_files_are_read_as_git_reads_them(project, frozen):
+def test_ignore_files_are_read_as_git_reads_them(project, take_snapshot):
     names = "a.log keep.log sub/b.log sub/c.tmp c.tmp private forced.log"
     names += " build/x build/forced sub/build/y"
     project.write(dict.fromkeys(names.split(), ""))
@@ -29,37 +29,37 @@ def test_ignore_files_are_read_as_git_reads_them(project, frozen):
     project.write({".git/info/exclude": "private"})
     listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], text=True)
     assert "build/forced" in listed
-    assert set(frozen().entries) == set(listed.split())
+    assert set(take_snapshot().entries) == set(listed.split())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_jobyardignore_leaves_out_and_brings_back(project, frozen, encoding):
+def test_jobyardignore_leaves_out_and_brings_back(project, take_snapshot, encoding):
     project.write({"notes/a": "", "out/b": "", "test.pem": "", ".gitignore": "out/"})
     project.write({".jobyardignore": "notes/\r\n!out/\r\n!test.pem\r\n.*ignore".encode(encoding)})
-    assert list(frozen().entries) == ["out/b", "test.pem"]
-    assert frozen().left_out["notes/"] == "is in .jobyardignore"
+    assert list(take_snapshot().entries) == ["out/b", "test.pem"]
+    assert take_snapshot().left_out["notes/"] == "is in .jobyardignore"
 
 
-def test_secrets_environments_and_our_own_state_stay_home(project, frozen):
+def test_secrets_environments_and_the_state_folder_are_left_out(project, take_snapshot):
     left = ".env .env.local deep/server.key .ssh/id env/pyvenv.cfg conda/conda-meta/x state/pool"
     project.write(dict.fromkeys([*left.split(), ".env.example", "env.py", "__pycache__/x"], ""))
-    assert list(frozen().entries) == [".env.example", "env.py"]
-    assert list(frozen("deep").entries) == [".env.example", "env.py"]
+    assert list(take_snapshot().entries) == [".env.example", "env.py"]
+    assert list(take_snapshot("deep").entries) == [".env.example", "env.py"]
 
 
-def test_an_input_deep_in_an_ignored_folder_brings_only_itself(project, frozen):
+def test_an_input_deep_in_an_ignored_folder_brings_only_itself(project, take_snapshot):
     project.write({".gitignore": "data\n.*", "data/a/wanted": "", "data/a/no": "", "data/b/no": ""})
-    assert list(frozen("data/a/wanted").entries) == ["data/a/wanted"]
-    assert len(frozen("data").entries) == 3
+    assert list(take_snapshot("data/a/wanted").entries) == ["data/a/wanted"]
+    assert len(take_snapshot("data").entries) == 3
 
 
-def test_gigabytes_of_data_are_left_out_and_the_source_beside_them_is_not(project, frozen):
+def test_gigabytes_of_data_are_left_out_and_the_source_beside_them_is_not(project, take_snapshot):
     project.write({"src/data/prepare.py": "", "src/config.yaml": "", "src/model/net.py": ""})
     for index in range(100):
         project.sparse(f"src/data/{index}.npy", 20_000_000)
         for image in range(6):
             project.sparse(f"images/{index}/{image}.jpg", 20_000_000)
-    snapshot = frozen()
+    snapshot = take_snapshot()
     assert list(snapshot.entries) == ["src/config.yaml", "src/data/prepare.py", "src/model/net.py"]
     assert snapshot.left_out["src/data/"] == snapshot.left_out["images/"] == "holds a lot of data"
     assert len(snapshot.left_out) < 10
@@ -67,18 +67,18 @@ def test_gigabytes_of_data_are_left_out_and_the_source_beside_them_is_not(projec
     assert snapshot.holds(f"{project.root}/src/data") is None
 
 
-def test_a_huge_tree_or_a_home_is_refused_with_the_mend(project, frozen, monkeypatch):
+def test_a_huge_tree_or_a_home_is_refused_with_the_fix(project, take_snapshot, monkeypatch):
     for index in range(30):
         project.sparse(f"part{index}", 20_000_000)
     with pytest.raises(InvalidInput, match=r"largest parts are part0 \(20 MB\).*\.jobyardignore"):
-        frozen()
+        take_snapshot()
     monkeypatch.setattr(limits, "CODE", 10**12)
     monkeypatch.setenv("HOME", str(project.root))
     with pytest.raises(InvalidInput, match="Move the code to a folder of its own"):
-        frozen()
+        take_snapshot()
 
 
-def test_links_inside_stay_links_and_a_file_outside_is_copied(project, frozen, tmp_path):
+def test_links_inside_stay_links_and_a_file_outside_is_copied(project, take_snapshot, tmp_path):
     (tmp_path / "outside").write_text("text")
     project.write({"real": ""})
     links = {
@@ -91,13 +91,13 @@ def test_links_inside_stay_links_and_a_file_outside_is_copied(project, frozen, t
         os.symlink(target, name)
     os.symlink("loop", "loop")
     os.mkfifo("pipe")
-    found = {name: entry.link or entry.size for name, entry in frozen().entries.items()}
+    found = {name: entry.link or entry.size for name, entry in take_snapshot().entries.items()}
     assert found == {"data": str(tmp_path), "in": "real", "out": 4, "real": 0}
 
 
-def test_an_edit_during_the_upload_is_noticed_and_a_growing_log_is_not_one(project, frozen):
+def test_an_edit_during_the_upload_is_noticed_and_a_growing_log_is_not_one(project, take_snapshot):
     project.write({"log": "one"})
-    snapshot = frozen()
+    snapshot = take_snapshot()
     digest = snapshot.entries["log"].digest
     project.write({"log": "one two"})
     assert list(snapshot.contents([digest])) == [(digest, b"one")]
