@@ -21,7 +21,7 @@ from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
 from tasks_pkg.store.cache.entries import CacheBucket, CacheDecision, Entry
 
-_NAMED = 3
+_MAX_CHANGES_SHOWN = 3
 
 
 class LookupResult(NamedTuple):
@@ -40,7 +40,7 @@ class CacheLookup:
         self._upstream = cache(partial(read_upstream, store))
         self.trees: dict[str, Tree] = {}
         """By snapshot. One that has not been uploaded is put here by its submitter."""
-        self._changes = cache(self._find_changes)
+        self._changes = cache(self._code_changes)
         self._alike = cache(
             lambda old, new, script: look_alike(self._tree(old), self._tree(new), script)
         )
@@ -52,7 +52,7 @@ class CacheLookup:
         ]
         buckets = iter(self._store.entries.buckets([key for key in keys if key]))
         return [
-            self._choose(spec, key, next(buckets)) if key else LookupResult(CacheDecision())
+            self._choose_entry(spec, key, next(buckets)) if key else LookupResult(CacheDecision())
             for spec, key in zip(specs, keys, strict=True)
         ]
 
@@ -67,12 +67,12 @@ class CacheLookup:
         problem = OutsideWatch(origin, home).problem()
         return CacheDecision(decision.key, miss=one_line(problem, 400)) if problem else decision
 
-    def _choose(self, spec: Spec, key: str, bucket: CacheBucket) -> LookupResult:
+    def _choose_entry(self, spec: Spec, key: str, bucket: CacheBucket) -> LookupResult:
         if spec.options.cache is CacheMode.REFRESH:
             return LookupResult(CacheDecision(key))
         code, misses = spec.code_version, {}
         for entry in bucket.entries:
-            objection = self._changes(entry.code, entry.reads, code) or self._loss(entry)
+            objection = self._changes(entry.code, entry.reads, code) or self._check_files(entry)
             if objection is None:
                 return LookupResult(CacheDecision(key, accept=entry.job), bucket.latest)
             misses[entry.job] = f"Against job {entry.job}, {objection}."
@@ -88,18 +88,18 @@ class CacheLookup:
         )
         return LookupResult(decision, bucket.latest)
 
-    def _find_changes(self, old: str, reads: str | None, new: str) -> str | None:
+    def _code_changes(self, old: str, reads: str | None, new: str) -> str | None:
         if old == new:
             return None
         try:
             read = decode(self._store.blobs.get(reads), Reads) if reads else Reads(everything=True)
-            found = list(islice(differences(read, self._tree(old), self._tree(new)), _NAMED + 1))
+            found = list(islice(differences(read, self._tree(old), self._tree(new)), _MAX_CHANGES_SHOWN + 1))
         except FileUnavailable:
             return "the code that it ran is no longer in the pool"
-        named = list(dict.fromkeys(found[:_NAMED])) + ["more"] * (len(found) > _NAMED)
+        named = list(dict.fromkeys(found[:_MAX_CHANGES_SHOWN])) + ["more"] * (len(found) > _MAX_CHANGES_SHOWN)
         return one_line(", ".join(named), 500) or None
 
-    def _loss(self, entry: Entry) -> str | None:
+    def _check_files(self, entry: Entry) -> str | None:
         for stored in entry.references().values():
             present = self._files.has(stored)
             if present is None:

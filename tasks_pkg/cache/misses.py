@@ -6,8 +6,8 @@ from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.states import CacheMode, Hold, Status
 from tasks_pkg.store import Store
 
-_COMPARED = 100
-_NAMED = 4
+_MAX_JOBS_COMPARED = 100
+_MAX_DIFFERENCES_SHOWN = 4
 
 
 def explain_cache(store: Store, record: Record) -> list[str]:
@@ -28,11 +28,11 @@ def explain_cache(store: Store, record: Record) -> list[str]:
 
 
 def against_nearest(store: Store, spec: Spec, before: float) -> str:
-    earlier = store.records.get_many(store.entries.by_target(spec.title, before, _COMPARED))
+    earlier = store.records.get_many(store.entries.by_target(spec.title, before, _MAX_JOBS_COMPARED))
     contrasts = {record.state.id: contrast(record.spec, spec) for record in earlier}
     if not contrasts:
         return f"No earlier run of {spec.title} is in it."
     job = min(contrasts, key=lambda each: len(contrasts[each]))
     same = "a dependency gave something else" if spec.after else "nothing differs; it has no entry"
-    said = contrasts[job][:_NAMED] + ["more"] * (len(contrasts[job]) > _NAMED)
+    said = contrasts[job][:_MAX_DIFFERENCES_SHOWN] + ["more"] * (len(contrasts[job]) > _MAX_DIFFERENCES_SHOWN)
     return f"Against job {job}, {', '.join(said) or same}."

@@ -19,8 +19,8 @@ from tasks_pkg.project.snapshot import digest_of
 CODE_ONLY = "/**/*.py"
 """After a folder's path, it means only the Python source in there."""
 
-_REMEMBERED_FROM = 1 * MB
-_MOST_CODE_ENTRIES = 100_000
+_MIN_SIZE_TO_SAVE_DIGEST = 1 * MB
+_MAX_CODE_ENTRIES = 100_000
 
 
 def list_files(path: str, project: str) -> dict[str, os.stat_result]:
@@ -28,14 +28,14 @@ def list_files(path: str, project: str) -> dict[str, os.stat_result]:
     top = path.removesuffix(CODE_ONLY)
     if not os.path.isdir(top):
         return {".": os.stat(top)} if top == path or os.path.exists(top) else {}
-    found = _code(top, project) if top != path else _everything(top, set())
+    found = _python_files(top, project) if top != path else _all_files(top, set())
     return {os.path.relpath(file, top): os.stat(file) for file in sorted(found)}
 
 
 def digest_files(path: str, files: dict[str, os.stat_result], home: Path) -> str:
     top = path.removesuffix(CODE_ONLY)
     digests = {
-        name: _remembered(os.path.normpath(f"{top}/{name}"), status, home)
+        name: _digest_file(os.path.normpath(f"{top}/{name}"), status, home)
         for name, status in files.items()
     }
     return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
@@ -47,7 +47,7 @@ class OutsideWatch:
     def __init__(self, origin: Origin, home: Path) -> None:
         self._origin = origin
         self._home = home
-        self._first = {path: self._look(path) for path in origin.outside}
+        self._first = {path: self._read_state(path) for path in origin.outside}
 
     def problem(self) -> str | None:
         for path, digest in self._origin.outside.items():
@@ -56,11 +56,11 @@ class OutsideWatch:
             found, stamps = first
             if not stamps and path.endswith(CODE_ONLY):
                 continue  # This node has no such code, so the job uses none of it.
-            if found != digest or self._look(path) != first:
+            if found != digest or self._read_state(path) != first:
                 return f"{path.removesuffix(CODE_ONLY)} changed after the job was submitted."
         return None
 
-    def _look(self, path: str) -> tuple[str, dict[str, tuple[int, ...]]] | None:
+    def _read_state(self, path: str) -> tuple[str, dict[str, tuple[int, ...]]] | None:
         try:
             files = list_files(path, self._origin.root)
             stamps = {name: stamp_of(status) for name, status in files.items()}
@@ -69,22 +69,22 @@ class OutsideWatch:
             return None
 
 
-def _everything(folder: str, above: set[str]) -> Iterator[str]:
+def _all_files(folder: str, above: set[str]) -> Iterator[str]:
     """Through links too, as the job would go."""
     if (real := os.path.realpath(folder)) not in above:
         with os.scandir(folder) as entries:
             for entry in entries:
                 if os.path.isdir(entry.path):
-                    yield from _everything(entry.path, above | {real})
+                    yield from _all_files(entry.path, above | {real})
                 elif os.path.isfile(entry.path):
                     yield entry.path
 
 
-def _code(top: str, project: str) -> Iterator[str]:
+def _python_files(top: str, project: str) -> Iterator[str]:
     visited = 0
     for parent, folders, names in os.walk(top):
         visited += len(folders) + len(names)
-        if visited > _MOST_CODE_ENTRIES:
+        if visited > _MAX_CODE_ENTRIES:
             raise InvalidInput(
                 f"{top} is on the import path, outside the project, and too large to watch for "
                 "edits. Take it off the path, give the job a version=, or turn the cache off."
@@ -99,9 +99,9 @@ def _code(top: str, project: str) -> Iterator[str]:
         yield from filter(os.path.isfile, files)
 
 
-def _remembered(path: str, status: os.stat_result, home: Path) -> str:
+def _digest_file(path: str, status: os.stat_result, home: Path) -> str:
     """A large file is read again only when its stat has changed, whichever process asks."""
-    if status.st_size < _REMEMBERED_FROM:
+    if status.st_size < _MIN_SIZE_TO_SAVE_DIGEST:
         return digest_of(path, status)
     note = home / "digests" / hashlib.sha256(os.fsencode(path)).hexdigest()
     with contextlib.suppress(OSError, ValueError):

@@ -11,7 +11,7 @@ from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.model.values.paths import folders_of
 
-_PROSE = (".md", ".rst", ".html", ".log", ".out", ".ipynb", ".png", ".pdf")
+_DOCUMENT_SUFFIXES = (".md", ".rst", ".html", ".log", ".out", ".ipynb", ".png", ".pdf")
 
 
 class Tree:
@@ -31,7 +31,7 @@ class Tree:
                 folders[posixpath.dirname(each) or "."].add(each)
         return {folder: set() for folder in self._empty} | folders
 
-    def meaning(self, path: str) -> object:
+    def normalized_source(self, path: str) -> object:
         """A Python file without its comments and layout."""
         source = self._content(self.entries[path].digest)
         try:
@@ -81,7 +81,7 @@ def look_alike(old: Tree, new: Tree, script: str | None) -> bool:
     """
     return all(
         path == script
-        or path.endswith(_PROSE)
+        or path.endswith(_DOCUMENT_SUFFIXES)
         or (path in new.entries and _same_file(path, old, new))
         for path in old.entries
     )
@@ -91,7 +91,7 @@ def _same_file(path: str, old: Tree, new: Tree) -> bool:
     before, after = old.entries[path], new.entries[path]
     if before == after:
         return True
-    return _is_python(path, before, after) and old.meaning(path) == new.meaning(path)
+    return _is_python(path, before, after) and old.normalized_source(path) == new.normalized_source(path)
 
 
 def _is_python(path: str, before: Entry, after: Entry) -> bool:

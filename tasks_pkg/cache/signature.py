@@ -18,10 +18,10 @@ def outline(call: Call, root: str) -> str:
         parameters = signature.parameters.values() if (signature := call.signature()) else ()
         form = [(each.name, int(each.kind)) for each in parameters]
         defaults = [each.default for each in parameters]
-    return repr([form, *(_default(each, root) for each in defaults)])
+    return repr([form, *(_describe_default(each, root) for each in defaults)])
 
 
-def _default(value: object, root: str) -> object:
+def _describe_default(value: object, root: str) -> object:
     if type(value) in (bool, int, float, type(None)):
         return value
     from tasks_pkg.cache.hashing import Unhashable, digest

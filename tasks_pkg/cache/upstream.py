@@ -31,7 +31,7 @@ def read_upstream(store: Store, dependency: Dependency) -> Upstream:
     seen = [
         [
             each.state.name,
-            _params(each.spec),
+            _stable_params(each.spec),
             digest if each.state.status is Status.COMPLETED else each.state.id,
         ]
         for each, digest in zip(records, digests, strict=True)
@@ -57,7 +57,7 @@ def _digest_of_shards(store: Store, set_id: str) -> str | None:
     return hashlib.sha256(text.encode()).hexdigest() if progress.ended == progress.size else None
 
 
-def _params(spec: Spec) -> object:
+def _stable_params(spec: Spec) -> object:
     """Digests where there are any, since a view in words may hold a memory address."""
     digests = {name: each for name, each in spec.identity.items() if name.startswith("params.")}
     return digests or with_results(spec.params, lambda _: None)
