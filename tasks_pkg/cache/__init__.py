@@ -1,1 +1,4 @@
-"""Asking the cache about a job. Clients do so at submission, and workers before a claim."""
+"""Computes cache keys, and looks jobs up in the cache.
+
+A client looks a job up when it submits it, and a worker does so before it claims the job.
+"""

@@ -1,7 +1,10 @@
-"""A digest of any value, the same in every process and on every machine.
+"""Computes a digest of any value, which is the same in every process and on every machine.
 
-Equal digests must mean that a job cannot tell the values apart. So whatever has no rule of its own
-is read as pickle would read it, and whatever pickle cannot read is an error.
+Two values may have the same digest only if a job cannot tell them apart. So a type that has no
+rule of its own here is hashed by what pickle would send, and one that pickle refuses is an error.
+
+Cache keys are made of these digests. A change to a tag, or to the order in which the parts of a
+value are visited, invalidates existing cache entries.
 """
 
 import dis
@@ -16,21 +19,43 @@ from enum import Enum
 from typing import Any
 
 Alias = Callable[[object], str | None]
-"""Names a value that means something else in the job: a shipped path, or a dependency."""
+"""Returns a name to hash in place of a value, or None to hash the value itself.
+
+It is for values that are replaced in the job: a path into the project, or a dependency.
+"""
 
 DIGEST_BYTES = 16
-"""Of SHA-256. It need hold only against chance, since whoever can submit is trusted."""
+"""How much of a SHA-256 is kept. Submitters are trusted, so only chance collisions matter."""
 
 _CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}
 _GLOBAL_OPCODES = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_GLOBAL"}
+_HEAP_TYPE_FLAG = 1 << 9
+"""CPython's Py_TPFLAGS_HEAPTYPE, which a type lacks if it is defined statically in C."""
+_CODE_FIELDS = (
+    "co_code",
+    "co_consts",
+    "co_names",
+    "co_varnames",
+    "co_freevars",
+    "co_cellvars",
+    "co_exceptiontable",
+    "co_flags",
+    "co_argcount",
+    "co_posonlyargcount",
+    "co_kwonlyargcount",
+)
 
 
 class Unhashable(Exception):
-    """The text says which part of the value, and why."""
+    """A value cannot be hashed. The message says which part of it, and why."""
 
 
 def digest(value: object, alias: Alias = lambda _: None, *, with_code: bool = True) -> str:
-    """Without code, functions and classes count by their names and by the data that they hold."""
+    """Return the digest of a value in hexadecimal, or raise `Unhashable`.
+
+    If `with_code` is false, a class counts by its name, and a function by its name and the data
+    that it uses.
+    """
     try:
         return _Hasher(alias, with_code).hash_root(value)[:DIGEST_BYTES].hex()
     except RecursionError:
@@ -38,21 +63,24 @@ def digest(value: object, alias: Alias = lambda _: None, *, with_code: bool = Tr
 
 
 def travels_by_value(definition: Any) -> bool:
-    """Whether cloudpickle sends a function's or a class's code, instead of only its name."""
+    """Return whether cloudpickle sends the code of a function or class, and not only its name."""
     import cloudpickle
 
     module = getattr(definition, "__module__", None) or "__main__"
-    registered = cloudpickle.list_registry_pickle_by_value()
-    if module == "__main__" or any(f"{module}.".startswith(f"{each}.") for each in registered):
+    if module == "__main__":
         return True
-    found: object = sys.modules.get(module)
+    for package in cloudpickle.list_registry_pickle_by_value():
+        if f"{module}.".startswith(f"{package}."):
+            return True
+    imported: object = sys.modules.get(module)
     for name in definition.__qualname__.split("."):
-        found = getattr(found, name, None)
-    is_compiled = isinstance(definition, type) and not definition.__flags__ & (1 << 9)
-    return found is not definition and not is_compiled
+        imported = getattr(imported, name, None)
+    is_compiled = isinstance(definition, type) and not definition.__flags__ & _HEAP_TYPE_FLAG
+    return imported is not definition and not is_compiled
 
 
 def _node(tag: str, *parts: bytes) -> bytes:
+    """Hash a tag and its parts. Each part's length is included, so parts cannot run together."""
     hasher = hashlib.sha256(tag.encode() + b"\0")
     for part in parts:
         hasher.update(struct.pack("<Q", len(part)))
@@ -65,36 +93,51 @@ def _utf8(text: str) -> bytes:
 
 
 class _Hasher:
+    """Hashes one value as a tree, in which each node's hash covers those of its children."""
+
     def __init__(self, alias: Alias, with_code: bool) -> None:
         self._alias = alias
         self._with_code = with_code
         self._ancestor_depths: dict[int, int] = {}
+        """The depth of each object that contains the current one, by id. It reveals cycles."""
         self._definitions: list[Any] = []
-        self._numbers: dict[int, int] = {}
+        """The functions and classes that are sent by value, in the order in which they were met."""
+        self._definition_numbers: dict[int, int] = {}
+        """The index of each of those, by id."""
 
     def hash_root(self, value: object) -> bytes:
-        """Definitions refer to each other freely, so each is numbered, and read once at the end."""
+        """Hash a value, followed by every function and class that it reaches.
+
+        Definitions refer to each other freely, so a reference to one is hashed as a number, and
+        its body is hashed once, here.
+        """
         parts = [self._hash(value)]
-        for definition in self._definitions:
-            read = self._hash_class if isinstance(definition, type) else self._hash_function
-            parts.append(read(definition))
+        for definition in self._definitions:  # The list grows as the bodies are hashed.
+            if isinstance(definition, type):
+                parts.append(self._hash_class(definition))
+            else:
+                parts.append(self._hash_function(definition))
         return _node("value", *parts)
 
     def _hash(self, value: Any) -> bytes:
+        """Hash any value. A reference to an enclosing object counts by how far up that one is."""
         kind = type(value)
         if (alias := self._alias(value)) is not None:
             return _node("alias", _utf8(alias))
         if value is None or kind is bool:
             return _node(str(value))
-        if kind is str or kind is bytes or kind is bytearray:
-            return _node(kind.__name__, _utf8(value) if kind is str else value)
+        if kind is str:
+            return _node("str", _utf8(value))
+        if kind is bytes or kind is bytearray:
+            return _node(kind.__name__, value)
         if kind is int:
             return _node("int", b"%x" % value)
         if kind is float:
             return _node("float", b"nan" if math.isnan(value) else struct.pack("<d", value))
+        depth = len(self._ancestor_depths)
         if id(value) in self._ancestor_depths:
-            return _node("cycle", b"%d" % (len(self._ancestor_depths) - self._ancestor_depths[id(value)]))
-        self._ancestor_depths[id(value)] = len(self._ancestor_depths)
+            return _node("cycle", b"%d" % (depth - self._ancestor_depths[id(value)]))
+        self._ancestor_depths[id(value)] = depth
         try:
             return self._hash_compound(value)
         finally:
@@ -104,16 +147,14 @@ class _Hasher:
         return _node(tag, *map(self._hash, values))
 
     def _hash_compound(self, value: Any) -> bytes:
+        """Hash a value that may contain others, by the rule for its type."""
         kind = type(value)
         if kind is list or kind is tuple:
             return self._hash_all(kind.__name__, value)
         if kind is set or kind is frozenset:
             return _node(kind.__name__, *sorted(map(self._hash, value)))
         if kind is dict:
-            keyed = sorted(
-                ((self._hash(key), item) for key, item in value.items()), key=lambda x: x[0]
-            )
-            return _node("dict", *(key + self._hash(item) for key, item in keyed))
+            return self._hash_dict(value)
         if isinstance(value, Enum):
             return self._hash_all("enum", [kind, value.name, value.value])
         if isinstance(value, pathlib.PurePath):
@@ -124,103 +165,117 @@ class _Hasher:
             return self._hash_code(value)
         if isinstance(value, types.ModuleType):
             return self._hash_module(value)
-        if kind.__module__.partition(".")[0] in ("numpy", "pandas") and (
-            known := self._array(value)
-        ):
-            return known
+        if kind.__module__.partition(".")[0] in ("numpy", "pandas"):
+            # Their own pickles depend on memory layout, and on how the value was built.
+            return self._hash_numpy(value) or self._hash_pandas(value) or self._hash_reduced(value)
         return self._hash_reduced(value)
 
-    def _hash_reference(self, value: Any) -> bytes:
-        if not travels_by_value(value):
-            return _node("name", _utf8(value.__module__), _utf8(value.__qualname__))
-        if id(value) not in self._numbers:
-            self._numbers[id(value)] = len(self._definitions)
-            self._definitions.append(value)
-        return _node("definition", b"%d" % self._numbers[id(value)])
+    def _hash_dict(self, mapping: dict[object, object]) -> bytes:
+        """Hash a dict's items in the order of their keys' hashes, so its own order is ignored."""
+        items = [(self._hash(key), value) for key, value in mapping.items()]
+        items.sort(key=lambda item: item[0])
+        parts = []
+        for key_hash, value in items:
+            parts.append(key_hash + self._hash(value))
+        return _node("dict", *parts)
+
+    def _hash_reference(self, definition: Any) -> bytes:
+        """Hash a function or class as its name if the job imports it, and otherwise as a number."""
+        if not travels_by_value(definition):
+            return _node("name", _utf8(definition.__module__), _utf8(definition.__qualname__))
+        if id(definition) not in self._definition_numbers:
+            self._definition_numbers[id(definition)] = len(self._definitions)
+            self._definitions.append(definition)
+        return _node("definition", b"%d" % self._definition_numbers[id(definition)])
 
     def _hash_function(self, function: types.FunctionType) -> bytes:
-        code = function.__code__
-        held = {}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            try:
-                held[name] = cell.cell_contents
-            except ValueError:
-                continue
-        # From Python 3.14, a class's annotations are a function that holds the class's members.
-        if isinstance(members := held.get("__classdict__"), dict):
-            held["__classdict__"] = _without_bookkeeping(members)
-        parts = [function.__qualname__, function.__defaults__, function.__kwdefaults__]
-        # A lambda has no name to go by.
+        """Hash a function's name, defaults and code, and the outer variables that it uses."""
+        parts: list[object] = [
+            function.__qualname__,
+            function.__defaults__,
+            function.__kwdefaults__,
+        ]
+        variables = _closure_variables(function)
+        # A lambda has no name to identify it, so its code always counts.
         if self._with_code or function.__name__ == "<lambda>":
-            parts += [code, function.__doc__, vars(function), function.__annotations__]  # type: ignore[list-item]
-            reached = _global_names(code) & function.__globals__.keys()
-            held |= {f"global {name}": function.__globals__[name] for name in sorted(reached)}
+            parts += [function.__code__, function.__doc__, vars(function), function.__annotations__]
+            used_globals = _globals_used(function)
         else:
-            held |= {
-                f"global {name}": value for name, value in sorted(_global_data_reached(function).items())
-            }
-        pairs = []
-        for name, value in held.items():
+            used_globals = _global_data_reached(function)
+        for name in sorted(used_globals):
+            variables[f"global {name}"] = used_globals[name]
+
+        variable_hashes = []
+        for name, value in variables.items():
             try:
-                pairs.append(_node(name, self._hash(value)))
+                variable_hashes.append(_node(name, self._hash(value)))
             except Unhashable as error:
                 raise Unhashable(f"{function.__name__}() uses {name}, and {error}") from None
-        return _node("function", self._hash(parts), *pairs)
+        return _node("function", self._hash(parts), *variable_hashes)
 
     def _hash_class(self, cls: type) -> bytes:
-        body = [type(cls), cls.__bases__, _without_bookkeeping(vars(cls))] if self._with_code else []
-        return self._hash_all("class", [cls.__qualname__, *body])
+        parts: list[object] = [cls.__qualname__]
+        if self._with_code:
+            parts += [type(cls), cls.__bases__, _without_bookkeeping(vars(cls))]
+        return self._hash_all("class", parts)
 
     def _hash_code(self, code: types.CodeType) -> bytes:
-        """All but its file and its line numbers."""
-        fields = "code consts names varnames freevars cellvars exceptiontable flags"
-        fields += " argcount posonlyargcount kwonlyargcount"
-        values = [getattr(code, f"co_{field}") for field in fields.split()]
+        """Hash a code object, leaving out its file name and line numbers."""
+        values = [getattr(code, field) for field in _CODE_FIELDS]
         return self._hash_all("code", [sys.version_info[:2], *values])
 
     def _hash_module(self, module: types.ModuleType) -> bytes:
+        """Hash a module as its name if the job imports it, and otherwise as its members."""
         import cloudpickle
 
         name = module.__name__
-        if (
-            sys.modules.get(name) is module
-            and name not in cloudpickle.list_registry_pickle_by_value()
-        ):
+        is_importable = sys.modules.get(name) is module
+        if is_importable and name not in cloudpickle.list_registry_pickle_by_value():
             return _node("module", _utf8(name))
-        return self._hash({key: item for key, item in vars(module).items() if key[:2] != "__"})
+        members = {key: value for key, value in vars(module).items() if key[:2] != "__"}
+        return self._hash(members)
 
-    def _array(self, value: Any) -> bytes | None:
-        """NumPy's and pandas's own pickles depend on memory layout and on their history."""
+    def _hash_numpy(self, value: Any) -> bytes | None:
+        """Hash a plain NumPy array or a NumPy scalar. Return None for any other value."""
+        numpy = sys.modules["numpy"]
+        is_array = type(value) is numpy.ndarray
+        if not (is_array or isinstance(value, numpy.generic)):
+            return None
+        array = numpy.asarray(value)
+        header = self._hash([is_array, repr(array.dtype), array.shape])
+        # The buffer of an array of objects or of variable-width strings holds pointers.
+        if array.dtype.hasobject or array.dtype.kind == "T":
+            return _node("array", header, self._hash(array.tolist()))
+        flat = numpy.ascontiguousarray(array).reshape(-1)
+        return _node("array", header, flat.view("u1") if flat.nbytes else b"")
+
+    def _hash_pandas(self, value: Any) -> bytes | None:
+        """Hash a pandas frame, series, index or array. Return None for any other value."""
         numpy, pandas = sys.modules["numpy"], sys.modules.get("pandas")
-        if type(value) is numpy.ndarray or isinstance(value, numpy.generic):
-            array = numpy.asarray(value)
-            form = self._hash([type(value) is numpy.ndarray, repr(array.dtype), array.shape])
-            if array.dtype.hasobject or array.dtype.kind == "T":
-                return _node("array", form, self._hash(array.tolist()))
-            data = numpy.ascontiguousarray(array).reshape(-1)
-            return _node("array", form, data.view("u1") if data.nbytes else b"")
         if pandas is None:
             return None
         if type(value) is pandas.DataFrame:
-            columns = [value.iloc[:, at].array for at in range(value.shape[1])]
+            columns = [value.iloc[:, column].array for column in range(value.shape[1])]
             return self._hash_all("frame", [value.index, value.columns, value.attrs, *columns])
         if type(value) is pandas.Series:
             return self._hash_all("series", [value.name, value.index, value.attrs, value.array])
         if isinstance(value, pandas.MultiIndex):
-            return self._hash_all("levels", [value.get_level_values(at) for at in range(value.nlevels)])
+            levels = [value.get_level_values(level) for level in range(value.nlevels)]
+            return self._hash_all("levels", levels)
         if isinstance(value, pandas.Index):
-            return self._hash_all("index", [value.name, str(getattr(value, "freq", None)), value.array])
+            frequency = str(getattr(value, "freq", None))
+            return self._hash_all("index", [value.name, frequency, value.array])
         if isinstance(value, pandas.Categorical):
             return self._hash_all("categories", [value.categories, value.ordered, value.codes])
         if isinstance(value, pandas.api.extensions.ExtensionArray):
-            is_numpy = (
-                isinstance(value, pandas.arrays.NumpyExtensionArray) or value.dtype.kind in "mM"
-            )
-            content = numpy.asarray(value) if is_numpy else list(value)
+            wraps_numpy = isinstance(value, pandas.arrays.NumpyExtensionArray)
+            holds_times = value.dtype.kind in "mM"
+            content = numpy.asarray(value) if wraps_numpy or holds_times else list(value)
             return self._hash_all("column", [repr(value.dtype), content])
         return None
 
     def _hash_reduced(self, value: Any) -> bytes:
+        """Hash what pickle would send for a value, which is what `__reduce_ex__` returns."""
         import cloudpickle
 
         try:
@@ -228,34 +283,66 @@ class _Hasher:
             reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception as error:  # noqa: BLE001 - reducing runs the user's code
             raise Unhashable(f"a {type(value).__name__} cannot be hashed ({error})") from None
-        if isinstance(reduced, str):
+        if isinstance(reduced, str):  # The name of a global.
             module = getattr(value, "__module__", None)
             wrapped = getattr(value, "__wrapped__", None) if module == "__main__" else None
             return self._hash_all("global", [module, reduced, wrapped])
-        make, args, state, items, pairs, setter = [*list(reduced), *[None] * 4][:6]
-        return self._hash_all(
-            "object", [make, args, state, list(items or ()), list(pairs or ()), setter]
-        )
+        # Of the six items that pickle defines, the last four are optional.
+        padded = [*reduced, None, None, None, None]
+        constructor, args, state, items, pairs, state_setter = padded[:6]
+        parts = [constructor, args, state, list(items or ()), list(pairs or ()), state_setter]
+        return self._hash_all("object", parts)
 
 
 def _without_bookkeeping(members: Mapping[str, object]) -> dict[str, object]:
-    return {name: each for name, each in members.items() if name not in _CLASS_BOOKKEEPING}
+    """Return a class's members, without those that Python adds for its own use."""
+    return {name: value for name, value in members.items() if name not in _CLASS_BOOKKEEPING}
+
+
+def _closure_variables(function: types.FunctionType) -> dict[str, object]:
+    """Return the variables in a function's closure, by name."""
+    variables: dict[str, object] = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            variables[name] = cell.cell_contents
+        except ValueError:  # The variable has not been assigned.
+            continue
+    # From Python 3.14, a class's annotations are a function that holds the class's members.
+    if isinstance(members := variables.get("__classdict__"), dict):
+        variables["__classdict__"] = _without_bookkeeping(members)
+    return variables
 
 
 def _global_names(code: types.CodeType) -> set[str]:
-    names = {each.argval for each in dis.get_instructions(code) if each.opname in _GLOBAL_OPCODES}
-    nested = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return names.union(*map(_global_names, nested))
+    """Return the global names that a code object uses, including those in nested code."""
+    names: set[str] = set()
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in _GLOBAL_OPCODES:
+            names.add(instruction.argval)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            names |= _global_names(constant)
+    return names
+
+
+def _globals_used(function: types.FunctionType) -> dict[str, object]:
+    """Return the globals of its module that a function uses, by name."""
+    names = _global_names(function.__code__) & function.__globals__.keys()
+    return {name: function.__globals__[name] for name in names}
 
 
 def _global_data_reached(function: types.FunctionType) -> dict[str, object]:
-    """The globals that are no code, such as parsed arguments, of it and of what it calls."""
-    data, functions = {}, [function]
-    for each in functions:
-        for name in _global_names(each.__code__) & each.__globals__.keys():
-            value = each.__globals__[name]
+    """Return the globals that are not code, such as parsed arguments, that a function reaches.
+
+    It reaches those that it uses itself, and those of any function sent by value that it calls.
+    """
+    data: dict[str, object] = {}
+    functions = [function]
+    for caller in functions:  # The list grows as callees are found.
+        for name, value in _globals_used(caller).items():
             if isinstance(value, types.FunctionType):
-                functions += [value] * (travels_by_value(value) and value not in functions)
+                if travels_by_value(value) and value not in functions:
+                    functions.append(value)
             elif not isinstance(value, type | types.ModuleType | types.BuiltinFunctionType):
                 data[name] = value
     return data

@@ -1,4 +1,4 @@
-"""Finds the entry that fits a job, if any does."""
+"""Finds the cache entry that a job can use, or the reason that it can use none."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -25,81 +25,118 @@ _MAX_CHANGES_SHOWN = 3
 
 
 class LookupResult(NamedTuple):
+    """Holds what a lookup found for one job."""
+
     decision: CacheDecision
     latest: Status | None = None
-    """What became of the last job with the same key."""
+    """The status of the last job that had the same key."""
 
 
 class CacheLookup:
-    """It remembers what it has read, so it serves one submission or one claim."""
+    """Looks jobs up in the cache.
+
+    It remembers what it has read, so make a new one for each submission or claim. Unless it is
+    `read_only`, it removes any entry whose files turn out to have been deleted.
+    """
 
     def __init__(self, store: Store, *, read_only: bool = False) -> None:
         self._store = store
         self._files = FileStore(store.file_chunks)
         self._read_only = read_only
-        self._upstream = cache(partial(read_upstream, store))
         self.trees: dict[str, Tree] = {}
-        """By snapshot. One that has not been uploaded is put here by its submitter."""
-        self._changes = cache(self._code_changes)
-        self._alike = cache(
-            lambda old, new, script: look_alike(self._tree(old), self._tree(new), script)
-        )
+        """The snapshots read so far, by digest. A submitter adds one that it has not uploaded."""
+        self._cached_upstream = cache(partial(read_upstream, store))
+        self._cached_code_changes = cache(self._code_changes)
+        self._cached_look_alike = cache(self._look_alike)
 
     def look_up(self, specs: Sequence[Spec]) -> list[LookupResult]:
-        keys = [
-            full_key(spec, list(map(self._upstream, spec.after))) if spec.identity else None
-            for spec in specs
-        ]
+        """Return a result for each spec. A job that has no cache key gets an empty decision."""
+        keys = [self._key(spec) for spec in specs]
         buckets = iter(self._store.entries.buckets([key for key in keys if key]))
-        return [
-            self._choose_entry(spec, key, next(buckets)) if key else LookupResult(CacheDecision())
-            for spec, key in zip(specs, keys, strict=True)
-        ]
+        results = []
+        for spec, key in zip(specs, keys, strict=True):
+            if key:
+                results.append(self._choose_entry(spec, key, next(buckets)))
+            else:
+                results.append(LookupResult(CacheDecision()))
+        return results
 
     def decide(self, spec: Spec, home: Path) -> CacheDecision:
-        """For a job that was submitted earlier, whose outside inputs may have changed since."""
+        """Look up a job that was submitted earlier.
+
+        Its inputs outside the project may have changed since then. If so, it is not a hit.
+        """
         decision = self.look_up([spec])[0].decision
-        # Code is meant as it was at submission, so only the data matters.
-        data = {
-            path: each for path, each in spec.origin.outside.items() if not path.endswith(CODE_ONLY)
+        if not decision.accept:
+            return decision
+        # A job stands for its code as it was at submission, so only the data is checked.
+        inputs = {
+            path: digest
+            for path, digest in spec.origin.outside.items()
+            if not path.endswith(CODE_ONLY)
         }
-        origin = structs.replace(spec.origin, outside=data if decision.accept else {})
-        problem = OutsideWatch(origin, home).problem()
-        return CacheDecision(decision.key, miss=one_line(problem, 400)) if problem else decision
+        origin = structs.replace(spec.origin, outside=inputs)
+        if problem := OutsideWatch(origin, home).problem():
+            return CacheDecision(decision.key, miss=one_line(problem, 400))
+        return decision
+
+    def _key(self, spec: Spec) -> str | None:
+        if not spec.identity:
+            return None
+        return full_key(spec, [self._cached_upstream(dependency) for dependency in spec.after])
 
     def _choose_entry(self, spec: Spec, key: str, bucket: CacheBucket) -> LookupResult:
+        """Accept the first entry that fits the job. If none fits, say why, and find duplicates."""
         if spec.options.cache is CacheMode.REFRESH:
             return LookupResult(CacheDecision(key))
-        code, misses = spec.code_version, {}
+        misses: dict[str, str] = {}
         for entry in bucket.entries:
-            objection = self._changes(entry.code, entry.reads, code) or self._check_files(entry)
-            if objection is None:
+            changes = self._cached_code_changes(entry.code, entry.reads, spec.code_version)
+            problem = changes or self._check_files(entry)
+            if problem is None:
                 return LookupResult(CacheDecision(key, accept=entry.job), bucket.latest)
-            misses[entry.job] = f"Against job {entry.job}, {objection}."
-        script = spec.target.script if isinstance(spec.target, Function) else None
-        alike = [
-            other for other in bucket.in_flight if other == code or self._alike(other, code, script)
-        ]
+            misses[entry.job] = f"Against job {entry.job}, {problem}."
         decision = CacheDecision(
             key,
             rejected=dict.fromkeys(misses, True),
-            alike=tuple(alike),
+            alike=self._similar_snapshots(spec, bucket.in_flight),
             miss=min(misses.values(), key=len, default=None),
         )
         return LookupResult(decision, bucket.latest)
 
-    def _code_changes(self, old: str, reads: str | None, new: str) -> str | None:
+    def _similar_snapshots(self, spec: Spec, snapshots: Sequence[str]) -> tuple[str, ...]:
+        """Return those snapshots that will probably give the same result as the job's own."""
+        own = spec.code_version
+        script = spec.target.script if isinstance(spec.target, Function) else None
+        return tuple(
+            snapshot
+            for snapshot in snapshots
+            if snapshot == own or self._cached_look_alike(snapshot, own, script)
+        )
+
+    def _look_alike(self, old: str, new: str, script: str | None) -> bool:
+        return look_alike(self._tree(old), self._tree(new), script)
+
+    def _code_changes(self, old: str, reads_blob: str | None, new: str) -> str | None:
+        """Describe how snapshot `new` differs from `old` in what a run read, or return None."""
         if old == new:
             return None
         try:
-            read = decode(self._store.blobs.get(reads), Reads) if reads else Reads(everything=True)
-            found = list(islice(differences(read, self._tree(old), self._tree(new)), _MAX_CHANGES_SHOWN + 1))
+            if reads_blob:
+                reads = decode(self._store.blobs.get(reads_blob), Reads)
+            else:
+                reads = Reads(everything=True)
+            all_changes = differences(reads, self._tree(old), self._tree(new))
+            changes = list(islice(all_changes, _MAX_CHANGES_SHOWN + 1))
         except FileUnavailable:
             return "the code that it ran is no longer in the pool"
-        named = list(dict.fromkeys(found[:_MAX_CHANGES_SHOWN])) + ["more"] * (len(found) > _MAX_CHANGES_SHOWN)
-        return one_line(", ".join(named), 500) or None
+        shown = list(dict.fromkeys(changes[:_MAX_CHANGES_SHOWN]))
+        if len(changes) > _MAX_CHANGES_SHOWN:
+            shown.append("more")
+        return one_line(", ".join(shown), 500) or None
 
     def _check_files(self, entry: Entry) -> str | None:
+        """Return why an entry's files cannot be used, or None. Remove it if they were deleted."""
         for stored in entry.references().values():
             present = self._files.has(stored)
             if present is None:

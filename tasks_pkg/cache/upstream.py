@@ -1,4 +1,4 @@
-"""A job's dependencies, and the key that they complete."""
+"""Hashes the outcomes of a job's dependencies, which complete its cache key."""
 
 import hashlib
 import json
@@ -14,50 +14,63 @@ from tasks_pkg.store import Store
 
 
 class Upstream(NamedTuple):
+    """Holds one dependency of a job, as it was when it was read."""
+
     dependency: Dependency
     records: list[Record]
+    """The dependency's jobs. A shard set has none."""
     digest: str | None
-    """Of all that a later step can see of it; None until it has ended."""
+    """A digest of all that a dependent job can see of it, or None if it has not ended."""
 
 
 def read_upstream(store: Store, dependency: Dependency) -> Upstream:
+    """Read a dependency from the store, and hash its outcome if it has ended."""
     if dependency.kind == "shards":
         return Upstream(dependency, [], _digest_of_shards(store, dependency.id))
     ids = [dependency.id] if dependency.kind == "job" else store.batches.members(dependency.id)
     records = list(store.records.get_many(ids))
-    if not all(record.state.status.final for record in records):
-        return Upstream(dependency, records, None)
-    digests = store.outputs.digests([record.state.output or "" for record in records])
-    seen = [
-        [
-            each.state.name,
-            _stable_params(each.spec),
-            digest if each.state.status is Status.COMPLETED else each.state.id,
-        ]
-        for each, digest in zip(records, digests, strict=True)
-    ]
-    text = json.dumps([dependency.kind, dependency.passed, seen], sort_keys=True)
-    return Upstream(dependency, records, hashlib.sha256(text.encode()).hexdigest())
+    return Upstream(dependency, records, _digest_of_jobs(store, dependency, records))
 
 
 def full_key(spec: Spec, upstream: list[Upstream]) -> str | None:
-    """None for a job that is not cached, or whose dependencies have not all ended."""
-    digests = [each.digest for each in upstream if each.digest]
-    return (
-        key_of(spec.identity, digests) if spec.identity and len(digests) == len(upstream) else None
-    )
+    """Return a job's cache key, or None if it is not cached or a dependency has not ended."""
+    digests = [dependency.digest for dependency in upstream if dependency.digest]
+    if not spec.identity or len(digests) < len(upstream):
+        return None
+    return key_of(spec.identity, digests)
+
+
+def _digest_of_jobs(store: Store, dependency: Dependency, records: list[Record]) -> str | None:
+    """Hash the names, parameters and outputs of jobs. Return None unless all have ended."""
+    if not all(record.state.status.final for record in records):
+        return None
+    output_digests = store.outputs.digests([record.state.output or "" for record in records])
+    jobs = []
+    for record, output_digest in zip(records, output_digests, strict=True):
+        # A job that did not complete counts by its id, so that no other job can stand in for it.
+        outcome = output_digest if record.state.status is Status.COMPLETED else record.state.id
+        jobs.append([record.state.name, _stable_params(record.spec), outcome])
+    text = json.dumps([dependency.kind, dependency.passed, jobs], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _digest_of_shards(store: Store, set_id: str) -> str | None:
+    """Hash a shard set's id and progress. Return None if it is unfinished or does not exist."""
     try:
         progress = store.shards.session(set_id).progress()
     except NotFound:
         return None
+    if progress.ended != progress.size:
+        return None
     text = json.dumps([set_id, progress])
-    return hashlib.sha256(text.encode()).hexdigest() if progress.ended == progress.size else None
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _stable_params(spec: Spec) -> object:
-    """Digests where there are any, since a view in words may hold a memory address."""
-    digests = {name: each for name, each in spec.identity.items() if name.startswith("params.")}
+    """Return the digests of a job's parameters if it has any, and otherwise the parameters.
+
+    Digests are preferred because an object is stored in `params` as text, which may contain a
+    memory address.
+    """
+    digests = {name: digest for name, digest in spec.identity.items() if name.startswith("params.")}
     return digests or with_results(spec.params, lambda _: None)

@@ -35,6 +35,7 @@ small = st.recursive(
 
 
 def shuffled(value, random):
+    """Return an equal copy of a value, with its dicts and sets built in another order."""
     if isinstance(value, dict):
         return {key: shuffled(value[key], random) for key in random.sample(list(value), len(value))}
     if isinstance(value, set | frozenset):
@@ -44,11 +45,12 @@ def shuffled(value, random):
     return pickle.loads(pickle.dumps(value))
 
 
-def spelled(value):
+def typed_form(value):
+    """Return a form of a value that shows every type, and ignores the order of dicts."""
     if isinstance(value, dict):
-        return "dict", sorted((repr(key), spelled(item)) for key, item in value.items())
+        return "dict", sorted((repr(key), typed_form(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return type(value).__name__, [spelled(item) for item in value]
+        return type(value).__name__, [typed_form(item) for item in value]
     return "scalar", repr(value)
 
 
@@ -60,8 +62,9 @@ def test_equal_values_give_one_digest(value, random):
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(small, min_size=2, max_size=12))
-def test_different_values_never_do(several):
-    assert len({digest(each) for each in several}) == len({str(spelled(each)) for each in several})
+def test_different_values_give_different_digests(samples):
+    distinct_values = {str(typed_form(value)) for value in samples}
+    assert len({digest(value) for value in samples}) == len(distinct_values)
 
 
 @dataclasses.dataclass
@@ -119,7 +122,7 @@ def test_memory_layout_and_history_do_not_count():
     assert digest(grown) == digest(pd.DataFrame({"a": [1, 2], "b": [3, 4]}))
 
 
-def test_cycles_are_read_and_what_pickle_cannot_read_is_named():
+def test_cycles_are_hashed_and_an_unpicklable_value_is_named():
     loop = []
     loop.append(loop)
     assert digest(loop) == digest(copy.deepcopy(loop)) != digest([[]])
