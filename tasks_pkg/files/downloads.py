@@ -17,7 +17,7 @@ def as_seen_from(folder: str, files: Files) -> Files:
     """Files by the paths that the job itself used, with each link in place of its target."""
     seen = {}
     for name in files:
-        for path, file in _resolve(name, files, 8).items():
+        for path, file in _resolve_links(name, files, 8).items():
             root = "/_" * (path.count("../") + 1)
             seen[posixpath.relpath(f"{root}/{path}", f"{root}/{folder}")] = file
     return dict(sorted(seen.items()))
@@ -57,14 +57,14 @@ def _choose(files: Files, path: str) -> tuple[Files, bool]:
     return {name.replace("../", "_parent_/"): file for name, file in matching.items()}, bool(chosen)
 
 
-def _resolve(name: str, files: Files, hops: int) -> Files:
+def _resolve_links(name: str, files: Files, hops: int) -> Files:
     if (link := files[name].link) is None:
         return {name: files[name]}
     target = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
     found = {}
     for other in files if hops else ():
         if other != name and relative_to(other, target):
-            for path, file in _resolve(other, files, hops - 1).items():
+            for path, file in _resolve_links(other, files, hops - 1).items():
                 found[name + path.removeprefix(target)] = file
     return found
 

@@ -36,7 +36,7 @@ class FileStore:
     def read(self, stored: Stored, start: int = 0) -> Iterator[bytes]:
         """The content from `start` on. A whole read is checked against its digest at the end."""
         digest = hashlib.sha256()
-        for block in self._blocks(stored, start):
+        for block in self._read_blocks(stored, start):
             digest.update(block)
             yield block
         if start == 0 and digest.hexdigest() != stored.digest:
@@ -99,7 +99,7 @@ class FileStore:
             for each in found
         ]
 
-    def _blocks(self, stored: Stored, start: int) -> Iterator[bytes]:
+    def _read_blocks(self, stored: Stored, start: int) -> Iterator[bytes]:
         if stored.url.startswith(IN_REDIS):
             yield from self._chunks.read(stored.url.removeprefix(IN_REDIS), start)
             return
@@ -110,13 +110,13 @@ class FileStore:
                 while block := file.read(BLOCK):
                     yield block
         except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
-            mend = (
+            fix = (
                 f"It stayed there because {stored.node_local_reason}. Copy it from that node."
                 if stored.node_local_reason
                 else "Check that it exists, and that this machine can reach the file store."
             )
             raise FileUnavailable(
-                f"Cannot read {whereabouts(stored)} ({reason_of(error)}). {mend}"
+                f"Cannot read {whereabouts(stored)} ({describe_error(error)}). {fix}"
             ) from None
 
 
@@ -135,7 +135,7 @@ def locate(url: str) -> tuple[Any, str]:
     return filesystem, path
 
 
-def reason_of(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     said = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     said = re.sub(r"(://[^:@/\s]*:)[^@\s]*@", r"\1***@", said)
     return one_line(redact(said) or type(error).__name__, 300).rstrip(".")

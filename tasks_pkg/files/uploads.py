@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from tasks_pkg.files.store import BLOCK, IN_REDIS, RedisChunks, locate, reason_of
+from tasks_pkg.files.store import BLOCK, IN_REDIS, RedisChunks, locate, describe_error
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
@@ -28,7 +28,7 @@ class Uploads:
         self._prefix = prefix
         self._limit = limit
         self._count = 0
-        self._in_redis = 0
+        self._bytes_in_redis = 0
 
     def put(
         self,
@@ -53,13 +53,13 @@ class Uploads:
             try:
                 if place is None:
                     return self._put_in_redis(
-                        _Reading(source, size), name, self._share_of(replaces)
+                        _HashingReader(source, size), name, self._size_in_redis(replaces)
                     )
-                return _put_at(f"{place.rstrip('/')}/{name}", _Reading(source, size))
+                return _put_at(f"{place.rstrip('/')}/{name}", _HashingReader(source, size))
             except PoolUnreachable:
                 raise
             except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
-                reason = reason_of(error)
+                reason = describe_error(error)
                 if place:
                     reason = f"the file store {redact(place)} failed ({reason})"
                 source.seek(start)
@@ -69,10 +69,10 @@ class Uploads:
         if is_final:
             with contextlib.suppress(OSError):
                 return _link_at(path, source, size, reason)
-        return _put_at(path, _Reading(source, size), node_local_reason=reason)
+        return _put_at(path, _HashingReader(source, size), node_local_reason=reason)
 
-    def _put_in_redis(self, reading: "_Reading", name: str, freed: int) -> Stored:
-        if self._in_redis - freed + reading.wanted > self._limit:
+    def _put_in_redis(self, reading: "_HashingReader", name: str, freed: int) -> Stored:
+        if self._bytes_in_redis - freed + reading.wanted > self._limit:
             raise PoolFull(
                 f"the worker has no JOBYARD_FILES, and Redis takes only {show_size(self._limit)}"
             )
@@ -81,18 +81,18 @@ class Uploads:
         except (PoolFull, OSError):
             self._chunks.delete(name)
             raise
-        self._in_redis += reading.size
+        self._bytes_in_redis += reading.size
         return Stored(IN_REDIS + name, reading.size, reading.digest.hexdigest())
 
     def forget(self, stored: Stored) -> None:
         """Take an upload that has been deleted off the count of what is in Redis."""
-        self._in_redis -= self._share_of(stored)
+        self._bytes_in_redis -= self._size_in_redis(stored)
 
-    def _share_of(self, stored: Stored | None) -> int:
+    def _size_in_redis(self, stored: Stored | None) -> int:
         return stored.size if stored and stored.url.startswith(IN_REDIS + self._prefix) else 0
 
 
-class _Reading:
+class _HashingReader:
     """Blocks of a file, measured as they pass, since a job may still be writing it."""
 
     def __init__(self, source: BinaryIO, wanted: int) -> None:
@@ -108,7 +108,7 @@ class _Reading:
             yield block
 
 
-def _put_at(url: str, reading: _Reading, node_local_reason: str | None = None) -> Stored:
+def _put_at(url: str, reading: _HashingReader, node_local_reason: str | None = None) -> Stored:
     filesystem, path = locate(url)
     if "s3" not in filesystem.protocol:  # It has no folders, and would make a mistyped bucket.
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
@@ -128,12 +128,12 @@ def probe(store: str) -> str | None:
     """What goes wrong when a small file is written there, read and removed."""
     url = f"{store.rstrip('/')}/probe-{os.urandom(6).hex()}"
     try:
-        _put_at(url, _Reading(io.BytesIO(b"probe"), 5))
+        _put_at(url, _HashingReader(io.BytesIO(b"probe"), 5))
         filesystem, path = locate(url)
         data = filesystem.cat_file(path)
         filesystem.rm_file(path)
     except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
-        return reason_of(error)
+        return describe_error(error)
     return None if data == b"probe" else "it gave back other bytes"
 
 
