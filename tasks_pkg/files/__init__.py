@@ -1,1 +1,1 @@
-"""The file store, and copying jobs' files out of it."""
+"""Uploads the files of jobs to the file store, and downloads them from it."""

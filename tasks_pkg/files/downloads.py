@@ -12,64 +12,102 @@ from tasks_pkg.model.values.paths import below, relative_to
 
 Files = dict[str, JobFile]
 
+_MAX_LINK_HOPS = 8
+
 
 def as_seen_from(folder: str, files: Files) -> Files:
-    """Files by the paths that the job itself used, with each link in place of its target."""
-    seen = {}
+    """Return a job's files by their paths from its working folder, with links resolved.
+
+    `folder` and the names in `files` are relative to the project's root. A link is replaced by the
+    files that it leads to, and is dropped if none of them is in `files`.
+    """
+    resolved = {}
     for name in files:
-        for path, file in _resolve_links(name, files, 8).items():
-            root = "/_" * (path.count("../") + 1)
-            seen[posixpath.relpath(f"{root}/{path}", f"{root}/{folder}")] = file
-    return dict(sorted(seen.items()))
+        for path, file in _resolve_links(name, files, _MAX_LINK_HOPS).items():
+            resolved[_relative_path(path, folder)] = file
+    return dict(sorted(resolved.items()))
 
 
 def download(store: FileStore, files: Files, path: str, to: str) -> tuple[Path, list[Path]]:
-    """`path` is a file, a folder or a pattern. Returns where it went, and each file written."""
-    path, target = posixpath.normpath(path), Path(to).expanduser()
+    """Download the file, folder or glob pattern `path` to `to`.
+
+    Return the path of the downloaded file or folder, and the paths of all the files written.
+    """
+    path = posixpath.normpath(path)
     try:
         if path in files:
-            if to.endswith("/") or target.is_dir():
-                target = below(target, posixpath.basename(path))
+            target = _destination(path, to)
             _write(store, files[path], target, target.parent)
             return target, [target]
-        chosen, is_folder = _choose(files, path)
-        # As with cp, a folder goes into a folder that exists.
-        if is_folder and path not in (".", "..") and (to.endswith("/") or target.is_dir()):
-            target = below(target, posixpath.basename(path))
-        for name, file in chosen.items():
-            _write(store, file, below(target, name), target)
+        return _download_many(store, files, path, to)
     except OSError as error:
         raise FileUnavailable(f"Cannot write to {to}: {error.strerror or error}.") from None
+
+
+def _download_many(store: FileStore, files: Files, path: str, to: str) -> tuple[Path, list[Path]]:
+    """Download the files in the folder `path`, or else those that match `path` as a pattern."""
+    if not files:
+        raise NotFound("The job has written no files.")
+    in_folder = _files_in_folder(files, path)
+    chosen = in_folder or {name: files[name] for name in fnmatch.filter(files, path)}
+    if not chosen:
+        raise NotFound(f"The job has no file {path!r}. {suggest(path, files)}")
+    # What the job wrote above its working folder must not land above the target.
+    chosen = {name.replace("../", "_parent_/"): file for name, file in chosen.items()}
+
+    is_named_folder = bool(in_folder) and path not in (".", "..")
+    target = _destination(path, to) if is_named_folder else Path(to).expanduser()
+    for name, file in chosen.items():
+        _write(store, file, below(target, name), target)
     return target, [target / name for name in chosen]
 
 
-def _choose(files: Files, path: str) -> tuple[Files, bool]:
-    inside = {
-        relative_to(name, path) if path != "." else name: file for name, file in files.items()
-    }
-    chosen = {name: file for name, file in inside.items() if name}
-    matching = chosen or {name: files[name] for name in fnmatch.filter(files, path)}
-    if not files:
-        raise NotFound("The job has written no files.")
-    if not matching:
-        raise NotFound(f"The job has no file {path!r}. {suggest(path, files)}")
-    # What the job wrote above its own folder cannot go above the target, so it goes into it.
-    return {name.replace("../", "_parent_/"): file for name, file in matching.items()}, bool(chosen)
+def _destination(path: str, to: str) -> Path:
+    """Return where a file or folder goes. As with `cp`, it goes into `to` if that is a folder."""
+    target = Path(to).expanduser()
+    if to.endswith("/") or target.is_dir():
+        return below(target, posixpath.basename(path))
+    return target
 
 
-def _resolve_links(name: str, files: Files, hops: int) -> Files:
-    if (link := files[name].link) is None:
+def _files_in_folder(files: Files, folder: str) -> Files:
+    """Return the files under a folder, by their paths relative to it."""
+    found = {}
+    for name, file in files.items():
+        relative = name if folder == "." else relative_to(name, folder)
+        if relative:
+            found[relative] = file
+    return found
+
+
+def _relative_path(path: str, folder: str) -> str:
+    """Return `path` relative to `folder`, where both start from the project's root."""
+    # `relpath` drops any ".." that goes above "/", so both are put under a deep enough dummy root.
+    dummy_root = "/_" * (path.count("../") + 1)
+    return posixpath.relpath(f"{dummy_root}/{path}", f"{dummy_root}/{folder}")
+
+
+def _resolve_links(name: str, files: Files, hops_left: int) -> Files:
+    """Return the regular files that `name` stands for, by their paths through `name`.
+
+    A regular file stands for itself, and a link for the file or the folder's files that it targets.
+    """
+    link = files[name].link
+    if link is None:
         return {name: files[name]}
+    if hops_left == 0:
+        return {}
     target = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
     found = {}
-    for other in files if hops else ():
+    for other in files:
         if other != name and relative_to(other, target):
-            for path, file in _resolve_links(other, files, hops - 1).items():
+            for path, file in _resolve_links(other, files, hops_left - 1).items():
                 found[name + path.removeprefix(target)] = file
     return found
 
 
 def _write(store: FileStore, file: JobFile, path: Path, folder: Path) -> None:
+    """Save a file at `path`, unless a link on this machine would put it outside `folder`."""
     assert file.content is not None
     if relative_to(os.path.realpath(path.parent), os.path.realpath(folder)) is None:
         raise InvalidInput(f"A link would lead {path} out of {folder}. Download to another folder.")

@@ -1,4 +1,7 @@
-"""The file store: any fsspec URL, else the pool's Redis, and as a last resort the node's disk."""
+"""Reads and deletes stored files.
+
+A file is at an fsspec URL or in the pool's Redis, or as a last resort on the disk of its node.
+"""
 
 import contextlib
 import hashlib
@@ -6,6 +9,7 @@ import importlib.util
 import os
 import re
 import socket
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,10 +21,14 @@ from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import MB
 
 BLOCK = 1 * MB
+"""How many bytes are read or written at a time."""
 IN_REDIS = "pool:"
+"""The prefix of the URL of a file that is stored in the pool's Redis."""
 
 
 class RedisChunks(Protocol):
+    """Stores named files in Redis. The store implements this, from the layer above."""
+
     def write(self, name: str, size: int, blocks: Iterable[bytes]) -> None: ...
     def read(self, name: str, start: int = 0) -> Iterator[bytes]: ...
     def delete(self, name: str) -> None: ...
@@ -28,34 +36,37 @@ class RedisChunks(Protocol):
 
 
 class FileStore:
-    """Reads and deletes by reference, wherever that points."""
+    """Reads and deletes the file that a `Stored` refers to, wherever it is."""
 
     def __init__(self, chunks: RedisChunks) -> None:
         self._chunks = chunks
 
     def read(self, stored: Stored, start: int = 0) -> Iterator[bytes]:
-        """The content from `start` on. A whole read is checked against its digest at the end."""
-        digest = hashlib.sha256()
+        """Yield a file's content in blocks, from the offset `start`.
+
+        A read of the whole file is checked against its digest after the last block.
+        """
+        hasher = hashlib.sha256()
         for block in self._read_blocks(stored, start):
-            digest.update(block)
+            hasher.update(block)
             yield block
-        if start == 0 and digest.hexdigest() != stored.digest:
+        if start == 0 and hasher.hexdigest() != stored.digest:
             raise FileUnavailable(f"{whereabouts(stored)} has changed since the job stored it.")
 
     def save(self, stored: Stored, path: Path, *, executable: bool = False) -> None:
-        """Write the content to `path`, which is either replaced whole or left alone."""
+        """Write a file's content to `path`, which is either replaced whole or left alone."""
         partial = path.with_name(f".jobyard-{os.urandom(6).hex()}")
         try:
             with open(partial, "xb") as file:
                 file.writelines(self.read(stored))
             if executable:
-                partial.chmod(partial.stat().st_mode | 0o100)
+                partial.chmod(partial.stat().st_mode | stat.S_IXUSR)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
     def has(self, stored: Stored) -> bool | None:
-        """Whether it is still there; None if this machine cannot tell."""
+        """Return whether a file is still stored, or None if this machine cannot tell."""
         if stored.url.startswith(IN_REDIS):
             return not self._chunks.missing([stored.url.removeprefix(IN_REDIS)])
         try:
@@ -63,12 +74,15 @@ class FileStore:
             filesystem.invalidate_cache(path)
             return bool(filesystem.size(path) == stored.size)
         except FileNotFoundError:
-            return False if stored.node in (None, socket.gethostname()) else None
+            return None if _written_on_another_node(stored) else False
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return None
 
     def delete(self, stored: Stored) -> bool:
-        """Whether it is gone. What this machine cannot reach is left for one that can."""
+        """Delete a file, and return whether it is now gone.
+
+        A file that this machine cannot reach is left for a machine that can.
+        """
         if stored.url.startswith(IN_REDIS):
             self._chunks.delete(stored.url.removeprefix(IN_REDIS))
             return True
@@ -76,28 +90,30 @@ class FileStore:
             filesystem, path = locate(stored.url)
             filesystem.rm_file(path)
         except FileNotFoundError:
-            return stored.node in (None, socket.gethostname())
+            return not _written_on_another_node(stored)
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return False
         if stored.node:
+            # Remove the attempt's folder and then the job's, if they are now empty.
             with contextlib.suppress(OSError):
                 for folder in Path(path).parents[:2]:
                     folder.rmdir()
         return True
 
     def under(self, folder: str) -> list[Stored]:
-        """What a folder of a store holds, without digests; nothing if it cannot be listed."""
+        """List a folder of a file store, without digests. Return an empty list if that fails."""
         try:
             filesystem, path = locate(folder)
             filesystem.invalidate_cache(path)
-            found = filesystem.ls(path, detail=True)
+            listing = filesystem.ls(path, detail=True)
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return []
-        node = socket.gethostname() if "file" in filesystem.protocol else None
-        return [
-            Stored(f"{folder}/{each['name'].rpartition('/')[2]}", each["size"], "", node)
-            for each in found
-        ]
+        node = node_of(filesystem)
+        files = []
+        for entry in listing:
+            name = entry["name"].rpartition("/")[2]
+            files.append(Stored(f"{folder}/{name}", entry["size"], digest="", node=node))
+        return files
 
     def _read_blocks(self, stored: Stored, start: int) -> Iterator[bytes]:
         if stored.url.startswith(IN_REDIS):
@@ -121,21 +137,35 @@ class FileStore:
 
 
 def whereabouts(stored: Stored) -> str:
+    """Describe where a file is, for a message: as a path on a node, or as a redacted URL."""
     return f"{stored.url} on {stored.node}" if stored.node else redact(stored.url)
 
 
 def locate(url: str) -> tuple[Any, str]:
+    """Return the fsspec filesystem for a URL or an absolute path, and the path within it."""
     import fsspec
 
     if url.startswith("/"):
         return fsspec.filesystem("file"), url
     if url.startswith("s3://") and importlib.util.find_spec("s3fs") is None:
-        raise ImportError("s3fs is not installed; it comes with Jobyard's extra s3")
+        raise ImportError("s3fs is not installed; install it with Jobyard's s3 extra")
     filesystem, path = fsspec.core.url_to_fs(url)
     return filesystem, path
 
 
+def node_of(filesystem: Any) -> str | None:
+    """Return this host's name if an fsspec filesystem is the local one, and otherwise None."""
+    return socket.gethostname() if "file" in filesystem.protocol else None
+
+
 def describe_error(error: Exception) -> str:
-    said = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-    said = re.sub(r"(://[^:@/\s]*:)[^@\s]*@", r"\1***@", said)
-    return one_line(redact(said) or type(error).__name__, 300).rstrip(".")
+    """Return an error's message as one short phrase, with any passwords hidden."""
+    message = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    message = re.sub(r"(://[^:@/\s]*:)[^@\s]*@", r"\1***@", message)  # scheme://user:PASSWORD@
+    message = redact(message) or type(error).__name__
+    return one_line(message, 300).rstrip(".")
+
+
+def _written_on_another_node(stored: Stored) -> bool:
+    """Return whether a path was written by another host, and so may exist only there."""
+    return stored.node not in (None, socket.gethostname())

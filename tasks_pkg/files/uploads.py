@@ -1,14 +1,15 @@
-"""Puts an attempt's files in the file store, or failing that somewhere that loses nothing."""
+"""Uploads an attempt's files to the file store or to Redis, or else keeps them on the node."""
 
 import contextlib
 import hashlib
 import io
 import os
+import re
 import socket
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from tasks_pkg.files.store import BLOCK, IN_REDIS, RedisChunks, locate, describe_error
+from tasks_pkg.files.store import BLOCK, IN_REDIS, RedisChunks, describe_error, locate, node_of
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
@@ -16,18 +17,44 @@ from tasks_pkg.model.values.units import show_size
 from tasks_pkg.settings import Settings
 
 KEPT = "kept"
-"""The folder of a node's home for what no store would take."""
+"""The folder in a node's home for the files that could not be uploaded."""
+
+_MAX_NAME_LENGTH = 100
+_PROBE_CONTENT = b"probe"
+
+
+class _HashingReader:
+    """Yields up to `expected_size` bytes of a file in blocks, and measures and hashes them.
+
+    The job may still be writing the file, so only what was actually read can be described.
+    """
+
+    def __init__(self, source: BinaryIO, expected_size: int) -> None:
+        self._source = source
+        self.expected_size = expected_size
+        self.size = 0
+        self.hasher = hashlib.sha256()
+
+    def __iter__(self) -> Iterator[bytes]:
+        while block := self._source.read(min(BLOCK, self.expected_size - self.size)):
+            self.size += len(block)
+            self.hasher.update(block)
+            yield block
 
 
 class Uploads:
-    """One kind of an attempt's uploads, each under a name that is never used again."""
+    """Uploads one kind of an attempt's output, such as its files or its log.
+
+    Each upload gets a name that starts with `prefix` and is never used again. At most `limit` bytes
+    of them are kept in Redis.
+    """
 
     def __init__(self, chunks: RedisChunks, settings: Settings, prefix: str, limit: int) -> None:
         self._chunks = chunks
         self._settings = settings
         self._prefix = prefix
-        self._limit = limit
-        self._count = 0
+        self._redis_limit = limit
+        self._upload_count = 0
         self._bytes_in_redis = 0
 
     def put(
@@ -41,104 +68,117 @@ class Uploads:
         allow_local_fallback: bool = True,
         is_final: bool = False,
     ) -> Stored:
-        """Store the next `size` bytes of `source`. What the store refuses stays on the node.
+        """Store the next `size` bytes of `source`, and return a reference to them.
 
-        `is_final` says that these are the whole of a file which nothing will write to again.
+        They go to the file store if the worker has one, and otherwise to Redis.
+
+        - `to_redis` tries Redis first, even if there is a file store.
+        - `replaces` is an upload that is about to be deleted, so it does not count against the
+          limit in Redis.
+        - `allow_local_fallback` keeps the bytes on this node if the upload fails. Without it, a
+          failure raises `FileUnavailable`.
+        - `is_final` says that the bytes are the whole of a file that nothing will write to again,
+          so that the fallback can be a hard link.
         """
-        self._count += 1
-        safe = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else "_" for c in name)
-        name, start = f"{self._prefix}-{self._count}-{safe[-100:]}", source.tell()
-        places = [None] * (to_redis or not self._settings.files) + [self._settings.files]
-        for place in dict.fromkeys(places):
+        name = self._unique_name(name)
+        start = source.tell()
+        reason = ""
+        for file_store in self._destinations(to_redis):
+            reader = _HashingReader(source, size)
             try:
-                if place is None:
-                    return self._put_in_redis(
-                        _HashingReader(source, size), name, self._size_in_redis(replaces)
-                    )
-                return _put_at(f"{place.rstrip('/')}/{name}", _HashingReader(source, size))
+                if file_store is None:
+                    return self._put_in_redis(reader, name, replaces)
+                return _put_at(f"{file_store.rstrip('/')}/{name}", reader)
             except PoolUnreachable:
                 raise
             except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
                 reason = describe_error(error)
-                if place:
-                    reason = f"the file store {redact(place)} failed ({reason})"
+                if file_store:
+                    reason = f"the file store {redact(file_store)} failed ({reason})"
                 source.seek(start)
         if not allow_local_fallback:
-            raise FileUnavailable(f"It was refused: {reason}.")
+            raise FileUnavailable(f"It could not be stored: {reason}.")
+        return self._keep_on_node(source, size, name, reason, is_final=is_final)
+
+    def forget(self, stored: Stored) -> None:
+        """Stop counting an upload against the limit in Redis, because it has been deleted."""
+        self._bytes_in_redis -= self._size_in_redis(stored)
+
+    def _unique_name(self, name: str) -> str:
+        """Return a new name for an upload, which ends with a form of `name` that suits a URL."""
+        self._upload_count += 1
+        safe_name = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+        return f"{self._prefix}-{self._upload_count}-{safe_name[-_MAX_NAME_LENGTH:]}"
+
+    def _destinations(self, to_redis: bool) -> list[str | None]:
+        """Return the file stores to try, in order. None stands for the pool's Redis."""
+        file_store = self._settings.files
+        if not file_store:
+            return [None]
+        return [None, file_store] if to_redis else [file_store]
+
+    def _put_in_redis(self, reader: _HashingReader, name: str, replaces: Stored | None) -> Stored:
+        """Write an upload to Redis, or raise `PoolFull` if it would exceed the limit."""
+        freed = self._size_in_redis(replaces) if replaces else 0
+        if self._bytes_in_redis - freed + reader.expected_size > self._redis_limit:
+            limit = show_size(self._redis_limit)
+            raise PoolFull(f"the worker has no JOBYARD_FILES, and Redis takes only {limit}")
+        try:
+            self._chunks.write(name, reader.expected_size, reader)
+        except (PoolFull, OSError):
+            self._chunks.delete(name)
+            raise
+        self._bytes_in_redis += reader.size
+        return Stored(IN_REDIS + name, reader.size, reader.hasher.hexdigest())
+
+    def _keep_on_node(
+        self, source: BinaryIO, size: int, name: str, reason: str, *, is_final: bool
+    ) -> Stored:
+        """Keep an upload on this node's disk. `reason` says why it could not go elsewhere."""
         path = str(self._settings.home / KEPT / name)
         if is_final:
             with contextlib.suppress(OSError):
                 return _link_at(path, source, size, reason)
         return _put_at(path, _HashingReader(source, size), node_local_reason=reason)
 
-    def _put_in_redis(self, reading: "_HashingReader", name: str, freed: int) -> Stored:
-        if self._bytes_in_redis - freed + reading.wanted > self._limit:
-            raise PoolFull(
-                f"the worker has no JOBYARD_FILES, and Redis takes only {show_size(self._limit)}"
-            )
-        try:
-            self._chunks.write(name, reading.wanted, reading)
-        except (PoolFull, OSError):
-            self._chunks.delete(name)
-            raise
-        self._bytes_in_redis += reading.size
-        return Stored(IN_REDIS + name, reading.size, reading.digest.hexdigest())
-
-    def forget(self, stored: Stored) -> None:
-        """Take an upload that has been deleted off the count of what is in Redis."""
-        self._bytes_in_redis -= self._size_in_redis(stored)
-
-    def _size_in_redis(self, stored: Stored | None) -> int:
-        return stored.size if stored and stored.url.startswith(IN_REDIS + self._prefix) else 0
-
-
-class _HashingReader:
-    """Blocks of a file, measured as they pass, since a job may still be writing it."""
-
-    def __init__(self, source: BinaryIO, wanted: int) -> None:
-        self._source = source
-        self.wanted = wanted
-        self.size = 0
-        self.digest = hashlib.sha256()
-
-    def __iter__(self) -> Iterator[bytes]:
-        while block := self._source.read(min(BLOCK, self.wanted - self.size)):
-            self.size += len(block)
-            self.digest.update(block)
-            yield block
-
-
-def _put_at(url: str, reading: _HashingReader, node_local_reason: str | None = None) -> Stored:
-    filesystem, path = locate(url)
-    if "s3" not in filesystem.protocol:  # It has no folders, and would make a mistyped bucket.
-        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
-    try:
-        with filesystem.open(path, "wb") as file:
-            for block in reading:
-                file.write(block)
-    except BaseException:
-        with contextlib.suppress(Exception):
-            filesystem.rm_file(path)
-        raise
-    node = socket.gethostname() if "file" in filesystem.protocol else None
-    return Stored(url, reading.size, reading.digest.hexdigest(), node, node_local_reason)
+    def _size_in_redis(self, stored: Stored) -> int:
+        """Return how much a file counts against the limit. Only this object's uploads count."""
+        return stored.size if stored.url.startswith(IN_REDIS + self._prefix) else 0
 
 
 def probe(store: str) -> str | None:
-    """What goes wrong when a small file is written there, read and removed."""
+    """Write, read and delete a small file in a file store. Return what went wrong, or None."""
     url = f"{store.rstrip('/')}/probe-{os.urandom(6).hex()}"
     try:
-        _put_at(url, _HashingReader(io.BytesIO(b"probe"), 5))
+        _put_at(url, _HashingReader(io.BytesIO(_PROBE_CONTENT), len(_PROBE_CONTENT)))
         filesystem, path = locate(url)
         data = filesystem.cat_file(path)
         filesystem.rm_file(path)
     except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
         return describe_error(error)
-    return None if data == b"probe" else "it gave back other bytes"
+    return None if data == _PROBE_CONTENT else "a test file was read back with different content"
+
+
+def _put_at(url: str, reader: _HashingReader, node_local_reason: str | None = None) -> Stored:
+    """Write a file to an fsspec URL or a path. If that fails, try to delete the partial file."""
+    filesystem, path = locate(url)
+    # S3 has no folders, and there `makedirs` would create a bucket whose name was mistyped.
+    if "s3" not in filesystem.protocol:
+        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+    try:
+        with filesystem.open(path, "wb") as file:
+            for block in reader:
+                file.write(block)
+    except BaseException:
+        with contextlib.suppress(Exception):
+            filesystem.rm_file(path)
+        raise
+    digest = reader.hasher.hexdigest()
+    return Stored(url, reader.size, digest, node_of(filesystem), node_local_reason)
 
 
 def _link_at(path: str, source: BinaryIO, size: int, node_local_reason: str) -> Stored:
-    """A second name takes no room, and the disk may well be full."""
+    """Keep a file by making a hard link to it, which needs no space on a disk that may be full."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     os.link(source.name, path)
     digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
