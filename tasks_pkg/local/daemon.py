@@ -20,8 +20,8 @@ from tasks_pkg.settings import Settings
 
 WORKER_NAME = "local@%h"
 
-_AWAITED = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
-_LARGEST_LOG = 20_000_000
+_AWAITED_SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
+_MAX_LOG_BYTES = 20_000_000
 
 
 class Service:
@@ -36,10 +36,10 @@ class Service:
     def alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def revive(self) -> None:
+    def ensure_running(self) -> None:
         """Start it unless it runs. One that keeps dying young waits longer each time."""
         with contextlib.suppress(OSError):
-            if self._log.stat().st_size > _LARGEST_LOG:
+            if self._log.stat().st_size > _MAX_LOG_BYTES:
                 self._log.with_suffix(".old").write_bytes(self._log.read_bytes())
                 os.truncate(self._log, 0)
         age = time.monotonic() - self._started
@@ -51,41 +51,41 @@ class Service:
         self._started = time.monotonic()
         with open(self._log, "ab") as log:
             self._process = subprocess.Popen(
-                self._command, stdout=log, stderr=log, pass_fds=self._keep_open, preexec_fn=_detach
+                self._command, stdout=log, stderr=log, pass_fds=self._keep_open, preexec_fn=_prepare_child
             )
 
     def stop(self) -> None:
         """Each further SIGTERM to the steward is passed on, to hurry the worker."""
         while self._process and self.alive:
             self._process.terminate()
-            while self.alive and not _told_to_stop():
+            while self.alive and not _wait_for_stop_signal():
                 pass
 
 
 def main(lock: int) -> None:
     layout = Layout(settings := Settings.load())
-    plan = layout.read_plan()
-    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    plan = layout.read_options()
+    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED_SIGNALS)
     # Forked once more, so that the pool is no child of the program that happened to start it.
     if pid := os.fork():
-        layout.pid.write_text(str(pid))
+        layout.pid_file.write_text(str(pid))
         os._exit(0)
 
-    config = layout.secrets if plan.listen else None
+    config = layout.listen_config if plan.listen else None
     command = server_command(Path(plan.server or ""), layout.folder, layout.socket, config)
     server = Service(command, layout.log("redis"), (lock,))
     worker = Service(worker_command(plan.queues, plan.slots, WORKER_NAME), layout.log("worker"))
     monitor = Service(monitor_command(), layout.log("monitor"))
     try:
-        server.revive()
-        while not _answers(layout.socket, settings.password_file):
-            if not server.alive or _told_to_stop(0.01):
+        server.ensure_running()
+        while not _server_is_ready(layout.socket, settings.password_file):
+            if not server.alive or _wait_for_stop_signal(0.01):
                 return
-        while layout.alive.exists():  # A pool whose home was deleted has nothing left to serve.
+        while layout.alive_lock.exists():  # A pool whose home was deleted has nothing left to serve.
             for service in (server, worker, monitor):
                 with contextlib.suppress(OSError):
-                    service.revive()
-            if _told_to_stop():
+                    service.ensure_running()
+            if _wait_for_stop_signal():
                 return
     finally:
         # The worker needs the server to hand its jobs back.
@@ -93,17 +93,17 @@ def main(lock: int) -> None:
             service.stop()
 
 
-def _told_to_stop(timeout: float = 0.5) -> bool:
-    received = signal.sigtimedwait(_AWAITED, timeout)
+def _wait_for_stop_signal(timeout: float = 0.5) -> bool:
+    received = signal.sigtimedwait(_AWAITED_SIGNALS, timeout)
     return received is not None and received.si_signo != signal.SIGCHLD
 
 
-def _detach() -> None:
+def _prepare_child() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     end_with_parent(signal.SIGTERM)
 
 
-def _answers(path: Path, password_file: Path) -> bool:
+def _server_is_ready(path: Path, password_file: Path) -> bool:
     """A server listens before it has loaded its data, which may yet fail."""
     with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
         probe.connect(str(path))

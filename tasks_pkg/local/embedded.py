@@ -16,8 +16,8 @@ from msgspec import structs
 from tasks_pkg.local.layout import DIED, Layout
 from tasks_pkg.local.listening import (
     Endpoint,
-    bindable,
-    make_password,
+    bind_address,
+    ensure_password,
     parse_endpoint,
     write_private,
 )
@@ -37,24 +37,24 @@ _START_TIMEOUT = 60
 
 class EmbeddedPool:
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
-        self._given = dataclasses.replace(settings, url=None)
+        self._settings = dataclasses.replace(settings, url=None)
         self._layout = Layout(settings)
         self._say = say
 
     @property
     def listens(self) -> Endpoint | None:
-        return self._layout.read_plan().listen
+        return self._layout.read_options().listen
 
     @property
     def settings(self) -> Settings:
         """Other machines could not reach its folder of files, so an open pool uses Redis."""
-        if self._given.files or self.listens:
-            return self._given
-        return dataclasses.replace(self._given, files=str(self._given.home / "files"))
+        if self._settings.files or self.listens:
+            return self._settings
+        return dataclasses.replace(self._settings, files=str(self._settings.home / "files"))
 
     @property
     def _store(self) -> Store:
-        return Store.of(self._given).without_retries()
+        return Store.of(self._settings).without_retries()
 
     def start(
         self, queues: Sequence[str] = (), slots: int | None = None, listen: str | None = None
@@ -65,8 +65,8 @@ class EmbeddedPool:
         """
         layout = self._layout
         layout.create()
-        with locked(layout.turn):
-            last = layout.read_plan()
+        with locked(layout.start_stop_lock):
+            last = layout.read_options()
             plan = structs.replace(
                 last,
                 queues=tuple(queues) or last.queues,
@@ -85,17 +85,17 @@ class EmbeddedPool:
                 if not (plan.server and os.access(plan.server, os.X_OK)):
                     server = find_server(self.settings.home / "server", self._say)
                     plan = structs.replace(plan, server=str(server))
-                self._open_to(plan.listen)
-                layout.write_plan(plan)
+                self._configure_listening(plan.listen)
+                layout.write_options(plan)
                 self._spawn(lock)
             self._await_services()
             return True
 
     def stop(self, *, now: bool = False) -> bool:
         """Stop it once its jobs are handed back, and say whether it was up."""
-        if not self._layout.alive.exists():
+        if not self._layout.alive_lock.exists():
             return False
-        with locked(self._layout.turn):
+        with locked(self._layout.start_stop_lock):
             if not self._is_locked():
                 return False
             self._signal_daemon()
@@ -106,23 +106,23 @@ class EmbeddedPool:
             return True
 
     def is_up(self) -> bool:
-        return self._layout.alive.exists() and self._is_locked()
+        return self._layout.alive_lock.exists() and self._is_locked()
 
-    def _open_to(self, endpoint: Endpoint | None) -> None:
+    def _configure_listening(self, endpoint: Endpoint | None) -> None:
         if endpoint is None:
-            for path in (self._given.password_file, self._layout.secrets):
+            for path in (self._settings.password_file, self._layout.listen_config):
                 path.unlink(missing_ok=True)
             return
-        address = bindable(endpoint)
-        password = json.dumps(make_password(self._given.password_file))
+        address = bind_address(endpoint)
+        password = json.dumps(ensure_password(self._settings.password_file))
         write_private(
-            self._layout.secrets, f"bind {address}\nport {endpoint[1]}\nrequirepass {password}\n"
+            self._layout.listen_config, f"bind {address}\nport {endpoint[1]}\nrequirepass {password}\n"
         )
 
     def _lock_unless_up(self) -> BinaryIO | None:
         """A pool that is locked but silent is restarting, or on its way down."""
         deadline = time.monotonic() + _START_TIMEOUT
-        while (lock := try_lock(self._layout.alive)) is None:
+        while (lock := try_lock(self._layout.alive_lock)) is None:
             with contextlib.suppress(PoolUnreachable):
                 if self._daemon_pid():
                     self._store.client.check()
@@ -131,7 +131,7 @@ class EmbeddedPool:
                 raise PoolUnreachable(
                     f"The pool in {self._layout.folder} is in use but does not answer. If another "
                     "machine shares this folder, give each its own JOBYARD_HOME."
-                    + self._last_words()
+                    + self._log_tails()
                 )
             time.sleep(0.05)
         return lock
@@ -166,21 +166,21 @@ class EmbeddedPool:
             time.sleep(0.02)
         self._signal_daemon()
         raise PoolUnreachable(
-            f"The pool in {self._layout.folder} did not start.{self._last_words()}"
+            f"The pool in {self._layout.folder} did not start.{self._log_tails()}"
         )
 
     def _is_locked(self) -> bool:
-        if lock := try_lock(self._layout.alive):
+        if lock := try_lock(self._layout.alive_lock):
             lock.close()
         return lock is None
 
     def _daemon_pid(self) -> int | None:
         """Only if that id is still our steward's: the one that has our lock open."""
         with contextlib.suppress(OSError, ValueError):
-            pid = int(self._layout.pid.read_text())
+            pid = int(self._layout.pid_file.read_text())
             with open(f"/proc/{pid}/cmdline", "rb") as file:
                 *_, module, descriptor = os.fsdecode(file.read()).rstrip("\0").split("\0")
-            if module in (_DAEMON, _RELEASED_DAEMON) and self._layout.alive.samefile(
+            if module in (_DAEMON, _RELEASED_DAEMON) and self._layout.alive_lock.samefile(
                 f"/proc/{pid}/fd/{descriptor}"
             ):
                 return pid
@@ -191,7 +191,7 @@ class EmbeddedPool:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
 
-    def _last_words(self) -> str:
+    def _log_tails(self) -> str:
         said = ""
         for service in ("steward", "redis", "worker", "monitor"):
             log = self._layout.log(service)

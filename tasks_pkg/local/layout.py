@@ -15,7 +15,7 @@ DIED = "has ended"
 """In each line of the steward's log that tells of a restart."""
 
 
-class Plan(Struct, frozen=True):
+class StartOptions(Struct, frozen=True):
     queues: tuple[str, ...] = (Options().queue,)
     slots: int | None = None
     listen: tuple[str, int] | None = None
@@ -28,14 +28,14 @@ class Layout:
         self._home = settings.home
         self.folder = settings.home / "pool"
         self.socket = settings.socket
-        self.turn = self.folder / "turn.lock"
+        self.start_stop_lock = self.folder / "turn.lock"
         """Held while someone starts or stops the pool."""
-        self.alive = self.folder / "alive.lock"
+        self.alive_lock = self.folder / "alive.lock"
         """Held by the steward and by the server, so two servers never share the data."""
-        self.pid = self.folder / "steward.pid"
-        self.secrets = self.folder / "server.conf"
+        self.pid_file = self.folder / "steward.pid"
+        self.listen_config = self.folder / "server.conf"
         """What the server is told of listening, since a command line is for all to see."""
-        self._plan = self.folder / "plan.json"
+        self._options_file = self.folder / "plan.json"
 
     def log(self, service: str) -> Path:
         return self.folder / f"{service}.log"
@@ -53,10 +53,10 @@ class Layout:
         if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
             raise JobyardError(f"{self.socket.parent} is not your own folder. Have it removed.")
 
-    def read_plan(self) -> Plan:
-        return decode(self._plan.read_bytes(), Plan) if self._plan.exists() else Plan()
+    def read_options(self) -> StartOptions:
+        return decode(self._options_file.read_bytes(), StartOptions) if self._options_file.exists() else StartOptions()
 
-    def write_plan(self, plan: Plan) -> None:
-        partial = self._plan.with_suffix(".partial")
+    def write_options(self, plan: StartOptions) -> None:
+        partial = self._options_file.with_suffix(".partial")
         partial.write_bytes(encode(plan))
-        partial.replace(self._plan)
+        partial.replace(self._options_file)

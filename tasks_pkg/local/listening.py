@@ -24,7 +24,7 @@ def parse_endpoint(text: str) -> Endpoint | None:
     return match[1] or match[2], int(match[3])
 
 
-def bindable(endpoint: Endpoint) -> str:
+def bind_address(endpoint: Endpoint) -> str:
     """The address that the server should bind, once that is known to work."""
     try:
         family, *_, address = socket.getaddrinfo(*endpoint, type=socket.SOCK_STREAM)[0]
@@ -32,13 +32,13 @@ def bindable(endpoint: Endpoint) -> str:
     except (OSError, UnicodeError) as error:
         reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise InvalidInput(
-            f"Cannot listen on {_spelled(*endpoint)}: {reason}. Run `jobyard up --listen` with "
+            f"Cannot listen on {_show_endpoint(*endpoint)}: {reason}. Run `jobyard up --listen` with "
             "another address, or with none."
         ) from None
     return str(address[0])
 
 
-def make_password(path: Path) -> str:
+def ensure_password(path: Path) -> str:
     """It stays from start to start, so that the nodes come back by themselves."""
     if not (path.exists() and path.read_text().strip()):
         write_private(path, secrets.token_hex(24))
@@ -56,12 +56,12 @@ def how_to_join(endpoint: Endpoint, password_file: Path) -> str:
     fetch = f"ssh {host} {shlex.quote(f'cat {shlex.quote(str(password_file))}')}"
     return (
         f"Its password is in {password_file}. To join from another machine:\n\n"
-        f'    export JOBYARD_URL="redis://:$({fetch})@{_spelled(host, endpoint[1])}"\n'
+        f'    export JOBYARD_URL="redis://:$({fetch})@{_show_endpoint(host, endpoint[1])}"\n'
         "    jobyard worker\n\n"
         "`jobyard worker URL` does the same. The traffic is not encrypted, and whoever has the "
         "password can run code on every node."
     )
 
 
-def _spelled(host: str, port: int) -> str:
+def _show_endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -12,7 +12,7 @@ from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store.connection.server import OLDEST_SERVER
 
-_VALKEY = "valkey-server >=9,<10"
+_VALKEY_SPEC = "valkey-server >=9,<10"
 
 
 def find_server(folder: Path, say: Callable[[str], None]) -> Path:
@@ -65,7 +65,7 @@ def _is_recent(program: str) -> bool:
 def _fetch(folder: Path) -> None:
     """In a process apart: the caller may be inside an event loop, as a notebook is."""
     done = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("fetch.py"), folder, "valkey", _VALKEY],
+        [sys.executable, "-P", Path(__file__).with_name("fetch.py"), folder, "valkey", _VALKEY_SPEC],
         capture_output=True,
         text=True,
         check=False,
