@@ -1,1 +1,1 @@
-"""The embedded pool: a server, a worker and a monitor on this machine, watched by a steward."""
+"""Runs the embedded pool: Redis, a worker and a monitor on this machine, under one daemon."""

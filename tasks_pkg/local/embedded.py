@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from msgspec import structs
 
-from tasks_pkg.local.layout import DIED, Layout
+from tasks_pkg.local.layout import Layout, StartOptions
 from tasks_pkg.local.listening import (
     Endpoint,
     bind_address,
@@ -33,9 +33,14 @@ _DAEMON = "tasks_pkg.local.daemon"
 _RELEASED_DAEMON = "tasks_pkg.local.steward"
 """The daemon's module in Jobyard 0.1, whose pool may still be running."""
 _START_TIMEOUT = 60
+_RESTARTS_TO_GIVE_UP = 3
+"""A start has failed once the daemon has had to restart its services this often."""
+_LOG_TAIL_LINES = 4
 
 
 class EmbeddedPool:
+    """The pool that runs on this machine, seen from a process that starts or stops it."""
+
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
         self._settings = dataclasses.replace(settings, url=None)
         self._layout = Layout(settings)
@@ -43,11 +48,16 @@ class EmbeddedPool:
 
     @property
     def listens(self) -> Endpoint | None:
+        """The address at which other machines can reach the pool, if it is open to them."""
         return self._layout.read_options().listen
 
     @property
     def settings(self) -> Settings:
-        """Other machines could not reach its folder of files, so an open pool uses Redis."""
+        """The settings with which to use this pool.
+
+        Unless a file store is set, job files go to a folder in the home. Other machines could not
+        reach that folder, so a pool that is open to them keeps the files in Redis.
+        """
         if self._settings.files or self.listens:
             return self._settings
         return dataclasses.replace(self._settings, files=str(self._settings.home / "files"))
@@ -59,40 +69,41 @@ class EmbeddedPool:
     def start(
         self, queues: Sequence[str] = (), slots: int | None = None, listen: str | None = None
     ) -> bool:
-        """Make sure that it is up, and say whether this call started it.
+        """Start the pool unless it is up, and return whether this call started it.
 
-        Queues, slots and where it listens are remembered for later starts.
+        `queues`, `slots` and `listen` are remembered for later starts.
         """
-        layout = self._layout
-        layout.create()
-        with locked(layout.start_stop_lock):
-            last = layout.read_options()
-            plan = structs.replace(
+        self._layout.create()
+        with locked(self._layout.start_stop_lock):
+            last = self._layout.read_options()
+            options = structs.replace(
                 last,
                 queues=tuple(queues) or last.queues,
                 slots=slots or last.slots,
                 listen=last.listen if listen is None else parse_endpoint(listen),
             )
-            lock = self._lock_unless_up()
-            if lock is None:
-                if plan != last:
+            alive_lock = self._lock_unless_up()
+            if alive_lock is None:
+                if options != last:
                     raise InvalidInput(
                         "The pool is up with other settings. Run `jobyard down` first. "
-                        "For more queues or slots alone, `jobyard worker` will do."
+                        "If you only need more queues or slots, run `jobyard worker` instead."
                     )
                 return False
-            with lock:
-                if not (plan.server and os.access(plan.server, os.X_OK)):
-                    server = find_server(self.settings.home / "server", self._say)
-                    plan = structs.replace(plan, server=str(server))
-                self._configure_listening(plan.listen)
-                layout.write_options(plan)
-                self._spawn(lock)
+            with alive_lock:
+                options = self._with_server(options)
+                self._configure_listening(options.listen)
+                self._layout.write_options(options)
+                self._spawn_daemon(alive_lock)
             self._await_services()
             return True
 
     def stop(self, *, now: bool = False) -> bool:
-        """Stop it once its jobs are handed back, and say whether it was up."""
+        """Stop the pool, and return whether it was up.
+
+        This waits until the running jobs are back in their queues. With `now`, the stop signal is
+        repeated, which cuts their grace periods short.
+        """
         if not self._layout.alive_lock.exists():
             return False
         with locked(self._layout.start_stop_lock):
@@ -108,25 +119,34 @@ class EmbeddedPool:
     def is_up(self) -> bool:
         return self._layout.alive_lock.exists() and self._is_locked()
 
+    def _with_server(self, options: StartOptions) -> StartOptions:
+        """Return the options with a server program: the last one if it is still there."""
+        if options.server and os.access(options.server, os.X_OK):
+            return options
+        server = find_server(self._settings.home / "server", self._say)
+        return structs.replace(options, server=str(server))
+
     def _configure_listening(self, endpoint: Endpoint | None) -> None:
+        """Write the files that open the pool to other machines, or delete them for no endpoint."""
+        password_file, config = self._settings.password_file, self._layout.listen_config
         if endpoint is None:
-            for path in (self._settings.password_file, self._layout.listen_config):
-                path.unlink(missing_ok=True)
+            password_file.unlink(missing_ok=True)
+            config.unlink(missing_ok=True)
             return
-        address = bind_address(endpoint)
-        password = json.dumps(ensure_password(self._settings.password_file))
-        write_private(
-            self._layout.listen_config, f"bind {address}\nport {endpoint[1]}\nrequirepass {password}\n"
-        )
+        address, port = bind_address(endpoint), endpoint[1]
+        quoted_password = json.dumps(ensure_password(password_file))
+        write_private(config, f"bind {address}\nport {port}\nrequirepass {quoted_password}\n")
 
     def _lock_unless_up(self) -> BinaryIO | None:
-        """A pool that is locked but silent is restarting, or on its way down."""
+        """Take the alive lock and return it, or return None if the pool is up.
+
+        A pool that holds the lock but does not answer is restarting its server or shutting down,
+        so this waits until it does answer or frees the lock.
+        """
         deadline = time.monotonic() + _START_TIMEOUT
         while (lock := try_lock(self._layout.alive_lock)) is None:
-            with contextlib.suppress(PoolUnreachable):
-                if self._daemon_pid():
-                    self._store.client.check()
-                    return None
+            if self._answers():
+                return None
             if time.monotonic() > deadline:
                 raise PoolUnreachable(
                     f"The pool in {self._layout.folder} is in use but does not answer. If another "
@@ -136,32 +156,40 @@ class EmbeddedPool:
             time.sleep(0.05)
         return lock
 
-    def _spawn(self, lock: BinaryIO) -> None:
-        with open(self._layout.log("steward"), "wb") as log:
+    def _answers(self) -> bool:
+        """Return whether the pool's daemon runs on this machine and its server answers."""
+        if self._daemon_pid() is None:
+            return False
+        try:
+            self._store.client.check()
+        except PoolUnreachable:
+            return False
+        return True
+
+    def _spawn_daemon(self, alive_lock: BinaryIO) -> None:
+        """Start the daemon, which inherits the lock, and wait until it is in the background."""
+        self._layout.reset_restart_count()
+        with open(self._layout.daemon_log, "wb") as log:
             subprocess.run(
-                [sys.executable, "-P", "-m", _DAEMON, str(lock.fileno())],
+                [sys.executable, "-P", "-m", _DAEMON, str(alive_lock.fileno())],
                 env=service_env(self.settings),
                 cwd=NEUTRAL_FOLDER,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[lock.fileno()],
+                pass_fds=[alive_lock.fileno()],
                 start_new_session=True,
                 check=False,
             )
 
     def _await_services(self) -> None:
-        import psutil
-
-        deadline, store = time.monotonic() + _START_TIMEOUT, self._store
+        """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
+        deadline = time.monotonic() + _START_TIMEOUT
+        store = self._store
         while time.monotonic() < deadline and self._is_locked():
-            with contextlib.suppress(PoolUnreachable, psutil.Error):
-                workers, monitored = store.workers.read()
-                # A worker from before a crash may still be listed.
-                ours = {child.pid for child in psutil.Process(self._daemon_pid()).children()}
-                if monitored and any(worker.pid in ours for worker in workers):
-                    return
-            if self._layout.log("steward").read_text(errors="replace").count(DIED) >= 3:
+            if self._services_are_running(store):
+                return
+            if self._layout.read_restart_count() >= _RESTARTS_TO_GIVE_UP:
                 break
             time.sleep(0.02)
         self._signal_daemon()
@@ -169,20 +197,41 @@ class EmbeddedPool:
             f"The pool in {self._layout.folder} did not start.{self._log_tails()}"
         )
 
+    def _services_are_running(self, store: Store) -> bool:
+        """Return whether the pool has a monitor, and a worker that this daemon started.
+
+        Not any worker counts, because one from before a crash may still be listed.
+        """
+        import psutil
+
+        try:
+            workers, has_monitor = store.workers.read()
+            children = {child.pid for child in psutil.Process(self._daemon_pid()).children()}
+        except (PoolUnreachable, psutil.Error):
+            return False
+        return bool(has_monitor) and any(worker.pid in children for worker in workers)
+
     def _is_locked(self) -> bool:
-        if lock := try_lock(self._layout.alive_lock):
-            lock.close()
-        return lock is None
+        """Return whether another process holds the alive lock."""
+        lock = try_lock(self._layout.alive_lock)
+        if lock is None:
+            return True
+        lock.close()
+        return False
 
     def _daemon_pid(self) -> int | None:
-        """Only if that id is still our steward's: the one that has our lock open."""
+        """Return the daemon's process id, or None if it does not run.
+
+        The recorded id may have been reused. It counts only if that process runs the daemon's
+        module and has this pool's alive lock open.
+        """
         with contextlib.suppress(OSError, ValueError):
             pid = int(self._layout.pid_file.read_text())
             with open(f"/proc/{pid}/cmdline", "rb") as file:
-                *_, module, descriptor = os.fsdecode(file.read()).rstrip("\0").split("\0")
-            if module in (_DAEMON, _RELEASED_DAEMON) and self._layout.alive_lock.samefile(
-                f"/proc/{pid}/fd/{descriptor}"
-            ):
+                argv = os.fsdecode(file.read()).rstrip("\0").split("\0")
+            *_, module, lock_fd = argv
+            is_daemon = module in (_DAEMON, _RELEASED_DAEMON)
+            if is_daemon and self._layout.alive_lock.samefile(f"/proc/{pid}/fd/{lock_fd}"):
                 return pid
         return None
 
@@ -192,9 +241,12 @@ class EmbeddedPool:
                 os.kill(pid, signal.SIGTERM)
 
     def _log_tails(self) -> str:
-        said = ""
-        for service in ("steward", "redis", "worker", "monitor"):
-            log = self._layout.log(service)
-            if log.exists() and (lines := log.read_text(errors="replace").splitlines()[-4:]):
-                said += f"\n{log} ends:\n  " + "\n  ".join(lines)
-        return printable(said)
+        """Return the last lines of each of the pool's logs, to end an error message with."""
+        service_logs = [self._layout.log(name) for name in ("redis", "worker", "monitor")]
+        text = ""
+        for log in (self._layout.daemon_log, *service_logs):
+            if not log.exists():
+                continue
+            if lines := log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]:
+                text += f"\n{log} ends:\n  " + "\n  ".join(lines)
+        return printable(text)

@@ -1,4 +1,4 @@
-"""Installs a package of conda-forge in FOLDER/NAME, without root: `fetch.py FOLDER NAME SPEC`."""
+"""Installs a conda-forge package in FOLDER/NAME, without root: `fetch.py FOLDER NAME SPEC`."""
 
 import asyncio
 import os
@@ -9,6 +9,7 @@ from rattler import Gateway, VirtualPackage, install, solve
 
 
 async def fetch(folder: Path, name: str, spec: str) -> None:
+    """Install the package that matches `spec`, with its dependencies, in `folder / name`."""
     downloads = folder / "downloads"
     records = await solve(
         ["conda-forge"],
@@ -21,4 +22,4 @@ async def fetch(folder: Path, name: str, spec: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(fetch(Path(sys.argv[1]), *sys.argv[2:]))
-    os._exit(0)  # Without the interpreter's shutdown, which rattler's threads may not survive.
+    os._exit(0)  # Skip the interpreter's shutdown, which rattler's threads may not survive.

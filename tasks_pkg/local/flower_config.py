@@ -1,7 +1,8 @@
-"""Flower's config file for `jobyard flower`.
+"""Configures Flower for `jobyard flower`.
 
-Its Revoke and Terminate buttons need its API. Without a login, Flower opens that API to every web
-page in the user's browser, so this admits only Flower's own pages, and programs on this machine.
+Flower's Revoke and Terminate buttons need its API. Without a login, Flower opens that API to every
+web page in the user's browser. So this file admits only Flower's own pages, and programs on this
+machine.
 """
 
 import os
@@ -13,16 +14,21 @@ from tornado.web import HTTPError
 os.environ["FLOWER_UNAUTHENTICATED_API"] = "true"
 
 
-def _admit_only_own_pages(self: Any) -> None:
-    self.set_header("X-Content-Type-Options", "nosniff")
-    request = self.request
-    own = request.headers.get("Origin", f"http://{request.host}") == f"http://{request.host}"
-    if not own or request.host_name not in ("127.0.0.1", "localhost"):
+def _admit_only_own_pages(handler: Any) -> None:
+    """Refuse a request that comes from another site's page, or names another host.
 
-        def refuse() -> None:
-            raise HTTPError(403)
+    This replaces the method in which Flower allows requests from every origin.
+    """
+    handler.set_header("X-Content-Type-Options", "nosniff")
+    request = handler.request
+    own_origin = f"http://{request.host}"
+    is_same_origin = request.headers.get("Origin", own_origin) == own_origin
+    if not is_same_origin or request.host_name not in ("127.0.0.1", "localhost"):
+        handler.prepare = _refuse
 
-        self.prepare = refuse
+
+def _refuse() -> None:
+    raise HTTPError(403)
 
 
 BaseHandler.set_default_headers = _admit_only_own_pages

@@ -1,4 +1,4 @@
-"""The embedded pool's folder, and the plan that it was last started with."""
+"""Names the files in the embedded pool's folder, and reads and writes the small ones."""
 
 import os
 import stat
@@ -11,36 +11,45 @@ from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.settings import Settings
 
-DIED = "has ended"
-"""In each line of the steward's log that tells of a restart."""
-
 
 class StartOptions(Struct, frozen=True):
+    """The options that the pool was last started with, which are the next start's defaults."""
+
     queues: tuple[str, ...] = (Options().queue,)
     slots: int | None = None
     listen: tuple[str, int] | None = None
     server: str | None = None
-    """Kept from start to start, since Redis and Valkey cannot read each other's newest files."""
+    """The server's program. It is kept since Redis and Valkey cannot read each other's files in
+    their newest formats."""
 
 
 class Layout:
+    """The embedded pool's folder, which the daemon shares with those that start and stop it."""
+
     def __init__(self, settings: Settings) -> None:
         self._home = settings.home
         self.folder = settings.home / "pool"
         self.socket = settings.socket
         self.start_stop_lock = self.folder / "turn.lock"
-        """Held while someone starts or stops the pool."""
+        """A process holds this lock while it starts or stops the pool."""
         self.alive_lock = self.folder / "alive.lock"
-        """Held by the steward and by the server, so two servers never share the data."""
-        self.pid_file = self.folder / "steward.pid"
+        """The daemon and the server both hold this lock, so two servers never share the data."""
         self.listen_config = self.folder / "server.conf"
-        """What the server is told of listening, since a command line is for all to see."""
+        """The server's address and password go here, since every user can read a command line."""
+        # Jobyard 0.1 gave these two their names, and a pool that it started may still be running.
+        self.pid_file = self.folder / "steward.pid"
+        self.daemon_log = self.folder / "steward.log"
         self._options_file = self.folder / "plan.json"
+        self._restarts_file = self.folder / "restarts"
 
     def log(self, service: str) -> Path:
         return self.folder / f"{service}.log"
 
     def create(self) -> None:
+        """Create the pool's folders, which only this user may enter.
+
+        The socket's folder may be in /tmp, where another user could have created it first.
+        """
         try:
             for folder in (self._home, self.folder, self.socket.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -51,12 +60,36 @@ class Layout:
             ) from None
         status = self.socket.parent.lstat()
         if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
-            raise JobyardError(f"{self.socket.parent} is not your own folder. Have it removed.")
+            raise JobyardError(
+                f"{self.socket.parent} is not a folder that you own, so the pool cannot put its "
+                "socket there. Remove it, or ask its owner to."
+            )
 
     def read_options(self) -> StartOptions:
-        return decode(self._options_file.read_bytes(), StartOptions) if self._options_file.exists() else StartOptions()
+        """Return the options of the last start, or the defaults if there was none."""
+        if not self._options_file.exists():
+            return StartOptions()
+        return decode(self._options_file.read_bytes(), StartOptions)
 
-    def write_options(self, plan: StartOptions) -> None:
-        partial = self._options_file.with_suffix(".partial")
-        partial.write_bytes(encode(plan))
-        partial.replace(self._options_file)
+    def write_options(self, options: StartOptions) -> None:
+        _write_atomically(self._options_file, encode(options))
+
+    def read_restart_count(self) -> int:
+        """Return how often the current daemon has restarted a service that died."""
+        try:
+            return int(self._restarts_file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def count_restart(self) -> None:
+        """Add one to the restart count. Only the daemon calls this, so it needs no lock."""
+        _write_atomically(self._restarts_file, b"%d\n" % (self.read_restart_count() + 1))
+
+    def reset_restart_count(self) -> None:
+        self._restarts_file.unlink(missing_ok=True)
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(data)
+    partial.replace(path)

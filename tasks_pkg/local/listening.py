@@ -1,4 +1,4 @@
-"""Opening the embedded pool to other machines."""
+"""Opens the embedded pool to other machines, with an address and a password."""
 
 import os
 import re
@@ -10,53 +10,69 @@ from pathlib import Path
 from tasks_pkg.model.errors import InvalidInput
 
 Endpoint = tuple[str, int]
+"""A host and a port."""
+
+_ENDPOINT = re.compile(r"(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<host>[\w.-]+)):(?P<port>\d{1,5})")
 
 
 def parse_endpoint(text: str) -> Endpoint | None:
+    """Parse the value of `--listen`, which is HOST:PORT, [IPV6]:PORT or "none"."""
     if text.lower() == "none":
         return None
-    match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", text)
-    if not match or not 0 < int(match[3]) < 2**16:
+    match = _ENDPOINT.fullmatch(text)
+    if not match or not 0 < int(match["port"]) < 2**16:
         raise InvalidInput(
             f"--listen {text} will not do. Give one of this machine's addresses and a port, "
-            "such as 10.0.0.5:6379, or 0.0.0.0:6379 for all of them, or none."
+            "such as 10.0.0.5:6379. Use 0.0.0.0:6379 to listen on every address, or none to "
+            "close the pool to other machines."
         )
-    return match[1] or match[2], int(match[3])
+    return match["ipv6"] or match["host"], int(match["port"])
 
 
 def bind_address(endpoint: Endpoint) -> str:
-    """The address that the server should bind, once that is known to work."""
+    """Return the IP address for the server to bind, after checking that it can be bound."""
     try:
         family, *_, address = socket.getaddrinfo(*endpoint, type=socket.SOCK_STREAM)[0]
         socket.create_server(address, family=family).close()
     except (OSError, UnicodeError) as error:
-        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        message = str(getattr(error, "strerror", None) or error)
+        # Python appends "(while attempting to bind on address ...)", which repeats the address.
+        reason = message.partition(" (while")[0]
         raise InvalidInput(
-            f"Cannot listen on {_show_endpoint(*endpoint)}: {reason}. Run `jobyard up --listen` with "
-            "another address, or with none."
+            f"Cannot listen on {_show_endpoint(*endpoint)}: {reason}. Run `jobyard up --listen` "
+            "with another address, or with none."
         ) from None
     return str(address[0])
 
 
 def ensure_password(path: Path) -> str:
-    """It stays from start to start, so that the nodes come back by themselves."""
+    """Return the password in this file, after generating one if there is none.
+
+    The password stays the same from start to start, so that other nodes reconnect by themselves.
+    """
     if not (path.exists() and path.read_text().strip()):
         write_private(path, secrets.token_hex(24))
     return path.read_text().strip()
 
 
 def write_private(path: Path, text: str) -> None:
+    """Replace a file with one that only this user can read, from the moment it is created."""
     path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    with open(descriptor, "w") as file:
         file.write(text)
 
 
 def how_to_join(endpoint: Endpoint, password_file: Path) -> str:
-    host = socket.gethostname() if endpoint[0] in ("0.0.0.0", "::") else endpoint[0]
-    fetch = f"ssh {host} {shlex.quote(f'cat {shlex.quote(str(password_file))}')}"
+    """Return instructions for joining the pool from another machine. They hold no password."""
+    host, port = endpoint
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    print_password = f"cat {shlex.quote(str(password_file))}"
+    fetch_password = f"ssh {host} {shlex.quote(print_password)}"
     return (
         f"Its password is in {password_file}. To join from another machine:\n\n"
-        f'    export JOBYARD_URL="redis://:$({fetch})@{_show_endpoint(host, endpoint[1])}"\n'
+        f'    export JOBYARD_URL="redis://:$({fetch_password})@{_show_endpoint(host, port)}"\n'
         "    jobyard worker\n\n"
         "`jobyard worker URL` does the same. The traffic is not encrypted, and whoever has the "
         "password can run code on every node."

@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tasks_pkg.local.locks import locked
@@ -12,19 +12,35 @@ from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store.connection.server import OLDEST_SERVER
 
+SERVER_SETTINGS: Mapping[str, str] = {
+    "save": "",
+    "appendonly": "yes",
+    # With "everysec" and a busy disk, Redis answers before it has written. Then even a killed
+    # process, and not only a power failure, could lose a job that was accepted.
+    "appendfsync": "always",
+    "maxmemory-policy": "noeviction",
+    # This keeps a job's record in the compact encoding. Redis 6.2 knows only this name for it.
+    "hash-max-ziplist-value": "1024",
+}
+"""The settings that every pool's server needs. compose.yaml repeats them."""
+
 _VALKEY_SPEC = "valkey-server >=9,<10"
 
 
 def find_server(folder: Path, say: Callable[[str], None]) -> Path:
-    """One from PATH, else conda-forge's Valkey, which is fetched into `folder` once."""
+    """Return the path of a server program that is recent enough.
+
+    One on PATH is preferred. Otherwise Valkey is fetched from conda-forge into `folder`, once.
+    """
     for name in ("valkey-server", "redis-server"):
-        if (found := shutil.which(name)) and _is_recent(found):
-            return Path(found).absolute()
+        program = shutil.which(name)
+        if program and _is_recent(program):
+            return Path(program).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "fetch.lock"):
         if not (folder / "fetched").exists():
             say("No Redis or Valkey on PATH; fetching Valkey from conda-forge, once.")
-            _fetch(folder)
+            _fetch_valkey(folder)
             (folder / "fetched").touch()
     return folder / "valkey" / "bin" / "valkey-server"
 
@@ -32,48 +48,46 @@ def find_server(folder: Path, say: Callable[[str], None]) -> Path:
 def server_command(
     program: Path, data: Path, socket: Path, config: Path | None = None
 ) -> list[str]:
-    """Without a `config` file to say otherwise, it listens on the socket alone."""
-    options = {
-        "unixsocket": socket,
-        "unixsocketperm": 700,
-        "dir": data,
-        "save": "",
-        "appendonly": "yes",
-        # Under "everysec" a busy disk lets Redis answer before it has written, so that even a
-        # killed process could lose an accepted job.
-        "appendfsync": "always",
-        "maxmemory-policy": "noeviction",
-        # A job's record then stays in the compact encoding. Redis 6.2 knows only this name.
-        "hash-max-ziplist-value": 1024,
-    }
-    return [
-        str(program),
-        *([str(config)] if config else ["--port", "0"]),
-        *(word for name, value in options.items() for word in (f"--{name}", str(value))),
-    ]
+    """Return the command that starts a server with its files in the folder `data`.
+
+    The server listens only on `socket`, unless the file `config` gives it a TCP address too.
+    """
+    command = [str(program)]
+    command += [str(config)] if config else ["--port", "0"]
+    local_settings = {"unixsocket": str(socket), "unixsocketperm": "700", "dir": str(data)}
+    for name, value in {**local_settings, **SERVER_SETTINGS}.items():
+        command += [f"--{name}", value]
+    return command
 
 
 def _is_recent(program: str) -> bool:
+    """Return whether this server program runs, and has a version that Jobyard supports."""
     try:
-        said = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+        output = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
     except OSError:
         return False
-    version = re.search(rb"v=(\d+)\.(\d+)", said)
+    version = re.search(rb"v=(\d+)\.(\d+)", output)
     return version is not None and tuple(map(int, version.groups())) >= OLDEST_SERVER
 
 
-def _fetch(folder: Path) -> None:
-    """In a process apart: the caller may be inside an event loop, as a notebook is."""
-    done = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("fetch.py"), folder, "valkey", _VALKEY_SPEC],
+def _fetch_valkey(folder: Path) -> None:
+    """Install Valkey in `folder`.
+
+    The download runs in its own process, because it needs an event loop and the caller may
+    already be inside one, as a notebook is.
+    """
+    script = Path(__file__).with_name("fetch.py")
+    process = subprocess.run(
+        [sys.executable, "-P", script, folder, "valkey", _VALKEY_SPEC],
         capture_output=True,
         text=True,
         check=False,
     )
     shutil.rmtree(folder / "downloads", ignore_errors=True)
-    if done.returncode:
-        said = one_line(done.stderr.strip().rpartition("\n")[2], 300) or f"code {done.returncode}"
+    if process.returncode:
+        last_line = process.stderr.strip().rpartition("\n")[2]
+        reason = one_line(last_line, 300) or f"code {process.returncode}"
         raise JobyardError(
-            f"Could not fetch Valkey ({said}). Install valkey-server or redis-server 6.2 or newer "
-            "on PATH, or set JOBYARD_URL to a running one."
+            f"Could not fetch Valkey ({reason}). Install valkey-server or redis-server 6.2 or "
+            "newer on PATH, or set JOBYARD_URL to a running one."
         )

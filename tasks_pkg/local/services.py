@@ -1,4 +1,8 @@
-"""The command lines of workers, monitors and Flower, safe from a project's own `workers.py`."""
+"""Builds the commands and the environment that start workers, monitors and Flower.
+
+A user's project may have its own `workers.py` or `scheduler.py`. Everything here keeps the project
+off the import path, so that those cannot shadow Jobyard's packages.
+"""
 
 import os
 import sys
@@ -9,17 +13,24 @@ import tasks_pkg
 from tasks_pkg.settings import Settings
 
 NEUTRAL_FOLDER = "/"
-"""Celery looks in the working folder first, whatever Python is told."""
+"""The working folder for services. Celery imports from there first, even under `python -P`."""
+
+FLOWER_COLUMNS = ("name", "uuid", "state", "kwargs", "result", "received", "runtime", "worker")
+"""The columns of Flower's table of tasks. compose.yaml repeats them."""
 
 _CELERY = [sys.executable, "-P", "-m", "celery"]
 
 
 def worker_command(queues: Sequence[str], slots: int | None, name: str) -> list[str]:
-    command = [*_CELERY, "-A", "workers", "worker", "-Q", ",".join(queues), "-n", name]
-    return [*command, "-l", "INFO", *(["-c", str(slots)] if slots else [])]
+    command = [*_CELERY, "-A", "workers", "worker"]
+    command += ["-Q", ",".join(queues), "-n", name, "-l", "INFO"]
+    if slots:
+        command += ["-c", str(slots)]
+    return command
 
 
 def here_command(job: str) -> list[str]:
+    """Return the command that runs one job in the current terminal."""
     return [sys.executable, "-P", "-m", "workers.here", job]
 
 
@@ -28,24 +39,31 @@ def monitor_command() -> list[str]:
 
 
 def flower_command(port: int) -> list[str]:
-    columns = "name,uuid,state,kwargs,result,received,runtime,worker"
-    options = ["--address=127.0.0.1", f"--port={port}", f"--tasks-columns={columns}"]
-    options.append("--purge-offline-workers=0")
     config = Path(__file__).with_name("flower_config.py")
-    return [*_CELERY, "-A", "workers", "flower", *options, f"--conf={config}"]
+    options = [
+        "--address=127.0.0.1",
+        f"--port={port}",
+        f"--tasks-columns={','.join(FLOWER_COLUMNS)}",
+        "--purge-offline-workers=0",
+        f"--conf={config}",
+    ]
+    return [*_CELERY, "-A", "workers", "flower", *options]
 
 
 def service_env(settings: Settings) -> dict[str, str]:
-    """Our environment, with the address in it, since a command line is for all to see."""
+    """Return this process's environment, adjusted for a service of this pool.
+
+    The pool's address is passed here, because every user can read a command line.
+    """
     env = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
-    env |= {"JOBYARD_URL": (settings.url or settings.embedded_address).url}
+    env["JOBYARD_URL"] = (settings.url or settings.embedded_address).url
     if "JOBYARD_HOME" in env:
         env["JOBYARD_HOME"] = os.path.abspath(os.path.expanduser(env["JOBYARD_HOME"]))
     if settings.files:
         env["JOBYARD_FILES"] = settings.files
-    # It belongs to some project, unless it is also how Jobyard itself was found.
-    ours = Path(tasks_pkg.__file__).resolve().parents[1]
+    # PYTHONPATH belongs to some project. Only the entry by which Jobyard itself is found stays.
+    jobyard_root = Path(tasks_pkg.__file__).resolve().parents[1]
     paths = env.pop("PYTHONPATH", "").split(os.pathsep)
-    if any(path and Path(path).resolve() == ours for path in paths):
-        env["PYTHONPATH"] = str(ours)
+    if any(path and Path(path).resolve() == jobyard_root for path in paths):
+        env["PYTHONPATH"] = str(jobyard_root)
     return env
