@@ -21,8 +21,8 @@ from tasks_pkg.model.values.units import MB, show_size
 MOST_PASSES = 8
 """After so many later jobs have gone before one, what it needs is kept for it."""
 
-_OVER_THE_PEAK = 1.25
-_SLACK = 100 * MB
+_PEAK_FACTOR = 1.25
+_PEAK_MARGIN = 100 * MB
 
 
 class Headroom(NamedTuple):
@@ -120,7 +120,7 @@ def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
     passed: list[str] = []
     kept: list[Grant] = []
     for job, need, passes, pinned in candidates:
-        room = headroom_of(_forgiving(node, pinned))
+        room = headroom_of(_ignoring_leftovers(node, pinned))
         taken = {gpu for each in kept for gpu in each.gpus}
         room = Headroom(
             room.cpus - sum(each.cpus for each in kept),
@@ -138,7 +138,7 @@ def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
 
 def in_time(need: ResourceRequest, node: Node) -> Grant | None:
     """What it would get with our own jobs gone. Nothing is kept against outsiders."""
-    return fit(need, headroom_of(_without(node, node.reservations)), node.capacity)
+    return fit(need, headroom_of(_after_release(node, node.reservations)), node.capacity)
 
 
 def stage_candidates(node: Node) -> list[Candidate]:
@@ -169,7 +169,7 @@ def deadlocked(node: Node) -> str | None:
     for job, need, _, pinned in stage_candidates(node):
         others = [each for each in node.reservations if each.job != job]
         if others and fit(
-            need, headroom_of(_forgiving(_without(node, others), pinned)), node.capacity
+            need, headroom_of(_ignoring_leftovers(_after_release(node, others), pinned)), node.capacity
         ):
             return max(others, key=lambda each: each.waiting or 0).job
     return None
@@ -187,10 +187,10 @@ def furthest_over(node: Node, *, short: bool) -> str | None:
 def measured(need: ResourceRequest, node: Node, peak: int, gpu_peak: int) -> ResourceRequest:
     """With figures for "auto". Until a job of the batch has ended: half the node, a whole card."""
     if "memory" in need.auto:
-        wanted = int(peak * _OVER_THE_PEAK) + _SLACK if peak else node.capacity.memory // 2
-        need = structs.replace(need, memory=max(peak, _SLACK, min(wanted, _ceiling(node))))
+        wanted = int(peak * _PEAK_FACTOR) + _PEAK_MARGIN if peak else node.capacity.memory // 2
+        need = structs.replace(need, memory=max(peak, _PEAK_MARGIN, min(wanted, _most_memory_for_one_job(node))))
     if "gpu_memory" in need.auto and gpu_peak:
-        need = with_share(need, int(gpu_peak * _OVER_THE_PEAK) + _SLACK, [node.capacity])
+        need = with_share(need, int(gpu_peak * _PEAK_FACTOR) + _PEAK_MARGIN, [node.capacity])
         need = structs.replace(need, min_gpu_memory=max(need.min_gpu_memory, gpu_peak))
     return structs.replace(need, auto=())
 
@@ -203,8 +203,8 @@ def grown(
     auto = tuple(name for name in need.auto if name != ("gpu_memory" if on_gpu else "memory"))
     need = structs.replace(need, auto=auto)
     if not on_gpu:
-        wanted = min(2 * max(had.memory, peak, _SLACK), max(map(_ceiling, nodes)))
-        return structs.replace(need, memory=max(wanted, need.memory, _SLACK))
+        wanted = min(2 * max(had.memory, peak, _PEAK_MARGIN), max(map(_most_memory_for_one_job, nodes)))
+        return structs.replace(need, memory=max(wanted, need.memory, _PEAK_MARGIN))
     share = max(had.gpus.values(), default=WHOLE)
     capacities = [node.capacity for node in nodes]
     return with_share(need, 2 * share or math.inf, capacities) if need.gpus else need
@@ -227,19 +227,19 @@ def with_share(
     )
 
 
-def _ceiling(node: Node) -> int:
+def _most_memory_for_one_job(node: Node) -> int:
     """The most memory that one job could be given, a little short, since what is free drifts."""
     alone = node.free.memory + sum(each.memory for each in node.usage.values())
     return min(node.capacity.memory, int(0.95 * alone))
 
 
-def _forgiving(node: Node, pinned: Sequence[str]) -> Node:
+def _ignoring_leftovers(node: Node, pinned: Sequence[str]) -> Node:
     """A job's leftovers on its own cards must not keep it waiting for them."""
     mine = set(pinned) - {gpu for each in node.reservations for gpu in each.total.gpus}
-    return structs.replace(node, free=_unmeasured(node.free, mine, 0)) if mine else node
+    return structs.replace(node, free=_without_gpu_samples(node.free, mine, 0)) if mine else node
 
 
-def _unmeasured(sample: FreeSample, gpus: set[str], freed: int) -> FreeSample:
+def _without_gpu_samples(sample: FreeSample, gpus: set[str], freed: int) -> FreeSample:
     return FreeSample(
         sample.memory + freed,
         {gpu: free for gpu, free in sample.gpus.items() if gpu not in gpus},
@@ -247,10 +247,10 @@ def _unmeasured(sample: FreeSample, gpus: set[str], freed: int) -> FreeSample:
     )
 
 
-def _without(node: Node, gone: Sequence[Reservation]) -> Node:
+def _after_release(node: Node, gone: Sequence[Reservation]) -> Node:
     """Where a card's use cannot be told apart by process, all of it is taken to be ours."""
     jobs, gpus = {each.job for each in gone}, {gpu for each in gone for gpu in each.total.gpus}
     freed = sum(node.usage.get(job, Usage()).memory for job in jobs)
     reservations = tuple(each for each in node.reservations if each.job not in jobs)
     usage = {job: used for job, used in node.usage.items() if job not in jobs}
-    return Node(node.capacity, _unmeasured(node.free, gpus, freed), reservations, usage)
+    return Node(node.capacity, _without_gpu_samples(node.free, gpus, freed), reservations, usage)
