@@ -1,4 +1,20 @@
-"""Admission: who may have what on a node. These are pure functions."""
+"""Decides which jobs and stages get a node's CPUs, memory and GPUs. These are pure functions.
+
+The rules are:
+
+- A request must fit both in what is unreserved and in what is really free. So a reservation counts
+  in full before it is used, and use by other processes counts too.
+- For CPUs, only reservations count. A job that waits at the start of a stage lends its CPUs out.
+- A whole GPU is given only if nobody has a share of it and other processes hardly use it.
+- A share goes to the fullest GPU that has room for it, which keeps the other GPUs whole.
+- The first candidate that fits is chosen, so a small job may overtake a large one.
+- Once a job has been overtaken `MOST_PASSES` times, what it needs is set aside for it.
+- Nothing is set aside for a job that would not fit even if the pool's own jobs ended.
+- A waiting stage has resources set aside at once, unless every job with a reservation is waiting.
+- If the jobs all wait for each other's memory, one of them is stopped.
+- If the node runs out of memory, the job that is furthest over its reservation is stopped.
+- A job that ran out of memory requests twice as much, up to what a suitable node could give.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,6 +26,7 @@ from tasks_pkg.model.resources import (
     WHOLE,
     Capacity,
     FreeSample,
+    Gpu,
     Grant,
     Node,
     Reservation,
@@ -19,92 +36,136 @@ from tasks_pkg.model.resources import (
 from tasks_pkg.model.values.units import MB, show_size
 
 MOST_PASSES = 8
-"""After so many later jobs have gone before one, what it needs is kept for it."""
+"""How many later jobs may overtake a job before what it needs is set aside for it."""
 
+# An "auto" request is the batch's highest peak times this factor, plus this margin.
 _PEAK_FACTOR = 1.25
 _PEAK_MARGIN = 100 * MB
+_LEAST_MEMORY = 100 * MB
+"""The smallest memory request that is derived from a job's use."""
+_LARGEST_SHARE = 0.9
+"""A share of more than this part of a GPU becomes a request for the whole GPU."""
+_STEADILY_FREE = 0.95
+"""The part of the free memory that a request may count on, since what is free drifts."""
+_MORE_THAN_ANY_GPU = 2**62
+_CPU_ROUNDING_ERROR = 1e-9
 
 
 class Headroom(NamedTuple):
+    """What can still be reserved on a node. An amount is negative if it is overcommitted."""
+
     cpus: float
     memory: int
     shares: dict[str, int]
-    """What can still be promised of each card that nobody has whole."""
+    """The memory that is left on each GPU that no job has whole."""
     idle: list[str]
+    """The GPUs that can be given whole."""
 
     def __str__(self) -> str:
-        gpus = [
-            f"GPU {index} whole"
-            if index in self.idle
-            else f"{show_size(max(0, left))} of GPU {index}"
-            for index, left in self.shares.items()
-        ]
-        memory = f"{show_size(max(0, self.memory))} of memory"
-        return ", ".join([f"{max(0, self.cpus):g} CPUs", memory, *(gpus or ["no GPU"])])
+        parts = [f"{max(0, self.cpus):g} CPUs", f"{show_size(max(0, self.memory))} of memory"]
+        for index, left in self.shares.items():
+            if index in self.idle:
+                parts.append(f"GPU {index} whole")
+            else:
+                parts.append(f"{show_size(max(0, left))} of GPU {index}")
+        if not self.shares:
+            parts.append("no GPU")
+        return ", ".join(parts)
 
 
 class Candidate(NamedTuple):
+    """A job, or a running job's stage, that waits for resources."""
+
     job: str
     need: ResourceRequest
     passes: int = 0
+    """How often a later job has overtaken it."""
     pinned: tuple[str, ...] = ()
+    """The GPUs that an earlier stage of the job has used."""
 
 
 class Choice(NamedTuple):
+    """The candidate that goes next, and what it gets."""
+
     job: str
     grant: Grant
     passed: list[str]
-    """The earlier candidates that could have run here, given time."""
+    """The earlier candidates that it overtakes, and that could have run here in time."""
+
+
+class _Load(NamedTuple):
+    """What one job has reserved, and what it really uses."""
+
+    reserved: Grant
+    used: Usage
+
+
+# What is left on a node
 
 
 def headroom_of(node: Node) -> Headroom:
-    """A promise counts in full, even before it is used, and so does anyone else's use."""
-    held = [(each.total, node.usage.get(each.job, Usage())) for each in node.reservations]
-    # One that waits for a stage computes nothing meanwhile.
-    cpus = sum(each.total.cpus for each in node.reservations if each.waiting is None)
-    jobs = {each.job for each in node.reservations}
-    undeclared = sum(used.memory for job, used in node.usage.items() if job not in jobs)
-    memory = min(
-        node.capacity.memory
-        - undeclared
-        - sum(max(grant.memory, used.memory) for grant, used in held),
-        node.free.memory - sum(max(0, grant.memory - used.memory) for grant, used in held),
-    )
-    shares, idle = {}, []
+    """Return what can still be reserved on a node."""
+    loads = [
+        _Load(reservation.total, node.usage.get(reservation.job, Usage()))
+        for reservation in node.reservations
+    ]
+    shares: dict[str, int] = {}
+    idle: list[str] = []
     for gpu in node.capacity.gpus:
-        on_it = [
-            (g.gpus[gpu.index], u.gpus.get(gpu.index, 0)) for g, u in held if gpu.index in g.gpus
-        ]
-        if any(share == WHOLE for share, _ in on_it):
+        loads_on_gpu = [load for load in loads if gpu.index in load.reserved.gpus]
+        if any(load.reserved.gpus[gpu.index] == WHOLE for load in loads_on_gpu):
             continue
-        free = node.free.gpus.get(gpu.index, math.inf)
-        unused = sum(max(0, share - used) for share, used in on_it)
-        shares[gpu.index] = int(min(gpu.memory - sum(share for share, _ in on_it), free - unused))
-        if not on_it and gpu.index not in node.free.busy:
+        shares[gpu.index] = _gpu_memory_left(node, gpu, loads_on_gpu)
+        if not loads_on_gpu and gpu.index not in node.free.busy:
             idle.append(gpu.index)
-    return Headroom(node.capacity.cpus - cpus, memory, shares, idle)
+    return Headroom(_cpus_left(node), _memory_left(node, loads), shares, idle)
 
 
-def fit(need: ResourceRequest, room: Headroom, capacity: Capacity) -> Grant | None:
-    """A share goes to the fullest card that takes it, which leaves others whole."""
-    if (need.cpus and need.cpus > room.cpus + 1e-9) or (need.memory and need.memory > room.memory):
+def _cpus_left(node: Node) -> float:
+    """Return the unreserved CPUs. A job that waits for a stage computes nothing, so it has none."""
+    return node.capacity.cpus - sum(
+        reservation.total.cpus for reservation in node.reservations if reservation.waiting is None
+    )
+
+
+def _memory_left(node: Node, loads: Sequence[_Load]) -> int:
+    """Return the memory that is both unreserved and really free."""
+    unreserved, free = node.capacity.memory, node.free.memory
+    for reserved, used in loads:
+        unreserved -= max(reserved.memory, used.memory)
+        # What a job has reserved but not yet used still looks free.
+        free -= max(0, reserved.memory - used.memory)
+    with_reservation = {reservation.job for reservation in node.reservations}
+    for job, usage in node.usage.items():
+        if job not in with_reservation:
+            unreserved -= usage.memory
+    return min(unreserved, free)
+
+
+def _gpu_memory_left(node: Node, gpu: Gpu, loads: Sequence[_Load]) -> int:
+    """Return the memory of a GPU that is both unreserved and, if that is measured, really free."""
+    unreserved = gpu.memory
+    not_yet_used = 0
+    for reserved, used in loads:
+        share = reserved.gpus[gpu.index]
+        unreserved -= share
+        not_yet_used += max(0, share - used.gpus.get(gpu.index, 0))
+    if gpu.index not in node.free.gpus:
+        return unreserved
+    return min(unreserved, node.free.gpus[gpu.index] - not_yet_used)
+
+
+# Whether a request fits
+
+
+def fit(need: ResourceRequest, headroom: Headroom, capacity: Capacity) -> Grant | None:
+    """Return what a request would get out of this headroom, or None if it does not fit."""
+    if need.cpus and need.cpus > headroom.cpus + _CPU_ROUNDING_ERROR:
         return None
-    gpus = room.idle
-    if need.gpu_memory:
-        gpus = sorted(
-            (c for c in room.shares if room.shares[c] >= need.gpu_memory),
-            key=lambda c: room.shares[c],
-        )
-    large = {gpu.index for gpu in capacity.gpus if gpu.memory >= need.min_gpu_memory}
-    gpus = [gpu for gpu in gpus if gpu in large]
-    if need.device is not None:
-        named = {
-            gpu.index
-            for gpu in capacity.gpus
-            if gpu.index in need.device.split(",")
-            or (gpu.uuid and gpu.uuid.startswith(need.device))
-        }
-        gpus = [gpu for gpu in gpus if gpu in named]
+    if need.memory and need.memory > headroom.memory:
+        return None
+    suitable = {gpu.index for gpu in capacity.gpus if _is_suitable(gpu, need)}
+    gpus = [index for index in _gpus_with_room(need, headroom) if index in suitable]
     if len(gpus) < need.gpus:
         return None
     chosen = sorted(gpus[: need.gpus], key=int)
@@ -112,85 +173,153 @@ def fit(need: ResourceRequest, room: Headroom, capacity: Capacity) -> Grant | No
 
 
 def could_ever_fit(need: ResourceRequest, capacity: Capacity) -> bool:
-    return fit(need, headroom_of(Node(capacity, FreeSample(capacity.memory))), capacity) is not None
-
-
-def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
-    """The first candidate that fits beside what is being kept for those before it."""
-    passed: list[str] = []
-    kept: list[Grant] = []
-    for job, need, passes, pinned in candidates:
-        room = headroom_of(_ignoring_leftovers(node, pinned))
-        taken = {gpu for each in kept for gpu in each.gpus}
-        room = Headroom(
-            room.cpus - sum(each.cpus for each in kept),
-            room.memory - sum(each.memory for each in kept),
-            {gpu: left for gpu, left in room.shares.items() if gpu not in taken},
-            [gpu for gpu in room.idle if gpu not in taken],
-        )
-        if grant := fit(need, room, node.capacity):
-            return Choice(job, grant, passed)
-        if awaited := in_time(need, node):
-            passed.append(job)
-            kept += [awaited] * (passes >= MOST_PASSES)
-    return None
+    """Return whether a request would fit on a node of this capacity if nothing else ran there."""
+    empty_node = Node(capacity, FreeSample(capacity.memory))
+    return fit(need, headroom_of(empty_node), capacity) is not None
 
 
 def in_time(need: ResourceRequest, node: Node) -> Grant | None:
-    """What it would get with our own jobs gone. Nothing is kept against outsiders."""
+    """Return what a request would get once the node's reservations have all been released.
+
+    None means that waiting for them would not help: the node is too small, or what is in the way
+    has no reservation, as with other processes.
+    """
     return fit(need, headroom_of(_after_release(node, node.reservations)), node.capacity)
 
 
-def stage_candidates(node: Node) -> list[Candidate]:
-    """They have loaded their data, so none is passed at its cost, unless all wait.
+def _gpus_with_room(need: ResourceRequest, headroom: Headroom) -> list[str]:
+    """Return the GPUs that have room for a request. For a share, the fullest comes first."""
+    if need.gpu_memory == WHOLE:
+        return headroom.idle
+    gpus = [index for index, left in headroom.shares.items() if left >= need.gpu_memory]
+    return sorted(gpus, key=lambda index: headroom.shares[index])
 
-    Each needs back the CPUs that it gave up meanwhile.
+
+def _is_suitable(gpu: Gpu, need: ResourceRequest) -> bool:
+    """Return whether a GPU is large enough, and is among those that the request names, if any."""
+    if gpu.memory < need.min_gpu_memory:
+        return False
+    if need.device is None or gpu.index in need.device.split(","):
+        return True
+    return bool(gpu.uuid) and gpu.uuid.startswith(need.device)
+
+
+# Which job goes next
+
+
+def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
+    """Return the first candidate that fits beside what is set aside for earlier ones."""
+    passed: list[str] = []
+    set_aside: list[Grant] = []
+    for candidate in candidates:
+        headroom = headroom_of(_ignoring_leftovers(node, candidate.pinned))
+        grant = fit(candidate.need, _subtract(headroom, set_aside), node.capacity)
+        if grant is not None:
+            return Choice(candidate.job, grant, passed)
+        future_grant = in_time(candidate.need, node)
+        if future_grant is not None:
+            passed.append(candidate.job)
+            if candidate.passes >= MOST_PASSES:
+                set_aside.append(future_grant)
+    return None
+
+
+def stage_candidates(node: Node) -> list[Candidate]:
+    """Return the stages that wait for resources on a node, the longest waiting first.
+
+    Their jobs have already loaded their data, so nothing may overtake a stage and delay it. That
+    does not hold when every job is waiting: none will release anything, so any stage that fits
+    must go.
     """
-    waiting = [each for each in node.reservations if each.waiting is not None]
-    passes = MOST_PASSES * (len(waiting) < len(node.reservations))
-    return [
-        Candidate(
-            each.job,
-            structs.replace(each.wants, cpus=each.wants.cpus + each.total.cpus),
-            passes,
-            each.pinned,
-        )
-        for each in sorted(waiting, key=lambda each: each.waiting or 0)
-        if each.wants is not None
-    ]
+    waiting = [reservation for reservation in node.reservations if reservation.waiting is not None]
+    all_are_waiting = len(waiting) == len(node.reservations)
+    passes = 0 if all_are_waiting else MOST_PASSES
+    candidates = []
+    for reservation in sorted(waiting, key=_waiting_since):
+        if reservation.wants is None:
+            continue
+        # The job also needs back the CPUs that it lent out while it waited.
+        cpus = reservation.wants.cpus + reservation.total.cpus
+        need = structs.replace(reservation.wants, cpus=cpus)
+        candidates.append(Candidate(reservation.job, need, passes, reservation.pinned))
+    return candidates
+
+
+def _subtract(headroom: Headroom, grants: Sequence[Grant]) -> Headroom:
+    """Return the headroom without these grants. Even a share takes its whole GPU out."""
+    taken = {index for grant in grants for index in grant.gpus}
+    return Headroom(
+        cpus=headroom.cpus - sum(grant.cpus for grant in grants),
+        memory=headroom.memory - sum(grant.memory for grant in grants),
+        shares={index: left for index, left in headroom.shares.items() if index not in taken},
+        idle=[index for index in headroom.idle if index not in taken],
+    )
+
+
+def _waiting_since(reservation: Reservation) -> int:
+    return reservation.waiting or 0
+
+
+# Which job must stop
 
 
 def deadlocked(node: Node) -> str | None:
-    """The job that must give way when all wait for memory that only the others can free."""
-    if any(each.waiting is None for each in node.reservations) or choose(
-        node, stage_candidates(node)
-    ):
+    """Return the job to stop if all jobs wait for memory that only the others can free.
+
+    The first stage that would fit if its job were alone is favoured. Of the other jobs, the one
+    that began to wait last is stopped.
+    """
+    if any(reservation.waiting is None for reservation in node.reservations):
         return None
-    for job, need, _, pinned in stage_candidates(node):
-        others = [each for each in node.reservations if each.job != job]
-        if others and fit(
-            need, headroom_of(_ignoring_leftovers(_after_release(node, others), pinned)), node.capacity
-        ):
-            return max(others, key=lambda each: each.waiting or 0).job
+    stages = stage_candidates(node)
+    if choose(node, stages) is not None:
+        return None
+    for stage in stages:
+        others = [other for other in node.reservations if other.job != stage.job]
+        if not others:
+            continue
+        alone = _ignoring_leftovers(_after_release(node, others), stage.pinned)
+        if fit(stage.need, headroom_of(alone), node.capacity) is not None:
+            return max(others, key=_waiting_since).job
     return None
 
 
 def furthest_over(node: Node, *, short: bool) -> str | None:
-    """The job that must go. One that declared nothing goes only if the pool itself is to blame."""
-    overfull = sum(each.memory for each in node.usage.values()) > node.capacity.memory
-    asked = {each.job: each.total.memory for each in node.reservations}
-    over = {job: used.memory - asked.get(job, 0) for job, used in node.usage.items()}
-    worst = max((job for job in over if over[job] > 0), key=over.__getitem__, default=None)
-    return worst if worst and (overfull or (short and asked.get(worst))) else None
+    """Return the job that is furthest over its memory reservation, if it must be stopped.
+
+    It must be stopped in two cases:
+
+    - The pool's jobs together use more than the node's capacity.
+    - The node is `short` of free memory, and the job requested memory. One that requested none is
+      spared, because other processes may be to blame.
+    """
+    reserved = {reservation.job: reservation.total.memory for reservation in node.reservations}
+    excess = {job: usage.memory - reserved.get(job, 0) for job, usage in node.usage.items()}
+    worst = max(excess, key=lambda job: excess[job], default=None)
+    if worst is None or excess[worst] <= 0:
+        return None
+    if _memory_used_by_jobs(node) > node.capacity.memory:
+        return worst
+    if short and reserved.get(worst):
+        return worst
+    return None
+
+
+# How much to request
 
 
 def measured(need: ResourceRequest, node: Node, peak: int, gpu_peak: int) -> ResourceRequest:
-    """With figures for "auto". Until a job of the batch has ended: half the node, a whole card."""
+    """Return the request with each "auto" replaced by a size, from the peaks of the job's batch.
+
+    A peak is 0 until a job of the batch has ended. Until then, "auto" means half the node's memory
+    or a whole GPU.
+    """
     if "memory" in need.auto:
-        wanted = int(peak * _PEAK_FACTOR) + _PEAK_MARGIN if peak else node.capacity.memory // 2
-        need = structs.replace(need, memory=max(peak, _PEAK_MARGIN, min(wanted, _most_memory_for_one_job(node))))
+        wanted = _above_peak(peak) if peak else node.capacity.memory // 2
+        available = min(wanted, _most_memory_for_one_job(node))
+        need = structs.replace(need, memory=max(available, peak, _LEAST_MEMORY))
     if "gpu_memory" in need.auto and gpu_peak:
-        need = with_share(need, int(gpu_peak * _PEAK_FACTOR) + _PEAK_MARGIN, [node.capacity])
+        need = with_share(need, _above_peak(gpu_peak), [node.capacity])
         need = structs.replace(need, min_gpu_memory=max(need.min_gpu_memory, gpu_peak))
     return structs.replace(need, auto=())
 
@@ -198,59 +327,115 @@ def measured(need: ResourceRequest, node: Node, peak: int, gpu_peak: int) -> Res
 def grown(
     need: ResourceRequest, had: Grant, peak: int, nodes: Sequence[Node], *, on_gpu: bool
 ) -> ResourceRequest:
-    """Twice as much of what ran out, but no more than a worker that suits it could really give."""
-    nodes = [node for node in nodes if could_ever_fit(need, node.capacity)] or nodes
-    auto = tuple(name for name in need.auto if name != ("gpu_memory" if on_gpu else "memory"))
-    need = structs.replace(need, auto=auto)
-    if not on_gpu:
-        wanted = min(2 * max(had.memory, peak, _PEAK_MARGIN), max(map(_most_memory_for_one_job, nodes)))
-        return structs.replace(need, memory=max(wanted, need.memory, _PEAK_MARGIN))
-    share = max(had.gpus.values(), default=WHOLE)
-    capacities = [node.capacity for node in nodes]
-    return with_share(need, 2 * share or math.inf, capacities) if need.gpus else need
+    """Return the request for the next attempt of a job that ran out of memory or GPU memory.
+
+    It asks for twice as much of what ran out, but no more than a node that suits the job could
+    really give. That size is then fixed, even if it was "auto".
+    """
+    suitable = [node for node in nodes if could_ever_fit(need, node.capacity)] or nodes
+    exhausted = "gpu_memory" if on_gpu else "memory"
+    need = structs.replace(need, auto=tuple(name for name in need.auto if name != exhausted))
+    if on_gpu:
+        return _with_more_gpu_memory(need, had, suitable)
+    return _with_more_memory(need, had, peak, suitable)
 
 
 def with_share(
     need: ResourceRequest, size: float, capacities: Sequence[Capacity]
 ) -> ResourceRequest:
-    """Most of a card is as good as all of it, so that becomes the largest card that would do."""
-    share = structs.replace(need, gpu_memory=int(min(size, 2**62)))
-    if any(
-        could_ever_fit(structs.replace(share, gpu_memory=int(share.gpu_memory / 0.9)), each)
-        for each in capacities
-    ):
-        return share
-    sizes = sorted({gpu.memory for each in capacities for gpu in each.gpus}, reverse=True)
-    wholes = [structs.replace(need, gpu_memory=WHOLE, min_gpu_memory=size) for size in [*sizes, 0]]
-    return next(
-        (it for it in wholes if any(could_ever_fit(it, each) for each in capacities)), wholes[-1]
-    )
+    """Return the request with a share of `size` bytes on each of its GPUs.
+
+    Most of a GPU is as good as all of it. So a share that would nearly fill every GPU, or exceed
+    it, becomes a request for whole GPUs, of the largest size that a node could give.
+    """
+    share = int(min(size, _MORE_THAN_ANY_GPU))
+    with_room_to_spare = structs.replace(need, gpu_memory=int(share / _LARGEST_SHARE))
+    if _fits_on_any(with_room_to_spare, capacities):
+        return structs.replace(need, gpu_memory=share)
+    gpu_sizes = {gpu.memory for capacity in capacities for gpu in capacity.gpus}
+    for gpu_size in sorted(gpu_sizes, reverse=True):
+        whole = structs.replace(need, gpu_memory=WHOLE, min_gpu_memory=gpu_size)
+        if _fits_on_any(whole, capacities):
+            return whole
+    return structs.replace(need, gpu_memory=WHOLE, min_gpu_memory=0)
+
+
+def _with_more_memory(
+    need: ResourceRequest, had: Grant, peak: int, nodes: Sequence[Node]
+) -> ResourceRequest:
+    doubled = 2 * max(had.memory, peak, _LEAST_MEMORY)
+    available = min(doubled, max(_most_memory_for_one_job(node) for node in nodes))
+    return structs.replace(need, memory=max(available, need.memory, _LEAST_MEMORY))
+
+
+def _with_more_gpu_memory(
+    need: ResourceRequest, had: Grant, nodes: Sequence[Node]
+) -> ResourceRequest:
+    if not need.gpus:
+        return need
+    share = max(had.gpus.values(), default=WHOLE)
+    # A job that ran out on a whole GPU asks for the largest GPU that there is.
+    size = math.inf if share == WHOLE else 2 * share
+    return with_share(need, size, [node.capacity for node in nodes])
+
+
+def _above_peak(peak: int) -> int:
+    return int(peak * _PEAK_FACTOR) + _PEAK_MARGIN
+
+
+def _fits_on_any(need: ResourceRequest, capacities: Sequence[Capacity]) -> bool:
+    return any(could_ever_fit(need, capacity) for capacity in capacities)
 
 
 def _most_memory_for_one_job(node: Node) -> int:
-    """The most memory that one job could be given, a little short, since what is free drifts."""
-    alone = node.free.memory + sum(each.memory for each in node.usage.values())
-    return min(node.capacity.memory, int(0.95 * alone))
+    """Return the memory that a job could get if no other job of the pool ran on the node."""
+    free_if_alone = node.free.memory + _memory_used_by_jobs(node)
+    return min(node.capacity.memory, int(_STEADILY_FREE * free_if_alone))
+
+
+def _memory_used_by_jobs(node: Node) -> int:
+    return sum(usage.memory for usage in node.usage.values())
+
+
+# What a node would look like
 
 
 def _ignoring_leftovers(node: Node, pinned: Sequence[str]) -> Node:
-    """A job's leftovers on its own cards must not keep it waiting for them."""
-    mine = set(pinned) - {gpu for each in node.reservations for gpu in each.total.gpus}
-    return structs.replace(node, free=_without_gpu_samples(node.free, mine, 0)) if mine else node
+    """Return the node as if those of a job's pinned GPUs that nobody has reserved were unused.
+
+    What the job's earlier stage left on them must not keep its next stage waiting.
+    """
+    gpus = set(pinned) - _reserved_gpus(node.reservations)
+    if not gpus:
+        return node
+    return structs.replace(node, free=_without_gpu_samples(node.free, gpus))
 
 
-def _without_gpu_samples(sample: FreeSample, gpus: set[str], freed: int) -> FreeSample:
-    return FreeSample(
-        sample.memory + freed,
-        {gpu: free for gpu, free in sample.gpus.items() if gpu not in gpus},
-        tuple(gpu for gpu in sample.busy if gpu not in gpus),
+def _after_release(node: Node, released: Sequence[Reservation]) -> Node:
+    """Return the node as it would be once the jobs with these reservations have ended.
+
+    A GPU's use cannot always be told apart by process, so all the use of their GPUs is taken to
+    be theirs.
+    """
+    jobs = {reservation.job for reservation in released}
+    freed = sum(node.usage.get(job, Usage()).memory for job in jobs)
+    free = _without_gpu_samples(node.free, _reserved_gpus(released))
+    return Node(
+        capacity=node.capacity,
+        free=structs.replace(free, memory=free.memory + freed),
+        reservations=tuple(other for other in node.reservations if other.job not in jobs),
+        usage={job: usage for job, usage in node.usage.items() if job not in jobs},
     )
 
 
-def _after_release(node: Node, gone: Sequence[Reservation]) -> Node:
-    """Where a card's use cannot be told apart by process, all of it is taken to be ours."""
-    jobs, gpus = {each.job for each in gone}, {gpu for each in gone for gpu in each.total.gpus}
-    freed = sum(node.usage.get(job, Usage()).memory for job in jobs)
-    reservations = tuple(each for each in node.reservations if each.job not in jobs)
-    usage = {job: used for job, used in node.usage.items() if job not in jobs}
-    return Node(node.capacity, _without_gpu_samples(node.free, gpus, freed), reservations, usage)
+def _without_gpu_samples(sample: FreeSample, gpus: set[str]) -> FreeSample:
+    """Return the sample without its measurements of these GPUs, which then count as unused."""
+    return FreeSample(
+        memory=sample.memory,
+        gpus={index: free for index, free in sample.gpus.items() if index not in gpus},
+        busy=tuple(index for index in sample.busy if index not in gpus),
+    )
+
+
+def _reserved_gpus(reservations: Iterable[Reservation]) -> set[str]:
+    return {index for reservation in reservations for index in reservation.total.gpus}
