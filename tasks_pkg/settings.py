@@ -82,7 +82,7 @@ class Settings:
     @classmethod
     def load(cls) -> "Settings":
         path = config_path()
-        found = {name: (value, f"{name} in {path}") for name, value in _read(path).items()}
+        found = {name: (value, f"{name} in {path}") for name, value in _read_config_file(path).items()}
         for name in _PARSERS:
             if value := os.environ.get(variable := f"JOBYARD_{name.upper()}"):
                 found[name] = (value, variable)
@@ -92,11 +92,11 @@ class Settings:
 def config_path() -> Path:
     """A JOBYARD_HOME has a config file of its own, so that it shuts the user's pool out."""
     if home := os.environ.get("JOBYARD_HOME"):
-        return _folder(home, "JOBYARD_HOME") / "config.toml"
+        return _parse_folder(home, "JOBYARD_HOME") / "config.toml"
     return platformdirs.user_config_path("jobyard") / "config.toml"
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_config_file(path: Path) -> dict[str, Any]:
     try:
         data = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
@@ -121,37 +121,37 @@ def _read(path: Path) -> dict[str, Any]:
     return values
 
 
-def _address(value: object, what: str) -> Address:
+def _parse_address(value: object, what: str) -> Address:
     try:
         return Address.parse(value)
     except InvalidInput as error:
         raise InvalidInput(f"{what}: {error}") from None
 
 
-def _folder(value: object, what: str) -> Path:
+def _parse_folder(value: object, what: str) -> Path:
     if not isinstance(value, str) or not value:
         raise InvalidInput(f"{what}={value!r} is not a path. Give a folder's, in quotes.")
     return Path(os.path.abspath(os.path.expanduser(value)))
 
 
-def _file_store(value: object, what: str) -> str:
-    return value if isinstance(value, str) and "://" in value else str(_folder(value, what))
+def _parse_file_store(value: object, what: str) -> str:
+    return value if isinstance(value, str) and "://" in value else str(_parse_folder(value, what))
 
 
-def _user(value: object, what: str) -> str:
+def _parse_user(value: object, what: str) -> str:
     name = value.strip() if isinstance(value, str) else ""
     if not name or len(name) > 200 or not name.isprintable():
         raise InvalidInput(f"{what}={value!r:.80} is not a name. Give 1 to 200 characters of text.")
     return name
 
 
-def _period(value: object, what: str) -> float:
+def _parse_period(value: object, what: str) -> float:
     if (seconds := parse_duration(value, what)) < 0.001:
         raise InvalidInput(f"{what}={value!r} is too short. Give 1ms or more.")
     return seconds
 
 
-def _positive(kind: Callable[[str], float]) -> Callable[[object, str], float]:
+def _positive_parser(kind: Callable[[str], float]) -> Callable[[object, str], float]:
     def parse(value: object, what: str) -> float:
         with contextlib.suppress(ValueError):
             if 0 < (number := kind(str(value))) < 10**6:
@@ -161,7 +161,7 @@ def _positive(kind: Callable[[str], float]) -> Callable[[object, str], float]:
     return parse
 
 
-def _gpus(value: object, what: str) -> dict[str, int]:
+def _parse_gpus(value: object, what: str) -> dict[str, int]:
     gpus: dict[str, int] = {}
     words = value if isinstance(value, list) else str(value).split(",")
     for word in [] if str(value).lower() == "none" else words:
@@ -172,7 +172,7 @@ def _gpus(value: object, what: str) -> dict[str, int]:
     return gpus
 
 
-def _one_of(choices: dict[str, Any]) -> Callable[[object, str], Any]:
+def _choice_parser(choices: dict[str, Any]) -> Callable[[object, str], Any]:
     def parse(value: object, what: str) -> Any:
         if (word := str(value).lower()) not in choices:
             raise InvalidInput(f"{what}={value!r} is not known. {suggest(word, choices)}")
@@ -182,21 +182,21 @@ def _one_of(choices: dict[str, Any]) -> Callable[[object, str], Any]:
 
 
 _PARSERS: dict[str, Callable[[object, str], Any]] = {
-    "url": _address,
-    "home": _folder,
-    "files": _file_store,
+    "url": _parse_address,
+    "home": _parse_folder,
+    "files": _parse_file_store,
     "redis_files_limit": parse_size,
     "code_cache_limit": parse_size,
-    "lease": _period,
-    "monitor_period": _period,
-    "outside_signals": _one_of(
+    "lease": _parse_period,
+    "monitor_period": _parse_period,
+    "outside_signals": _choice_parser(
         dict.fromkeys(["1", "true", "yes", "on"], True)
         | dict.fromkeys(["0", "false", "no", "off"], False)
     ),
-    "cpus": _positive(float),
+    "cpus": _positive_parser(float),
     "memory": parse_size,
-    "gpus": _gpus,
-    "max_waiting": _positive(int),
-    "user": _user,
-    "queue_order": _one_of({"listed": "listed", "turns": "turns"}),
+    "gpus": _parse_gpus,
+    "max_waiting": _positive_parser(int),
+    "user": _parse_user,
+    "queue_order": _choice_parser({"listed": "listed", "turns": "turns"}),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-_INSTEAD = {
+_ADVICE = {
     ("launch", "stopped"): "Resume it, or reset it first.",
     ("launch", "failed"): "Resume it, or reset it first.",
     ("launch", "completed"): "Reset it first to run it again.",
@@ -36,7 +36,7 @@ class WrongState(JobyardError):
     @classmethod
     def refusal(cls, action: str, job: str, status: str) -> "WrongState":
         """Make the error for an action that a job's status forbids, with what to do instead."""
-        advice = _INSTEAD.get((action, status), "It has been launched already.")
+        advice = _ADVICE.get((action, status), "It has been launched already.")
         return cls(f"Cannot {action} job {job}, which is {status}. {advice}")
 
 

@@ -68,7 +68,7 @@ class Curves:
         self.curves = dict(curves)
         self.step = step
         self.overflowed = False
-        self._fresh: dict[str, bytearray] = {}
+        self._new_points: dict[str, bytearray] = {}
 
     def log(self, step: float | None, values: Mapping[str, float]) -> None:
         """Without a step, each metric goes on from its own last one."""
@@ -88,7 +88,7 @@ class Curves:
                 self._add(name, self.step or 0, value)
 
     def take(self) -> list[MetricDelta]:
-        fresh, self._fresh = self._fresh, {}
+        fresh, self._new_points = self._new_points, {}
         return [
             MetricDelta(name, copy(self.curves[name]), bytes(points))
             for name, points in fresh.items()
@@ -102,7 +102,7 @@ class Curves:
                 self.overflowed = True
                 return False
             self.curves[name] = Curve()
-        points = self._fresh.setdefault(name, bytearray())
+        points = self._new_points.setdefault(name, bytearray())
         if self.curves[name].add(step, value):
             points += POINT.pack(step, value)
         return True

@@ -96,20 +96,20 @@ class Plan:
 
     @property
     def count(self) -> int:
-        return self._firsts[-1] * self.epochs
+        return self._first_shards[-1] * self.epochs
 
     def shard(self, index: int) -> Range:
-        epoch, place = divmod(index, self._firsts[-1])
+        epoch, place = divmod(index, self._first_shards[-1])
         if self.seed is not None:
-            place = shuffled(place, self._firsts[-1], b"%d %d" % (self.seed, epoch))
-        at = bisect.bisect_right(self._firsts, place) - 1
+            place = shuffled(place, self._first_shards[-1], b"%d %d" % (self.seed, epoch))
+        at = bisect.bisect_right(self._first_shards, place) - 1
         name, first, count = self.files[at]
-        start = first + (place - self._firsts[at]) * self.size
+        start = first + (place - self._first_shards[at]) * self.size
         end = min(start + self.size, first + count)
         return Range(name, start, end, epoch, self.kind, self.version)
 
     @cached_property
-    def _firsts(self) -> list[int]:
+    def _first_shards(self) -> list[int]:
         return [0, *itertools.accumulate(-(-count // self.size) for _, _, count in self.files)]
 
 

@@ -14,9 +14,9 @@ from tasks_pkg.report.runs import Run
 
 Figure = dict[str, Any]
 
-_FEW = 10
+_MAX_SEPARATE_CURVES = 10
 _BLUE, _GREY, _GOLD = "#2563eb", "rgba(100,116,139,0.25)", "#d97706"
-_CAUSE_COLOURS = {
+_OUTCOME_COLOURS = {
     "completed": "#16a34a",
     "running": _BLUE,
     "failed": "#dc2626",
@@ -39,13 +39,13 @@ def curves(
 
     def trace(some: Sequence[Run], **style: Any) -> Figure:
         samples = [each for run in some for each in [*run.histories[metric], (None, math.nan)]]
-        ys = [_finite(value) for _, value in samples]
+        ys = [_finite_or_none(value) for _, value in samples]
         return {"mode": "lines", "x": [step for step, _ in samples], "y": ys, **style}
 
     def own(run: Run, **style: Any) -> Figure:
-        return trace([run], name=_text(labels[run.record.state.id]), **style)
+        return trace([run], name=_label(labels[run.record.state.id]), **style)
 
-    if len(drawn) <= _FEW:
+    if len(drawn) <= _MAX_SEPARATE_CURVES:
         traces = [
             own(run, line={"width": 3.5 if run.record.state.id == best else 1.5}) for run in drawn
         ]
@@ -76,7 +76,7 @@ def against(
     axis: Figure = {}
     if not all(type(x) in (int, float) and math.isfinite(x) for x in xs):
         xs, axis = (
-            [_text(x if isinstance(x, str) else json.dumps(x)) for x in xs],
+            [_label(x if isinstance(x, str) else json.dumps(x)) for x in xs],
             {"type": "category"},
         )
     elif xs and min(xs) > 0 and max(xs) / min(xs) >= 50:
@@ -84,8 +84,8 @@ def against(
     dots = {
         "mode": "markers",
         "x": xs,
-        "y": [_finite(record.curves[metric].last) for record in records],
-        "text": [_text(labels[record.state.id]) for record in records],
+        "y": [_finite_or_none(record.curves[metric].last) for record in records],
+        "text": [_label(labels[record.state.id]) for record in records],
         "marker": {
             "color": [_GOLD if record.state.id == best else _BLUE for record in records],
             "size": [
@@ -108,17 +108,17 @@ def timeline(runs: Sequence[Run], labels: dict[str, str]) -> Figure | None:
         ends[lane : lane + 1] = [ended]
         cause = attempt.cause
         kind = "running" if cause is None else "failed" if cause.is_error else str(cause)
-        bar = bars[kind if kind in _CAUSE_COLOURS else "interrupted"]
-        bar["y"].append(_text(f"{attempt.worker} #{lane + 1}"))
+        bar = bars[kind if kind in _OUTCOME_COLOURS else "interrupted"]
+        bar["y"].append(_label(f"{attempt.worker} #{lane + 1}"))
         bar["base"].append(datetime.fromtimestamp(attempt.started).isoformat())
         bar["x"].append(1000 * (ended - attempt.started))
-        bar["hovertext"].append(_text(f"{labels[record.state.id]}: {ended - attempt.started:.1f}s"))
+        bar["hovertext"].append(_label(f"{labels[record.state.id]}: {ended - attempt.started:.1f}s"))
     if not bars:
         return None
     edge = {"width": float(len(attempts) < 200), "color": "white"}
     traces = [
         {"type": "bar", "orientation": "h", "name": kind, "hoverinfo": "text", **bar}
-        | {"marker": {"color": _CAUSE_COLOURS[kind], "line": edge}}
+        | {"marker": {"color": _OUTCOME_COLOURS[kind], "line": edge}}
         for kind, bar in bars.items()
     ]
     figure = _figure(traces, "", "", x_axis={"type": "date"}, barmode="overlay", showlegend=True)
@@ -136,7 +136,7 @@ def stages(runs: Sequence[Run]) -> Figure | None:
         {
             "type": "box",
             "x": times,
-            "name": _text(name),
+            "name": _label(name),
             "boxpoints": "all" if len(times) < 50 else False,
         }
         | {"pointpos": 0, "marker": {"color": _BLUE}}
@@ -150,7 +150,7 @@ def _figure(
 ) -> Figure:
     def axis(title: str) -> Figure:
         return {
-            "title": {"text": _text(title)},
+            "title": {"text": _label(title)},
             "automargin": True,
             "zeroline": False,
             "exponentformat": "e",
@@ -163,10 +163,10 @@ def _figure(
     }
 
 
-def _text(text: str) -> str:
+def _label(text: str) -> str:
     """Plotly reads some HTML in its labels."""
     return html.escape(one_line(text, 80), quote=False)
 
 
-def _finite(value: float) -> float | None:
+def _finite_or_none(value: float) -> float | None:
     return value if math.isfinite(value) else None

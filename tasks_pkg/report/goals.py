@@ -9,8 +9,8 @@ from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 
-_RISING = re.compile(r"(?i)(?<![a-z])(acc|accuracy|auc|f1|score|reward|bleu|map|r2|iou)(?![a-z])")
-_FALLING = re.compile(r"(?i)(?<![a-z])(loss|err|error|r?mse|mae|perplexity|ppl|wer)(?![a-z])")
+_HIGHER_IS_BETTER = re.compile(r"(?i)(?<![a-z])(acc|accuracy|auc|f1|score|reward|bleu|map|r2|iou)(?![a-z])")
+_LOWER_IS_BETTER = re.compile(r"(?i)(?<![a-z])(loss|err|error|r?mse|mae|perplexity|ppl|wer)(?![a-z])")
 
 
 class Goal(NamedTuple):
@@ -45,6 +45,6 @@ def guess_goal(metrics: Iterable[str]) -> Goal | None:
     """From the metrics' names, for display only. Held-out ones go first."""
     names = sorted(metrics, key=lambda name: not re.match(r"(?i)val|test|eval|dev", name))
     for name in names:
-        if _RISING.search(name) and not _FALLING.search(name):
+        if _HIGHER_IS_BETTER.search(name) and not _LOWER_IS_BETTER.search(name):
             return Goal(name, 1)
-    return next((Goal(name, -1) for name in names if _FALLING.search(name)), None)
+    return next((Goal(name, -1) for name in names if _LOWER_IS_BETTER.search(name)), None)

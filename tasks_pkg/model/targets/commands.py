@@ -35,12 +35,12 @@ def check_line(command: object) -> Line:
     raise InvalidInput(f"{command!r:.80} is not a command. {mend}")
 
 
-def spell(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def build_argv(line: Line, params: Mapping[str, Any], *, flags: bool) -> list[str]:
-    argv = _shell(line, params) if isinstance(line, str) else _direct(line, params, flags)
+    argv = _shell_argv(line, params) if isinstance(line, str) else _direct_argv(line, params, flags)
     return [check_argument(word, f"The command's word {word[:30]!r}") for word in argv]
 
 
@@ -62,28 +62,28 @@ def default_name(line: Line) -> str:
     return os.path.basename((scripts or words)[0]) or "command"
 
 
-def _direct(words: tuple[str, ...], params: Mapping[str, Any], flags: bool) -> list[str]:
+def _direct_argv(words: tuple[str, ...], params: Mapping[str, Any], flags: bool) -> list[str]:
     unused = dict(params)
 
     def fill(match: re.Match[str]) -> str:
         if match[1] not in params:
             return match[0]
         unused.pop(match[1], None)
-        return spell(params[match[1]])
+        return _as_text(params[match[1]])
 
     argv = [_PLACEHOLDER.sub(fill, word) for word in words]
     for name, value in unused.items() if flags else ():
         if value is True:
             argv.append(f"--{name}")
         elif value is not False and value is not None:
-            text = spell(value)
+            text = _as_text(value)
             # Parsers take a lone "-1e-3" or "-x" for a flag; argparse lets plain "-1" through.
             joined = text.startswith("-") and not re.fullmatch(r"-\d*\.?\d+", text)
             argv += [f"--{name}={text}"] if joined else [f"--{name}", text]
     return argv
 
 
-def _shell(line: str, params: Mapping[str, Any]) -> list[str]:
+def _shell_argv(line: str, params: Mapping[str, Any]) -> list[str]:
     """Values reach the line as shell variables, so no value is ever read as code.
 
     The quoting around a placeholder is tracked only to keep its value one word.
@@ -96,7 +96,7 @@ def _shell(line: str, params: Mapping[str, Any]) -> list[str]:
         token, inside = match[0], opened[-1]
         end = match.end()
         if match[1] in variables:
-            used[variables[match[1]]] = spell(params[match[1]])
+            used[variables[match[1]]] = _as_text(params[match[1]])
             if match.start() > here_document:
                 raise InvalidInput(
                     f"{token} comes after the start of a here-document, where it cannot be quoted. "

@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from tasks_pkg.model.errors import InvalidInput
 
-_OF_HOSTS, _OF_SOCKETS = ("redis", "rediss"), ("redis+socket", "unix")
-STARTS = tuple(f"{scheme}://" for scheme in (*_OF_HOSTS, *_OF_SOCKETS, "sentinel"))
+_HOST_SCHEMES, _SOCKET_SCHEMES = ("redis", "rediss"), ("redis+socket", "unix")
+STARTS = tuple(f"{scheme}://" for scheme in (*_HOST_SCHEMES, *_SOCKET_SCHEMES, "sentinel"))
 """How an address may begin."""
 
 _FORMS = (
@@ -75,7 +75,7 @@ class Address:
     @classmethod
     def _parse(cls, url: str) -> "Address":
         if url.startswith("sentinel://"):
-            return cls._of_sentinels(url)
+            return cls._parse_sentinels(url)
         parts = urlsplit(url)
         query = dict(parse_qsl(parts.query))
         user, _, place = parts.netloc.rpartition("@")
@@ -88,20 +88,20 @@ class Address:
             rest = urlencode(query | more)
             return f"{scheme}://{user}{'@' * bool(user)}{place}{path}{'?' * bool(rest)}{rest}"
 
-        if parts.scheme in _OF_HOSTS and parts.hostname and parts.port != 0:
+        if parts.scheme in _HOST_SCHEMES and parts.hostname and parts.port != 0:
             if parts.scheme == "rediss":  # Unless told, kombu would trust any certificate.
                 query.setdefault("ssl_cert_reqs", "required")
             db = int(query.pop("db", "") or parts.path.strip("/") or 0)
             url = spelled(parts.scheme, f"/{db}" if db else "", {})
             return cls(url, url, url, db)
-        if parts.scheme in _OF_SOCKETS and parts.path and not parts.hostname:
+        if parts.scheme in _SOCKET_SCHEMES and parts.path and not parts.hostname:
             db = int(query.pop("virtual_host", "") or query.pop("db", "0"))
             url = spelled("redis+socket", parts.path, {"virtual_host": str(db)} if db else {})
             return cls(url, spelled("unix", parts.path, {"db": str(db)} if db else {}), url, db)
         raise ValueError
 
     @classmethod
-    def _of_sentinels(cls, url: str) -> "Address":
+    def _parse_sentinels(cls, url: str) -> "Address":
         match = re.fullmatch(
             r"sentinel://([^/?#@]*@)?([^/?#@;]+)/([\w.-]+)(?:/(\d+))?/?(?:\?(.*))?", url
         )

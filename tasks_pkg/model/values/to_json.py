@@ -10,7 +10,7 @@ from typing import Any
 
 from tasks_pkg.model.handles import RESULT_OF, Dependable, ResultRef
 
-_DEEPEST = 50
+_MAX_DEPTH = 50
 
 
 _TOO_LARGE = "is too large or too deeply nested. Pass it in a file."
@@ -27,7 +27,7 @@ def plain(value: object, limit: int, *, exact: bool = False) -> Any:
     def convert(item: Any, depth: int) -> Any:
         nonlocal left
         left -= len(item) + 4 if isinstance(item, str) else 8
-        if left < 0 or depth > _DEEPEST:
+        if left < 0 or depth > _MAX_DEPTH:
             raise ValueError(_TOO_LARGE)
         if item is None or type(item) in (bool, float, str):
             return item

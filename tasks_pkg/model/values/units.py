@@ -12,7 +12,7 @@ Duration = float | timedelta | str
 KB, MB, GB = 10**3, 10**6, 10**9
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
-_SECONDS = {
+_SECONDS_PER_UNIT = {
     name: seconds
     for names, seconds in [
         ("ms", 0.001),
@@ -24,12 +24,12 @@ _SECONDS = {
     ]
     for name in names.split()
 }
-_BYTES = {"": 1, "b": 1} | {
+_BYTES_PER_UNIT = {"": 1, "b": 1} | {
     letter + ending: base**power
     for power, letter in enumerate("kmgt", start=1)
     for ending, base in [("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024)]
 }
-_LONGEST = 100 * 365 * 86400
+_MAX_SECONDS = 100 * 365 * 86400
 
 
 def parse_duration(value: object, what: str) -> float:
@@ -45,8 +45,8 @@ def parse_duration(value: object, what: str) -> float:
             seconds = float(text)
         elif re.fullmatch(rf"(?>{_NUMBER}\s*[a-z]+\s*)+", text):
             parts = re.findall(rf"({_NUMBER})\s*([a-z]+)", text)
-            seconds = sum(float(count) * _SECONDS.get(unit, math.nan) for count, unit in parts)
-    if not 0 <= seconds <= _LONGEST:
+            seconds = sum(float(count) * _SECONDS_PER_UNIT.get(unit, math.nan) for count, unit in parts)
+    if not 0 <= seconds <= _MAX_SECONDS:
         raise InvalidInput(
             f'{what}={value!r} is not a duration. Give seconds, or text such as "90s" or "2h".'
         )
@@ -61,7 +61,7 @@ def parse_size(value: object, what: str) -> int:
     elif isinstance(value, str) and (
         match := re.fullmatch(rf"({_NUMBER})\s*([a-z]*)", value.strip().lower())
     ):
-        size = float(match[1]) * _BYTES.get(match[2], math.nan)
+        size = float(match[1]) * _BYTES_PER_UNIT.get(match[2], math.nan)
     if not 0 <= size < math.inf:
         raise InvalidInput(
             f'{what}={value!r} is not a size. Give bytes, or text such as "2GB" or "512MiB".'
