@@ -1,4 +1,8 @@
-"""Settings: a JOBYARD_* variable, else the same name in the user's config file, else a default."""
+"""Loads Jobyard's settings.
+
+Each setting comes from its JOBYARD_* variable if that is set, otherwise from the same name in the
+user's config file, and otherwise from its default.
+"""
 
 import contextlib
 import getpass
@@ -18,9 +22,14 @@ from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.text import decode_text, one_line
 from tasks_pkg.model.values.units import GB, parse_duration, parse_size
 
+_Parser = Callable[[object, str], Any]
+"""Takes a setting's value and its source, for error messages, and returns the checked value."""
+
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings of one process. docs/reference.md describes each of them."""
+
     url: Address | None = None
     home: Path = field(default_factory=lambda: platformdirs.user_data_path("jobyard"))
     files: str | None = field(default=None, repr=False)
@@ -33,7 +42,7 @@ class Settings:
     cpus: float | None = None
     memory: int | None = None
     gpus: dict[str, int] | None = None
-    """Each card's memory by its index, or 0 where that is left to NVML."""
+    """The memory of each GPU by its index. 0 means that NVML is asked for it."""
     max_waiting: int | None = None
     user: str | None = None
 
@@ -49,7 +58,7 @@ class Settings:
 
     @property
     def address(self) -> Address:
-        """The configured pool's, or else the embedded pool's, with its password if it has one."""
+        """The address to connect to. The embedded pool's includes its password, if it has one."""
         if self.is_embedded:
             with contextlib.suppress(OSError):
                 password = quote(self.password_file.read_text().strip(), safe="")
@@ -58,21 +67,26 @@ class Settings:
 
     @property
     def is_embedded(self) -> bool:
+        """Whether these settings lead to the embedded pool, by default or by its address."""
         return self.url in (None, self.embedded_address)
 
     @property
     def embedded_address(self) -> Address:
+        """The embedded pool's address, without a password."""
         return Address.parse(f"redis+socket://{self.socket}")
 
     @property
     def password_file(self) -> Path:
-        """It exists while the embedded pool is open to other machines."""
+        """The embedded pool's password file, which exists while it is open to other machines."""
         return self.home / "pool" / "password"
 
     @property
     def socket(self) -> Path:
-        """The embedded pool's. A home that is too long for a socket, or unfit for a URL, gets one
-        in /tmp: not in TMPDIR, since every process that has this home must find the same."""
+        """The path of the embedded pool's socket.
+
+        The socket is in /tmp if the home's path is too long for a socket or unfit for a URL.
+        TMPDIR is ignored, because every process that has this home must find the same socket.
+        """
         home = os.path.realpath(self.home)
         if re.fullmatch(r"[\w./+-]{1,80}", home, re.ASCII):
             return Path(home, "pool", "redis.sock")
@@ -81,22 +95,47 @@ class Settings:
 
     @classmethod
     def load(cls) -> "Settings":
+        """Read the settings from the config file and the environment, and check them."""
         path = config_path()
-        found = {name: (value, f"{name} in {path}") for name, value in _read_config_file(path).items()}
+        values = _read_config_file(path)
+        sources = {name: f"{name} in {path}" for name in values}
         for name in _PARSERS:
-            if value := os.environ.get(variable := f"JOBYARD_{name.upper()}"):
-                found[name] = (value, variable)
-        return cls(**{name: _PARSERS[name](*given) for name, given in found.items()})
+            variable = f"JOBYARD_{name.upper()}"
+            if value := os.environ.get(variable):
+                values[name] = value
+                sources[name] = variable
+        return cls(**{name: _PARSERS[name](values[name], sources[name]) for name in values})
 
 
 def config_path() -> Path:
-    """A JOBYARD_HOME has a config file of its own, so that it shuts the user's pool out."""
+    """Return the path of the config file.
+
+    If JOBYARD_HOME is set, the file is in that folder. A separate home therefore never reaches the
+    pool that the user's usual config file names.
+    """
     if home := os.environ.get("JOBYARD_HOME"):
         return _parse_folder(home, "JOBYARD_HOME") / "config.toml"
     return platformdirs.user_config_path("jobyard") / "config.toml"
 
 
 def _read_config_file(path: Path) -> dict[str, Any]:
+    """Return the file's unchecked values by the name of their setting.
+
+    A key may be in any case, have dashes for underscores, and start with JOBYARD_.
+    """
+    values = {}
+    for key, value in _read_toml(path).items():
+        name = key.lower().replace("-", "_").removeprefix("jobyard_")
+        if name not in _PARSERS:
+            raise InvalidInput(f"{path} has no setting {key!r}. {suggest(name, _PARSERS)}")
+        if name in values:
+            raise InvalidInput(f"{path} sets {name!r} twice. Keep one.")
+        values[name] = value
+    return values
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    """Return the table in a TOML file, which is empty if the file does not exist."""
     try:
         data = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
@@ -107,81 +146,95 @@ def _read_config_file(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        table = tomllib.loads(decode_text(data))
+        return tomllib.loads(decode_text(data))
     except ValueError as error:
         raise InvalidInput(f'{path} is not TOML: {error}. Write lines like url = "...".') from None
-    values = {}
-    for key, value in table.items():
-        name = key.lower().replace("-", "_").removeprefix("jobyard_")
-        if name not in _PARSERS:
-            raise InvalidInput(f"{path} has no setting {key!r}. {suggest(name, _PARSERS)}")
-        if name in values:
-            raise InvalidInput(f"{path} sets {name!r} twice. Keep one.")
-        values[name] = value
-    return values
 
 
-def _parse_address(value: object, what: str) -> Address:
+def _parse_address(value: object, source: str) -> Address:
     try:
         return Address.parse(value)
     except InvalidInput as error:
-        raise InvalidInput(f"{what}: {error}") from None
+        raise InvalidInput(f"{source}: {error}") from None
 
 
-def _parse_folder(value: object, what: str) -> Path:
+def _parse_folder(value: object, source: str) -> Path:
     if not isinstance(value, str) or not value:
-        raise InvalidInput(f"{what}={value!r} is not a path. Give a folder's, in quotes.")
+        raise InvalidInput(f"{source}={value!r} is not a path. Give a folder's path, in quotes.")
     return Path(os.path.abspath(os.path.expanduser(value)))
 
 
-def _parse_file_store(value: object, what: str) -> str:
-    return value if isinstance(value, str) and "://" in value else str(_parse_folder(value, what))
+def _parse_file_store(value: object, source: str) -> str:
+    """Return a URL unchanged, and a folder as an absolute path."""
+    if isinstance(value, str) and "://" in value:
+        return value
+    return str(_parse_folder(value, source))
 
 
-def _parse_user(value: object, what: str) -> str:
+def _parse_user(value: object, source: str) -> str:
     name = value.strip() if isinstance(value, str) else ""
     if not name or len(name) > 200 or not name.isprintable():
-        raise InvalidInput(f"{what}={value!r:.80} is not a name. Give 1 to 200 characters of text.")
+        raise InvalidInput(
+            f"{source}={value!r:.80} is not a name. Give 1 to 200 characters of text."
+        )
     return name
 
 
-def _parse_period(value: object, what: str) -> float:
-    if (seconds := parse_duration(value, what)) < 0.001:
-        raise InvalidInput(f"{what}={value!r} is too short. Give 1ms or more.")
+def _parse_period(value: object, source: str) -> float:
+    seconds = parse_duration(value, source)
+    if seconds < 0.001:
+        raise InvalidInput(f"{source}={value!r} is too short. Give 1ms or more.")
     return seconds
 
 
-def _positive_parser(kind: Callable[[str], float]) -> Callable[[object, str], float]:
-    def parse(value: object, what: str) -> float:
+def _parse_gpus(value: object, source: str) -> dict[str, int]:
+    """Parse "none", or GPUs written as INDEX or INDEX:SIZE, in a list or with commas between."""
+    if str(value).lower() == "none":
+        return {}
+    entries = value if isinstance(value, list) else str(value).split(",")
+    gpus: dict[str, int] = {}
+    for entry in entries:
+        digits, _, size = str(entry).strip().partition(":")
+        index = str(int(digits)) if digits.isdecimal() else None
+        if index is None or index in gpus:
+            raise InvalidInput(
+                f"{source}={value!r} is not a list of distinct GPUs. "
+                "Give indexes such as 0,1, or with sizes such as 0:24GB,1:24GB, or none."
+            )
+        gpus[index] = parse_size(size, source) if size else 0
+    return gpus
+
+
+def _positive_parser(number_type: Callable[[str], float]) -> _Parser:
+    """Return a parser for numbers of this type that are above 0 and below a million."""
+
+    def parse(value: object, source: str) -> float:
         with contextlib.suppress(ValueError):
-            if 0 < (number := kind(str(value))) < 10**6:
+            number = number_type(str(value))
+            if 0 < number < 10**6:
                 return number
-        raise InvalidInput(f"{what}={value!r} will not do. Give a number above 0, such as 4.")
+        raise InvalidInput(f"{source}={value!r} is invalid. Give a number above 0, such as 4.")
 
     return parse
 
 
-def _parse_gpus(value: object, what: str) -> dict[str, int]:
-    gpus: dict[str, int] = {}
-    words = value if isinstance(value, list) else str(value).split(",")
-    for word in [] if str(value).lower() == "none" else words:
-        index, _, size = str(word).strip().partition(":")
-        if not index.isdecimal() or str(int(index)) in gpus:
-            raise InvalidInput(f"{what}={value!r} will not do. Give 0,1 or 0:24GB,1:24GB or none.")
-        gpus[str(int(index))] = parse_size(size, what) if size else 0
-    return gpus
+def _choice_parser(choices: dict[str, Any]) -> _Parser:
+    """Return a parser that looks a word up in `choices`, whatever its case."""
 
-
-def _choice_parser(choices: dict[str, Any]) -> Callable[[object, str], Any]:
-    def parse(value: object, what: str) -> Any:
-        if (word := str(value).lower()) not in choices:
-            raise InvalidInput(f"{what}={value!r} is not known. {suggest(word, choices)}")
+    def parse(value: object, source: str) -> Any:
+        word = str(value).lower()
+        if word not in choices:
+            raise InvalidInput(f"{source}={value!r} is not known. {suggest(word, choices)}")
         return choices[word]
 
     return parse
 
 
-_PARSERS: dict[str, Callable[[object, str], Any]] = {
+_BOOLEANS = {
+    **dict.fromkeys(["1", "true", "yes", "on"], True),
+    **dict.fromkeys(["0", "false", "no", "off"], False),
+}
+_PARSERS: dict[str, _Parser] = {
     "url": _parse_address,
     "home": _parse_folder,
     "files": _parse_file_store,
@@ -189,10 +242,7 @@ _PARSERS: dict[str, Callable[[object, str], Any]] = {
     "code_cache_limit": parse_size,
     "lease": _parse_period,
     "monitor_period": _parse_period,
-    "outside_signals": _choice_parser(
-        dict.fromkeys(["1", "true", "yes", "on"], True)
-        | dict.fromkeys(["0", "false", "no", "off"], False)
-    ),
+    "outside_signals": _choice_parser(_BOOLEANS),
     "cpus": _positive_parser(float),
     "memory": parse_size,
     "gpus": _parse_gpus,
