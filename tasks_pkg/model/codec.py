@@ -16,15 +16,21 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 def encode(value: object) -> bytes:
+    """Return a value as compact JSON."""
     return _ENCODER.encode(msgspec.to_builtins(value)).encode()
 
 
 def decode(data: bytes | str, kind: type[_T]) -> _T:
+    """Parse JSON, and return it as an instance of `kind`."""
     return convert(json.loads(data), kind)
 
 
 def convert(stored: object, kind: type[_T]) -> _T:
-    """Read stored values as `kind`, ignoring fields and keeping enum values that are not known."""
+    """Return parsed JSON as an instance of `kind`.
+
+    A later Jobyard may have written it, so unknown fields are ignored and unknown enum values are
+    kept.
+    """
     token = accepts_unknown_values.set(True)
     try:
         return msgspec.convert(stored, kind)

@@ -1,4 +1,4 @@
-"""Every error that Jobyard raises."""
+"""Defines every error that Jobyard raises."""
 
 from collections.abc import Iterable
 
@@ -12,14 +12,15 @@ _ADVICE = {
     ("delete", "running"): "Stop it first, or force it.",
     ("delete", "stopping"): "Wait until it has stopped, or force it.",
 }
+"""What to do instead, by the action that was refused and the status of the job."""
 
 
 class JobyardError(Exception):
-    """The base of all of Jobyard's errors."""
+    """All of Jobyard's errors derive from this one."""
 
 
 class InvalidInput(JobyardError, ValueError):
-    """A value was refused. The message names it and the fix."""
+    """A value is invalid. The message names the value and the fix."""
 
 
 class NotFound(JobyardError, LookupError):
@@ -31,17 +32,17 @@ class JobNotFound(NotFound):
 
 
 class WrongState(JobyardError):
-    """The job's state does not allow this."""
+    """The job's status does not allow this action."""
 
     @classmethod
     def refusal(cls, action: str, job: str, status: str) -> "WrongState":
-        """Make the error for an action that a job's status forbids, with what to do instead."""
+        """Return the error for an action that a job's status forbids, with what to do instead."""
         advice = _ADVICE.get((action, status), "It has been launched already.")
         return cls(f"Cannot {action} job {job}, which is {status}. {advice}")
 
 
 class JobFailed(JobyardError):
-    """The job failed. The text has the remote traceback, and `__cause__` the original."""
+    """The job failed. The message has the remote traceback, and `__cause__` is the exception."""
 
 
 class JobStopped(JobyardError):
@@ -53,15 +54,15 @@ class ShardsFailed(JobyardError):
 
 
 class WaitTimeout(JobyardError, TimeoutError):
-    """The job did not end in the time given. It goes on."""
+    """The job did not end in the time given. The job itself is not affected."""
 
 
 class PoolUnreachable(JobyardError, ConnectionError):
-    """The pool's Redis does not answer, or does not let us in."""
+    """The pool's Redis does not answer, or refuses the login."""
 
 
 class PoolFull(JobyardError):
-    """The pool's Redis has no room for this write."""
+    """The pool's Redis does not have enough memory for this write."""
 
 
 class NewerFormat(JobyardError):
@@ -73,7 +74,7 @@ class FileUnavailable(JobyardError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that proposes the nearest of `known`, or lists them."""
+    """Return a sentence that proposes the known name nearest to `word`, or lists the names."""
     from difflib import get_close_matches
 
     names = sorted(known)
@@ -81,4 +82,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean {nearest[0]!r}?"
     if not names:
         return "There are none."
-    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+    shown = names if len(names) <= 30 else [*names[:30], "..."]
+    return f"Choose from: {', '.join(shown)}."

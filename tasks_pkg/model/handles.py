@@ -1,10 +1,10 @@
-"""What the lower layers know of the client's `Job`, `Batch` and `Shards`."""
+"""Defines what the lower layers need to know about the client's `Job`, `Batch` and `Shards`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 RESULT_OF = "$result_of"
-"""`{RESULT_OF: id}` stands for a job's or a batch's result among parameters in JSON."""
+"""In parameters as JSON, `{RESULT_OF: id}` stands for the result of that job or batch."""
 
 EVENT_KINDS = (
     "batch_start",
@@ -18,24 +18,29 @@ EVENT_KINDS = (
 
 
 class Dependable:
-    """What a job can come `after`."""
+    """A job, batch or shard set, which a job can wait for with the option `after`."""
 
     kind: str
     id: str
 
     def _size(self) -> int:
+        """Return the number of jobs to record in a dependency on this."""
         return 1
 
 
 class ResultRef(Dependable):
-    """Passed as an argument, it is a dependency, and is replaced by its result."""
+    """A job or batch, which has a result.
+
+    When it is passed to a job as an argument, it becomes a dependency, and the job receives its
+    result instead.
+    """
 
     def __deepcopy__(self, _: object) -> "ResultRef":
         return self
 
 
 def with_results(value: Any, result_of: Callable[[str], Any]) -> Any:
-    """Parameters in JSON, with each stand-in replaced."""
+    """Return JSON parameters with every `{RESULT_OF: id}` replaced by `result_of(id)`."""
     if isinstance(value, list):
         return [with_results(item, result_of) for item in value]
     if not isinstance(value, dict):
@@ -46,9 +51,14 @@ def with_results(value: Any, result_of: Callable[[str], Any]) -> Any:
 
 
 def handles_in(value: object) -> list[ResultRef]:
+    """Return the jobs and batches in a value, at any depth of its dicts, lists, tuples and sets."""
     if isinstance(value, ResultRef):
         return [value]
-    items = value.values() if isinstance(value, dict) else value
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        return [handle for item in items for handle in handles_in(item)]  # type: ignore[attr-defined]
-    return []
+    items: Iterable[object]
+    if isinstance(value, dict):
+        items = value.values()
+    elif isinstance(value, list | tuple | set | frozenset):
+        items = value
+    else:
+        return []
+    return [handle for item in items for handle in handles_in(item)]

@@ -1,4 +1,4 @@
-"""Metrics: an exact summary of every value, and a history that thins out when very long."""
+"""Keeps each metric as an exact summary, and a history that is thinned out when very long."""
 
 import math
 import struct
@@ -11,50 +11,63 @@ from msgspec import Struct
 from tasks_pkg.model.values import limits
 
 STEP = "step"
-"""The one name that is no metric: it says which step the others belong to."""
+"""This name is not a metric. Its value says which step the other values belong to."""
 POINT = struct.Struct("<dd")
+"""The stored form of one step and its value in a history."""
 
 
 class Metric(NamedTuple):
+    """The lowest, highest and last value of a metric."""
+
     min: float
     max: float
     last: float
 
 
 class Sample(NamedTuple):
+    """One value in a metric's history."""
+
     step: float
     value: float
 
 
 class Curve(Struct, array_like=True):
-    """The summary of one metric. `min` and `max` pass over NaN."""
+    """The summary of all the values of one metric. `min` and `max` ignore NaN."""
 
     min: float = math.nan
     max: float = math.nan
     last: float = math.nan
     step: float = -1
+    """The step of the last value."""
     seen: int = 0
+    """How many values were added."""
     kept: int = 0
+    """How many of them are in the history."""
 
     @property
     def metric(self) -> Metric:
         return Metric(self.min, self.max, self.last)
 
     def add(self, step: float, value: float) -> bool:
-        """Take a value in, and say whether the history keeps it."""
+        """Add a value to the summary, and return whether it belongs in the history.
+
+        The history keeps every value at first, then every tenth, then every hundredth, and so on.
+        """
         if value < self.min or math.isnan(self.min):
             self.min = value
         if value > self.max or math.isnan(self.max):
             self.max = value
         self.last, self.step = value, step
-        keep: bool = self.seen % 10 ** (self.kept // limits.FULL_HISTORY) == 0
+        stride: int = 10 ** (self.kept // limits.FULL_HISTORY)
+        keep = self.seen % stride == 0
         self.seen += 1
-        self.kept += keep
+        if keep:
+            self.kept += 1
         return keep
 
 
 class MetricDelta(NamedTuple):
-    """A curve's summary, with the points that are new at the end of its history."""
+    """A metric's current summary, with the packed points to append to its history."""
 
     name: str
     curve: Curve
@@ -62,25 +75,32 @@ class MetricDelta(NamedTuple):
 
 
 class Curves:
-    """An attempt's metrics, and what of them the store has not seen yet."""
+    """Collects an attempt's metrics, and remembers which changes are not stored yet."""
 
     def __init__(self, curves: Mapping[str, Curve], step: float | None) -> None:
         self.curves = dict(curves)
         self.step = step
         self.overflowed = False
+        """Whether a metric was dropped because the job has too many names."""
         self._new_points: dict[str, bytearray] = {}
 
     def log(self, step: float | None, values: Mapping[str, float]) -> None:
-        """Without a step, each metric goes on from its own last one."""
+        """Add values at a step. Without a step, each metric continues from its own last one."""
         if step is not None:
             self.step = step
+            for name, value in values.items():
+                self._add(name, step, value)
+            return
         for name, value in values.items():
-            at = self.curves.get(name, Curve()).step + 1 if step is None else step
-            if self._add(name, at, value) and step is None:
-                self.step = at if self.step is None else max(at, self.step)
+            next_step = self.curves.get(name, Curve()).step + 1
+            if self._add(name, next_step, value):
+                self.step = next_step if self.step is None else max(next_step, self.step)
 
     def conclude(self, values: Mapping[str, float]) -> None:
-        """Add a result's numbers. They belong to the last step, and repeat no curve's end."""
+        """Add the numbers in a job's result, at the step that it names or else at the last step.
+
+        A number that equals its metric's last value is not added again.
+        """
         if math.isfinite(values.get(STEP, math.nan)):
             self.step = values[STEP]
         for name, value in values.items():
@@ -88,13 +108,15 @@ class Curves:
                 self._add(name, self.step or 0, value)
 
     def take(self) -> list[MetricDelta]:
-        fresh, self._new_points = self._new_points, {}
+        """Return what has changed since the last call."""
+        new_points, self._new_points = self._new_points, {}
         return [
             MetricDelta(name, copy(self.curves[name]), bytes(points))
-            for name, points in fresh.items()
+            for name, points in new_points.items()
         ]
 
     def _add(self, name: str, step: float, value: float) -> bool:
+        """Add one value, and return whether its name was accepted as a metric."""
         if name == STEP:
             return False
         if name not in self.curves:
@@ -102,19 +124,21 @@ class Curves:
                 self.overflowed = True
                 return False
             self.curves[name] = Curve()
+        # Even if the history skips this value, the entry marks the summary as changed.
         points = self._new_points.setdefault(name, bytearray())
         if self.curves[name].add(step, value):
-            points += POINT.pack(step, value)
+            points.extend(POINT.pack(step, value))
         return True
 
 
 def whole(step: float) -> float:
-    """Steps travel as floats, and most are whole numbers."""
+    """Return a whole number as an int. Steps are stored as floats, although most are whole."""
     return int(step) if float(step).is_integer() else step
 
 
 def history(curve: Curve, packed: bytes) -> list[Sample]:
-    points = [Sample(whole(step), value) for step, value in POINT.iter_unpack(packed)]
-    if curve.seen > curve.kept and points[-1].step != curve.step:
-        points.append(Sample(whole(curve.step), curve.last))
-    return points
+    """Unpack a metric's history, and append the last value if thinning has skipped it."""
+    samples = [Sample(whole(step), value) for step, value in POINT.iter_unpack(packed)]
+    if curve.seen > curve.kept and samples[-1].step != curve.step:
+        samples.append(Sample(whole(curve.step), curve.last))
+    return samples

@@ -1,24 +1,34 @@
-"""What a run read in its project."""
-
-from typing import Any
+"""Records which parts of its project an attempt used, which decides when a cache entry is valid."""
 
 from msgspec import Struct
 
 
 class Reads(Struct, frozen=True, omit_defaults=True):
-    """Paths relative to the root. With `everything`, what the run read is not known."""
+    """The paths that an attempt used, relative to the project's root."""
 
     files: tuple[str, ...] = ()
+    """The files that it read."""
     listed: tuple[str, ...] = ()
+    """The folders that it listed."""
     probed: tuple[str, ...] = ()
-    """Paths that it only asked about, which need not exist."""
+    """The paths whose status it asked for. They need not exist."""
     imports: tuple[str, ...] = ()
-    """A folder and a module's name, as in "src/numpy", wherever Python looked for one."""
+    """Each place where Python looked for a module, as a folder and a name, such as "src/numpy"."""
     live: tuple[str, ...] = ()
-    """Files that it read in the submitter's own project, which may have moved on since."""
+    """The files that it read in the submitter's own project, which may have changed since."""
     everything: bool = False
+    """Whether its reads are unknown, so that the whole project counts as read."""
 
     def __or__(self, other: "Reads") -> "Reads":
-        names = ("files", "listed", "probed", "imports", "live")
-        both: Any = {n: tuple(sorted({*getattr(self, n), *getattr(other, n)})) for n in names}
-        return Reads(**both, everything=self.everything or other.everything)
+        return Reads(
+            files=_union(self.files, other.files),
+            listed=_union(self.listed, other.listed),
+            probed=_union(self.probed, other.probed),
+            imports=_union(self.imports, other.imports),
+            live=_union(self.live, other.live),
+            everything=self.everything or other.everything,
+        )
+
+
+def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted({*first, *second}))

@@ -1,4 +1,7 @@
-"""What jobs need, what nodes have, and what is promised. Cards go by NVML's index, as text."""
+"""Describes what jobs request, what nodes have, and what is reserved.
+
+Memory is counted in bytes. A GPU is identified by its NVML index, as a string.
+"""
 
 import json
 import math
@@ -11,54 +14,64 @@ from tasks_pkg.model.codec import convert, encode
 from tasks_pkg.model.values.units import counted, show_size
 
 _MORE_CPUS_THAN_ANY_NODE = 10**9
+_THREADED_LIBRARIES = ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA")
 
 AUTO = "auto"
 WHOLE = 0
-"""In place of a share of a card."""
+"""As the size of a share, this means the whole GPU."""
 
 
 class ResourceRequest(Struct, frozen=True, omit_defaults=True):
+    """The CPUs, memory and GPUs that a job or a stage asks for. An empty request is false."""
+
     cpus: float = 0
     memory: int = 0
     gpus: int = 0
-    """How many cards: each whole, or with `gpu_memory` that much of each."""
     gpu_memory: int = 0
+    """The share of each GPU, or `WHOLE`."""
     device: str | None = None
+    """The GPUs that it must get: their indexes with commas between, or the start of a UUID."""
     min_gpu_memory: int = field(default=0, name="card_size")
-    """The least memory that a card must have, when a share has grown into a whole one."""
+    """The least memory that a GPU must have. It is set when a share grows into a whole GPU."""
     auto: tuple[str, ...] = ()
-    """Those of the two memories that follow the peaks of its batch."""
+    """Which of "memory" and "gpu_memory" are derived from the peaks of the job's batch."""
 
     @classmethod
     def of(
         cls, cpus: Any, memory: Any, gpus: Any, gpu_memory: Any, device: Any
     ) -> "ResourceRequest":
-        """From checked options."""
+        """Build a request from options that have already been checked."""
+        if device == "cpu":
+            device = None
+        if not gpus:
+            gpus = 1 if gpu_memory or device is not None else 0
         sizes = {"memory": memory, "gpu_memory": gpu_memory}
-        device = None if device == "cpu" else device
-        return cls(
-            cpus=cpus or 0,
-            gpus=gpus or int(bool(gpu_memory) or device is not None),
-            device=device,
-            auto=tuple(name for name, size in sizes.items() if size == AUTO),
-            **{name: size for name, size in sizes.items() if size and size != AUTO},
-        )
+        auto = tuple(name for name, size in sizes.items() if size == AUTO)
+        fixed_sizes = {name: size for name, size in sizes.items() if size and size != AUTO}
+        return cls(cpus=cpus or 0, gpus=gpus, device=device, auto=auto, **fixed_sizes)
 
     def __bool__(self) -> bool:
         return self != ResourceRequest()
 
     def __str__(self) -> str:
+        parts = []
+        if self.cpus:
+            parts.append("1 CPU" if self.cpus == 1 else f"{self.cpus:g} CPUs")
+        if "memory" in self.auto:
+            parts.append("measured memory")
+        elif self.memory:
+            parts.append(f"{show_size(self.memory)} of memory")
+        if self.gpus:
+            parts.append(self._show_gpus())
+        return ", ".join(parts) or "nothing"
+
+    def _show_gpus(self) -> str:
         gpus = counted(self.gpus, "GPU") if self.device is None else f"GPU {self.device}"
-        share = "a measured share" if "gpu_memory" in self.auto else show_size(self.gpu_memory)
-        memory = "measured" if "memory" in self.auto else f"{show_size(self.memory)} of"
-        parts = {
-            f"{self.cpus:g} CPU{'s' * (self.cpus != 1)}": self.cpus,
-            f"{memory} memory": self.memory or "memory" in self.auto,
-            f"{share} of {gpus}"
-            if self.gpu_memory or "gpu_memory" in self.auto
-            else gpus: self.gpus,
-        }
-        return ", ".join(words for words, asked in parts.items() if asked) or "nothing"
+        if "gpu_memory" in self.auto:
+            return f"a measured share of {gpus}"
+        if self.gpu_memory:
+            return f"{show_size(self.gpu_memory)} of {gpus}"
+        return gpus
 
 
 def encode_request(request: ResourceRequest, requires: Sequence[str]) -> str:
@@ -70,24 +83,28 @@ def encode_request(request: ResourceRequest, requires: Sequence[str]) -> str:
     """
     if not requires:
         return encode(request).decode()
-    return encode(
-        {"cpus": _MORE_CPUS_THAN_ANY_NODE, "requires": requires, "real": request}
-    ).decode()
+    wrapped = {"cpus": _MORE_CPUS_THAN_ANY_NODE, "requires": requires, "real": request}
+    return encode(wrapped).decode()
 
 
 def decode_request(text: str | bytes) -> ResourceRequest:
+    """Return the request that `encode_request` wrote, whether or not it is wrapped."""
     fields = json.loads(text)
     return convert(fields.get("real", fields), ResourceRequest)
 
 
 class Gpu(Struct, frozen=True):
+    """One of a node's GPUs."""
+
     index: str
     memory: int
-    """0 if it is not known."""
+    """Its total memory, or 0 if that is not known."""
     uuid: str = ""
 
 
 class Capacity(Struct, frozen=True):
+    """The CPUs, memory and GPUs that a node has for jobs."""
+
     cpus: float = 0
     memory: int = 0
     gpus: tuple[Gpu, ...] = field(default=(), name="cards")
@@ -99,55 +116,61 @@ class Capacity(Struct, frozen=True):
 
 
 class FreeSample(Struct, frozen=True):
-    """What is really free, less a margin, whoever uses the rest."""
+    """A measurement of what is really free on a node, less a margin, whoever uses the rest."""
 
     memory: int = 0
     gpus: dict[str, int] = field(default={}, name="cards")
-    """Only those that can be measured."""
+    """The free memory of each GPU that can be measured."""
     busy: tuple[str, ...] = ()
-    """The cards that are too much in use to give whole."""
+    """The GPUs that are used too much to be given whole."""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    """Of a job's whole process tree."""
+    """The memory that a job's whole process tree uses, on the host and on each GPU."""
 
     memory: int = 0
     gpus: dict[str, int] = field(default={}, name="cards")
 
 
 class Grant(Struct, frozen=True, omit_defaults=True):
+    """The resources that a node gives to meet one request."""
+
     cpus: float = 0
     memory: int = 0
     gpus: dict[str, int] = field(default={}, name="cards")
+    """The share of each GPU, or `WHOLE`."""
 
     def __add__(self, other: "Grant") -> "Grant":
         return Grant(self.cpus + other.cpus, self.memory + other.memory, self.gpus | other.gpus)
 
     def variables(self) -> dict[str, str]:
-        """What makes libraries keep to it."""
-        names = ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA") if self.cpus else ()
-        found = {f"{name}_NUM_THREADS": str(math.ceil(self.cpus)) for name in names}
+        """Return the environment variables that keep libraries within this grant."""
+        variables = {}
+        if self.cpus:
+            for library in _THREADED_LIBRARIES:
+                variables[f"{library}_NUM_THREADS"] = str(math.ceil(self.cpus))
         if self.gpus:
-            # CUDA's own order is by speed, and only this one is NVML's.
-            found |= {
-                "CUDA_VISIBLE_DEVICES": ",".join(self.gpus),
-                "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-            }
-        return found
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
+            # By default CUDA numbers the GPUs by speed. This makes it number them as NVML does.
+            variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        return variables
 
 
 class Reservation(Struct, frozen=True, omit_defaults=True):
-    """All that one job has been promised on a node."""
+    """All the resources that are assigned to one job on a node."""
 
     job: str
     worker: str
     grant: Grant = Grant()
+    """What the job has for its whole attempt."""
     stage: Grant = Grant()
+    """What its current stage has in addition."""
     waiting: int | None = None
-    """While it waits at the start of a stage, its turn among those that do."""
+    """While the job waits at the start of a stage, when it began to wait, in nanoseconds."""
     wants: ResourceRequest | None = None
+    """The waiting stage's request. It is None while the job only waits for its turn to load."""
     pinned: tuple[str, ...] = ()
-    """The cards of its first stage, where what it left behind is its own."""
+    """The GPUs of its first stage that had any. What is left on them counts as the job's own."""
 
     @property
     def total(self) -> Grant:
@@ -161,3 +184,4 @@ class Node(Struct, frozen=True):
     free: FreeSample
     reservations: tuple[Reservation, ...] = ()
     usage: dict[str, Usage] = {}
+    """What each running job uses, by its id. This includes jobs that have no reservation."""

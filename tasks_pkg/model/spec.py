@@ -1,4 +1,4 @@
-"""What the user submitted. A spec never changes."""
+"""Describes what a job runs, as the user submitted it. A spec never changes."""
 
 from typing import Any
 
@@ -10,82 +10,97 @@ from tasks_pkg.model.values.text import one_line
 
 
 class Function(Struct, frozen=True, omit_defaults=True, tag="function"):
+    """The target of a job that calls a Python function."""
+
     name: str
     call: str
-    """The pickled callable and its arguments, as a payload (see store/payloads.py)."""
+    """The pickled callable and its arguments, as a payload (see store/blobs/payloads.py)."""
     overrides: tuple[str, ...] = ()
-    """Pickled dicts of arguments, each laid over what comes before it."""
+    """Pickled dicts of arguments. Each overrides the call's arguments and the earlier dicts."""
     parameters: tuple[str, ...] | None = None
-    """The names that an override may have; None if any will do."""
+    """The names that an override may set, or None if the function accepts any name."""
     python: str | None = None
     """The Python version that the pickle needs, if it holds bytecode."""
     script: str | None = None
-    """The submitter's `__main__`, relative to the project."""
+    """The path of the submitter's `__main__`, relative to the project."""
     log_level: int | None = None
     """The level of the submitter's logging, if it has set that up."""
     signature: str | None = None
-    """The parameters and defaults that the cache key assumes, for the job to confirm."""
+    """The parameters and defaults that the cache key assumes. The job confirms them."""
 
 
 class Command(Struct, frozen=True, omit_defaults=True, tag="command"):
+    """The target of a job that runs a command."""
+
     line: str | tuple[str, ...]
-    """A shell line or argv, with its placeholders still in."""
+    """A shell line or an argv, whose placeholders are not filled in yet."""
     moved: tuple[str, ...] = ()
-    """Those of its words and parameters that are paths into the project, and so mean the copy."""
+    """The words and parameters that are paths into the project. They refer to the job's copy."""
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
-    """Where a job came from, and so how to lay out its process."""
+    """Where a job was submitted from, which decides how its process is set up."""
 
     root: str
+    """The project's folder on the submitter's machine."""
     interpreter: str
     folder: str = "."
     """The submitter's working folder, relative to the root."""
     paths: tuple[str, ...] = ()
-    """Import paths: relative to the root if in the snapshot, else absolute."""
+    """The import paths. Those in the snapshot are relative to the root, and others are absolute."""
     snapshot: str | None = None
     """The blob that holds the manifest. An `in_place` job has none."""
     commit: str | None = None
     inputs: tuple[str, ...] = ()
-    """Relative to the root, or absolute if outside it."""
+    """The paths of the inputs. They are relative to the root, or absolute if outside it."""
     outside: dict[str, str] = {}
     """For a cached job, the digests of the inputs that are not shipped."""
 
 
 class Dependency(Struct, frozen=True, omit_defaults=True):
+    """A job, batch or shard set that a job waits for."""
+
     kind: str
-    """One of job, batch and shards."""
+    """One of "job", "batch" and "shards"."""
     id: str
     passed: bool = False
-    """Whether it stands among the arguments, for its result."""
+    """Whether it is among the job's arguments, so that the job receives its result."""
     size: int = 1
-    """How many jobs it had. With fewer, some have been deleted."""
+    """How many jobs it had at submission. If it has fewer now, some have been deleted."""
 
 
 class Spec(Struct, frozen=True, omit_defaults=True):
+    """Everything that a worker needs to know to run a job."""
+
     target: Function | Command
     origin: Origin
     options: Options
     params: dict[str, Any] = {}
-    """In JSON's types. For a function they are only a view of the pickled arguments."""
+    """The parameters as JSON values. For a function, they only show the pickled arguments."""
     after: tuple[Dependency, ...] = ()
     parent: str | None = None
+    """The job that this one is a clone of."""
     identity: dict[str, str] = {}
-    """A cached job's digest of each thing that its key covers, its dependencies' results apart."""
+    """For a cached job, a digest of each part of its cache key except its dependencies' results."""
     custom_key: bool = False
+    """Whether the cache key comes from the option `cache_key`."""
 
     @property
     def title(self) -> str:
-        """The function's name, or the script's."""
+        """The name of the function, or of the command's script or program."""
         target = self.target
-        return one_line(
-            target.name if isinstance(target, Function) else default_name(target.line), 200
-        )
+        name = target.name if isinstance(target, Function) else default_name(target.line)
+        return one_line(name, 200)
 
     @property
     def code_version(self) -> str:
-        """What tells apart the entries of one key. A `version` makes all code alike."""
-        return "" if self.options.version else self.origin.snapshot or ""
+        """The text that tells apart the cache entries of one key: the snapshot's name.
+
+        It is empty if the job has the option `version`, which makes all code count as the same.
+        """
+        if self.options.version:
+            return ""
+        return self.origin.snapshot or ""
 
 
 class Entry(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -102,6 +117,6 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
 
     entries: dict[str, Entry]
     left_out: dict[str, str] = {}
-    """Paths that were not shipped, each with its reason. A folder's ends with a slash."""
+    """The paths that were not shipped, each with the reason. A folder's path ends with a slash."""
     folders: tuple[str, ...] = ()
-    """Those that are made although they hold nothing: jobs expect their output folders."""
+    """The folders that are created although they are empty. Jobs expect their output folders."""

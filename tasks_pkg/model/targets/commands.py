@@ -1,120 +1,181 @@
-"""A command and its parameters, as the argv that runs."""
+"""Turns a command and its parameters into the argv that runs."""
 
 import json
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import check_argument
 
 Line = str | tuple[str, ...]
+"""A command, as a shell line or as an argv."""
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
-_SHELL_TOKEN = re.compile(
-    rf"""{_PLACEHOLDER.pattern}|\\.|\$\(|['"()`]|(?<!\S)#[^\n]*|<<-?\s*\\?['"]?\w+['"]?""",
-    re.DOTALL,
+_SHELL_TOKEN_PATTERNS = (
+    _PLACEHOLDER.pattern,
+    r"\\.",  # An escaped character.
+    r"\$\(",  # The start of a command substitution.
+    r"""['"()`]""",  # A quote or a parenthesis.
+    r"(?<!\S)#[^\n]*",  # A comment.
+    r"""<<-?\s*\\?['"]?\w+['"]?""",  # The operator and the delimiter of a here-document.
 )
+_SHELL_TOKEN = re.compile("|".join(_SHELL_TOKEN_PATTERNS), re.DOTALL)
+_CLOSERS = {"(": ")", "'": "'", '"': '"', "`": "`"}
+_SCRIPT = re.compile(r"[\w./-]+\.(py|sh|R|jl|js|pl|rb)")
 
 
 def check_line(command: object) -> Line:
+    """Check a user's command, and return it as a shell line or an argv."""
     if isinstance(command, str) and command.strip():
         return command
     if isinstance(command, list | tuple) and command and command[0] != "":
-        for word in command:
-            if isinstance(word, bool) or not isinstance(word, str | int | float | os.PathLike):
-                raise InvalidInput(f"{word!r:.80} cannot be a word of a command. Give text.")
-        if re.match(r"[A-Za-z_]\w*=", str(command[0])):
-            raise InvalidInput(f"{command[0]!r} is no program. Set a variable with env= (-e).")
-        return tuple(map(str, command))
+        return _check_argv(command)
     if isinstance(command, os.PathLike):
         return (os.fsdecode(command),)
-    mend = "Use submit() for a function." if callable(command) else "Give a list or a shell line."
-    raise InvalidInput(f"{command!r:.80} is not a command. {mend}")
+    fix = "Use submit() for a function." if callable(command) else "Give a list or a shell line."
+    raise InvalidInput(f"{command!r:.80} is not a command. {fix}")
+
+
+def build_argv(line: Line, params: Mapping[str, Any], *, flags: bool) -> list[str]:
+    """Return the argv that runs a command with its placeholders filled in.
+
+    With `flags`, the parameters that have no placeholder are appended to an argv as `--name value`.
+    Nothing is appended to a shell line.
+    """
+    argv = _shell_argv(line, params) if isinstance(line, str) else _direct_argv(line, params, flags)
+    return [check_argument(word, f"The command's word {word[:30]!r}") for word in argv]
+
+
+def unused(line: str, params: Mapping[str, Any]) -> list[str]:
+    """Return the names of the parameters that a shell line has no placeholder for."""
+    return [name for name in params if f"{{{name}}}" not in line]
+
+
+def show_line(line: Line) -> str:
+    """Return a command as one would type it in a shell."""
+    return line if isinstance(line, str) else shlex.join(line)
+
+
+def default_name(line: Line) -> str:
+    """Return the name of the Python module or the script that a command runs, or of its program."""
+    words = line.split() if isinstance(line, str) else list(line)
+    if "-m" in words[1:-1] and "python" in words[0]:
+        return words[words.index("-m") + 1]
+    scripts = [word for word in words if _SCRIPT.fullmatch(word)]
+    path = scripts[0] if scripts else words[0]
+    return os.path.basename(path) or "command"
+
+
+def _check_argv(words: Sequence[object]) -> tuple[str, ...]:
+    for word in words:
+        if isinstance(word, bool) or not isinstance(word, str | int | float | os.PathLike):
+            raise InvalidInput(f"{word!r:.80} cannot be a word of a command. Give text.")
+    if re.match(r"[A-Za-z_]\w*=", str(words[0])):
+        raise InvalidInput(
+            f"{words[0]!r} is not a program. To set an environment variable, use env= or -e."
+        )
+    return tuple(map(str, words))
 
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def build_argv(line: Line, params: Mapping[str, Any], *, flags: bool) -> list[str]:
-    argv = _shell_argv(line, params) if isinstance(line, str) else _direct_argv(line, params, flags)
-    return [check_argument(word, f"The command's word {word[:30]!r}") for word in argv]
-
-
-def unused(line: str, params: Mapping[str, Any]) -> list[str]:
-    """The parameters that a shell line has no placeholder for."""
-    return [name for name in params if f"{{{name}}}" not in line]
-
-
-def show_line(line: Line) -> str:
-    return line if isinstance(line, str) else shlex.join(line)
-
-
-def default_name(line: Line) -> str:
-    """The script that a command runs, or else its program."""
-    words = line.split() if isinstance(line, str) else list(line)
-    if "-m" in words[1:-1] and "python" in words[0]:
-        return words[words.index("-m") + 1]
-    scripts = [word for word in words if re.fullmatch(r"[\w./-]+\.(py|sh|R|jl|js|pl|rb)", word)]
-    return os.path.basename((scripts or words)[0]) or "command"
-
-
 def _direct_argv(words: tuple[str, ...], params: Mapping[str, Any], flags: bool) -> list[str]:
-    unused = dict(params)
+    """Return the argv of a command that runs without a shell."""
+    filled: set[str] = set()
 
-    def fill(match: re.Match[str]) -> str:
-        if match[1] not in params:
-            return match[0]
-        unused.pop(match[1], None)
-        return _as_text(params[match[1]])
+    def fill(placeholder: re.Match[str]) -> str:
+        name = placeholder[1]
+        if name not in params:
+            return placeholder[0]
+        filled.add(name)
+        return _as_text(params[name])
 
     argv = [_PLACEHOLDER.sub(fill, word) for word in words]
-    for name, value in unused.items() if flags else ():
-        if value is True:
-            argv.append(f"--{name}")
-        elif value is not False and value is not None:
-            text = _as_text(value)
-            # Parsers take a lone "-1e-3" or "-x" for a flag; argparse lets plain "-1" through.
-            joined = text.startswith("-") and not re.fullmatch(r"-\d*\.?\d+", text)
-            argv += [f"--{name}={text}"] if joined else [f"--{name}", text]
+    if flags:
+        for name, value in params.items():
+            if name not in filled:
+                argv += _as_flag(name, value)
     return argv
 
 
-def _shell_argv(line: str, params: Mapping[str, Any]) -> list[str]:
-    """Values reach the line as shell variables, so no value is ever read as code.
+def _as_flag(name: str, value: Any) -> list[str]:
+    """Return the words that pass a parameter as a flag. False and None pass nothing."""
+    if value is True:
+        return [f"--{name}"]
+    if value is False or value is None:
+        return []
+    text = _as_text(value)
+    # Parsers take a separate "-1e-3" or "-x" for a flag, although argparse accepts a plain "-1".
+    if text.startswith("-") and not re.fullmatch(r"-\d*\.?\d+", text):
+        return [f"--{name}={text}"]
+    return [f"--{name}", text]
 
-    The quoting around a placeholder is tracked only to keep its value one word.
+
+def _shell_argv(line: str, params: Mapping[str, Any]) -> list[str]:
+    """Return the argv that runs a shell line.
+
+    Each placeholder becomes a reference to a shell variable that holds its value, so that no value
+    is ever read as code.
     """
     variables = {name: f"jobyard_{index}" for index, name in enumerate(params)}
-    used: dict[str, str] = {}
-    opened = ["("]
-    pieces, at, here_document = [], 0, len(line)
-    while match := _SHELL_TOKEN.search(line, at):
-        token, inside = match[0], opened[-1]
-        end = match.end()
-        if match[1] in variables:
-            used[variables[match[1]]] = _as_text(params[match[1]])
-            if match.start() > here_document:
+    values: dict[str, str] = {}
+    pieces: list[str] = []
+    copied_to = 0
+    for placeholder, inside in _find_placeholders(line, params):
+        name = placeholder[1]
+        values[variables[name]] = _as_text(params[name])
+        pieces += [line[copied_to : placeholder.start()], _expansion(variables[name], inside)]
+        copied_to = placeholder.end()
+    pieces.append(line[copied_to:])
+    assignments = [f"{variable}={shlex.quote(value)}; " for variable, value in values.items()]
+    return ["/bin/sh", "-c", "".join(assignments + pieces)]
+
+
+def _find_placeholders(line: str, params: Mapping[str, Any]) -> Iterator[tuple[re.Match[str], str]]:
+    """Yield each parameter's placeholder in a shell line, with the quote or bracket it is inside.
+
+    The top level of the line counts as being inside "(". Quoting is tracked only to keep each
+    value one word.
+    """
+    nesting = ["("]
+    here_document_start = len(line)
+    position = 0
+    while match := _SHELL_TOKEN.search(line, position):
+        token, inside = match[0], nesting[-1]
+        position = match.end()
+        if match[1] in params:
+            if match.start() > here_document_start:
                 raise InvalidInput(
                     f"{token} comes after the start of a here-document, where it cannot be quoted. "
                     "Pass it as an argument before the <<, or read $JOBYARD_PARAMS."
                 )
-            value = f"${{{variables[match[1]]}}}"
-            token = {"'": f"'\"{value}\"'", '"': value}.get(inside, f'"{value}"')
-        elif token[0] == "{" or (inside == "'" and token != "'"):
-            token, end = token[0], match.start() + 1
-        elif token == {"(": ")"}.get(inside, inside):
-            opened = opened[:-1] or opened
-        elif token in ("$(", "`") or (inside != '"' and token in "'\"("):
-            opened.append(token[-1])
-        elif inside == '"' and token[0] != "\\":
-            token, end = token[0], match.start() + 1
-        elif token.startswith("<<") and "\n" in line[end:]:
-            here_document = min(here_document, line.index("\n", end))
-        pieces += [line[at : match.start()], token]
-        at = end
-    assignments = "".join(f"{name}={shlex.quote(value)}; " for name, value in used.items())
-    return ["/bin/sh", "-c", assignments + "".join(pieces) + line[at:]]
+            yield match, inside
+        elif token.startswith("{") or (inside == "'" and token != "'"):
+            # Other braces, and anything in single quotes, are text. Look at what they contain.
+            position = match.start() + 1
+        elif token == _CLOSERS[inside]:
+            if len(nesting) > 1:
+                nesting.pop()
+        elif token in ("$(", "`") or (inside != '"' and token in ("'", '"', "(")):
+            nesting.append(token[-1])
+        elif inside == '"' and not token.startswith("\\"):
+            # In double quotes, what looks like a comment or a here-document is text too.
+            position = match.start() + 1
+        elif token.startswith("<<") and "\n" in line[position:]:
+            here_document_start = min(here_document_start, line.index("\n", position))
+
+
+def _expansion(variable: str, inside: str) -> str:
+    """Return the shell code that expands a variable to one word, inside this quote or bracket."""
+    reference = "${" + variable + "}"
+    if inside == '"':
+        return reference
+    if inside == "'":
+        # Nothing expands in single quotes, so they are closed and opened again.
+        return f"'\"{reference}\"'"
+    return f'"{reference}"'

@@ -1,15 +1,21 @@
-"""A pool's address, in the spellings that redis-py, Celery and people each need."""
+"""Parses a pool's address, and writes it in the forms that redis-py, Celery and people need."""
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
 from tasks_pkg.model.errors import InvalidInput
 
-_HOST_SCHEMES, _SOCKET_SCHEMES = ("redis", "rediss"), ("redis+socket", "unix")
+_HOST_SCHEMES = ("redis", "rediss")
+_SOCKET_SCHEMES = ("redis+socket", "unix")
 STARTS = tuple(f"{scheme}://" for scheme in (*_HOST_SCHEMES, *_SOCKET_SCHEMES, "sentinel"))
-"""How an address may begin."""
+"""The prefixes that an address may start with."""
 
+_SENTINEL_URL = re.compile(
+    r"sentinel://(?P<login>[^/?#@]*@)?(?P<hosts>[^/?#@;]+)"
+    r"/(?P<master>[\w.-]+)(?:/(?P<db>\d+))?/?(?:\?(?P<query>.*))?"
+)
+_SENTINEL_PORT = 26379
 _FORMS = (
     "Use redis://[:password@]host[:port][/db], rediss://..., redis+socket:///path or "
     "sentinel://[:password@]host[:port],host[:port]/master[/db]."
@@ -17,16 +23,17 @@ _FORMS = (
 
 
 def redact(url: str) -> str:
-    """`url` with its password starred, however badly the rest is formed."""
+    """Return the URL with stars for its password, even if the URL is malformed."""
     url = re.sub(r"^((?:[\w+]+:/+)?[^:@/]*:).*@", r"\1***@", url, flags=re.DOTALL)
     return re.sub(r"(?i)(password=)[^&]*", r"\1***", url)
 
 
 @dataclass(frozen=True)
 class Login:
-    """What redis-py takes as a credential provider. Celery's reports show it starred."""
+    """A credential provider for redis-py, which shows as stars in Celery's reports."""
 
     words: tuple[str, ...] = field(repr=False)
+    """The user's name, if there is one, and the password."""
 
     def get_credentials(self) -> tuple[str, ...]:
         return self.words
@@ -37,16 +44,20 @@ class Login:
 
 @dataclass(frozen=True)
 class Sentinels:
+    """The Redis sentinels that know which server is currently the pool's master."""
+
     hosts: tuple[tuple[str, int], ...]
     master: str
     login: Login | None
-    """For the sentinels themselves."""
+    """The login for the sentinels themselves, and not for the master."""
 
 
 @dataclass(frozen=True)
 class Address:
+    """A pool's address. Neither `str` nor `repr` shows its password."""
+
     url: str = field(repr=False)
-    """As JOBYARD_URL takes it."""
+    """The form that JOBYARD_URL takes."""
     for_redis: str = field(repr=False)
     for_celery: str = field(repr=False)
     db: int
@@ -61,6 +72,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: object) -> "Address":
+        """Parse a URL, or raise InvalidInput with a message that does not show the password."""
         if not isinstance(url, str):
             raise InvalidInput(f"A pool's address is text, not {type(url).__name__}. {_FORMS}")
         try:
@@ -77,49 +89,88 @@ class Address:
         if url.startswith("sentinel://"):
             return cls._parse_sentinels(url)
         parts = urlsplit(url)
-        query = dict(parse_qsl(parts.query))
-        user, _, place = parts.netloc.rpartition("@")
-        # Celery takes a password only before the host.
-        if "password" in query:
-            name = query.pop("username", unquote(parts.username or ""))
-            user = f"{quote(name, safe='')}:{quote(query.pop('password'), safe='')}"
-
-        def spelled(scheme: str, path: str, more: dict[str, str]) -> str:
-            rest = urlencode(query | more)
-            return f"{scheme}://{user}{'@' * bool(user)}{place}{path}{'?' * bool(rest)}{rest}"
-
         if parts.scheme in _HOST_SCHEMES and parts.hostname and parts.port != 0:
-            if parts.scheme == "rediss":  # Unless told, kombu would trust any certificate.
-                query.setdefault("ssl_cert_reqs", "required")
-            db = int(query.pop("db", "") or parts.path.strip("/") or 0)
-            url = spelled(parts.scheme, f"/{db}" if db else "", {})
-            return cls(url, url, url, db)
+            return cls._parse_host(parts)
         if parts.scheme in _SOCKET_SCHEMES and parts.path and not parts.hostname:
-            db = int(query.pop("virtual_host", "") or query.pop("db", "0"))
-            url = spelled("redis+socket", parts.path, {"virtual_host": str(db)} if db else {})
-            return cls(url, spelled("unix", parts.path, {"db": str(db)} if db else {}), url, db)
+            return cls._parse_socket(parts)
         raise ValueError
 
     @classmethod
+    def _parse_host(cls, parts: SplitResult) -> "Address":
+        netloc, query = _netloc_and_query(parts)
+        if parts.scheme == "rediss":  # By default, kombu would trust any certificate.
+            query.setdefault("ssl_cert_reqs", "required")
+        db = int(query.pop("db", "") or parts.path.strip("/") or 0)
+        url = _join_url(parts.scheme, netloc, f"/{db}" if db else "", query)
+        return cls(url, for_redis=url, for_celery=url, db=db)
+
+    @classmethod
+    def _parse_socket(cls, parts: SplitResult) -> "Address":
+        """Parse a socket's URL. Celery and redis-py name its scheme and database differently."""
+        netloc, query = _netloc_and_query(parts)
+        db = int(query.pop("virtual_host", "") or query.pop("db", "0"))
+        celery_query, redis_query = dict(query), dict(query)
+        if db:
+            celery_query["virtual_host"] = str(db)
+            redis_query["db"] = str(db)
+        for_celery = _join_url("redis+socket", netloc, parts.path, celery_query)
+        for_redis = _join_url("unix", netloc, parts.path, redis_query)
+        return cls(for_celery, for_redis=for_redis, for_celery=for_celery, db=db)
+
+    @classmethod
     def _parse_sentinels(cls, url: str) -> "Address":
-        match = re.fullmatch(
-            r"sentinel://([^/?#@]*@)?([^/?#@;]+)/([\w.-]+)(?:/(\d+))?/?(?:\?(.*))?", url
-        )
+        """Parse a list of sentinels. Celery takes them as one URL each, with semicolons between."""
+        match = _SENTINEL_URL.fullmatch(url)
         if not match:
             raise ValueError
-        user, places, db = match[1] or "", match[2].split(","), int(match[4] or 0)
-        query = dict(parse_qsl(match[5]))
-        words = [query.pop(f"sentinel_{name}", "") for name in ("username", "password")]
-        hosts = [
-            (each.hostname or "", each.port or 26379)
-            for each in map(urlsplit, (f"//{place}" for place in places))
-        ]
-        if query or not all(host for host, _ in hosts):
-            raise ValueError
-        login = Login(tuple(filter(None, words))) if words[1] else None
+        master_login = match["login"] or ""
+        db = int(match["db"] or 0)
+        hosts = tuple(_parse_sentinel_host(text) for text in match["hosts"].split(","))
+        sentinels = Sentinels(hosts, match["master"], _parse_sentinel_login(match["query"] or ""))
         for_celery = ";".join(
-            f"sentinel://{user}{f'[{host}]' if ':' in host else host}:{port}/{db}"
-            for host, port in hosts
+            f"sentinel://{master_login}{_join_host(host, port)}/{db}" for host, port in hosts
         )
-        sentinels = Sentinels(tuple(hosts), match[3], login)
-        return cls(url, f"redis://{user}/{db}", for_celery, db, sentinels)
+        return cls(url, f"redis://{master_login}/{db}", for_celery, db, sentinels)
+
+
+def _netloc_and_query(parts: SplitResult) -> tuple[str, dict[str, str]]:
+    """Return a URL's login and host, and its query.
+
+    A password in the query is moved in front of the host, because Celery reads it only there.
+    """
+    query = dict(parse_qsl(parts.query))
+    login, _, host = parts.netloc.rpartition("@")
+    if "password" in query:
+        username = query.pop("username", unquote(parts.username or ""))
+        password = query.pop("password")
+        login = f"{quote(username, safe='')}:{quote(password, safe='')}"
+    netloc = f"{login}@{host}" if login else host
+    return netloc, query
+
+
+def _parse_sentinel_host(text: str) -> tuple[str, int]:
+    parts = urlsplit(f"//{text}")
+    if not parts.hostname:
+        raise ValueError
+    return parts.hostname, parts.port or _SENTINEL_PORT
+
+
+def _parse_sentinel_login(query_text: str) -> Login | None:
+    """Return the sentinels' own login from a URL's query, which may hold nothing else."""
+    query = dict(parse_qsl(query_text))
+    username = query.pop("sentinel_username", "")
+    password = query.pop("sentinel_password", "")
+    if query:
+        raise ValueError
+    if not password:
+        return None
+    return Login((username, password) if username else (password,))
+
+
+def _join_url(scheme: str, netloc: str, path: str, query: dict[str, str]) -> str:
+    url = f"{scheme}://{netloc}{path}"
+    return f"{url}?{urlencode(query)}" if query else url
+
+
+def _join_host(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,21 +1,23 @@
-"""The limits that docs/limits.md states."""
+"""Defines the limits that docs/limits.md states."""
 
 from tasks_pkg.model.values.units import KB, MB
 
-# Each is one Redis string, which holds 512 MiB at most.
+# A pickled call and a pickled result are each one Redis string, which holds at most 512 MiB.
 ARGUMENTS = 500 * MB
 RESULT = 500 * MB
 
+# A project with more bytes or more files than this is refused.
 CODE = 500 * MB
 CODE_FILES = 50_000
+# A file or a folder of data beyond these limits is left out of the snapshot by default.
 LARGE_FILE = 25 * MB
 DATA_FOLDER = 100 * MB
 DATA_FOLDER_FILES = 5_000
 
-# Linux takes at most 128 KiB in one argument or environment variable.
+# Linux accepts at most 128 KiB in one argument or environment variable.
 ARGUMENT_TEXT = 120 * KB
-JSON_RESULT = 8 * MB
 
+JSON_RESULT = 8 * MB
 CONFIGS = 1 * MB
 
 BATCH_JOBS = 1_000_000
@@ -24,7 +26,8 @@ YAML_FILE = 1 * MB
 NESTING = 20
 
 METRIC_NAMES = 1_000
+# A metric's history becomes ten times sparser each time that it has grown by this many values.
 FULL_HISTORY = 100_000
 
-# Lua writes a number with 14 digits.
+# Lua writes a number with only 14 significant digits, and a shard's number must stay exact.
 SHARDS = 10**13

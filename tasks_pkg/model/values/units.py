@@ -1,4 +1,4 @@
-"""Durations and sizes, as users write them and as we show them."""
+"""Parses durations and sizes as users write them, and formats them for display."""
 
 import math
 import re
@@ -12,40 +12,40 @@ Duration = float | timedelta | str
 KB, MB, GB = 10**3, 10**6, 10**9
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
-_SECONDS_PER_UNIT = {
-    name: seconds
-    for names, seconds in [
-        ("ms", 0.001),
-        ("s sec secs second seconds", 1),
-        ("m min mins minute minutes", 60),
-        ("h hr hrs hour hours", 3600),
-        ("d day days", 86400),
-        ("w week weeks", 604800),
-    ]
-    for name in names.split()
+_SECONDS_PER_UNIT: dict[str, float] = {
+    "ms": 0.001,
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], 86400),
+    **dict.fromkeys(["w", "week", "weeks"], 604800),
 }
-_BYTES_PER_UNIT = {"": 1, "b": 1} | {
-    letter + ending: base**power
-    for power, letter in enumerate("kmgt", start=1)
-    for ending, base in [("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024)]
+_BYTES_PER_UNIT: dict[str, int] = {
+    **dict.fromkeys(["", "b"], 1),
+    **dict.fromkeys(["k", "kb"], 1000),
+    **dict.fromkeys(["m", "mb"], 1000**2),
+    **dict.fromkeys(["g", "gb"], 1000**3),
+    **dict.fromkeys(["t", "tb"], 1000**4),
+    **dict.fromkeys(["ki", "kib"], 1024),
+    **dict.fromkeys(["mi", "mib"], 1024**2),
+    **dict.fromkeys(["gi", "gib"], 1024**3),
+    **dict.fromkeys(["ti", "tib"], 1024**4),
 }
 _MAX_SECONDS = 100 * 365 * 86400
 
 
 def parse_duration(value: object, what: str) -> float:
-    """Seconds from a number, a `timedelta`, or text such as "90s" or "1h 30m"."""
+    """Return the seconds in a number, a `timedelta`, or text such as "90s" or "1h 30m".
+
+    `what` names the value in the error message.
+    """
     seconds = math.nan
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
     elif isinstance(value, Real) and not isinstance(value, bool):
         seconds = float(value)
     elif isinstance(value, str):
-        text = value.strip().lower()
-        if re.fullmatch(_NUMBER, text):
-            seconds = float(text)
-        elif re.fullmatch(rf"(?>{_NUMBER}\s*[a-z]+\s*)+", text):
-            parts = re.findall(rf"({_NUMBER})\s*([a-z]+)", text)
-            seconds = sum(float(count) * _SECONDS_PER_UNIT.get(unit, math.nan) for count, unit in parts)
+        seconds = _seconds_in(value.strip().lower())
     if not 0 <= seconds <= _MAX_SECONDS:
         raise InvalidInput(
             f'{what}={value!r} is not a duration. Give seconds, or text such as "90s" or "2h".'
@@ -54,14 +54,15 @@ def parse_duration(value: object, what: str) -> float:
 
 
 def parse_size(value: object, what: str) -> int:
-    """Bytes from a number, or text such as "2GB" (powers of 1000) or "512 MiB" (of 1024)."""
+    """Return the bytes in a number, or in text such as "2GB" or "512 MiB".
+
+    GB is a power of 1000, and GiB of 1024. `what` names the value in the error message.
+    """
     size = math.nan
     if isinstance(value, Real) and not isinstance(value, bool):
         size = float(value)
-    elif isinstance(value, str) and (
-        match := re.fullmatch(rf"({_NUMBER})\s*([a-z]*)", value.strip().lower())
-    ):
-        size = float(match[1]) * _BYTES_PER_UNIT.get(match[2], math.nan)
+    elif isinstance(value, str):
+        size = _bytes_in(value.strip().lower())
     if not 0 <= size < math.inf:
         raise InvalidInput(
             f'{what}={value!r} is not a size. Give bytes, or text such as "2GB" or "512MiB".'
@@ -69,18 +70,40 @@ def parse_size(value: object, what: str) -> int:
     return round(size)
 
 
+def _seconds_in(text: str) -> float:
+    """Return the seconds that a lowercase text means, or NaN if it is not a duration."""
+    if re.fullmatch(_NUMBER, text):
+        return float(text)
+    if not re.fullmatch(rf"(?>{_NUMBER}\s*[a-z]+\s*)+", text):
+        return math.nan
+    parts = re.findall(rf"({_NUMBER})\s*([a-z]+)", text)
+    return sum(float(count) * _SECONDS_PER_UNIT.get(unit, math.nan) for count, unit in parts)
+
+
+def _bytes_in(text: str) -> float:
+    """Return the bytes that a lowercase text means, or NaN if it is not a size."""
+    match = re.fullmatch(rf"({_NUMBER})\s*([a-z]*)", text)
+    if not match or match[2] not in _BYTES_PER_UNIT:
+        return math.nan
+    return float(match[1]) * _BYTES_PER_UNIT[match[2]]
+
+
 def show_duration(seconds: float) -> str:
-    if seconds < 59.95:
+    """Format a duration in at most two units, as in "1.5s", "2m05s" or "3d04h"."""
+    if seconds < 59.95:  # Anything longer would be rounded to "60s".
         return f"{seconds:.1f}s".replace(".0s", "s")
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     if days:
         return f"{days}d{hours:02}h"
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{rest:02}s"
 
 
 def show_size(size: int) -> str:
+    """Format a number of bytes, as in "512 B", "1.5 MB" or "2 GB"."""
     for unit, scale in (("GB", GB), ("MB", MB), ("kB", KB)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}".replace(".0 ", " ")
@@ -88,4 +111,5 @@ def show_size(size: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun, as in "1 job" or "2,000 jobs"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
