@@ -1,4 +1,4 @@
-"""What a report knows of each job, cut down to what a page can draw."""
+"""Reduces each job's data to the amount that a report's page can draw."""
 
 import math
 from collections import Counter
@@ -11,9 +11,13 @@ from tasks_pkg.report.goals import Goal, guess_goal
 
 CHARTED_METRICS = 6
 _SAMPLES_IN_A_CHART = 50_000
+_MIN_SAMPLES_IN_A_CURVE = 10
+_MAX_SAMPLES_IN_A_CURVE = 1000
 
 
 class Run(NamedTuple):
+    """Everything that a report shows of one job."""
+
     record: Record
     params: dict[str, Any]
     histories: dict[str, list[Sample]]
@@ -22,13 +26,22 @@ class Run(NamedTuple):
 
 
 def charted_metrics(records: Sequence[Record], goal: Goal | None) -> list[str]:
-    """The goal's metric, and then those that most jobs have."""
-    names = [name for name, _ in Counter(n for each in records for n in each.curves).most_common()]
+    """Return the metrics to draw: the goal's first, and then those that the most jobs have."""
+    job_counts = Counter(name for record in records for name in record.curves)
+    names = [name for name, _ in job_counts.most_common()]
     goal = goal or guess_goal(names)
-    return sorted(names, key=lambda name: not goal or name != goal.metric)[:CHARTED_METRICS]
+    if goal is not None and goal.metric in names:
+        names.remove(goal.metric)
+        names.insert(0, goal.metric)
+    return names[:CHARTED_METRICS]
 
 
 def thinned(history: list[Sample], curves: int) -> list[Sample]:
-    """Evenly spaced samples and the last, fewer when there are many curves."""
-    stride = math.ceil(len(history) / min(1000, max(10, _SAMPLES_IN_A_CHART // curves)))
+    """Return evenly spaced samples of a history, and its last sample.
+
+    The more `curves` share the chart, the fewer samples each of them gets.
+    """
+    fair_share = _SAMPLES_IN_A_CHART // curves
+    samples = min(_MAX_SAMPLES_IN_A_CURVE, max(_MIN_SAMPLES_IN_A_CURVE, fair_share))
+    stride = math.ceil(len(history) / samples)
     return [*history[:-1:stride], history[-1]]
