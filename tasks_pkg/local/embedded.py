@@ -209,7 +209,7 @@ class EmbeddedPool:
             children = {child.pid for child in psutil.Process(self._daemon_pid()).children()}
         except (PoolUnreachable, psutil.Error):
             return False
-        return bool(has_monitor) and any(worker.pid in children for worker in workers)
+        return has_monitor and any(worker.pid in children for worker in workers)
 
     def _is_locked(self) -> bool:
         """Return whether another process holds the alive lock."""

@@ -19,8 +19,7 @@ class StartOptions(Struct, frozen=True):
     slots: int | None = None
     listen: tuple[str, int] | None = None
     server: str | None = None
-    """The server's program. It is kept since Redis and Valkey cannot read each other's files in
-    their newest formats."""
+    """The server's program, kept since Redis and Valkey cannot read each other's newest files."""
 
 
 class Layout:

@@ -34,7 +34,8 @@ _OUTCOME_COLOURS = {
 def varying_params(runs: Sequence[Run]) -> list[str]:
     """Return the names of the parameters that do not have the same value in every job."""
     varying = []
-    for name in dict.fromkeys(name for run in runs for name in run.params):
+    names = dict.fromkeys(name for run in runs for name in run.params)
+    for name in names:
         values = {json.dumps(run.params.get(name)) for run in runs}
         if len(values) > 1:
             varying.append(name)
