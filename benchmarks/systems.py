@@ -34,7 +34,7 @@ class RQ:
         for number in range(SLOTS):
             command = [BIN / "rq", "worker", "--url", f"unix://{cluster.socket}"]
             stack.callback(_end, cluster.spawn(command, f"rq{number}", cluster.project))
-        until(lambda: rq.WorkerInfo.count(cluster.redis) == SLOTS)
+        until(lambda: rq.Worker.count(cluster.redis) == SLOTS)
 
     def one(self, function, x):
         return self.queue.enqueue(function, x).latest_result(timeout=60).return_value

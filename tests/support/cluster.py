@@ -186,8 +186,9 @@ class Cluster:
         leases = [Lease(job.id, attempt.token, process_alive=True)]
 
         def has_ended():
+            # A lease must have run out before the monitor's round began, so it ends in the past.
             # It is repeated, because a monitor renews every lease after a gap in its rounds.
-            self.store.workers.heartbeat(worker, 0, leases)
+            self.store.workers.heartbeat(worker, -5, leases)
             return job.attempts[attempt.number - 1].ended
 
         until(has_ended, what="the attempt to be lost")
