@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.values.text import decode_text
 
 GITIGNORE = ".gitignore"
 JOBYARDIGNORE = ".jobyardignore"
@@ -101,9 +102,7 @@ class Rules(NamedTuple):
 @lru_cache(maxsize=256)
 def _compile(data: bytes) -> GitIgnoreSpec:
     """Parse the content of an ignore file."""
-    wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-    text = data.decode("utf-16", "replace") if wide else data.decode("utf-8-sig", "surrogateescape")
-    return GitIgnoreSpec.from_lines(filter(_is_pattern, text.splitlines()))
+    return GitIgnoreSpec.from_lines(filter(_is_pattern, decode_text(data).splitlines()))
 
 
 def _is_pattern(line: str) -> bool:
