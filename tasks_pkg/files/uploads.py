@@ -139,6 +139,7 @@ class Uploads:
         if is_final:
             with contextlib.suppress(OSError):
                 return _link_at(path, source, size, reason)
+            source.seek(0)
         return _put_at(path, _HashingReader(source, size), node_local_reason=reason)
 
     def _size_in_redis(self, stored: Stored) -> int:
@@ -180,6 +181,7 @@ def _put_at(url: str, reader: _HashingReader, node_local_reason: str | None = No
 def _link_at(path: str, source: BinaryIO, size: int, node_local_reason: str) -> Stored:
     """Keep a file by making a hard link to it, which needs no space on a disk that may be full."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    os.link(source.name, path)
     digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
+    # This comes last, because copying to `path` after a failure would truncate a linked source.
+    os.link(source.name, path)
     return Stored(path, size, digest, socket.gethostname(), node_local_reason)
