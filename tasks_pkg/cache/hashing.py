@@ -344,5 +344,7 @@ def _global_data_reached(function: types.FunctionType) -> dict[str, object]:
                 if travels_by_value(value) and value not in functions:
                     functions.append(value)
             elif not isinstance(value, type | types.ModuleType | types.BuiltinFunctionType):
-                data[name] = value
+                # Two modules may each have a global of this name.
+                is_taken = data.get(name, value) is not value
+                data[f"{caller.__module__}.{name}" if is_taken else name] = value
     return data

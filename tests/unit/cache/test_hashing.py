@@ -167,3 +167,14 @@ def test_keys_are_fixed_across_processes_and_a_scripts_function_counts_by_what_i
     assert key == "8f188e2ff5ef0cbf0c75ab9e724047cb"
     assert run(2, padding="# moved\n\n\n", unused=2) == run(3) == [key, function]
     assert run(1, scale=2)[1] != function
+
+
+def test_with_a_version_globals_of_one_name_in_two_modules_both_count():
+    def digest_with(callers_rate, helpers_rate):
+        helpers = {"__name__": "unimportable_helpers", "RATE": helpers_rate}
+        exec("def helper(): return RATE", helpers)
+        script = {"__name__": "__main__", "RATE": callers_rate, "helper": helpers["helper"]}
+        exec("def train(): return RATE * helper()", script)
+        return digest(script["train"], with_code=False)
+
+    assert len({digest_with(1, 2), digest_with(3, 2), digest_with(1, 3)}) == 3
