@@ -75,6 +75,14 @@ def test_a_sheet_has_names_options_and_empty_cells():
     assert params("a.csv", "A title\nlr\n0.1\n0.2\n") == "[{'lr': 0.1}, {'lr': 0.2}]"
 
 
+def test_a_text_option_in_a_sheet_stays_text_and_loses_its_single_quotes():
+    points = read("a.csv", "name,options.project\n'total',1.10\n1e3,'2024'\n").points
+    assert [point.options for point in points] == [
+        {"name": "total", "project": "1.10"},
+        {"name": "1e3", "project": "2024"},
+    ]
+
+
 def test_values_have_the_same_types_in_a_file_and_on_the_command_line():
     typed = """1e-3,"1e-3",no,on,null,[1, 2],it's,"a,b\""""
     expected = [0.001, "1e-3", "no", "on", None, [1, 2], "it's", "a,b"]
@@ -101,12 +109,20 @@ BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("a.yaml", "points:\n- {name: a}\n- {Name: a}", "line 3: another point is named 'a'"),
         ("a.yaml", "grid: !!python/object:os.system {}", "line 1: the tag"),
         ("a.yaml", "grid: " + "[" * 5000, "nested more than 20"),
+        ("a.yaml", "grid: &a {x: [*a]}", "line 1: values are nested more than 20"),
+        ("a.yaml", "grid: {x: [*a]}", "line 1: found undefined alias"),
+        ("a.yaml", "grid: {x: [1]}\n---\ngrid: {x: [2]}", "line 3: a second document"),
+        ("a.toml", "x" + ".x" * 100_000 + " = 1", "line 1: values are nested more than 20"),
         ("a.yaml", BOMB, "its aliases make over"),
         ("a.yaml", "#" * 1_000_001, "over 1 MB"),
         ("a.yaml", "", "no batch in it"),
         ("a.json", '{"grid": {\n"x": [1],\n}}', "line [23]: "),
-        ("a.json", '{"grid": {"x": [1],\n"x": [2]}}', 'line 2: the key "x" is given twice'),
-        ("a.json", '{"points": [{},\n{},\n5]}', "line 3: A point is a int"),
+        (
+            "a.json",
+            '{"grid": {"x": [1],\n"x": [2]}}',
+            'the key "x" is given twice, as .1. and as .2.',
+        ),
+        ("a.json", '{"points": [{},\n{},\n5]}', r"at points\[2\]: A point is a int"),
         ("a.json", "[" * 100_000, "nested more than 20"),
         (
             "a.json",
@@ -116,7 +132,7 @@ BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         (
             "a.toml",
             "[[points]]\nx = 1\n[[points]]\n[points.options]\nqueu = 1",
-            "line 5: there is no key",
+            r"at points\[1\].options.queu: there is no key",
         ),
         ("a.toml", "[grid]\nx = [1\ny = 2", "line 3: "),
         ("a.toml", "x = " + "[" * 5000, "nested more than 20"),
@@ -138,6 +154,6 @@ BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
     ],
     ids=lambda value: value[:25],
 )
-def test_what_is_wrong_or_ambiguous_gets_the_file_the_line_and_the_cause(name, text, said):
+def test_what_is_wrong_or_ambiguous_gets_the_file_the_place_and_the_cause(name, text, said):
     with pytest.raises(InvalidInput, match=f"^{name}.*{said}"):
         read(name, text)
