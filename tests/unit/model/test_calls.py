@@ -16,19 +16,20 @@ def defined(signature):
 
 
 @given(
-    st.sampled_from(SIGNATURES),
+    st.sampled_from(["", "a", "a, b=2", "a, *, b, c=3", "a=1, /, b=2", "*, a=1"]),
     st.lists(st.integers(), max_size=3).map(tuple),
     st.dictionaries(st.sampled_from("abcd"), st.integers()),
-    st.booleans(),
 )
-def test_the_short_way_names_arguments_as_inspect_does(signature, args, kwargs, defaults):
-    def named(function):
-        try:
-            return list(Call(function, args, kwargs).named(defaults=defaults).items())
-        except InvalidInput:
-            return None
-
-    assert named(defined(signature)) == named(functools.partial(defined(signature)))
+def test_arguments_get_the_names_that_the_function_would_see(signature, args, kwargs):
+    function = eval(f"lambda {signature}: locals()")
+    call = Call(function, args, kwargs)
+    try:
+        seen = function(*args, **kwargs)
+    except TypeError:
+        with pytest.raises(InvalidInput):
+            call.named()
+    else:
+        assert call.named(defaults=True) == seen
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, functools.partial])
