@@ -146,7 +146,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(decode_text(data))
+        return tomllib.loads(decode_text(data, path))
     except ValueError as error:
         raise InvalidInput(f'{path} is not TOML: {error}. Write lines like url = "...".') from None
 

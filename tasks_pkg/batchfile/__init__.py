@@ -43,7 +43,7 @@ def _read_text(path: Path, limit: int) -> str:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > limit:
         raise Malformed(f"it is over {show_size(limit)}. Use a grid, a CSV, or several files.")
-    text = decode_text(data)
+    text = decode_text(data, path)
     if "\0" in text:
         raise Malformed("it is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip(_DOS_END_OF_FILE)

@@ -107,7 +107,7 @@ def _value(name: str, flag: Flag, given: Any) -> Any:
 
 def _read(path: str) -> str:
     try:
-        return decode_text(Path(path).read_bytes())
+        return decode_text(Path(path).read_bytes(), path)
     except OSError as error:
         raise InvalidInput(f"Cannot read the config {path}: {error.strerror}.") from None
 

@@ -88,7 +88,7 @@ class Rules(NamedTuple):
             return self
         except OSError as error:
             raise InvalidInput(f"Cannot read {file}: {error.strerror}.") from None
-        return Rules((*self.layers, (prefix, _compile(data))))
+        return Rules((*self.layers, (prefix, _compile(decode_text(data, file)))))
 
     def match(self, path: str) -> Match:
         """Return what the last rule that matches a path says. A folder's path ends with a slash."""
@@ -100,9 +100,9 @@ class Rules(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _compile(data: bytes) -> GitIgnoreSpec:
+def _compile(text: str) -> GitIgnoreSpec:
     """Parse the content of an ignore file."""
-    return GitIgnoreSpec.from_lines(filter(_is_pattern, decode_text(data).splitlines()))
+    return GitIgnoreSpec.from_lines(filter(_is_pattern, text.splitlines()))
 
 
 def _is_pattern(line: str) -> bool:

@@ -1,12 +1,12 @@
 """Reads users' text, and makes it safe to show."""
 
 import json
-import logging
 import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import RESULT_OF
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -37,11 +37,14 @@ def show_pairs(values: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={show_value(value)}" for name, value in values.items())
 
 
-def decode_text(data: bytes) -> str:
+def decode_text(data: bytes, file: object) -> str:
     """Return the text of a file that was saved as UTF-8, UTF-16 or Windows-1252."""
-    from bs4.dammit import UnicodeDammit  # It is slow to import.
+    from ftfy import guess_bytes  # It is slow to import.
 
-    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns of every empty file.
-    # Any bytes are valid Latin-1, so the result never depends on an installed detector's guess.
-    encodings = ["utf-8", "windows-1252", "latin-1"]
-    return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
+    try:
+        text, _encoding = guess_bytes(data)
+    except UnicodeDecodeError as error:
+        raise InvalidInput(
+            f"{file} is not valid {error.encoding}: {error.reason}. Save it again as UTF-8."
+        ) from None
+    return text.removeprefix("\N{BYTE ORDER MARK}")

@@ -2,6 +2,7 @@ import codecs
 
 import pytest
 
+from tasks_pkg import InvalidInput
 from tasks_pkg.model.values.text import decode_text
 
 TEXT = "name: Zoë\r\nprice: 5 €\r\nnote: \u201cdéjà vu\u201d\r\n"
@@ -19,10 +20,14 @@ TEXT = "name: Zoë\r\nprice: 5 €\r\nnote: \u201cdéjà vu\u201d\r\n"
     ids=["utf-8", "utf-8 with a mark", "utf-16-le", "utf-16-be", "windows-1252"],
 )
 def test_a_file_gives_its_text_however_it_was_saved(data):
-    assert decode_text(data) == TEXT
+    assert decode_text(data, "a.csv") == TEXT
 
 
 @pytest.mark.parametrize("data", [b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE])
-def test_an_empty_file_is_empty_text_without_a_warning(data, caplog):
-    assert decode_text(data) == ""
-    assert not caplog.records
+def test_an_empty_file_is_empty_text(data):
+    assert decode_text(data, "a.csv") == ""
+
+
+def test_a_damaged_file_is_refused_by_name():
+    with pytest.raises(InvalidInput, match=r"a\.csv is not valid utf-16"):
+        decode_text(TEXT.encode("utf-16") + b"x", "a.csv")
