@@ -90,6 +90,8 @@ class _Converter:
 
     def _value(self, node: Node, place: Place) -> Any:
         tag = str(node.tag).rpartition(":")[2]
+        if node.start_mark.buffer.startswith("! ", node.start_mark.pointer):
+            tag = "!"  # The composer would drop this from a shell line such as `! test -f done`.
         if tag not in (_UNQUOTED, _UNTAGGED, "str"):
             raise Malformed(f"the tag {tag!r} is not supported. Write a plain value.", _line(node))
         if isinstance(node, SequenceNode):

@@ -113,6 +113,7 @@ BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("a.yaml", "grid: {x: [*a]}", "line 1: found undefined alias"),
         ("a.yaml", "grid: {x: [1]}\n---\ngrid: {x: [2]}", "line 3: a second document"),
         ("a.toml", "x" + ".x" * 100_000 + " = 1", "line 1: values are nested more than 20"),
+        ("a.yaml", "command: ! test -f done", "line 1: the tag '!'"),
         ("a.yaml", BOMB, "its aliases make over"),
         ("a.yaml", "#" * 1_000_001, "over 1 MB"),
         ("a.yaml", "", "no batch in it"),
