@@ -13,7 +13,7 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import show_duration, show_size
 from tasks_pkg.runtime.protocol import Report
-from workers.launchers.launch_plan import interpreter_for
+from workers.launchers.host.launch_plan import interpreter_for
 from workers.output.lines import LastLine
 
 

@@ -12,7 +12,7 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
 from workers.attempt.stop_token import StopToken
-from workers.launchers.fork_servers import ForkServer
+from workers.launchers.host.fork_servers import ForkServer
 from workers.output.buffer import SEND_PERIOD, OutputBuffer
 from workers.rpc.server import JobRpcServer
 

@@ -38,10 +38,10 @@ from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
 from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.read_tracker import ReadTracker
-from workers.launchers import packages
-from workers.launchers.fork_servers import ForkServer
-from workers.launchers.launch_plan import interpreter_for, plan_launch
-from workers.launchers.preloads import Preloads, has_packages
+from workers.launchers.host import packages
+from workers.launchers.host.fork_servers import ForkServer
+from workers.launchers.host.launch_plan import interpreter_for, plan_launch
+from workers.launchers.host.preloads import Preloads, has_packages
 from workers.output.buffer import STDERR, STDOUT, OutputBuffer
 from workers.resources.allocation import Allocation
 from workers.rpc.server import JobRpcServer, Requests

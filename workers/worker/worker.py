@@ -21,8 +21,8 @@ from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.workers.registry import Lease
 from workers.attempt.stop_token import StopToken
 from workers.attempt.supervisor import Supervisor
-from workers.launchers.fork_servers import ForkServerPool
-from workers.launchers.preloads import Preloads
+from workers.launchers.host.fork_servers import ForkServerPool
+from workers.launchers.host.preloads import Preloads
 from workers.resources.allocation import Allocation
 from workers.resources.allocator import FreeSlots, NodeAllocator
 from workers.worker.heartbeat import Heartbeat

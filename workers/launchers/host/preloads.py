@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
 from tasks_pkg.runtime.protocol import Report
-from workers.launchers import packages
-from workers.launchers.fork_servers import ForkServer, ForkServerPool, ForkServerSpec
-from workers.launchers.launch_plan import interpreter_for
+from workers.launchers.host import packages
+from workers.launchers.host.fork_servers import ForkServer, ForkServerPool, ForkServerSpec
+from workers.launchers.host.launch_plan import interpreter_for
 from workers.workspace.workspace import Workspace
 
 # Python, the dynamic linker and the C library read these as a process starts.

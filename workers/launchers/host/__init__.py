@@ -1,0 +1,1 @@
+"""Runs jobs directly on the host, as forks of a fork server."""
