@@ -1,10 +1,12 @@
-"""The Celery app, set up for early acknowledgement and a Redis that comes and goes."""
+"""Makes the Celery app, set up for early acknowledgement and for a Redis that comes and goes."""
 
 import dataclasses
 import os
 import sys
+from collections.abc import Sequence
 
 from celery import Celery
+from kombu.entity import Exchange, Queue
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
@@ -13,7 +15,11 @@ from tasks_pkg.settings import Settings
 
 
 def service_settings() -> Settings:
-    """The settings of a process that `celery` started, where its `-b` beats JOBYARD_URL."""
+    """Load the settings of a process that `celery` started, or exit if they are wrong.
+
+    Celery's `-b` flag overrides JOBYARD_URL. Call this only once, because it removes Celery's
+    own variables from the environment.
+    """
     try:
         settings = Settings.load()
         if broker := os.environ.pop("CELERY_BROKER_URL", None):
@@ -26,14 +32,30 @@ def service_settings() -> Settings:
     return settings
 
 
+def ticket_queue(name: str) -> Queue:
+    """Declare a queue of tickets. On Redis it is one list for each priority."""
+    return Queue(name, Exchange(name, type="direct"), routing_key=name)  # type: ignore[no-untyped-call]
+
+
+def consume_from(app: Celery, names: Sequence[str]) -> None:
+    """Declare these queues, and make the app's worker consume from them, in this order."""
+    for name in names:
+        app.amqp.queues.add(ticket_queue(name))
+    app.amqp.queues.select(names)
+
+
 def make_app(settings: Settings) -> Celery:
+    """Return an app that uses the pool's Redis as its broker and as its result backend."""
+    default_queue = Options().queue
+    queue_order = "priority" if settings.queue_order == "listed" else "round_robin"
     app = Celery("jobyard", set_as_current=False)
     app.conf.update(
         broker_url=settings.address.for_celery,
         result_backend=settings.address.for_celery,
         result_expires=None,
         accept_content=["json"],
-        task_default_queue=Options().queue,
+        task_default_queue=default_queue,
+        task_queues=[ticket_queue(default_queue)],
         # The store's scripts write the backend entry; Celery's tracer must not.
         task_ignore_result=True,
         # Leases do the recovery. A worker that holds an unacknowledged message runs it twice
@@ -48,17 +70,15 @@ def make_app(settings: Settings) -> Celery:
         broker_channel_error_retry=True,
         broker_transport_options={
             "ack_emulation": False,
-            "queue_order_strategy": "priority"
-            if settings.queue_order == "listed"
-            else "round_robin",
+            "queue_order_strategy": queue_order,
             "socket_keepalive": True,
             "socket_connect_timeout": 5,
             "socket_timeout": 30,
         },
     )
     if sentinels := settings.address.sentinels:
-        own = {"credential_provider": sentinels.login, "socket_timeout": 1}
-        options = {"master_name": sentinels.master, "sentinel_kwargs": own}
+        sentinel_options = {"credential_provider": sentinels.login, "socket_timeout": 1}
+        options = {"master_name": sentinels.master, "sentinel_kwargs": sentinel_options}
         app.conf.broker_transport_options |= options
         app.conf.result_backend_transport_options = options
     return app
