@@ -1,13 +1,12 @@
-"""The worker: `celery -A workers worker`."""
+"""Runs jobs on a node: `celery -A workers worker`."""
 
 from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    """The Celery app is made when Celery asks for it, so that `workers.here` needs none."""
+    """Make the Celery app when Celery asks for it, so that an import reads no settings."""
     if name != "app":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from workers.celery_app import get_app
 
-    from workers.celery_app import app
-
-    return app
+    return get_app()

@@ -80,7 +80,7 @@ def run(folder: str, launch: FunctionLaunch) -> NoReturn:
             try:
                 report = _write(f"{folder}/{protocol.REPORT}", report, value, imported)
             except OSError:  # The disk is full, which must not cost the work that has been done.
-                report = _write(protocol.spare_report(channel), report, value, imported)
+                report = _write(protocol.fallback_report_path(channel), report, value, imported)
         code = int(report.cause != Cause.COMPLETED)
     except current.StopRequested:
         code = 128 + signal.SIGTERM
@@ -142,7 +142,7 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
     except (Exception, SystemExit) as error:  # noqa: BLE001 - loading imports the user's modules
         return _failure(Cause.NOT_STARTED, error, "Cannot load the function: "), error
 
-    signature = outline(call, launch.root) if launch.tells_signature else None
+    signature = outline(call, launch.root) if launch.reports_signature else None
     try:
         result = called(call.function, *call.args, **call.kwargs)
     except current.StopRequested:

@@ -41,7 +41,7 @@ class FunctionLaunch(NamedTuple):
     python: str | None
     script: str | None
     log_level: int | None
-    tells_signature: bool
+    reports_signature: bool
     is_traced: bool
 
 
@@ -66,6 +66,13 @@ class Report(NamedTuple):
     """What it imported that could have been preloaded."""
     changed_variable: str | None = None
     """One that those packages read as they are imported."""
+
+
+class Exit(NamedTuple):
+    """Says how a job's process tree ended."""
+
+    code: int
+    largest_process: int
 
 
 class Readiness(NamedTuple):
@@ -120,7 +127,7 @@ def read_bytes(path: str) -> bytes:
     return b"".join(blocks)
 
 
-def spare_report(channel: str) -> str:
+def fallback_report_path(channel: str) -> str:
     """Where a report goes if the disk is full."""
     return f"/dev/shm/{channel}.report"
 

@@ -6,124 +6,128 @@ import os
 import selectors
 import time
 from functools import partial
-from pathlib import Path
 
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.protocol import Exit
 from workers.attempt.stop_token import StopToken
-from workers.launchers.host.fork_servers import ForkServer
+from workers.launchers.launcher import JobProcess
 from workers.output.buffer import SEND_PERIOD, OutputBuffer
 from workers.rpc.server import JobRpcServer
 
-_FORK_SERVER_TIMEOUT = 5.0
+_KILL_TIMEOUT = 5.0
+"""If a killed job has not ended after this many seconds, its launcher is taken to have hung."""
+_READ_SIZE = 1 << 20
 
 
 class ProcessMonitor:
+    """Starts a job, reads its output and its messages, and enforces its timeout and its stops."""
+
     def __init__(
         self,
-        fork_server: ForkServer,
+        process: JobProcess,
         output: OutputBuffer,
-        channel: JobRpcServer,
+        rpc_server: JobRpcServer,
         stop_token: StopToken,
         *,
         attached: bool,
     ) -> None:
-        self._attached = attached
-        self._fork_server = fork_server
+        self._process = process
         self._output = output
-        self._channel = channel
+        self._rpc_server = rpc_server
         self._stop_token = stop_token
+        self._attached = attached
         self._selector = selectors.PollSelector()
-        self._ordered: bytes | None = None
+        self._has_terminated = False
         self._killed_at = math.inf
 
-    def run(self, folder: Path, options: Options, *, one_stream: bool) -> int | None:
-        """The exit code, or None if the fork server died or hung.
+    def run(self, options: Options, *, one_stream: bool) -> Exit | None:
+        """Run the job to its end. Return None if its launcher died or hung.
 
-        One stream keeps the exact order of output; two tell the last line on stdout.
+        One stream keeps the exact order of the output. Two let us find the last line on stdout.
         """
-        with contextlib.ExitStack() as stack:
-            pipes = self._start(folder, 1 if one_stream else 2, stack)
+        selector = self._selector
+        with contextlib.ExitStack() as cleanup:
+            pipes = self._start(1 if one_stream else 2, cleanup)
             for stream, pipe in enumerate(pipes):
-                self._selector.register(
-                    pipe, selectors.EVENT_READ, partial(self._pump, stream, pipe)
-                )
-            self._selector.register(
-                self._stop_token, selectors.EVENT_READ, self._stop_token.acknowledge
-            )
-            self._selector.register(self._fork_server, selectors.EVENT_READ)
-            self._channel.register(self._selector)
+                selector.register(pipe, selectors.EVENT_READ, partial(self._read, stream, pipe))
+            selector.register(self._stop_token, selectors.EVENT_READ, self._stop_token.acknowledge)
+            selector.register(self._process, selectors.EVENT_READ)
+            self._rpc_server.register(selector)
 
-            self._stop_token.alive = True
-            try:
-                code = self._until_ended(options)
-            finally:
-                self._stop_token.alive = False
-            # If the fork server died, orphans may still be writing, and are not waited for.
+            with self._stop_token.process_running():
+                ended = self._serve_until_ended(options)
+            # If the launcher died, orphans may still be writing, so this reads only once.
             for stream, pipe in enumerate(pipes):
-                self._pump(stream, pipe)
-            if code is not None:
-                self._channel.drain()
+                self._read(stream, pipe)
+            if ended is not None:
+                self._rpc_server.drain(selector)
         self._output.end_output()
-        return code
+        return ended
 
-    def _start(self, folder: Path, streams: int, stack: contextlib.ExitStack) -> list[int]:
+    def _start(self, streams: int, cleanup: contextlib.ExitStack) -> list[int]:
+        """Start the job, and return the pipes that its output comes from."""
         readers, writers = [], []
         with contextlib.ExitStack() as far_ends:
             for _ in range(streams):
                 reader, writer = os.pipe()
-                stack.callback(os.close, reader)
+                cleanup.callback(os.close, reader)
                 far_ends.callback(os.close, writer)
                 os.set_blocking(reader, False)
                 readers.append(reader)
                 writers.append(writer)
             stdin = 0 if self._attached else far_ends.enter_context(open(os.devnull, "rb")).fileno()
-            self._fork_server.start(folder, [stdin, writers[0], writers[-1]])
+            self._process.start([stdin, writers[0], writers[-1]])
         return readers
 
-    def _until_ended(self, options: Options) -> int | None:
+    def _serve_until_ended(self, options: Options) -> Exit | None:
         began = time.monotonic()
+        send_at = began + SEND_PERIOD
         timeout_at = began + (options.timeout or math.inf)
         while True:
+            kill_at = self._stop_token.kill_at(options.grace)
             # The clock is read second, or an order to kill at once would seem to have grace left.
-            kill_at, now = self._stop_token.kill_at(options.grace), time.monotonic()
-            if now >= self._killed_at + _FORK_SERVER_TIMEOUT:
+            now = time.monotonic()
+            if now >= self._killed_at + _KILL_TIMEOUT:
                 return None
             if now >= timeout_at:
                 timeout_at = math.inf
                 self._stop_token.stop(Cause.TIMEOUT, None)
-            if now >= began + SEND_PERIOD:
-                self._output.keep_sending()
+            if now >= send_at:
+                self._output.start_sending()
             if kill_at is not None:
-                self._order(protocol.KILL if now >= kill_at else protocol.TERM)
+                self._signal(grace_is_over=now >= kill_at)
 
-            moments = (began + SEND_PERIOD, timeout_at, kill_at or now, now + _FORK_SERVER_TIMEOUT)
-            ready = self._selector.select(min(at for at in moments if at > now) - now)
-            for key, _ in ready:
-                if key.data is None:
-                    return self._fork_server.exit_code()
+            deadlines = (send_at, timeout_at, kill_at or math.inf, now + _KILL_TIMEOUT)
+            wake_at = min(deadline for deadline in deadlines if deadline > now)
+            for key, _ in self._selector.select(wake_at - now):
+                if key.fileobj is self._process:
+                    return self._process.wait()
                 key.data()
 
-    def _order(self, order: bytes) -> None:
-        if order != self._ordered:
-            self._ordered = order
-            self._fork_server.order(order)
-            if order == protocol.KILL:
-                self._killed_at = time.monotonic()
+    def _signal(self, *, grace_is_over: bool) -> None:
+        """Terminate or kill the job, unless that has been done already."""
+        if grace_is_over and self._killed_at == math.inf:
+            self._process.kill()
+            self._killed_at = time.monotonic()
+        elif not grace_is_over and not self._has_terminated:
+            self._process.terminate()
+            self._has_terminated = True
 
-    def _pump(self, stream: int, pipe: int) -> None:
+    def _read(self, stream: int, pipe: int) -> None:
         try:
-            data = os.read(pipe, 1 << 20)
+            data = os.read(pipe, _READ_SIZE)
         except BlockingIOError:
             return
         if data:
             if self._attached:
-                with (
-                    contextlib.suppress(OSError),
-                    open(1 + stream, "wb", closefd=False) as terminal,
-                ):
-                    terminal.write(data)
-            self._output.output(stream, data)
+                _echo(stream, data)
+            self._output.feed(stream, data)
         elif pipe in self._selector.get_map():
             self._selector.unregister(pipe)
+
+
+def _echo(stream: int, data: bytes) -> None:
+    """Copy a job's output to this process's own stdout or stderr."""
+    with contextlib.suppress(OSError), open(1 + stream, "wb", closefd=False) as terminal:
+        terminal.write(data)

@@ -1,26 +1,32 @@
-"""How other threads, and signal handlers, tell a supervisor to end its attempt."""
+"""Lets other threads, and signal handlers, tell a supervisor to end its attempt."""
 
+import contextlib
 import math
 import os
 import select
 import threading
 import time
+from collections.abc import Iterator
 from typing import Self
 
 from tasks_pkg.model.states import Cause
 
 
 class StopToken:
+    """Carries the orders to end one attempt. Any thread may read it and give an order."""
+
     def __init__(self) -> None:
+        self._lock = threading.RLock()
+        """Guards every change. It is reentrant, because a signal handler may give an order."""
         self.cause: Cause | None = None
-        """The first reason given for ending it."""
+        """The first reason that was given for ending the attempt."""
         self.superseded = False
-        self.alive = False
+        """Whether the store no longer accepts anything from the attempt."""
+        self.process_alive = False
         """Whether the job's process tree exists."""
         self._stopped_at = math.inf
         self._kill_at = math.inf
         self._wakeup = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
         return self
@@ -30,15 +36,11 @@ class StopToken:
             os.close(self._wakeup)
             self._wakeup = -1
 
-    def fileno(self) -> int:
-        """Becomes readable at each new order."""
-        return self._wakeup
-
-    def acknowledge(self) -> None:
-        os.eventfd_read(self._wakeup)
-
     def stop(self, cause: Cause, grace: float | None) -> None:
-        """End it within `grace`, or with None the job's own. A repeat can only hasten that."""
+        """End the attempt within `grace` seconds, or with None within the job's own grace.
+
+        A later order can bring the end forward, but cannot put it off.
+        """
         with self._lock:
             self.cause = self.cause or cause
             if grace is None:
@@ -48,17 +50,41 @@ class StopToken:
             if self._wakeup >= 0:
                 os.eventfd_write(self._wakeup, 1)
 
+    def supersede(self) -> None:
+        """End the attempt at once, because it can no longer record anything."""
+        with self._lock:
+            self.superseded = True
+            self.stop(Cause.LOST, 0)
+
+    def is_stopped(self) -> bool:
+        return self.cause is not None
+
+    def kill_at(self, own_grace: float) -> float | None:
+        """Return the monotonic time at which the grace ends, or None if there was no order."""
+        with self._lock:
+            return min(self._kill_at, self._stopped_at + own_grace) if self.cause else None
+
     def await_cause(self, seconds: float) -> None:
+        """Wait up to `seconds` for a first order."""
         if self.cause is None:
             poll = select.poll()
             poll.register(self._wakeup, select.POLLIN)
             poll.poll(1000 * seconds)
 
-    def supersede(self) -> None:
-        self.superseded = True
-        self.stop(Cause.LOST, 0)
+    def fileno(self) -> int:
+        """Return a descriptor that is readable from each new order until `acknowledge`."""
+        return self._wakeup
 
-    def kill_at(self, own_grace: float) -> float | None:
-        """When its grace is over, or None if it has not been told to end."""
+    def acknowledge(self) -> None:
+        os.eventfd_read(self._wakeup)
+
+    @contextlib.contextmanager
+    def process_running(self) -> Iterator[None]:
+        """Make `process_alive` true for the length of the context."""
         with self._lock:
-            return min(self._kill_at, self._stopped_at + own_grace) if self.cause else None
+            self.process_alive = True
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.process_alive = False

@@ -1,4 +1,4 @@
-"""An attempt's log and metrics: taken in without waiting, and sent on by a thread of their own."""
+"""Takes in an attempt's log and metrics without waiting, and sends them on in the background."""
 
 import contextlib
 import os
@@ -6,9 +6,8 @@ import threading
 from collections.abc import Mapping
 
 from tasks_pkg.files.uploads import Uploads
-from tasks_pkg.model.errors import PoolFull, PoolUnreachable
 from tasks_pkg.model.metrics import Curves
-from tasks_pkg.model.record import Record
+from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
 from tasks_pkg.model.values.units import KB, MB
@@ -16,82 +15,113 @@ from tasks_pkg.store.attempts.writer import AttemptWriter, LogText, OutputDelta,
 from workers.output.lines import LastLine, Lines
 from workers.output.patterns import Patterns
 from workers.output.stages import Stages
+from workers.pool_errors import POOL_ERRORS
 
 STDOUT, STDERR = 0, 1
 
 SEND_PERIOD = 0.2
-_LIVE_TAIL = 1 * MB
+_MAX_LIVE_TAIL = 1 * MB
+"""While the job runs, Redis holds up to this much of its log."""
 _KEPT_TAIL = 32 * KB
+"""This much stays in Redis when the rest moves to the file store."""
+_MAX_METRIC_NAME = 200
 
 
 class OutputBuffer:
-    def __init__(self, record: Record, writer: AttemptWriter, uploads: Uploads, file: str) -> None:
+    """Keeps an attempt's log in the file `path`, and sends the store what is new.
+
+    Any thread may add to the log. `stages`, `last_lines`, and starting and ending the sending
+    belong to the slot's thread.
+    """
+
+    def __init__(
+        self,
+        writer: AttemptWriter,
+        uploads: Uploads,
+        path: str,
+        *,
+        attempt_number: int,
+        patterns: Mapping[str, str],
+        curves: Curves,
+    ) -> None:
         self._writer = writer
         self._uploads = uploads
-        self._path = file
-        self._file: int | None = None
-        self._streams = (Lines(), Lines())
-        self._patterns = Patterns(record.spec.options.metrics, self.note)
-        self._number = len(record.state.attempts)
+        self._path = path
+        self._attempt_number = attempt_number
         self.stages = Stages()
-        self._curves = Curves(record.curves, record.step)
         self.last_lines = (LastLine(), LastLine())
+        self._sender: threading.Thread | None = None
+        self._closing = threading.Event()
 
         self._lock = threading.RLock()
-        self._size = self._sent = self._tail_start = 0
-        self._sent_open_line = b""
-        self._sent_step = record.step
+        """Guards the next six fields. It is never held during a call to the store."""
+        self._streams = (Lines(), Lines())
+        self._patterns = Patterns(patterns, self.note)
+        self._curves = curves
+        self._file: int | None = None
+        self._size = 0
         self._disk_error: OSError | None = None
-        self._closing = threading.Event()
-        self._sender: threading.Thread | None = None
 
-    def output(self, stream: int, data: bytes) -> None:
+        # These belong to the sender's thread while there is one, and otherwise to the slot's.
+        self._sent_size = 0
+        self._sent_open_line = b""
+        self._sent_step = curves.step
+        self._tail_start = 0
+        """The log up to here has moved from Redis to the file store."""
+
+    def feed(self, stream: int, data: bytes) -> None:
+        """Take in what the job has written to `STDOUT` or `STDERR`."""
+        other = STDERR if stream == STDOUT else STDOUT
         with self._lock:
             final = self._streams[stream].feed(data)
             if final.endswith(b"\n"):
-                self._take(1 - stream, self._streams[1 - stream].close_bar())
-            self._take(stream, final)
+                self._add_output(other, self._streams[other].close_bar())
+            self._add_output(stream, final)
 
     def end_output(self) -> None:
+        """Finish the lines that the job has left open."""
         with self._lock:
             for stream, lines in enumerate(self._streams):
-                self._take(stream, lines.close())
+                self._add_output(stream, lines.close())
 
     def note(self, text: str) -> None:
-        """Add a line of our own."""
+        """Add a line of our own to the log."""
         with self._lock:
             self._append(f"jobyard: {printable(text)}\n".encode())
 
     def log(self, step: float | None, values: Mapping[str, float]) -> None:
+        """Add a point to some metrics."""
         with self._lock:
-            self._curves.log(step, _named_safely(values))
+            self._curves.log(step, _with_safe_names(values))
 
-    def conclude(self, values: Mapping[str, float], *, unless_logged: bool) -> None:
+    def log_final(self, values: Mapping[str, float], *, unless_logged: bool) -> None:
+        """Record the numbers in the job's result as metrics, or only those with new names."""
         with self._lock:
-            known = self._curves.curves if unless_logged else {}
-            self._curves.conclude(
-                {name: value for name, value in _named_safely(values).items() if name not in known}
-            )
+            skipped = self._curves.curves if unless_logged else {}
+            named = _with_safe_names(values)
+            self._curves.conclude({name: named[name] for name in named if name not in skipped})
 
-    def ending(self) -> str:
-        """The last few thousand characters."""
-        start = max(0, self._size - 4 * KB)
-        return self._read(start, self._size).decode(errors="replace")
+    def tail(self) -> str:
+        """Return the last few thousand characters of the log."""
+        with self._lock:
+            return self._read(max(0, self._size - 4 * KB), self._size).decode(errors="replace")
 
-    def keep_sending(self) -> None:
-        """Begin sending in the background. A job that ends sooner never needs the thread."""
+    def start_sending(self) -> None:
+        """Start the sender's thread, if it has not started. A very short job never needs it."""
         if self._sender is None:
-            self._sender = threading.Thread(target=self._send_until_closed, daemon=True)
+            self._sender = threading.Thread(
+                target=self._send_until_closed, name="output-sender", daemon=True
+            )
             self._sender.start()
 
     def final_delta(self) -> OutputDelta:
-        """What is left to send, which goes with the outcome."""
+        """Stop sending, write the stages' times, and return the rest, to go with the outcome."""
         self._stop_sending()
         if self._curves.overflowed:
             self.note(f"Only the first {limits.METRIC_NAMES:,} names of metrics were kept.")
-        if timed := self.stages.timed():
-            self._writer.write_stages(self._number, timed)
-        return self._take_delta(tail_limit=2 * _KEPT_TAIL)
+        if stages := self.stages.timed():
+            self._writer.write_stages(self._attempt_number, stages)
+        return self._take_delta(max_tail=2 * _KEPT_TAIL)
 
     def close(self) -> None:
         self._stop_sending()
@@ -103,7 +133,7 @@ class OutputBuffer:
         if self._sender:
             self._sender.join()
 
-    def _take(self, stream: int, text: bytes) -> None:
+    def _add_output(self, stream: int, text: bytes) -> None:
         if not text:
             return
         self._append(text)
@@ -124,38 +154,50 @@ class OutputBuffer:
         return b"" if self._file is None else os.pread(self._file, end - start, start)
 
     def _send_until_closed(self) -> None:
-        # Whatever stops this thread meets the supervisor too, when it sends the rest.
-        with contextlib.suppress(Superseded, PoolUnreachable, PoolFull):
+        # The supervisor meets the same error when it sends the rest, and deals with it.
+        with contextlib.suppress(Superseded, *POOL_ERRORS):
             while True:
-                if (delta := self._take_delta(_LIVE_TAIL)) != OutputDelta():
+                if (delta := self._take_delta(_MAX_LIVE_TAIL)) != OutputDelta():
                     self._writer.append_output(delta)
                 if self._closing.wait(SEND_PERIOD):
                     return
 
-    def _take_delta(self, tail_limit: int) -> OutputDelta:
+    def _take_delta(self, max_tail: int) -> OutputDelta:
+        """Return what is new since the last call, and count it as sent."""
         with self._lock:
             size, step, metrics = self._size, self._curves.step, self._curves.take()
-            open_line = b"\n".join(filter(None, (each.open_line for each in self._streams)))
-        delta = OutputDelta(None, None if step == self._sent_step else step, metrics)
+            open_line = b"\n".join(filter(None, (lines.open_line for lines in self._streams)))
+        new_step = None if step == self._sent_step else step
         self._sent_step = step
-        start, part = self._sent, None
-        if size - self._tail_start > tail_limit:
+        return OutputDelta(self._take_log(size, open_line, max_tail), new_step, metrics)
+
+    def _take_log(self, size: int, open_line: bytes, max_tail: int) -> LogText | None:
+        start, part = self._sent_size, None
+        if size - self._tail_start > max_tail:
             try:
-                with open(self._path, "rb") as file:
-                    file.seek(self._tail_start)
-                    part = self._uploads.put(file, size - _KEPT_TAIL - self._tail_start, "part")
+                part = self._upload_part(end=size - _KEPT_TAIL)
                 start = self._tail_start = size - _KEPT_TAIL
             except OSError as error:
-                self._disk_error, size = error, self._sent
-        if self._disk_error:
-            open_line = f"jobyard: Some output is lost: {self._disk_error}\n".encode() + open_line
-        if part or size > start or open_line != self._sent_open_line:
-            delta = delta._replace(log=LogText(start, self._read(start, size), open_line, part))
-            self._sent, self._sent_open_line = size, open_line
-        return delta
+                size = self._sent_size
+                with self._lock:
+                    self._disk_error = error
+        with self._lock:
+            disk_error = self._disk_error
+        if disk_error:
+            open_line = f"jobyard: Some output is lost: {disk_error}\n".encode() + open_line
+        if not part and size <= start and open_line == self._sent_open_line:
+            return None
+        self._sent_size, self._sent_open_line = size, open_line
+        return LogText(start, self._read(start, size), open_line, part)
+
+    def _upload_part(self, end: int) -> Stored:
+        with open(self._path, "rb") as file:
+            file.seek(self._tail_start)
+            return self._uploads.put(file, end - self._tail_start, "part")
 
 
-def _named_safely(values: Mapping[str, float]) -> Mapping[str, float]:
-    if all(name.isprintable() and len(name) <= 200 for name in values):
+def _with_safe_names(values: Mapping[str, float]) -> Mapping[str, float]:
+    """Return the values under names that are printable and not too long."""
+    if all(name.isprintable() and len(name) <= _MAX_METRIC_NAME for name in values):
         return values
-    return {one_line(name, 200): value for name, value in values.items()}
+    return {one_line(name, _MAX_METRIC_NAME): value for name, value in values.items()}

@@ -1,218 +1,253 @@
-"""One attempt's share of its node: its grant, its stages, and what follows if it runs out."""
+"""Manages one attempt's share of its node: its grant, its stages, and its needs if it runs out."""
 
-import math
 import threading
 import time
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import InvalidInput, JobyardError
-from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.resources import Grant, Node, Reservation, ResourceRequest
+from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest, Usage
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
 from tasks_pkg.store.resources.nodes import UpdateResult
 from workers.attempt.stop_token import StopToken
-from workers.resources.allocator import NodeAllocator
-from workers.resources.sampler import UsageSample
+from workers.resources.sampler import NodeSampler
+from workers.resources.stage_requests import stage_request
+from workers.resources.usage import UsageTracker
 
-_ASKED = ("cpus", "memory", "gpus", "gpu_memory", "device")
+_ALIVE_CHECK_PERIOD = 0.1
+
+
+@dataclass(frozen=True)
+class WorkerResources:
+    """Holds what all the allocations of one worker share."""
+
+    worker_id: str
+    sampler: NodeSampler
+    manages_gpus: bool
+    """Whether GPUs are hidden from the jobs that were granted none."""
+    loading_permits: threading.Semaphore | None
+    """Under JOBYARD_MAX_WAITING, a job holds one from its first stage until it gets a GPU."""
+    usage_by_job: Callable[[], dict[str, Usage]]
+
+
+class GrantVariables(NamedTuple):
+    """Holds the variables that make a job's libraries keep to its grant."""
+
+    defaults: dict[str, str]
+    """The job's own `env` may override these."""
+    gpus: dict[str, str]
+    """These select the granted GPUs, and cannot be overridden."""
+
+    @classmethod
+    def of(cls, grant: Grant) -> "GrantVariables":
+        variables = grant.variables()
+        gpus = {name: value for name, value in variables.items() if name.startswith("CUDA_")}
+        return cls({name: value for name, value in variables.items() if name not in gpus}, gpus)
 
 
 class Allocation:
+    """Holds one attempt's reservation, and changes it as the job's stages begin and end.
+
+    The job's RPC threads call `begin_stage` and `end_stage`, whichever thread is allocating calls
+    `grant_stage`, and the slot's thread calls the rest.
+    """
+
     def __init__(
         self,
-        allocator: NodeAllocator,
+        shared: WorkerResources,
         store: Store,
         record: Record,
         token: str,
         stop_token: StopToken,
     ) -> None:
-        self._allocator = allocator
-        self._sampler = allocator.sampler
+        self._shared = shared
+        self._sampler = shared.sampler
         self._store = store
-        self._state = state = record.state
-        self._token = token
-        self.job = state.id
-        self.stop_token = stop_token
-        self.usage_sample = UsageSample()
-        self.began = time.monotonic()
-        granted = state.attempts[-1].holding
-        self.reservation = (
-            decode(granted, Reservation) if granted else Reservation(state.id, allocator.worker)
-        )
-        self._kills_before = self._sampler.host.kernel_kills()
-        self._largest = self.reservation.grant
+        self._state = record.state
         self._options = record.spec.options
+        self._token = token
+        self._kernel_kills_before = shared.sampler.host.kernel_kills()
+        self.job = record.state.id
+        self.stop_token = stop_token
+        self.usage = UsageTracker()
+        self.began = time.monotonic()
+
+        self._lock = threading.RLock()
+        """Guards changes to the four fields below. It is held while one is written to the store.
+
+        Each value is immutable, so a reader needs no lock, and is not held up by an outage.
+        """
+        stored = record.state.attempts[-1].holding
+        self.reservation = (
+            decode(stored, Reservation) if stored else Reservation(self.job, shared.worker_id)
+        )
         self.has_set_threads = False
-        self._is_loader = False
-        self._granted = threading.Event()
-        self._one_stage = threading.Lock()
+        """Whether a stage has changed the job's thread counts while it ran."""
+        self._latest_total = self.reservation.grant
+        """The job's own grant, plus that of its latest stage."""
+        self._has_loading_permit = False
 
-    def __enter__(self) -> "Allocation":
-        self._allocator.allocations[self._token] = self
-        return self
+        self._stage_granted = threading.Event()
+        self._stage_with_resources = threading.Lock()
+        """It is held while such a stage is open, since a job may have only one at a time."""
 
-    def __exit__(self, *_: object) -> None:
-        del self._allocator.allocations[self._token]
-        self._stop_loading()
+    def close(self) -> None:
+        self._release_loading_permit()
 
-    def variables(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Those that the job's own `env` may go over, and those that it may not."""
-        found = self.reservation.grant.variables()
-        cuda = {name: found.pop(name) for name in list(found) if name.startswith("CUDA_")}
-        hides = self._sampler.capacity.gpus or self._allocator.settings.gpus is not None
-        return ({"CUDA_VISIBLE_DEVICES": ""} if hides else {}) | found, cuda
+    def variables(self) -> GrantVariables:
+        granted = GrantVariables.of(self.reservation.grant)
+        if not self._shared.manages_gpus:
+            return granted
+        return granted._replace(defaults={"CUDA_VISIBLE_DEVICES": ""} | granted.defaults)
 
-    def begin_stage(self, asked: dict[str, Any]) -> dict[str, Any]:
-        """Wait for a stage's resources. Returns its variables, its device, and if it holds any."""
-        need = self._stage_need(asked)
-        self._await_turn_to_load()
-        if need:
-            if not self._one_stage.acquire(blocking=False):
+    def begin_stage(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+        """Wait for a stage's resources. Return its variables and device, and if it holds any."""
+        request = stage_request(
+            asked,
+            self.reservation,
+            self._sampler.capacity,
+            memory_growth=self._state.need.memory - self._options.need.memory,
+            gpu_boost=self._state.gpu_boost,
+        )
+        self._await_loading_permit()
+        if request:
+            if not self._stage_with_resources.acquire(blocking=False):
                 raise InvalidInput("A stage with resources is open already. Ask for all in one.")
-            self._await_grant(need)
-        total = self.reservation.total
-        found = total.variables() if need else {}
-        threads = {name: found.pop(name) for name in list(found) if not name.startswith("CUDA_")}
-        self.has_set_threads |= bool(need.cpus)
-        if need.gpus and not self.reservation.pinned:
-            self._write(pinned=tuple(total.gpus))
-            self._stop_loading()
-        else:
-            found = {}
+            self._await_grant(request)
+
+        with self._lock:
+            total = self.reservation.total
+            if request.cpus:
+                self.has_set_threads = True
+            is_first_on_gpu = bool(request.gpus) and not self.reservation.pinned
+            if is_first_on_gpu:
+                self._update_reservation(pinned=tuple(total.gpus))
+                self._release_loading_permit()
+        granted = GrantVariables.of(total if request else Grant())
+        own = self._options.env
         return {
-            "gpus": found,
-            "threads": {
-                name: each for name, each in threads.items() if name not in self._options.env
-            },
+            "gpus": granted.gpus if is_first_on_gpu else {},
+            "threads": {name: value for name, value in granted.defaults.items() if name not in own},
             "device": "cuda:0" if total.gpus else "cpu",
-            "holds": bool(need),
+            "holds": bool(request),
         }
 
     def grant_stage(self, grant: Grant, version: int, passed: list[str]) -> bool:
-        """From the allocator thread. False means that the attempt is over."""
-        if self.reservation.wants is None:
-            return False
-        stage = structs.replace(grant, cpus=self.reservation.wants.cpus)
-        granted = structs.replace(self.reservation, stage=stage, waiting=None, wants=None)
-        done = self._store.nodes.update_reservation(
-            self._sampler.node, self._token, granted, version, passed
-        )
-        if done is UpdateResult.DONE:
-            self.reservation, self._largest = granted, granted.total
-            self._granted.set()
-        return done is not UpdateResult.SUPERSEDED
+        """Give the waiting stage its resources, unless the node has changed since `version`.
+
+        Return False if the attempt is no longer waiting for any.
+        """
+        with self._lock:
+            if self.reservation.wants is None:
+                return False
+            stage = structs.replace(grant, cpus=self.reservation.wants.cpus)
+            granted = structs.replace(self.reservation, stage=stage, waiting=None, wants=None)
+            result = self._store.nodes.update_reservation(
+                self._sampler.node, self._token, granted, version, passed
+            )
+            if result is UpdateResult.DONE:
+                self.reservation, self._latest_total = granted, granted.total
+                self._stage_granted.set()
+        return result is not UpdateResult.SUPERSEDED
 
     def end_stage(self) -> None:
-        self._write(stage=Grant())
-        self._one_stage.release()
+        """Give back the resources of the open stage."""
+        self._update_reservation(stage=Grant())
+        self._stage_with_resources.release()
 
     def kernel_has_killed(self) -> bool:
-        return self._sampler.host.kernel_kills() > self._kills_before
+        """Return whether the kernel has killed any process for memory since the attempt began."""
+        return self._sampler.host.kernel_kills() > self._kernel_kills_before
 
     def peak_usage(self, *, ran_out: bool, on_gpu: bool) -> PeakUsage:
-        peak_usage = PeakUsage(self.usage_sample.peak or None, self.usage_sample.gpu_peak or None)
+        """Return the attempt's peaks and, if it ran out of memory, what the next one must have."""
+        peaks = PeakUsage(self.usage.peak or None, self.usage.gpu_peak or None)
         if not ran_out:
-            return peak_usage
-        workers = self._store.workers.read()[0]
-        # Our own reading is taken anew, since the last may still count the job that has just ended.
-        others = [
-            each
-            for each in workers
-            if self._state.queue in each.queues and each.id != self._allocator.worker
-        ]
-        nodes = [Node(self._sampler.capacity, self._sampler.read(), usage=self._allocator.usage())]
-        nodes += [each.view(workers) for each in others]
-        had = self.reservation.grant if on_gpu else self._largest
-        larger = packing.grown(self._need(), had, self.usage_sample.peak, nodes, on_gpu=on_gpu)
-        return structs.replace(
-            peak_usage, need=larger or None, gpu_boost=self._state.gpu_boost * (1 + on_gpu)
-        )
+            return peaks
+        had = self.reservation.grant if on_gpu else self._latest_total
+        nodes = self._nodes_of_queue()
+        larger = packing.grown(self._state.need, had, self.usage.peak, nodes, on_gpu=on_gpu)
+        gpu_boost = 2 * self._state.gpu_boost if on_gpu else self._state.gpu_boost
+        return structs.replace(peaks, need=larger or None, gpu_boost=gpu_boost)
 
-    def figures(self, *, on_gpu: bool) -> str:
+    def describe_shortage(self, *, on_gpu: bool) -> str:
+        """Say which memory ran out, how much of it the job had, and how much it used."""
+        grant = self._latest_total
         if on_gpu:
-            share = max(self._largest.gpus.values(), default=None)
-            had = "no GPU" if share is None else show_size(share) if share else "a whole GPU"
-            peak = self.usage_sample.gpu_peak
+            memory, had, peak = "GPU memory", _describe_gpu_share(grant), self.usage.gpu_peak
         else:
-            had = show_size(self._largest.memory) if self._largest.memory else "no reservation"
-            peak = self.usage_sample.peak
+            had = show_size(grant.memory) if grant.memory else "no reservation"
+            memory, peak = "memory", self.usage.peak
         seen = f"was seen to use {show_size(peak)}" if peak else "its use was not seen"
-        return f"It ran out of {'GPU ' * on_gpu}memory. It had {had}, and {seen}."
+        return f"It ran out of {memory}. It had {had}, and {seen}."
 
-    def _stage_need(self, asked: dict[str, Any]) -> ResourceRequest:
-        if unknown := [name for name in asked if name not in _ASKED]:
-            raise InvalidInput(
-                f"A stage cannot ask for {unknown[0]}. Choose from: {', '.join(_ASKED)}."
-            )
-        need, capacity = Options().updated(asked).need, self._sampler.capacity
-        if need.auto:
-            raise InvalidInput('A stage cannot ask for "auto". Give a size.')
-        if need.gpus and self.reservation.grant.gpus:
-            # Jobs that held one GPU and waited for another could wait for each other.
-            raise InvalidInput("The job holds a GPU already. Ask in the job or in its stages.")
-        if need.gpus and (pinned := self.reservation.pinned):
-            # CUDA reads its mask once, so "cuda:0" stays the first GPU of the first stage.
-            if need.gpus > len(pinned) or need.device not in (None, pinned[0]):
-                raise InvalidInput(f"The job can use only GPU {', '.join(pinned)}, as at first.")
-            need = structs.replace(need, device=",".join(pinned[: need.gpus]))
-        own = self.reservation.grant
-        # After running out, the job's own request has grown to cover its stages too.
-        growth = self._need().memory - self._options.need.memory
-        need = structs.replace(need, memory=max(0, need.memory - growth))
-        memory = need.memory and need.memory + own.memory
-        if not packing.could_ever_fit(
-            structs.replace(need, cpus=need.cpus + own.cpus, memory=memory), capacity
-        ):
-            raise InvalidInput(
-                f"It needs {need}, which this worker can never give it. "
-                "Use a queue whose workers can."
-            )
-        if self._state.gpu_boost == 1 or not need.gpus:
-            return need
-        return packing.with_share(
-            need, need.gpu_memory * self._state.gpu_boost or math.inf, [capacity]
-        )
+    def _nodes_of_queue(self) -> list[Node]:
+        """Return this node, and those of the other workers that serve the job's queue."""
+        workers = self._store.workers.read().workers
+        # Our node is measured anew, since the last sample may still count the job that has ended.
+        ours = Node(self._sampler.capacity, self._sampler.read(), usage=self._shared.usage_by_job())
+        others = [
+            worker.view(workers)
+            for worker in workers
+            if self._state.queue in worker.queues and worker.id != self._shared.worker_id
+        ]
+        return [ours, *others]
 
-    def _need(self) -> ResourceRequest:
-        return self._state.need
+    def _await_grant(self, request: ResourceRequest) -> None:
+        self._stage_granted.clear()
+        self._update_reservation(waiting=time.time_ns(), wants=request)
+        self._wait_while_job_lives(self._stage_granted.wait)
 
-    def _await_grant(self, need: ResourceRequest) -> None:
-        self._granted.clear()
-        self._write(waiting=time.time_ns(), wants=need)
-        self._wait_for(self._granted.wait)
-
-    def _await_turn_to_load(self) -> None:
-        """Under JOBYARD_MAX_WAITING, a job waits before it loads instead of after."""
-        loaders, reservation = self._allocator.loaders, self.reservation
-        if loaders is None or self._is_loader or reservation.pinned or reservation.grant.gpus:
+    def _await_loading_permit(self) -> None:
+        """Make the job wait before it loads its data, so that few hold data and wait for a GPU."""
+        permits = self._shared.loading_permits
+        has_had_gpu = self.reservation.pinned or self.reservation.grant.gpus
+        if permits is None or self._has_loading_permit or has_had_gpu:
             return
-        if loaders.acquire(blocking=False):
-            self._is_loader = True
+        must_wait = not permits.acquire(blocking=False)
+        if must_wait:
+            self._update_reservation(waiting=time.time_ns())
+            self._wait_while_job_lives(lambda seconds: permits.acquire(timeout=seconds))
+        with self._lock:
+            if self._has_loading_permit:  # Another thread of the job has got one meanwhile.
+                permits.release()
+            self._has_loading_permit = True
+        if must_wait:
+            self._await_grant(ResourceRequest())  # Its CPUs were lent out while it waited.
+
+    def _release_loading_permit(self) -> None:
+        if not (self._shared.loading_permits and self._has_loading_permit):
             return
-        self._write(waiting=time.time_ns())
-        self._wait_for(lambda seconds: loaders.acquire(timeout=seconds))
-        self._is_loader = True
-        self._await_grant(ResourceRequest())  # Its CPUs were lent out meanwhile.
+        with self._lock:
+            if self._has_loading_permit:
+                self._has_loading_permit = False
+                self._shared.loading_permits.release()
 
-    def _stop_loading(self) -> None:
-        if self._is_loader and self._allocator.loaders:
-            self._is_loader = False
-            self._allocator.loaders.release()
-
-    def _wait_for(self, arrived: Any) -> None:
-        while not arrived(0.1):
-            if not self.stop_token.alive:
+    def _wait_while_job_lives(self, wait: Callable[[float], bool]) -> None:
+        """Call `wait` with a timeout until it succeeds. Raise if the job ends first."""
+        while not wait(_ALIVE_CHECK_PERIOD):
+            if not self.stop_token.process_alive:
                 raise JobyardError("The job has ended.")
 
-    def _write(self, **changes: Any) -> None:
-        self.reservation = structs.replace(self.reservation, **changes)
-        self._store.nodes.update_reservation(
-            self._sampler.node, self._token, self.reservation, None
-        )
+    def _update_reservation(self, **changes: Any) -> None:
+        """Make a change that reserves nothing more, and so needs no check against the node."""
+        with self._lock:
+            self.reservation = structs.replace(self.reservation, **changes)
+            self._store.nodes.update_reservation(
+                self._sampler.node, self._token, self.reservation, None
+            )
+
+
+def _describe_gpu_share(grant: Grant) -> str:
+    if not grant.gpus:
+        return "no GPU"
+    share = max(grant.gpus.values())
+    return "a whole GPU" if share == WHOLE else show_size(share)

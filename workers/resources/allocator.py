@@ -1,180 +1,272 @@
-"""Shares a node out: to jobs that are held for resources, and to stages of those that run."""
+"""Shares a node out among the jobs that are held for resources and the stages of running jobs."""
 
 import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.model.errors import PoolFull, PoolUnreachable
+from tasks_pkg.model.errors import PoolUnreachable
+from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import Grant, Node, Reservation, Usage
 from tasks_pkg.model.states import Cause
 from tasks_pkg.scheduling import packing
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.resources.nodes import Demand
+from tasks_pkg.store.resources.nodes import Demand, Held
+from workers.attempt.stop_token import StopToken
+from workers.pool_errors import POOL_ERRORS
+from workers.resources.allocation import Allocation, WorkerResources
 from workers.resources.sampler import NodeSampler
-
-if TYPE_CHECKING:
-    from workers.resources.allocation import Allocation
 
 logger = logging.getLogger("jobyard.worker")
 
 _PERIOD = 0.25
 _IDLE_PERIOD = 2
-_YOUNG = 0.05
+_MIN_AGE_TO_SAMPLE = 0.05
+"""A walk of /proc would cost more than a job that is younger than this."""
 
 
 class FreeSlots(NamedTuple):
+    """Says which queues a worker serves, and how many more jobs it can take."""
+
     queues: tuple[str, ...]
     slots: int
 
 
 class NodeAllocator:
+    """Reserves resources for one worker's jobs, and ends a job when the node runs out of memory.
+
+    It starts no job. A reservation sends the job's ticket to the worker's own queue, from which
+    Celery delivers it like any other.
+    """
+
     def __init__(
-        self, settings: Settings, store: Store, worker: str, free_slots: Callable[[], FreeSlots]
+        self,
+        settings: Settings,
+        store: Store,
+        worker_id: str,
+        sampler: NodeSampler,
+        free_slots: Callable[[], FreeSlots],
     ) -> None:
-        self.settings = settings
-        self.sampler = NodeSampler(settings)
-        self.worker = worker
-        self.allocations: dict[str, Allocation] = {}
-        """By the tokens of their attempts."""
-        capped = settings.max_waiting and self.sampler.capacity.gpus
-        self.loaders = threading.Semaphore(settings.max_waiting or 0) if capped else None
-        self.starving = False
-        """Whether stages have kept a held job waiting so long that no new job may be let in."""
+        self._settings = settings
         self._store = store.without_retries()
+        self._worker_id = worker_id
+        self._sampler = sampler
         self._free_slots = free_slots
-        self._in_demand = False
-        self._measured_at = self._looked_at = 0.0
-        self._lock = threading.Lock()
+        has_gpus = bool(sampler.capacity.gpus)
+        loading_permits = None
+        if settings.max_waiting and has_gpus:
+            loading_permits = threading.Semaphore(settings.max_waiting)
+        manages_gpus = has_gpus or settings.gpus is not None
+        self._shared = WorkerResources(
+            worker_id, sampler, manages_gpus, loading_permits, self.usage_by_job
+        )
+
+        self._allocations_lock = threading.Lock()
+        """Guards `_allocations`. Nothing waits while it is held."""
+        self._allocations: dict[str, Allocation] = {}
+        """The keys are the attempts' tokens."""
+
+        self._allocating = threading.Lock()
+        """Lets one thread at a time allocate, and guards changes to the three fields below."""
+        self._allocated_at = 0.0
+        self._in_demand = threading.Event()
+        self._starving = threading.Event()
+
+        self._measured_at = 0.0
+        """Only the allocator's own thread uses it."""
         self._closed = threading.Event()
 
     def start(self) -> None:
-        threading.Thread(target=self._keep_watch, name="allocator", daemon=True).start()
+        threading.Thread(target=self._run, name="allocator", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
 
-    def usage(self) -> dict[str, Usage]:
-        return {each.job: each.usage_sample.now for each in list(self.allocations.values())}
+    @property
+    def is_starving(self) -> bool:
+        """Whether stages have kept a held job waiting so long that no new job may be let in."""
+        return self._starving.is_set()
 
-    def before_a_slot_frees(self) -> None:
-        """Or Celery would always fill it first, with a later job that asks for nothing."""
-        if self._in_demand:
-            with contextlib.suppress(PoolUnreachable, PoolFull):
-                self._share_out()
+    @contextlib.contextmanager
+    def track(
+        self, store: Store, record: Record, token: str, stop_token: StopToken
+    ) -> Iterator[Allocation]:
+        """Measure a claimed attempt and serve its stages, for the length of the context."""
+        allocation = Allocation(self._shared, store, record, token, stop_token)
+        with self._allocations_lock:
+            self._allocations[token] = allocation
+        try:
+            yield allocation
+        finally:
+            with self._allocations_lock:
+                del self._allocations[token]
+            allocation.close()
 
-    def _keep_watch(self) -> None:
-        """Outsiders give no notice when they free something, so it also looks on a timer."""
+    def usage_by_job(self) -> dict[str, Usage]:
+        return {allocation.job: allocation.usage.current for allocation in self._running()}
+
+    def offer_freed_slot(self) -> None:
+        """Offer a slot to the held jobs, before its thread returns to Celery.
+
+        Otherwise Celery would always fill it first, with a later job that needs no resources.
+        """
+        if self._in_demand.is_set():
+            with contextlib.suppress(*POOL_ERRORS):
+                self._allocate()
+
+    def _running(self) -> list[Allocation]:
+        with self._allocations_lock:
+            return list(self._allocations.values())
+
+    def _run(self) -> None:
         with self._store.nodes.listen() as subscription:
             while not self._closed.is_set():
                 try:
                     self._measure_if_due()
-                    # It looks now and then regardless, since a notice can be lost.
-                    messages = subscription.wait(_PERIOD)
-                    if (
-                        messages
-                        or self._in_demand
-                        or time.monotonic() > self._looked_at + _IDLE_PERIOD
-                    ):
-                        self._share_out()
+                    has_news = bool(subscription.wait(_PERIOD))
+                    # News is not enough: a message can be lost, and programs outside the pool
+                    # send none when they free something.
+                    is_due = time.monotonic() > self._allocated_at + _IDLE_PERIOD
+                    if has_news or is_due or self._in_demand.is_set():
+                        self._allocate()
                 except Exception as error:
-                    if not isinstance(error, PoolUnreachable | PoolFull):
-                        logger.exception("Allocation failed, and will try again.")
+                    if not isinstance(error, POOL_ERRORS):
+                        logger.exception("Allocating resources failed, and will be tried again.")
                     self._closed.wait(_PERIOD)
 
     def _measure_if_due(self) -> None:
-        """It can do without Redis, so that a node is protected in an outage too."""
-        allocations = list(self.allocations.values())
-        if time.monotonic() < self._measured_at + (0.8 * _PERIOD if allocations else _IDLE_PERIOD):
+        allocations, now = self._running(), time.monotonic()
+        period = 0.8 * _PERIOD if allocations else _IDLE_PERIOD
+        if now < self._measured_at + period:
             return
-        self._measured_at = time.monotonic()
-        # A walk of /proc would cost more than a job that is this young.
-        if usage_samples := [
-            each.usage_sample for each in allocations if each.began < self._measured_at - _YOUNG
-        ]:
-            self.sampler.measure(usage_samples)
-        reservations = tuple(each.reservation for each in allocations)
-        node = Node(self.sampler.capacity, self.sampler.read(), reservations, self.usage())
-        if packing.furthest_over(node, short=True):
-            with contextlib.suppress(PoolUnreachable):
-                node = self._node(self._store.nodes.demand(self.sampler.node, ()))
-            job = packing.furthest_over(node, short=self.sampler.short)
-            for allocation in (
-                each for each in allocations if each.job == job and each.stop_token.alive
-            ):
+        self._measured_at = now
+        trackers = [
+            allocation.usage
+            for allocation in allocations
+            if allocation.began < now - _MIN_AGE_TO_SAMPLE
+        ]
+        if trackers:
+            self._sampler.sample_jobs(trackers)
+        self._protect_node(allocations)
+
+    def _protect_node(self, allocations: list[Allocation]) -> None:
+        """If the node is short of memory, kill the job that is furthest over its reservation.
+
+        This works without Redis, so that a node is protected in an outage too.
+        """
+        node = self._local_view(tuple(allocation.reservation for allocation in allocations))
+        if not packing.furthest_over(node, short=True):
+            return
+        with contextlib.suppress(PoolUnreachable):
+            node = self._full_view(self._store.nodes.demand(self._sampler.node, ()))
+        job = packing.furthest_over(node, short=self._sampler.is_short)
+        for allocation in allocations:
+            if allocation.job == job and allocation.stop_token.process_alive:
                 allocation.stop_token.stop(Cause.OUT_OF_MEMORY, 0)
 
-    def _share_out(self) -> None:
-        with self._lock:
-            self._looked_at = time.monotonic()
-            while self._admit_one():
+    def _allocate(self) -> None:
+        with self._allocating:
+            self._allocated_at = time.monotonic()
+            while self._allocate_one():
                 pass
 
-    def _admit_one(self) -> bool:
-        """Whether to look again."""
-        queues, slots = self._free_slots()
-        demand = self._store.nodes.demand(self.sampler.node, queues)
-        allocations = {each.job: each for each in list(self.allocations.values())}
-        waiting = [each for each in demand.reservations if each.waiting is not None]
-        self._in_demand = bool(demand.held or waiting)
-        self.starving = self.starving and self._in_demand
-        if not self._in_demand:
+    def _allocate_one(self) -> bool:
+        """Reserve for the next job or stage that fits. Return whether to look for another."""
+        queues, free_slots = self._free_slots()
+        demand = self._store.nodes.demand(self._sampler.node, queues)
+        running = {allocation.job: allocation for allocation in self._running()}
+        waiting_for_stage = {
+            reservation.job
+            for reservation in demand.reservations
+            if reservation.waiting is not None
+        }
+        if not (demand.held or waiting_for_stage):
+            self._in_demand.clear()
+            self._starving.clear()
             return False
+        self._in_demand.set()
 
-        node = self._node(demand)
-        if (loser := packing.deadlocked(node)) in allocations:
-            allocations[loser].stop_token.stop(Cause.OUT_OF_MEMORY, 0)
-        promised = sum(
-            each.worker == self.worker and each.job not in allocations for each in node.reservations
+        node = self._full_view(demand)
+        if (deadlocked := packing.deadlocked(node)) in running:
+            running[deadlocked].stop_token.stop(Cause.OUT_OF_MEMORY, 0)
+        held = self._held_candidates(demand, queues, node)
+        will_fit = [candidate for candidate in held if packing.in_time(candidate.need, node)]
+        if _are_starved_by_stages(will_fit, node):
+            self._starving.set()
+        else:
+            self._starving.clear()
+
+        # A job whose ticket is still on its way to this worker will take a slot too.
+        unclaimed = sum(
+            reservation.worker == self._worker_id and reservation.job not in running
+            for reservation in node.reservations
         )
-        held, stages = self._held(demand, queues, node), packing.stage_candidates(node)
-        awaiting = [each for each in held if packing.in_time(each.need, node)]
-        staged = any(each.wants or each.stage != Grant() for each in node.reservations)
-        self.starving = staged and any(each.passes >= packing.MOST_PASSES for each in awaiting)
-        choice = packing.choose(node, stages + (held if slots > promised else []))
+        candidates = packing.stage_candidates(node)
+        if free_slots > unclaimed:
+            candidates += held
+        choice = packing.choose(node, candidates)
         if choice is None:
             return False
-        if any(each.job == choice.job for each in waiting):
-            # Another worker's is left to that worker, which the same notice has woken.
-            return choice.job in allocations and allocations[choice.job].grant_stage(
-                choice.grant, demand.version, [each.job for each in awaiting]
-            )
-        reservation = Reservation(choice.job, self.worker, choice.grant)
+        if choice.job in waiting_for_stage:
+            if choice.job not in running:
+                return False  # It is another worker's job, and the same news has woken that one.
+            passed = [candidate.job for candidate in will_fit]
+            return running[choice.job].grant_stage(choice.grant, demand.version, passed)
+        reservation = Reservation(choice.job, self._worker_id, choice.grant)
+        claim_within = self._settings.lease / 4
         self._store.nodes.reserve(
-            self.sampler.node, demand.version, reservation, choice.passed, self.settings.lease / 4
+            self._sampler.node, demand.version, reservation, choice.passed, claim_within
         )
         return True
 
-    def _held(self, demand: Demand, queues: tuple[str, ...], node: Node) -> list[packing.Candidate]:
-        """In the order of the queues, up to the first job there that needs only a slot."""
-
-        def turn(rank: int, queue: str, place: int) -> tuple[int, int, int]:
-            return rank, queues.index(queue) * (self.settings.queue_order == "listed"), place
-
-        first_plain = min((turn(*each) for each in demand.plain), default=None)
-        held = sorted(
-            (turn(each.rank, each.queue, each.place), at) for at, each in enumerate(demand.held)
-        )
+    def _held_candidates(
+        self, demand: Demand, queues: Sequence[str], node: Node
+    ) -> list[packing.Candidate]:
+        queues_are_ranked = self._settings.queue_order == "listed"
         return [
             packing.Candidate(
-                each.job,
-                packing.measured(each.need, node, each.peak, each.gpu_peak),
-                each.passes,
+                held.job, packing.measured(held.need, node, held.peak, held.gpu_peak), held.passes
             )
-            for each in (
-                demand.held[at] for order, at in held if not first_plain or order < first_plain
-            )
+            for held in held_in_turn(demand, queues, queues_are_ranked=queues_are_ranked)
         ]
 
-    def _node(self, demand: Demand) -> Node:
-        node = Node(self.sampler.capacity, self.sampler.read(), demand.reservations, self.usage())
-        if all(each.worker == self.worker for each in demand.reservations):
+    def _local_view(self, reservations: tuple[Reservation, ...]) -> Node:
+        """Describe the node with the usage of this worker's jobs only."""
+        return Node(self._sampler.capacity, self._sampler.read(), reservations, self.usage_by_job())
+
+    def _full_view(self, demand: Demand) -> Node:
+        """Describe the node with the usage that its other workers have reported too."""
+        node = self._local_view(demand.reservations)
+        if all(reservation.worker == self._worker_id for reservation in demand.reservations):
             return node
-        workers = self._store.workers.read()[0]
-        views = (each.view(workers) for each in workers if each.node == self.sampler.node)
+        workers = self._store.workers.read().workers
+        views = (worker.view(workers) for worker in workers if worker.node == self._sampler.node)
         return structs.replace(node, usage=next(views, node).usage | node.usage)
+
+
+def held_in_turn(demand: Demand, queues: Sequence[str], *, queues_are_ranked: bool) -> list[Held]:
+    """Return the held jobs in the queues' order, up to the first job that needs only a slot."""
+
+    def turn(rank: int, queue: str, place: int) -> tuple[int, int, int]:
+        return rank, queues.index(queue) if queues_are_ranked else 0, place
+
+    def turn_of(held: Held) -> tuple[int, int, int]:
+        return turn(held.rank, held.queue, held.place)
+
+    ordered = sorted(demand.held, key=turn_of)
+    if not demand.plain:
+        return ordered
+    first_plain = min(turn(*plain) for plain in demand.plain)
+    return [held for held in ordered if turn_of(held) < first_plain]
+
+
+def _are_starved_by_stages(held: Sequence[packing.Candidate], node: Node) -> bool:
+    has_stages = any(
+        reservation.wants or reservation.stage != Grant() for reservation in node.reservations
+    )
+    return has_stages and any(candidate.passes >= packing.MOST_PASSES for candidate in held)

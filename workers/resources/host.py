@@ -1,80 +1,105 @@
-"""The host's CPUs and memory, within any limits of our control groups."""
+"""Reads the host's CPUs and memory, within any limits of our control groups."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from tasks_pkg.runtime.protocol import read_bytes
 
+# For each version of control groups: the limit's file, the usage's file, and the prefix of the
+# names in memory.stat.
+_MEMORY_FILES = (
+    ("memory.max", "memory.current", ""),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+)
+
+
+class HostMemory(NamedTuple):
+    """Gives the host's memory in bytes. The page cache is free, since the kernel gives it up."""
+
+    total: int
+    free: int
+
+
+class ProcessMemory(NamedTuple):
+    """Gives the memory of a group of processes, in bytes."""
+
+    held: int
+    mapped: int
+    """The most that any one of them has in mapped files, which the kernel can take back."""
+
 
 class Host:
+    """Reads /proc and /sys below `root`. It never changes, so any thread may use it."""
+
     def __init__(self, root: Path = Path("/")) -> None:
         self._root = root
         self._vmstat = str(root / "proc/vmstat")
-        self._groups = {name: list(self._groups_of(name)) for name in ("memory", "cpu")}
+        self._memory_groups = list(self._groups_of("memory"))
+        self._cpu_groups = list(self._groups_of("cpu"))
 
     def cpus(self) -> float:
+        """Return how many CPUs our affinity and our quotas let us use."""
         limits = [float(len(os.sched_getaffinity(0)))]
-        for group in self._groups["cpu"]:
-            words = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(
-                group / "cpu.cfs_period_us"
-            )
+        for group in self._cpu_groups:
+            words = _words(group / "cpu.max")
+            if not words:
+                words = _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
             if len(words) == 2 and words[0].isdigit():
-                limits.append(int(words[0]) / int(words[1]))
+                quota, period = words
+                limits.append(int(quota) / int(period))
         return min(limits)
 
-    def memory(self) -> tuple[int, int]:
-        """All of it, and what is free. The page cache is free, since the kernel gives it up."""
-        whole = psutil.virtual_memory()
-        total, free = whole.total, whole.available
-        for group in self._groups["memory"]:
-            for limit_file, usage_file, prefix in (
-                ("memory.max", "memory.current", ""),
-                ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
-            ):
-                limit, usage = _words(group / limit_file), _words(group / usage_file)
-                if limit and usage and limit[0].isdigit() and int(limit[0]) < whole.total:
-                    stat = _table(group / "memory.stat")
-                    cache = sum(
-                        stat.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive")
-                    )
-                    total = min(total, int(limit[0]))
-                    free = min(free, int(limit[0]) - int(usage[0]) + cache)
-        return total, free
+    def memory(self) -> HostMemory:
+        machine = psutil.virtual_memory()
+        total, free = machine.total, machine.available
+        for group in self._memory_groups:
+            for limit_file, usage_file, prefix in _MEMORY_FILES:
+                limit, usage = _number(group / limit_file), _number(group / usage_file)
+                if limit is None or usage is None or limit >= machine.total:
+                    continue
+                stat = _table(group / "memory.stat")
+                page_cache = sum(
+                    stat.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive")
+                )
+                total = min(total, limit)
+                free = min(free, limit - usage + page_cache)
+        return HostMemory(total, free)
 
     def kernel_kills(self) -> int:
-        """How many processes the kernel has killed for want of memory, in any control group."""
+        """Return how many processes the kernel has killed for memory, in any control group."""
         try:
             return int(read_bytes(self._vmstat).partition(b"oom_kill ")[2].split(None, 1)[0])
         except (OSError, IndexError):
             return 0
 
     def _groups_of(self, controller: str) -> Iterator[Path]:
-        """Ours and those above it. In a container, only the top one may be there to see."""
+        """Yield our control group and those above it. A container may show only the top one."""
         for line in _words(self._root / "proc/self/cgroup"):
-            _, controllers, path = [*line.split(":", 2), "", ""][:3]
+            controllers, _, path = line.partition(":")[2].partition(":")
             if not controllers or controller in controllers.split(","):
                 top = self._root / "sys/fs/cgroup" / (controller if controllers else "")
                 ours = Path(path.lstrip("/"))
-                yield from filter(Path.is_dir, (top / each for each in (ours, *ours.parents)))
+                yield from filter(Path.is_dir, (top / group for group in (ours, *ours.parents)))
 
 
-def memory_of(pids: Sequence[int]) -> tuple[int, int]:
-    """What they hold, and the most of files that one has mapped, which the kernel can take back.
+def memory_of(pids: Sequence[int]) -> ProcessMemory:
+    """Measure some processes, and count the pages that they share only once.
 
-    Pages that forks share are counted once, which is slower, so only where there are forks.
+    Finding the shared pages is slow, so it is skipped for a single process.
     """
     held = mapped = 0
     for pid in pids:
         sizes = _sizes(f"/proc/{pid}/status")
-        shared = _sizes(f"/proc/{pid}/smaps_rollup") if len(pids) > 1 else {}
-        held += shared.get("Pss_Anon", sizes.get("RssAnon", 0))
-        held += shared.get("Pss_Shmem", sizes.get("RssShmem", 0))
+        shares = _sizes(f"/proc/{pid}/smaps_rollup") if len(pids) > 1 else {}
+        held += shares.get("Pss_Anon", sizes.get("RssAnon", 0))
+        held += shares.get("Pss_Shmem", sizes.get("RssShmem", 0))
         mapped = max(mapped, sizes.get("RssFile", 0))
-    return held, mapped
+    return ProcessMemory(held, mapped)
 
 
 def _sizes(path: str) -> dict[str, int]:
@@ -87,6 +112,12 @@ def _words(path: Path) -> list[str]:
         return path.read_text(errors="replace").split()
     except OSError:
         return []
+
+
+def _number(path: Path) -> int | None:
+    """Return the number in a file, or None if the file is missing or says "max"."""
+    words = _words(path)
+    return int(words[0]) if words and words[0].isdigit() else None
 
 
 def _table(path: Path) -> dict[str, int]:

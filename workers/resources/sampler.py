@@ -1,40 +1,27 @@
-"""Measures a node, and the jobs of one worker on it."""
+"""Measures a node's capacity, what is free on it, and what one worker's jobs use."""
 
 import hashlib
 import os
 import socket
-from collections import Counter
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterable
 
-from tasks_pkg.model.resources import Capacity, FreeSample, Usage
+from tasks_pkg.model.resources import Capacity, FreeSample
 from tasks_pkg.model.values.units import GB
 from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
 from workers.resources.gpus import Gpus
-from workers.resources.host import Host, memory_of
-
-
-@dataclass
-class UsageSample:
-    """One attempt's use. It is measured while `fork_server` names the parent of its tree."""
-
-    fork_server: int | None = None
-    now: Usage = Usage()  # noqa: RUF009 - it is frozen
-    peak: int = 0
-    gpu_peak: int = 0
-    mapped: int = 0
-
-    def close(self, largest_process: int) -> None:
-        """The kernel's own peak catches a spike between two samples, but counts mapped files."""
-        self.fork_server, self.now = None, Usage()
-        self.peak = max(self.peak, largest_process - self.mapped)
+from workers.resources.host import Host
+from workers.resources.usage import UsageTracker
 
 
 class NodeSampler:
+    """Reads the node's figures, less a safety margin of memory. Any thread may use it."""
+
     def __init__(self, settings: Settings) -> None:
         self.host = Host()
         self._gpus = Gpus(settings.gpus, os.environ.get("CUDA_VISIBLE_DEVICES"))
-        total, _ = self.host.memory()
+        total = self.host.memory().total
         self._margin = min(total // 20, 2 * GB)
         self.capacity = Capacity(
             settings.cpus or self.host.cpus(),
@@ -43,31 +30,34 @@ class NodeSampler:
         )
         home = hashlib.sha256(os.fsencode(os.path.realpath(settings.home))).hexdigest()
         self.node = f"{socket.gethostname()}-{home[:8]}"
-        self.read()
+        """The node's name. Workers with the same host and home share its resources."""
+        self._lock = threading.Lock()
+        """Guards `_latest`. It is not held while measuring, since a GPU's driver can hang."""
+        self._latest = self._measure_free()
 
     def read(self) -> FreeSample:
-        self.last = FreeSample(self.host.memory()[1] - self._margin, *self._gpus.read())
-        return self.last
+        """Measure what is free now."""
+        sample = self._measure_free()
+        with self._lock:
+            self._latest = sample
+        return sample
 
     @property
-    def short(self) -> bool:
-        """Whether half of the margin has gone too."""
-        return self.last.memory < -self._margin // 2
+    def latest(self) -> FreeSample:
+        """What was free at the last `read`."""
+        with self._lock:
+            return self._latest
 
-    def measure(self, usage_samples: list[UsageSample]) -> None:
-        children, on_gpus = processes.children_by_parent(), self._gpus.use_by_process()
-        for usage_sample in usage_samples:
-            tree = (
-                processes.descendants(usage_sample.fork_server, children)
-                if usage_sample.fork_server
-                else []
-            )
-            gpus = sum((Counter(on_gpus.get(pid, {})) for pid in tree), Counter[str]())
-            held, mapped = memory_of(tree)
-            used = Usage(held, dict(gpus))
-            if (
-                usage_sample.fork_server
-            ):  # Its fork server may have gone on to another job meanwhile.
-                usage_sample.now, usage_sample.mapped = used, max(usage_sample.mapped, mapped)
-                usage_sample.peak = max(usage_sample.peak, used.memory)
-                usage_sample.gpu_peak = max([usage_sample.gpu_peak, *gpus.values()])
+    @property
+    def is_short(self) -> bool:
+        """Whether, at the last `read`, the free memory and half of the margin were used up."""
+        return self.latest.memory < -self._margin // 2
+
+    def sample_jobs(self, trackers: Iterable[UsageTracker]) -> None:
+        """Measure several jobs with one walk of the process table."""
+        children, gpu_use = processes.children_by_parent(), self._gpus.use_by_process()
+        for tracker in trackers:
+            tracker.sample(children, gpu_use)
+
+    def _measure_free(self) -> FreeSample:
+        return FreeSample(self.host.memory().free - self._margin, *self._gpus.read())

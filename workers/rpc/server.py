@@ -1,4 +1,4 @@
-"""The supervisor's end of the socket that `current_job()` talks to."""
+"""Serves the socket that `current_job()` talks to."""
 
 import contextlib
 import functools
@@ -16,67 +16,74 @@ from tasks_pkg.runtime import protocol
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.output.buffer import OutputBuffer
 
-_MESSAGES_A_TURN = 500
+_MESSAGES_PER_TURN = 500
+"""After this many, the slot's thread attends to its other work before it reads on."""
+_PEER_CREDENTIALS = struct.Struct("3I")
 
-Requests = Mapping[str, Callable[..., object]]
-"""What a job may ask for and wait on. Each connection that asks has a thread of its own."""
+Handlers = Mapping[str, Callable[..., object]]
+"""The requests that a job can make, by name. A handler may block."""
 
 
 class JobRpcServer:
-    """Any process of the job may connect, and so may no other user's."""
+    """Takes notifications and requests from the job's processes, and refuses other users'.
 
-    def __init__(self, output: OutputBuffer, requests: Requests) -> None:
-        self.name = f"jobyard-{secrets.token_hex(12)}"
+    The slot's thread owns this object, and reads the notifications. Each connection that makes
+    requests is handed to a thread of its own, which uses only that connection and the handlers.
+    """
+
+    def __init__(self, output: OutputBuffer, handlers: Handlers) -> None:
+        self.address = f"jobyard-{secrets.token_hex(12)}"
+        """The socket's name in Linux's abstract namespace."""
         self._output = output
-        self._requests = requests
+        self._handlers = handlers
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._listener.bind(f"\0{self.name}")
+        self._listener.bind(f"\0{self.address}")
         self._listener.listen(socket.SOMAXCONN)
         self._listener.setblocking(False)
         self._connections: set[socket.socket] = set()
-        self._answering: dict[threading.Thread, socket.socket] = {}
+        self._request_threads: dict[threading.Thread, socket.socket] = {}
 
     @functools.cached_property
     def _buffer(self) -> bytearray:
+        """It is made at the first message, since many jobs send none."""
         return bytearray(protocol.LARGEST_MESSAGE)
 
     def register(self, selector: selectors.BaseSelector) -> None:
-        self._selector = selector
-        selector.register(self._listener, selectors.EVENT_READ, self._accept)
+        """Add the socket to a selector, whose owner calls the `data` of each key that is ready."""
+        selector.register(self._listener, selectors.EVENT_READ, lambda: self._accept(selector))
 
-    def drain(self) -> None:
+    def drain(self, selector: selectors.BaseSelector) -> None:
         """Read what the job sent just before it ended."""
-        self._accept()
+        self._accept(selector)
         for connection in list(self._connections):
-            while self._read(connection):
+            while connection in self._connections and self._read(connection, selector):
                 pass
 
     def close(self) -> None:
-        for thread, connection in self._answering.items():
+        """Close every connection, and wait for the requests that are being handled."""
+        for thread, connection in self._request_threads.items():
             # Its other end may be in a process that could not be killed.
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
             thread.join()
-        for each in (self._listener, *self._connections):
-            each.close()
+        for connection in (self._listener, *self._connections):
+            connection.close()
 
-    def _accept(self) -> None:
+    def _accept(self, selector: selectors.BaseSelector) -> None:
         with contextlib.suppress(BlockingIOError):
             while True:
-                self._admit(self._listener.accept()[0])
+                connection, _ = self._listener.accept()
+                if _peer_uid(connection) != os.geteuid():
+                    connection.close()
+                    continue
+                connection.setblocking(False)
+                self._connections.add(connection)
+                read = functools.partial(self._read, connection, selector)
+                selector.register(connection, selectors.EVENT_READ, read)
 
-    def _admit(self, connection: socket.socket) -> None:
-        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        if struct.unpack("3I", credentials)[1] != os.geteuid():
-            connection.close()
-            return
-        connection.setblocking(False)
-        self._connections.add(connection)
-        self._selector.register(connection, selectors.EVENT_READ, lambda: self._read(connection))
-
-    def _read(self, connection: socket.socket) -> bool:
-        """Whether there may be more."""
-        for _ in range(_MESSAGES_A_TURN):
+    def _read(self, connection: socket.socket, selector: selectors.BaseSelector) -> bool:
+        """Handle the notifications that are waiting. Return whether there may be more."""
+        for _ in range(_MESSAGES_PER_TURN):
             try:
                 size = connection.recv_into(self._buffer)
             except BlockingIOError:
@@ -84,30 +91,41 @@ class JobRpcServer:
             except OSError:
                 size = 0
             if not size:
-                self._let_go(connection).close()
+                self._unregister(connection, selector)
+                connection.close()
                 return False
             if (message := self._buffer[:size]) == protocol.ASKING:
-                self._answering = {k: v for k, v in self._answering.items() if k.is_alive()}
-                thread = threading.Thread(target=self._answer, args=[self._let_go(connection)])
-                self._answering[thread] = connection
-                thread.start()
+                self._unregister(connection, selector)
+                self._start_request_thread(connection)
                 return False
             kind, *args = json.loads(message)
             stages = self._output.stages
             {"log": self._output.log, "enter": stages.enter, "leave": stages.leave}[kind](*args)  # type: ignore[operator]
         return True
 
-    def _let_go(self, connection: socket.socket) -> socket.socket:
-        self._selector.unregister(connection)
+    def _unregister(self, connection: socket.socket, selector: selectors.BaseSelector) -> None:
+        selector.unregister(connection)
         self._connections.remove(connection)
-        return connection
 
-    def _answer(self, connection: socket.socket) -> None:
+    def _start_request_thread(self, connection: socket.socket) -> None:
+        for ended in [thread for thread in self._request_threads if not thread.is_alive()]:
+            del self._request_threads[ended]
+        thread = threading.Thread(target=self._serve_requests, args=[connection], name="job-rpc")
+        self._request_threads[thread] = connection
+        thread.start()
+
+    def _serve_requests(self, connection: socket.socket) -> None:
         connection.setblocking(True)
         with connection, contextlib.suppress(OSError, Superseded):
             while request := protocol.receive(connection):
                 try:
-                    reply = None, self._requests[request[0]](*request[1:])
+                    reply = None, self._handlers[request[0]](*request[1:])
                 except (JobyardError, OSError) as error:
                     reply = type(error).__name__, str(error)  # type: ignore[assignment]
                 protocol.send(connection, reply)
+
+
+def _peer_uid(connection: socket.socket) -> int:
+    data = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
+    _pid, uid, _gid = _PEER_CREDENTIALS.unpack(data)
+    return int(uid)

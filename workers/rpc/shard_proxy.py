@@ -1,7 +1,8 @@
 """Works on shards for a job, under its attempt's token."""
 
+import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -14,31 +15,49 @@ _METHODS = ("exchange", "await_news", "add", "progress", "failures", "retry", "c
 _ORPHANED = {"outcome": "fail", "message": "The process that held it ended without a report."}
 
 
+class _Lease(NamedTuple):
+    """Records which process of the job has taken a shard, and through which session."""
+
+    session: ShardSession
+    pid: int
+
+
 class ShardProxy:
+    """Passes a job's calls on to the store's shard sessions. The job's RPC threads share it."""
+
     def __init__(self, store: Store, writer: AttemptWriter) -> None:
         self._store = store
         self._writer = writer
-        self._open: dict[str, ShardSession] = {}
-        self._takers: dict[str, tuple[ShardSession, int]] = {}
-        """For each hand-out that has had no report, its session and the process that took it."""
+        self._lock = threading.Lock()
+        """Guards the two fields below."""
+        self._sessions: dict[str, ShardSession] = {}
+        self._leases: dict[str, _Lease] = {}
+        """The shards that have had no report yet, by the ids under which they were handed out."""
 
     @property
-    def used(self) -> bool:
-        return bool(self._open)
+    def was_used(self) -> bool:
+        with self._lock:
+            return bool(self._sessions)
 
     def serve(self, pid: int, set_id: str, method: str, *args: Any) -> object:
-        if set_id not in self._open:
-            self._open[set_id] = self._store.shards.session(
-                set_id, self._writer.token, self._writer.job
-            )
+        """Call a method of a set's session for the job's process `pid`."""
         assert method in _METHODS
+        session = self._session(set_id)
         if method == "exchange":
-            return self._exchange(self._open[set_id], pid, *args)
-        return getattr(self._open[set_id], method)(*args)
+            return self._exchange(session, pid, *args)
+        return getattr(session, method)(*args)
 
     def close(self) -> None:
-        for session in self._open.values():
-            session.close()
+        with self._lock:
+            for session in self._sessions.values():
+                session.close()
+
+    def _session(self, set_id: str) -> ShardSession:
+        with self._lock:
+            if set_id not in self._sessions:
+                token, job = self._writer.token, self._writer.job
+                self._sessions[set_id] = self._store.shards.session(set_id, token, job)
+            return self._sessions[set_id]
 
     def _exchange(
         self,
@@ -48,22 +67,33 @@ class ShardProxy:
         take: str | None,
         own: list[str],
     ) -> Exchanged:
-        found = session.exchange(report, take, own)
-        self._takers.pop(report["id"] if report else "", None)
-        if take and not found.shard and self._fail_orphans(session):
-            found = session.exchange(None, take, own)
-        if take and found.shard:
-            self._takers[take] = session, pid
-        return found
+        exchanged = session.exchange(report, take, own)
+        if report:
+            self._forget(report["id"])
+        if take and not exchanged.shard and self._fail_orphans(session):
+            exchanged = session.exchange(None, take, own)
+        if take and exchanged.shard:
+            with self._lock:
+                self._leases[take] = _Lease(session, pid)
+        return exchanged
 
     def _fail_orphans(self, session: ShardSession) -> bool:
-        """Whether any shard was held by a process of the job that has died."""
-        takers = list(self._takers.items())
-        orphans = [hand_out for hand_out, (at, pid) in takers if at is session and _has_ended(pid)]
-        for hand_out in orphans:
-            session.exchange(_ORPHANED | {"id": hand_out}, None, [])
-            self._takers.pop(hand_out, None)
+        """Fail the shards of those of the job's processes that have died. Return if any had one."""
+        with self._lock:
+            leases = dict(self._leases)
+        orphans = [
+            lease_id
+            for lease_id, lease in leases.items()
+            if lease.session is session and _has_ended(lease.pid)
+        ]
+        for lease_id in orphans:
+            session.exchange(_ORPHANED | {"id": lease_id}, None, [])
+            self._forget(lease_id)
         return bool(orphans)
+
+    def _forget(self, lease_id: str) -> None:
+        with self._lock:
+            self._leases.pop(lease_id, None)
 
 
 def _has_ended(pid: int) -> bool:

@@ -1,6 +1,6 @@
-"""The thread that keeps a worker in touch with the store.
+"""Keeps a worker in touch with the store, from a thread of its own.
 
-It is our own because Celery's timers stop in an outage, and its control channel in a shutdown.
+Celery cannot do this: its timers stop in an outage, and its control channel stops in a shutdown.
 """
 
 import contextlib
@@ -9,54 +9,74 @@ import threading
 import time
 from collections.abc import Callable
 
-from tasks_pkg.model.errors import PoolFull, PoolUnreachable
+from tasks_pkg.model.errors import NewerFormat
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
+from workers.pool_errors import POOL_ERRORS
 
 logger = logging.getLogger("jobyard.worker")
 
 
 class Heartbeat:
-    """Calls `beat` on a timer, and at once when the store pushes a notice."""
+    """Calls `beat` on a timer, and at once when the store announces an order.
+
+    If the pool is upgraded to a later format, it calls `on_newer_format` and ends.
+    """
 
     def __init__(
-        self, settings: Settings, store: Store, worker: str, beat: Callable[[Store], None]
+        self,
+        settings: Settings,
+        store: Store,
+        worker_id: str,
+        beat: Callable[[Store], None],
+        on_newer_format: Callable[[NewerFormat], None],
     ) -> None:
         self._period = min(settings.lease / 4, 1.0)
         self._store = store.without_retries()
-        self._worker = worker
+        self._worker_id = worker_id
         self._beat = beat
+        self._on_newer_format = on_newer_format
+        self._beating = threading.Lock()
+        """Keeps beats in order, and keeps one from listing the worker again after `close`."""
         self._closed = threading.Event()
-        self._closing = threading.Lock()
-        self.pushes = 0
+        self.messages_heard = 0
+        """How many announcements have come. Only the heartbeat's own thread changes it."""
 
     def start(self) -> None:
-        threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
+        threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
 
     def beat_now(self) -> None:
-        with contextlib.suppress(PoolUnreachable, PoolFull):
-            self._beat(self._store)
+        """Make an extra beat in the caller's thread, if the pool answers."""
+        with contextlib.suppress(*POOL_ERRORS):
+            self._beat_unless_closed()
 
     def close(self) -> None:
-        with self._closing, contextlib.suppress(PoolUnreachable, PoolFull):
+        """Stop beating, and take the worker off the pool's list."""
+        with self._beating, contextlib.suppress(*POOL_ERRORS):
             self._closed.set()
-            self._store.workers.leave(self._worker)
+            self._store.workers.leave(self._worker_id)
 
-    def _keep_beating(self) -> None:
+    def _beat_unless_closed(self) -> None:
+        with self._beating:
+            if not self._closed.is_set():
+                self._beat(self._store)
+
+    def _run(self) -> None:
         in_touch = True
-        with self._store.workers.listen(self._worker) as subscription:
+        with self._store.workers.listen(self._worker_id) as subscription:
             while not self._closed.is_set():
                 try:
                     messages = subscription.wait(self._period)
-                    self.pushes += len(messages)
+                    self.messages_heard += len(messages)
                     self._store.jobs.obey_revokes(messages)
-                    with self._closing:
-                        if not self._closed.is_set():
-                            self._beat(self._store)
+                    self._beat_unless_closed()
+                except NewerFormat as error:
+                    self._on_newer_format(error)
+                    return
                 except Exception as error:
                     if in_touch:
-                        expected = isinstance(error, PoolUnreachable | PoolFull)
-                        logger.warning("Running jobs go on. %s", error, exc_info=not expected)
+                        is_bug = not isinstance(error, POOL_ERRORS)
+                        logger.warning("Running jobs go on. %s", error, exc_info=is_bug)
                     in_touch = False
                     subscription.close()
                     time.sleep(min(self._period / 2, 0.2))

@@ -1,4 +1,4 @@
-"""The folders that attempts run in."""
+"""Provides the folders that attempts run in, and keeps their copies of projects for reuse."""
 
 import contextlib
 import fcntl
@@ -17,32 +17,39 @@ from workers.workspace.project_copy import ProjectCopy, TreeDiff
 from workers.workspace.removal import discard, remove
 
 _TOP = "top"
-_LONGEST_IDLE = 300
+_MAX_IDLE_SECONDS = 300
 
 
 class Workdir:
-    """A folder that serves one attempt at a time. Only its copy of the project outlasts one."""
+    """Serves one attempt at a time. Only its copy of the project outlasts the attempt."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.copy: ProjectCopy | None = None
-        self.diff: TreeDiff | None = None
-        """Of the copy, once no process of the job is left. Without one, it is not used again."""
         self.idle_since = 0.0
+        self._final_diff: TreeDiff | None = None
 
     def prepare(self, origin: Origin, cache: CodeCache) -> ProjectCopy:
+        """Return a copy of the snapshot exactly as it was shipped, reusing ours if possible."""
         assert origin.snapshot is not None
-        # Anyone may have been at it while it stood idle.
-        if self.copy is None or not self._restored(self.copy.diff):
+        # Anyone may have changed the copy while it was idle.
+        if self.copy is None or not self._try_to_restore(self.copy.diff):
             self.copy = None
             remove(self.folder / _TOP)
             self.copy = ProjectCopy(self.folder / _TOP, origin.root, cache, origin.snapshot)
         return self.copy
 
+    def allow_reuse(self, diff: TreeDiff) -> None:
+        """Say what the job did to the copy, now that none of its processes is left.
+
+        Without this call the folder is removed after the attempt.
+        """
+        self._final_diff = diff
+
     def clear(self) -> bool:
-        """Whether it is fit for another attempt."""
-        diff, self.diff = self.diff, None
-        if diff is None or not self._restored(lambda: diff):
+        """Undo what the attempt did. Return whether the folder can serve another."""
+        diff, self._final_diff = self._final_diff, None
+        if diff is None or not self._try_to_restore(lambda: diff):
             return False
         for name in os.listdir(self.folder):
             if name != _TOP:
@@ -50,27 +57,52 @@ class Workdir:
         self.idle_since = time.monotonic()
         return True
 
-    def _restored(self, diff: Callable[[], TreeDiff]) -> bool:
+    def _try_to_restore(self, find_diff: Callable[[], TreeDiff]) -> bool:
         try:
-            return self.copy is not None and self.copy.restore(diff())
+            return self.copy is not None and self.copy.restore(find_diff())
         except (OSError, JobyardError):
             return False
 
 
 class WorkdirPool:
-    """One worker's folder. A lock on it tells later workers of the node whether it is in use."""
+    """Lends out the subfolders of one worker's folder. Any thread may use it.
 
-    def __init__(self, home: Path, worker: str) -> None:
-        self.most_idle = 1
-        self._idle: list[Workdir] = []
-        self._numbers = itertools.count()
+    Making one creates that folder, and removes those of the node's dead workers. A lock on each
+    folder tells whether its worker is alive.
+    """
+
+    def __init__(self, home: Path, worker_id: str, max_idle: int) -> None:
+        self._max_idle = max_idle
+        self._path = Path(os.path.realpath(home), "work", socket.gethostname(), worker_id)
         self._lock = threading.Lock()
-        self._home = home
-        self._path = Path(os.path.realpath(home), "work", socket.gethostname(), worker)
+        """Guards the two fields below."""
+        self._idle: list[Workdir] = []
+        """The most recently used is last."""
+        self._numbers = itertools.count()
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._create_folder()
 
-    def open(self) -> None:
-        """Make it, and clear away those of workers that died."""
-        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    @contextlib.contextmanager
+    def borrow(self, origin: Origin) -> Iterator[Workdir]:
+        """Lend a folder, if possible one that has a copy of this snapshot already."""
+        workdir = self._take_or_create(origin)
+        try:
+            yield workdir
+        finally:
+            self._take_back(workdir)
+
+    def expire(self) -> None:
+        """Remove the copies that no job has wanted for a while."""
+        stale_before = time.monotonic() - _MAX_IDLE_SECONDS
+        with self._lock:
+            stale = [workdir for workdir in self._idle if workdir.idle_since < stale_before]
+            self._idle = [workdir for workdir in self._idle if workdir not in stale]
+        discard(workdir.folder for workdir in stale)
+
+    def close(self) -> None:
+        discard([self._path])
+
+    def _create_folder(self) -> None:
         node = self._path.parent
         node.mkdir(parents=True, exist_ok=True)
         turn = _lock(node, fcntl.LOCK_EX)
@@ -84,41 +116,29 @@ class WorkdirPool:
         finally:
             os.close(turn)
 
-    @contextlib.contextmanager
-    def borrow(self, origin: Origin) -> Iterator[Workdir]:
-        workdir = self._find((origin.root, origin.snapshot))
-        try:
-            yield workdir
-        finally:
-            is_fit = False
-            with contextlib.suppress(OSError):
-                is_fit = workdir.clear()
-            with self._lock:
-                self._idle += [workdir] * is_fit
-                surplus = [workdir] * (not is_fit) + self._idle[: -self.most_idle]
-                del self._idle[: -self.most_idle]
-            discard(each.folder for each in surplus)
-
-    def expire(self) -> None:
-        """Remove the copies that no job has wanted for a while."""
-        with self._lock:
-            old = [
-                each for each in self._idle if each.idle_since < time.monotonic() - _LONGEST_IDLE
-            ]
-            self._idle = [each for each in self._idle if each not in old]
-        discard(each.folder for each in old)
-
-    def close(self) -> None:
-        discard([self._path])
-
-    def _find(self, key: object) -> Workdir:
+    def _take_or_create(self, origin: Origin) -> Workdir:
         with self._lock:
             for workdir in reversed(self._idle):
-                if workdir.copy and workdir.copy.key == key:
+                if workdir.copy and workdir.copy.key == (origin.root, origin.snapshot):
                     self._idle.remove(workdir)
                     return workdir
-        (folder := self._path / str(next(self._numbers))).mkdir(parents=True)
+            folder = self._path / str(next(self._numbers))
+        folder.mkdir(parents=True)
         return Workdir(folder)
+
+    def _take_back(self, workdir: Workdir) -> None:
+        try:
+            is_reusable = workdir.clear()
+        except OSError:
+            is_reusable = False
+        if not is_reusable:
+            discard([workdir.folder])
+            return
+        with self._lock:
+            self._idle.append(workdir)
+            surplus = self._idle[: -self._max_idle]
+            del self._idle[: -self._max_idle]
+        discard(oldest.folder for oldest in surplus)
 
 
 def _lock(folder: Path, how: int) -> int:

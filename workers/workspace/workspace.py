@@ -1,8 +1,10 @@
-"""Lays out an attempt's folder: the project's copy, the configs and the call."""
+"""Lays out an attempt's folder with the project's copy, the configs and the pickled call."""
 
 import io
 import json
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,58 +16,87 @@ from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.runtime import protocol
 from tasks_pkg.store import Store
 from tasks_pkg.store.blobs import payloads
+from workers.workspace.project_copy import ProjectCopy
 from workers.workspace.workdirs import Workdir
 
 
+@dataclass(frozen=True)
 class Workspace:
-    def __init__(self, workdir: Workdir, spec: Spec, store: Store, home: Path) -> None:
-        self.folder = workdir.folder
-        self._spec = spec
-        self.copy = None
-        self.top = self.root = Path(spec.origin.root)
-        self.configs: dict[str, tuple[int, ...]] = {}
-        """The paths of the project that configs have taken, each with its stamp."""
-        if spec.origin.snapshot:
-            self.copy = workdir.prepare(spec.origin, CodeCache(home / "code", store.blobs.read))
-            self.top, self.root = self.copy.top, self.copy.root
-        self.cwd = self.root if spec.origin.folder == "." else self.root / spec.origin.folder
-        if self.copy:
-            if spec.origin.folder not in self.copy.folders:
-                self.cwd.mkdir(parents=True, exist_ok=True)
-        elif not self.cwd.is_dir():
-            raise JobyardError(
-                f"It runs in place, and this node has no folder {self.cwd}. "
-                "Mount it there, or submit without in_place."
-            )
-        for name, config in self._spec.options.configs.items():
-            self._write_config(name, _as_text(name, config).encode(errors="surrogateescape"))
-        if isinstance(target := self._spec.target, Function):
-            for number, payload in enumerate([target.call, *target.overrides]):
-                if payloads.inline(payload) is None:
-                    with open(self.folder / protocol.CALL.format(number), "wb") as file:
-                        file.writelines(store.blobs.read(payload))
+    """Says where a job's project and working folder are on this node."""
+
+    folder: Path
+    """The attempt's own folder, for what the worker and the job pass each other."""
+    copy: ProjectCopy | None
+    """It is None for a job that runs in place."""
+    top: Path
+    """The highest folder that holds the job's files. It is `root`, or a folder above it."""
+    root: Path
+    """The root of the project, or of its copy."""
+    cwd: Path
+    configs: Mapping[str, tuple[int, ...]]
+    """The paths in the project that configs were written to, each with its stamp."""
 
     def is_untouched(self, name: str, status: os.stat_result) -> bool:
+        """Return whether a file is still as the worker put it there."""
         if name in self.configs:
             return self.configs[name] == stamp_of(status)
         return self.copy is not None and self.copy.is_as_shipped(name, status)
 
-    def _write_config(self, name: str, data: bytes) -> None:
-        """One that is named like a file also takes that file's place, for an unchanged script."""
-        paths = [below(self.folder / protocol.CONFIGS, name)]
-        if Path(name).suffix and not self._spec.options.in_place:
-            paths.append(path := below(self.cwd, name))
-            if not path.parent.resolve().is_relative_to(self.root):
+
+def lay_out(workdir: Workdir, spec: Spec, store: Store, home: Path) -> Workspace:
+    """Put a job's code, configs and call in place."""
+    origin, copy = spec.origin, None
+    top = root = Path(origin.root)
+    if origin.snapshot:
+        copy = workdir.prepare(origin, CodeCache(home / "code", store.blobs.read))
+        top, root = copy.top, copy.root
+    cwd = root if origin.folder == "." else root / origin.folder
+    if copy is None and not cwd.is_dir():
+        raise JobyardError(
+            f"It runs in place, and this node has no folder {cwd}. "
+            "Mount it there, or submit without in_place."
+        )
+    if copy is not None and origin.folder not in copy.folders:
+        cwd.mkdir(parents=True, exist_ok=True)
+    configs = _write_configs(spec, workdir.folder, root, cwd)
+    if isinstance(spec.target, Function):
+        _write_large_pickles(spec.target, workdir.folder, store)
+    return Workspace(workdir.folder, copy, top, root, cwd, configs)
+
+
+def _write_configs(spec: Spec, folder: Path, root: Path, cwd: Path) -> dict[str, tuple[int, ...]]:
+    """Write each config to the configs' folder. Return the stamps of those also in the project.
+
+    A config that is named like a file takes that file's place, so that a script needs no change.
+    """
+    stamps = {}
+    for name, config in spec.options.configs.items():
+        data = _config_text(name, config).encode(errors="surrogateescape")
+        _replace_file(below(folder / protocol.CONFIGS, name), data)
+        if Path(name).suffix and not spec.options.in_place:
+            path = below(cwd, name)
+            if not path.parent.resolve().is_relative_to(root):
                 raise JobyardError(f"The config {name!r} would be written through a link.")
-        for path in paths:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
-            path.write_bytes(data)
-        for path in paths[1:]:
-            self.configs[str(path.relative_to(self.root))] = stamp_of(path.lstat())
+            _replace_file(path, data)
+            stamps[str(path.relative_to(root))] = stamp_of(path.lstat())
+    return stamps
 
 
-def _as_text(name: str, config: Any) -> str:
+def _replace_file(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_bytes(data)
+
+
+def _write_large_pickles(function: Function, folder: Path, store: Store) -> None:
+    """Download the parts of a call that are too large to travel in its `Launch`."""
+    for number, payload in enumerate([function.call, *function.overrides]):
+        if payloads.inline(payload) is None:
+            with open(folder / protocol.CALL.format(number), "wb") as file:
+                file.writelines(store.blobs.read(payload))
+
+
+def _config_text(name: str, config: Any) -> str:
     if isinstance(config, str):
         return config
     if not name.endswith((".yaml", ".yml")):

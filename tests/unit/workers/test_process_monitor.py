@@ -8,14 +8,28 @@ import pytest
 
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime import protocol
 from workers.attempt import process_monitor
 from workers.attempt.stop_token import StopToken
 
 
+def first_signal(stop_token):
+    """Watch a job that ends at its first signal, and return which one that was."""
+    near, far = socket.socketpair()
+    process = Mock(
+        fileno=near.fileno,
+        terminate=lambda: far.send(b"terminate"),
+        kill=lambda: far.send(b"kill"),
+    )
+    with near, far:
+        monitor = process_monitor.ProcessMonitor(
+            process, Mock(), Mock(), stop_token, attached=False
+        )
+        monitor.run(Options(), one_stream=True)
+        return near.recv(64).decode()
+
+
 @pytest.mark.parametrize("reading", [0, 1])
 def test_a_kill_that_comes_just_after_a_look_at_the_clock_gives_no_grace(monkeypatch, reading):
-    near, far = socket.socketpair()
     readings = itertools.count()
 
     def clock():
@@ -25,27 +39,16 @@ def test_a_kill_that_comes_just_after_a_look_at_the_clock_gives_no_grace(monkeyp
         return now
 
     monkeypatch.setattr(process_monitor, "time", SimpleNamespace(monotonic=clock))
-    fork_server = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
-    with near, far, StopToken() as stop_token:
-        watching = process_monitor.ProcessMonitor(
-            fork_server, Mock(), Mock(), stop_token, attached=False
-        )
-        watching.run(None, Options(), one_stream=True)
-        assert near.recv(64) == protocol.KILL
+    with StopToken() as stop_token:
+        assert first_signal(stop_token) == "kill"
 
 
-@pytest.mark.parametrize(("seconds_later", "order"), [(9, protocol.TERM), (10, protocol.KILL)])
-def test_a_job_is_killed_only_when_its_whole_grace_has_passed(monkeypatch, seconds_later, order):
-    near, far = socket.socketpair()
-    fork_server = Mock(fileno=near.fileno, order=Mock(side_effect=far.send))
-    with near, far, StopToken() as stop_token:
+@pytest.mark.parametrize(("seconds_later", "signal"), [(9, "terminate"), (10, "kill")])
+def test_a_job_is_killed_only_when_its_whole_grace_has_passed(monkeypatch, seconds_later, signal):
+    with StopToken() as stop_token:
         monkeypatch.setattr("workers.attempt.stop_token.time", SimpleNamespace(monotonic=lambda: 0))
         stop_token.stop(Cause.STOPPED, grace=10)
         monkeypatch.setattr(
             process_monitor, "time", SimpleNamespace(monotonic=lambda: seconds_later)
         )
-        watching = process_monitor.ProcessMonitor(
-            fork_server, Mock(), Mock(), stop_token, attached=False
-        )
-        watching.run(None, Options(), one_stream=True)
-        assert near.recv(64) == order
+        assert first_signal(stop_token) == signal

@@ -49,7 +49,11 @@ def test_a_containers_limit_counts_and_its_page_cache_is_free(project, files):
 def nvml(tmp_path, monkeypatch):
     monkeypatch.setattr(gpus, "pynvml", stand_in)
     monkeypatch.setenv("FAKE_NVML", str(tmp_path / "nvml.json"))
-    return lambda **state: (tmp_path / "nvml.json").write_text(json.dumps(state))
+
+    def describe(gpus, **state):
+        (tmp_path / "nvml.json").write_text(json.dumps({"cards": gpus, **state}))
+
+    return describe
 
 
 def test_the_stand_in_has_the_real_librarys_names_and_codes():
@@ -77,8 +81,8 @@ def test_cudas_mask_is_read_by_index_or_uuid(nvml, mask, indexes):
 def test_nvmls_errors_cost_only_the_gpu_that_has_them(nvml):
     good = {"total": 8000 * MB, "processes": {"7": None}}
     broken = [
-        {"error": each}
-        for each in (stand_in.NVML_ERROR_NO_PERMISSION, stand_in.NVML_ERROR_NOT_SUPPORTED)
+        {"error": error}
+        for error in (stand_in.NVML_ERROR_NO_PERMISSION, stand_in.NVML_ERROR_NOT_SUPPORTED)
     ]
     nvml(gpus=[*broken, good, good])
     found = gpus.Gpus(None, None)

@@ -1,95 +1,73 @@
-"""How a job's process is started on this node."""
+"""Turns a job's command or function into the `Launch` that its process carries out."""
 
-import json
 import os
-import sys
 from collections.abc import Mapping
+from typing import Any
 
 from tasks_pkg.model.handles import with_results
-from tasks_pkg.model.options import check_argument
-from tasks_pkg.model.record import Record
-from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.spec import Command, Function, Origin
 from tasks_pkg.model.targets.commands import build_argv
 from tasks_pkg.model.values.paths import relative_to
-from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
 from tasks_pkg.store.blobs import payloads
-from workers.attempt.dependencies import Dependencies
+from workers.launchers.host.environment import job_variables
+from workers.launchers.launcher import LaunchRequest
 from workers.workspace.workspace import Workspace
 
 
-def interpreter_for(spec: Spec) -> str:
-    wanted = spec.origin.interpreter
-    return wanted if os.access(wanted, os.X_OK) else sys.executable
-
-
-def plan_launch(
-    record: Record,
-    workspace: Workspace,
-    dependencies: Dependencies,
-    inherited: Mapping[str, str],
-    defaults: Mapping[str, str],
-    ours: Mapping[str, str],
-) -> Launch:
-    """The job's own `env` goes over `defaults`, and `ours` over that."""
-    spec, root, target = record.spec, workspace.root, record.spec.target
-    paths = []
-    for path in spec.origin.paths:
-        # From a folder above it, the project is itself a package, and that must be the copy.
-        if spec.origin.snapshot and relative_to(spec.origin.root, path):
-            paths.append(str(workspace.top / path.lstrip("/")))
-        paths.append(os.path.normpath(os.path.join(root, path)))
-    paths = [path for path in paths if os.path.exists(path)]
-    params, argv, function = spec.params, None, None
-
-    if isinstance(target, Command):
-
-        def moved(value: object) -> object:
-            return (
-                str(value).replace(spec.origin.root, str(root), 1)
-                if value in target.moved
-                else value
-            )
-
-        line = target.line
-        line = line if isinstance(line, str) else tuple(str(moved(word)) for word in line)
-        params = {name: moved(value) for name, value in params.items()}
-        params = with_results(params, dependencies.json_result)
-        argv = build_argv(line, params, flags=spec.options.flags)
+def plan_launch(request: LaunchRequest, inherited: Mapping[str, str]) -> Launch:
+    """Return the launch of a job whose fork server has the variables `inherited`."""
+    spec = request.record.spec
+    paths = _import_paths(spec.origin, request.workspace)
+    params: Mapping[str, Any] = spec.params
+    argv, function = None, None
+    if isinstance(spec.target, Command):
+        argv, params = _command_line(request, spec.target)
     else:
-        function = FunctionLaunch(
-            root=str(root),
-            paths=paths,
-            pickles=list(map(payloads.inline, [target.call, *target.overrides])),
-            python=target.python,
-            script=str(root / target.script) if target.script else None,
-            log_level=target.log_level,
-            tells_signature=target.signature is not None,
-            is_traced=tracer.TRACE_VARIABLE in ours,
-        )
+        function = _function_launch(request, spec.target, paths)
+    variables = job_variables(request, inherited, paths, params)
+    return Launch(str(request.workspace.cwd), variables, argv, function)
 
-    programs = [os.path.dirname(interpreter_for(spec)), inherited.get("PATH", os.defpath)]
-    env = {
-        "PATH": os.pathsep.join(programs),
-        "PWD": str(workspace.cwd),
-        **defaults,
-        **spec.options.env,
-        **ours,
-    }
-    env |= {
-        "JOBYARD_JOB_ID": record.state.id,
-        "JOBYARD_ATTEMPT": str(len(record.state.attempts)),
-        "JOBYARD_PARAMS": check_argument(json.dumps(params), "JOBYARD_PARAMS"),
-        "JOBYARD_AFTER": " ".join(each.id for each in spec.after),
-        "JOBYARD_COMMIT": spec.origin.commit or "",
-        tracer.SHORTAGE_VARIABLE: f"{workspace.folder}/{protocol.SHORTAGE}",
-        protocol.CONFIGS_VARIABLE: f"{workspace.folder}/{protocol.CONFIGS}",
-    }
-    first = paths
-    if tracer.TRACE_VARIABLE in ours:
-        # Python lists all of PYTHONPATH before the tracer is there to hide that, so it adds them.
-        env[tracer.PATHS_VARIABLE], first = os.pathsep.join(paths), []
-    given = filter(None, [env.get("PYTHONPATH", inherited.get("PYTHONPATH"))])
-    env["PYTHONPATH"] = os.pathsep.join([os.path.dirname(tracer.__file__), *first, *given])
-    return Launch(str(workspace.cwd), env, argv, function)
+
+def _import_paths(origin: Origin, workspace: Workspace) -> list[str]:
+    """Return the submitter's import paths as they are in the workspace, if they exist."""
+    paths = []
+    for path in origin.paths:
+        # Seen from a folder above it, the project is itself a package, which must be the copy.
+        if origin.snapshot and relative_to(origin.root, path):
+            paths.append(str(workspace.top / path.lstrip("/")))
+        paths.append(os.path.normpath(os.path.join(workspace.root, path)))
+    return [path for path in paths if os.path.exists(path)]
+
+
+def _command_line(request: LaunchRequest, command: Command) -> tuple[list[str], Mapping[str, Any]]:
+    """Return a command's arguments, and the parameters that they were filled in from."""
+    spec = request.record.spec
+
+    def in_workspace(value: object) -> object:
+        if value not in command.moved:
+            return value
+        return str(value).replace(spec.origin.root, str(request.workspace.root), 1)
+
+    line = command.line
+    if not isinstance(line, str):
+        line = tuple(str(in_workspace(word)) for word in line)
+    params = {name: in_workspace(value) for name, value in spec.params.items()}
+    params = with_results(params, request.dependency_result)
+    return build_argv(line, params, flags=spec.options.flags), params
+
+
+def _function_launch(
+    request: LaunchRequest, function: Function, paths: list[str]
+) -> FunctionLaunch:
+    root = request.workspace.root
+    return FunctionLaunch(
+        root=str(root),
+        paths=paths,
+        pickles=[payloads.inline(payload) for payload in (function.call, *function.overrides)],
+        python=function.python,
+        script=str(root / function.script) if function.script else None,
+        log_level=function.log_level,
+        reports_signature=function.signature is not None,
+        is_traced=bool(request.trace_variables),
+    )

@@ -1,119 +1,143 @@
-"""Chooses a job's fork server: one that has imported what the job would, if that changes nothing.
+"""Chooses a fork server that has already imported what a job would, if that changes nothing.
 
 What a function imports is learnt from its first job on this worker.
 """
 
 import contextlib
+import dataclasses
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from typing import Any
+
+from cachetools import LRUCache
 
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
-from tasks_pkg.runtime.protocol import Report
-from workers.launchers.host import packages
-from workers.launchers.host.fork_servers import ForkServer, ForkServerPool, ForkServerSpec
-from workers.launchers.host.launch_plan import interpreter_for
-from workers.workspace.workspace import Workspace
+from workers.launchers.host import environment, packages
+from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
+from workers.launchers.host.fork_server_pool import ForkServerPool
+from workers.launchers.launcher import LaunchRequest
 
-# Python, the dynamic linker and the C library read these as a process starts.
-_READ_AT_START = ("PYTHON", "LD_", "MALLOC_", "GLIBC_", "LC_", "LANG", "TZ")
-_REMEMBERED = 1000
+_MAX_PROFILES = 1000
 
 
-@dataclass
+@dataclasses.dataclass(frozen=True)
 class PreloadProfile:
-    imports: frozenset[str] = field(default_factory=frozenset)
+    """Holds what this worker has learnt about one function in one snapshot."""
+
+    imports: frozenset[str] = frozenset()
     problem: str | None = None
     """Why nothing is preloaded for it."""
-    hides_python: bool | None = None
-    """Whether a module of its project is named like one of the standard library's."""
+    shadows_stdlib: bool | None = None
+    """Whether a module of its project is named like a standard one. None means not yet checked."""
     checked: ForkServerSpec | None = None
-    """The last whose modules were found to hide none of the project's."""
+    """The last fork server whose modules were found to hide none of the project's."""
 
 
 class Preloads:
+    """Learns what functions import, and borrows fork servers to match. Any thread may use it."""
+
     def __init__(self, fork_servers: ForkServerPool) -> None:
-        self.fork_servers = fork_servers
-        self._profiles: dict[object, PreloadProfile] = {}
+        self._fork_servers = fork_servers
+        self._lock = threading.RLock()
+        """Guards `_profiles`."""
+        self._profiles: LRUCache[Hashable, PreloadProfile] = LRUCache(_MAX_PROFILES)
 
     @contextlib.contextmanager
     def borrow(
-        self,
-        spec: Spec,
-        workspace: Workspace,
-        variables: Mapping[str, str],
-        is_stopped: Callable[[], object],
-        note: Callable[[str], None],
+        self, request: LaunchRequest, is_stopped: Callable[[], bool], note: Callable[[str], None]
     ) -> Iterator[ForkServer]:
-        """`variables` has the job's `env`, thread counts and GPUs, which imports may read."""
-        server_spec = ForkServerSpec(sys.executable)
+        """Lend a fork server that has preloaded for this job, or else a plain one."""
+        spec = request.record.spec
+        plain = environment.plain_server_spec(spec)
         if not isinstance(spec.target, Command):
-            early = [
-                each for each in spec.options.env.items() if each[0].startswith(_READ_AT_START)
-            ]
-            server_spec = ForkServerSpec(interpreter_for(spec), tuple(sorted(early)))
-            profile, named = self._profile(spec), spec.options.preload
-            if profile.hides_python is None:
-                profile.hides_python = bool(_own_module(sys.stdlib_module_names, spec, workspace))
-            # Imported later, the helpers would get the project's `string.py` in place of Python's.
-            server_spec = server_spec._replace(preloads=HELPERS * profile.hides_python)
-            wanted = set() if named == () else profile.imports.union(named or ())
-            names = tuple(sorted({*wanted, *server_spec.preloads})) if wanted else ()
-            if names and not profile.problem:
-                listing = packages.stamp(server_spec.interpreter)
-                loaded = server_spec._replace(preloads=names, packages=listing)
-                if has_packages(loaded):
-                    loaded = loaded._replace(env=tuple(sorted(variables.items())))
-                with self.fork_servers.borrow(loaded, is_stopped) as fork_server:
-                    profile.problem = _objection(fork_server, profile, spec, workspace)
-                    if not profile.problem:
+            if self._shadows_stdlib(request):
+                # Imported later, the helpers would get the project's `string.py`, not Python's.
+                plain = plain._replace(preloads=HELPERS)
+            profile = self.profile(spec)
+            problem = profile.problem
+            if preloaded := _preloaded_spec(plain, profile, request):
+                with self._fork_servers.borrow(preloaded, is_stopped) as fork_server:
+                    if not (problem := self._check(fork_server, request)):
                         yield fork_server
                         return
-            if named:
-                note(f"Nothing was preloaded: {profile.problem}.")
-        with self.fork_servers.borrow(server_spec, is_stopped) as fork_server:
+                self._update(spec, problem=problem)
+            if spec.options.preload:
+                note(f"Nothing was preloaded: {problem}.")
+        with self._fork_servers.borrow(plain, is_stopped) as fork_server:
             yield fork_server
 
-    def learn(self, spec: Spec, report: Report, changed: str | None) -> None:
-        """`changed` names a variable that the job has set, and that the packages may read."""
-        if changed:
-            self._profile(spec).problem = f"the job sets {changed}"
-        elif report.imported:
-            self._profile(spec).imports |= set(report.imported)
+    def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
+        """Remember a job's imports, or that it sets a variable which packages read on import."""
+        if changed_variable:
+            self._update(spec, problem=f"the job sets {changed_variable}")
+        elif imported:
+            with self._lock:
+                self._update(spec, imports=self.profile(spec).imports.union(imported))
 
-    def _profile(self, spec: Spec) -> PreloadProfile:
-        origin = spec.origin
-        key = origin.interpreter, origin.root, origin.snapshot, origin.paths
-        if len(self._profiles) > _REMEMBERED:
-            self._profiles.clear()
-        return self._profiles.setdefault((key, spec.title, spec.options.preload), PreloadProfile())
+    def profile(self, spec: Spec) -> PreloadProfile:
+        with self._lock:
+            return self._profiles.get(_profile_key(spec)) or PreloadProfile()
 
+    def _update(self, spec: Spec, **changes: Any) -> None:
+        with self._lock:
+            self._profiles[_profile_key(spec)] = dataclasses.replace(self.profile(spec), **changes)
 
-def has_packages(server_spec: ForkServerSpec) -> bool:
-    return any(name not in HELPERS for name in server_spec.preloads)
+    def _shadows_stdlib(self, request: LaunchRequest) -> bool:
+        shadows = self.profile(request.record.spec).shadows_stdlib
+        if shadows is None:
+            shadows = _find_in_project(sys.stdlib_module_names, request) is not None
+            self._update(request.record.spec, shadows_stdlib=shadows)
+        return shadows
 
-
-def _own_module(names: Collection[str], spec: Spec, workspace: Workspace) -> str | None:
-    for folder in spec.origin.paths:
-        for name in names:
-            path = os.path.join(workspace.root, folder, name)
-            if any(map(os.path.exists, (f"{path}.py", f"{path}/__init__.py"))):
-                return name
-    return None
-
-
-def _objection(
-    fork_server: ForkServer, profile: PreloadProfile, spec: Spec, workspace: Workspace
-) -> str | None:
-    if fork_server.readiness is None:
+    def _check(self, fork_server: ForkServer, request: LaunchRequest) -> str | None:
+        """Return why the job must not use this fork server, or None if it may."""
+        spec, readiness = request.record.spec, fork_server.readiness
+        if readiness is None:  # The attempt was stopped meanwhile, so the job will not start.
+            return None
+        if readiness.problem:
+            return readiness.problem
+        # A snapshot never changes, but the project of a job that runs in place may have.
+        if request.workspace.copy and self.profile(spec).checked == fork_server.spec:
+            return None
+        if name := _find_in_project(readiness.loaded, request):
+            return f"the project has a module {name} of its own"
+        self._update(spec, checked=fork_server.spec)
         return None
-    if fork_server.readiness.problem or (
-        workspace.copy and profile.checked == fork_server.server_spec
-    ):
-        return fork_server.readiness.problem
-    if name := _own_module(fork_server.readiness.loaded, spec, workspace):
-        return f"the project has a module {name} of its own"
-    profile.checked = fork_server.server_spec
+
+
+def _profile_key(spec: Spec) -> Hashable:
+    origin = spec.origin
+    project = origin.interpreter, origin.root, origin.snapshot, origin.paths
+    return project, spec.title, spec.options.preload
+
+
+def _preloaded_spec(
+    plain: ForkServerSpec, profile: PreloadProfile, request: LaunchRequest
+) -> ForkServerSpec | None:
+    """Describe a fork server that preloads for this job, or return None if none should."""
+    named = request.record.spec.options.preload
+    is_turned_off = named == ()
+    wanted = profile.imports.union(named or ())
+    if is_turned_off or profile.problem or not wanted:
+        return None
+    preloaded = plain._replace(
+        preloads=tuple(sorted(wanted.union(plain.preloads))),
+        packages=packages.stamp(plain.interpreter),
+    )
+    if not preloaded.has_packages:
+        return preloaded
+    variables = environment.import_time_variables(request)
+    return preloaded._replace(env=tuple(sorted(variables.items())))
+
+
+def _find_in_project(modules: Collection[str], request: LaunchRequest) -> str | None:
+    """Return one of these top-level modules that the job's import paths also have, if any."""
+    for folder in request.record.spec.origin.paths:
+        for name in modules:
+            path = os.path.join(request.workspace.root, folder, name)
+            if os.path.exists(f"{path}.py") or os.path.exists(f"{path}/__init__.py"):
+                return name
     return None

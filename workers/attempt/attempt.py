@@ -1,0 +1,48 @@
+"""Defines what every phase of an attempt is given."""
+
+from dataclasses import dataclass
+
+from tasks_pkg.files.store import FileStore
+from tasks_pkg.files.uploads import Uploads
+from tasks_pkg.model.record import Record
+from tasks_pkg.model.spec import Spec
+from tasks_pkg.settings import Settings
+from tasks_pkg.store import Store
+from tasks_pkg.store.attempts.writer import AttemptWriter
+from workers.attempt.stop_token import StopToken
+from workers.launchers.launcher import Launcher
+from workers.resources.allocation import Allocation
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Holds a claimed job, and what the worker has provided for running it."""
+
+    record: Record
+    writer: AttemptWriter
+    store: Store
+    """Its calls wait out an outage, until the attempt is superseded or the worker has to leave."""
+    settings: Settings
+    stop_token: StopToken
+    allocation: Allocation
+    launcher: Launcher
+    attached: bool
+    """Whether the job shares this process's terminal."""
+
+    @property
+    def spec(self) -> Spec:
+        return self.record.spec
+
+    @property
+    def number(self) -> int:
+        """The attempt's number. A job's first attempt has the number 1."""
+        return len(self.record.state.attempts)
+
+    @property
+    def file_store(self) -> FileStore:
+        return FileStore(self.store.file_chunks)
+
+    def uploads(self, kind: str, redis_limit: int) -> Uploads:
+        """Return an uploader for one kind of data, which may put `redis_limit` bytes in Redis."""
+        prefix = f"{self.writer.job}/{self.writer.token}/{kind}"
+        return Uploads(self.store.file_chunks, self.settings, prefix, redis_limit)

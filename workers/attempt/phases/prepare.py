@@ -1,0 +1,70 @@
+"""Lays out an attempt's folder with the project, the job's inputs and its earlier files."""
+
+from dataclasses import dataclass
+
+from tasks_pkg.cache.upstream import full_key
+from tasks_pkg.model.spec import Function
+from tasks_pkg.runtime import protocol
+from workers.attempt.attempt import Attempt
+from workers.attempt.cache_recorder import CacheRecorder
+from workers.attempt.dependencies import Dependencies
+from workers.attempt.read_tracker import ReadTracker
+from workers.output.buffer import OutputBuffer
+from workers.workspace.job_files import JobFiles
+from workers.workspace.workdirs import Workdir
+from workers.workspace.workspace import Workspace, lay_out
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Holds a workspace in which the job can start, and the objects that follow what it does."""
+
+    workspace: Workspace
+    dependencies: Dependencies
+    files: JobFiles
+    cache_recorder: CacheRecorder
+    read_tracker: ReadTracker | None
+    """It is None if the cache does not need to know what the job reads."""
+
+
+def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepared:
+    """Make the workspace ready. If the attempt is stopped meanwhile, some files may be missing."""
+    spec, home = attempt.spec, attempt.settings.home
+    workspace = lay_out(workdir, spec, attempt.store, home)
+    dependencies = _provide_dependencies(attempt, workspace)
+
+    key = full_key(spec, dependencies.upstream)
+    cache_recorder = CacheRecorder(attempt.record, attempt.writer, key, home)
+    cache_recorder.note_input_key()
+
+    files = _restore_files(attempt, workspace, output)
+    read_tracker = None
+    if spec.identity and not spec.options.version:
+        read_tracker = ReadTracker(workspace, spec.origin.root)
+    return Prepared(workspace, dependencies, files, cache_recorder, read_tracker)
+
+
+def _provide_dependencies(attempt: Attempt, workspace: Workspace) -> Dependencies:
+    """Write the dependencies' results, and what `current_job()` tells of them and the configs."""
+    spec = attempt.spec
+    dependencies = Dependencies(attempt.store, spec, workspace.folder)
+    if isinstance(spec.target, Function):
+        dependencies.write_results()
+    if spec.options.configs or spec.after:
+        context = spec.options.configs, dependencies.describe()
+        protocol.write(str(workspace.folder), protocol.CONTEXT, context)
+    return dependencies
+
+
+def _restore_files(attempt: Attempt, workspace: Workspace, output: OutputBuffer) -> JobFiles:
+    uploads = attempt.uploads("file", attempt.settings.redis_files_limit)
+    files = JobFiles(workspace, attempt.writer, uploads, attempt.file_store, output.note)
+    output_name = attempt.record.state.output
+    is_resumed = output_name != attempt.writer.token
+    if is_resumed:
+        files.restore(
+            attempt.store.outputs.files(output_name),
+            overwrite=not attempt.spec.options.in_place,
+            is_stopped=attempt.stop_token.is_stopped,
+        )
+    return files

@@ -1,0 +1,150 @@
+"""Turns what happened in an attempt into its outcome, and writes that to the store."""
+
+import hashlib
+import json
+import socket
+from collections.abc import Mapping
+
+from tasks_pkg.cache.hashing import DIGEST_BYTES
+from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolUnreachable
+from tasks_pkg.model.reads import Reads
+from tasks_pkg.model.record import JobFile, Stored
+from tasks_pkg.model.spec import Function
+from tasks_pkg.model.states import Cause
+from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.text import one_line, printable
+from tasks_pkg.model.values.to_json import numbers_in
+from tasks_pkg.model.values.units import KB
+from tasks_pkg.runtime.protocol import Report
+from tasks_pkg.store.attempts.writer import Outcome
+from tasks_pkg.store.cache.entries import NewEntry
+from workers.attempt import exit_status
+from workers.attempt.attempt import Attempt
+from workers.attempt.phases.collect import Collected
+from workers.attempt.phases.prepare import Prepared
+from workers.attempt.phases.run import Ran
+from workers.attempt.report_file import ReportFile
+from workers.output.buffer import OutputBuffer
+from workers.workspace.workdirs import Workdir
+
+_MAX_INLINE_RESULT = 64 * KB
+_MAX_TRACEBACK = 64 * KB
+
+
+class Recorder:
+    """Ends an attempt in the store, either from its phases' results or from an error in one."""
+
+    def __init__(self, attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> None:
+        self._attempt = attempt
+        self._workdir = workdir
+        self._output = output
+
+    def record(self, prepared: Prepared, ran: Ran, collected: Collected) -> Cause:
+        """Record how the job ended, and return the cause."""
+        if ran.report.cause != Cause.COMPLETED:
+            outcome = self._not_completed(ran.report, ran.report_file, collected.reads)
+            return self._finish(outcome, on_gpu=ran.short_of_gpu_memory)
+        try:
+            outcome = self._completed(prepared, ran, collected)
+        except (PoolUnreachable, NewerFormat):
+            raise
+        except (JobyardError, OSError) as error:
+            report = Report(Cause.BAD_RESULT, could_not("keep its result", error))
+            outcome = self._not_completed(report, None, collected.reads)
+        return self._finish(outcome)
+
+    def record_error(self, error: Exception) -> Cause:
+        """Record that an earlier phase raised `error`, and return the cause."""
+        report = Report(Cause.NOT_STARTED, could_not("start", error))
+        return self._finish(self._not_completed(report, None, None))
+
+    def _finish(self, outcome: Outcome, *, on_gpu: bool = False) -> Cause:
+        delta = self._output.final_delta()
+        ran_out = outcome.cause is Cause.OUT_OF_MEMORY
+        peak_usage = self._attempt.allocation.peak_usage(ran_out=ran_out, on_gpu=on_gpu)
+        self._attempt.writer.finish(outcome, peak_usage, delta)
+        return outcome.cause
+
+    def _completed(self, prepared: Prepared, ran: Ran, collected: Collected) -> Outcome:
+        attempt, spec, report = self._attempt, self._attempt.spec, ran.report
+        if collected.upload_problems:
+            raise JobyardError(f"{collected.upload_problems[0][-300:]}. Its other files are kept.")
+        view = json.loads(report.view)
+        numbers = numbers_in(view if isinstance(view, dict) else {"result": view})
+        self._output.log_final(numbers, unless_logged=isinstance(spec.target, Function))
+        result = self._store_result(ran.report_file) if ran.report_file else None
+        if spec.identity and not ran.uncacheable_reason:
+            entry = prepared.cache_recorder.entry(attempt.store, report.signature, collected.reads)
+        else:
+            entry = NewEntry(problem=ran.uncacheable_reason or "")
+        digest = output_digest(
+            result or report.view.encode(), prepared.files.kept(), spec.origin.folder
+        )
+        return Outcome(
+            Cause.COMPLETED,
+            one_line(report.view, 200),
+            report.view,
+            result,
+            digest=digest,
+            packages=attempt.store.blobs.put_note(attempt.launcher.installed_packages(spec)),
+            entry=entry,
+        )
+
+    def _not_completed(
+        self, report: Report, report_file: ReportFile | None, reads: Reads | None
+    ) -> Outcome:
+        cause = Cause(report.cause)
+        if reads:
+            # An attempt that resumes this one depends on them too.
+            self._attempt.writer.write_reads(self._attempt.number, reads)
+        if not cause.is_error:
+            self._output.note(report.detail)
+            return Outcome(cause, report.detail)
+
+        log_tail = self._output.tail()
+        summary = report.detail
+        if stage := self._output.stages.blamed:
+            summary = f"In the stage {stage!r}: {summary}"
+        summary = one_line(summary, 600)
+        hints = self._hints("\n".join([*log_tail.splitlines()[-5:], report.detail]))
+        if cause is not Cause.EXCEPTION:  # An exception's traceback is in the log already.
+            self._output.note(summary)
+        for hint in hints:
+            self._output.note(hint)
+        exception = report_file.read_pickle() if report_file else None
+        return Outcome(
+            cause,
+            "\n".join([summary, *hints]),
+            traceback=printable(report.traceback or log_tail)[-_MAX_TRACEBACK:],
+            exception=exception or None,
+        )
+
+    def _hints(self, last_output: str) -> list[str]:
+        spec, copy = self._attempt.spec, self._workdir.copy
+        left_out = copy.manifest.left_out if copy else {}
+        interpreter = self._attempt.launcher.interpreter(spec)
+        hints = exit_status.hints(last_output, left_out, spec.origin.folder, interpreter)
+        return [printable(hint) for hint in hints]
+
+    def _store_result(self, report_file: ReportFile) -> bytes | Stored:
+        """Return a small result itself. Upload a large one, and return where it is."""
+        if report_file.pickle_size <= _MAX_INLINE_RESULT:
+            return report_file.read_pickle()
+        uploads = self._attempt.uploads("result", limits.RESULT)
+        return uploads.put(report_file.file, report_file.pickle_size, "pickle", to_redis=True)
+
+
+def output_digest(result: bytes | Stored, files: Mapping[str, JobFile], folder: str) -> str:
+    """Digest a job's result and files. It is part of the cache keys of the job's dependents."""
+    described = {
+        name: [file.content and file.content.digest, file.link, file.executable]
+        for name, file in sorted(files.items())
+    }
+    listing = json.dumps([folder, described]).encode()
+    data = result.digest.encode() if isinstance(result, Stored) else result
+    return hashlib.sha256(listing + data).digest()[:DIGEST_BYTES].hex()
+
+
+def could_not(action: str, error: Exception) -> str:
+    """Describe an error that the worker met, as opposed to one that the job raised."""
+    return f"It could not {action} on {socket.gethostname()}: {error}"

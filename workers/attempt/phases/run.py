@@ -1,0 +1,185 @@
+"""Starts the job, serves it until its processes have ended, and finds out how it ended."""
+
+import contextlib
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tasks_pkg.model.spec import Command
+from tasks_pkg.model.states import Cause
+from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.protocol import Launch, Report
+from tasks_pkg.runtime.tracing.sitecustomize import ON_GPU
+from tasks_pkg.store.attempts.writer import Superseded
+from workers.attempt import exit_status
+from workers.attempt.attempt import Attempt
+from workers.attempt.phases.prepare import Prepared
+from workers.attempt.process_monitor import ProcessMonitor
+from workers.attempt.report_file import ReportFile, open_report
+from workers.launchers.launcher import JobProcess, LaunchRequest
+from workers.output.buffer import STDERR, STDOUT, OutputBuffer
+from workers.resources.allocation import GrantVariables
+from workers.rpc.server import Handlers, JobRpcServer
+from workers.rpc.shard_proxy import ShardProxy
+from workers.workspace.removal import discard
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Describes how a job's process was started, and whether all of it is known to have ended."""
+
+    launch: Launch
+    preloaded_modules: Sequence[str]
+    ended_cleanly: bool
+
+
+@dataclass(frozen=True)
+class Ran:
+    """Says how the job ended."""
+
+    report: Report
+    execution: Execution | None = None
+    """It is None if the attempt was stopped before the job started."""
+    report_file: ReportFile | None = None
+    """It has the pickled result or exception, if the job left a report of its own."""
+    short_of_gpu_memory: bool = False
+    uncacheable_reason: str | None = None
+
+
+def run(
+    attempt: Attempt, prepared: Prepared, output: OutputBuffer, cleanup: contextlib.ExitStack
+) -> Ran:
+    """Run the job. Its report's file stays open until `cleanup` ends."""
+    stop_token, folder = attempt.stop_token, prepared.workspace.folder
+    with contextlib.ExitStack() as running:
+        shard_proxy = ShardProxy(attempt.store, attempt.writer)
+        running.callback(shard_proxy.close)
+        rpc_server = JobRpcServer(output, _handlers(attempt, prepared, shard_proxy))
+        running.callback(rpc_server.close)
+        fallback_report = protocol.fallback_report_path(rpc_server.address)
+        cleanup.callback(discard, [fallback_report])
+
+        request = _launch_request(attempt, prepared, rpc_server.address)
+        process = running.enter_context(
+            attempt.launcher.open(request, stop_token.is_stopped, output.note)
+        )
+        if stop_token.cause:
+            return Ran(_interrupted(attempt, stop_token.cause))
+        code = _watch(attempt, process, output, rpc_server)
+
+        report_file = None
+        if stop_token.cause:
+            report = _interrupted(attempt, stop_token.cause)
+        elif report_file := open_report([f"{folder}/{protocol.REPORT}", fallback_report], cleanup):
+            report = report_file.report
+        else:
+            report = _report_from_exit(attempt, code, output)
+        shortage = _read_shortage(folder) if Cause(report.cause).is_error else None
+        report = _blame_memory(attempt, report, code, shortage)
+    if stop_token.superseded:
+        raise Superseded
+
+    uncacheable_reason = _review_preloading(attempt, process, report, output)
+    if shard_proxy.was_used:
+        uncacheable_reason = "It used shards, which another run would find changed."
+    elif attempt.attached and not uncacheable_reason:
+        uncacheable_reason = "It ran in a terminal, where a debugger may have changed it."
+    execution = Execution(process.launch, process.preloaded_modules, ended_cleanly=code is not None)
+    return Ran(report, execution, report_file, shortage == ON_GPU, uncacheable_reason)
+
+
+def _handlers(attempt: Attempt, prepared: Prepared, shard_proxy: ShardProxy) -> Handlers:
+    return {
+        "save": prepared.files.save,
+        "files": prepared.dependencies.list_files,
+        "fetch": prepared.dependencies.fetch,
+        "begin_stage": attempt.allocation.begin_stage,
+        "end_stage": attempt.allocation.end_stage,
+        "find_shards": attempt.store.shards.resolve,
+        "shards": shard_proxy.serve,
+    }
+
+
+def _launch_request(attempt: Attempt, prepared: Prepared, rpc_address: str) -> LaunchRequest:
+    # In a terminal, the job has whatever threads and GPUs its user has there.
+    granted = GrantVariables({}, {}) if attempt.attached else attempt.allocation.variables()
+    return LaunchRequest(
+        attempt.record,
+        prepared.workspace,
+        default_variables=granted.defaults,
+        gpu_variables=granted.gpus,
+        trace_variables=prepared.read_tracker.variables() if prepared.read_tracker else {},
+        rpc_address=rpc_address,
+        dependency_result=prepared.dependencies.json_result,
+    )
+
+
+def _watch(
+    attempt: Attempt, process: JobProcess, output: OutputBuffer, rpc_server: JobRpcServer
+) -> int | None:
+    """Start the job and measure it. Return its exit code, or None if the launcher lost it."""
+    monitor = ProcessMonitor(
+        process, output, rpc_server, attempt.stop_token, attached=attempt.attached
+    )
+    usage = attempt.allocation.usage
+    usage.start(process.pids)
+    ended = monitor.run(attempt.spec.options, one_stream=process.launch.argv is None)
+    usage.finish(ended.largest_process if ended else 0)
+    if ended is None:
+        return None
+    if exit_status.was_ended_by(signal.SIGTERM, ended.code):
+        # An init system signals the whole tree, and the job may hear of it before the worker.
+        attempt.stop_token.await_cause(1)
+    return ended.code
+
+
+def _interrupted(attempt: Attempt, cause: Cause) -> Report:
+    return exit_status.interrupted(cause, attempt.spec, attempt.record.worker or "")
+
+
+def _report_from_exit(attempt: Attempt, code: int | None, output: OutputBuffer) -> Report:
+    if code == 0 and isinstance(attempt.spec.target, Command):
+        return exit_status.command_result(output.last_lines[STDOUT])
+    return exit_status.exited(code, output.last_lines[STDERR])
+
+
+def _read_shortage(folder: Path) -> str | None:
+    """Return which memory an exception in the job said had run out, if one did."""
+    try:
+        return (folder / protocol.SHORTAGE).read_text()
+    except FileNotFoundError:
+        return None
+
+
+def _blame_memory(
+    attempt: Attempt, report: Report, code: int | None, shortage: str | None
+) -> Report:
+    """Return the report, with a lack of memory as its cause if that explains a failure."""
+    if not Cause(report.cause).is_error:
+        return report
+    if report.cause == Cause.OUT_OF_MEMORY:
+        how = "It was ended because the node was short."
+    elif exit_status.was_ended_by(signal.SIGKILL, code) and attempt.allocation.kernel_has_killed():
+        how = "The kernel killed it."
+    elif shortage is not None:
+        how = report.detail
+    else:
+        return report
+    figures = attempt.allocation.describe_shortage(on_gpu=shortage == ON_GPU)
+    return report._replace(cause=Cause.OUT_OF_MEMORY, detail=f"{figures} {how}")
+
+
+def _review_preloading(
+    attempt: Attempt, process: JobProcess, report: Report, output: OutputBuffer
+) -> str | None:
+    """Tell the launcher what the job did. Return how preloading may have changed its result."""
+    changed = report.changed_variable
+    if not changed and attempt.allocation.has_set_threads:
+        changed = "OMP_NUM_THREADS"
+    attempt.launcher.learn(attempt.spec, report.imported, changed)
+    if not (changed and process.has_preloaded_packages):
+        return None
+    reason = f"It set {changed} after packages were preloaded."
+    output.note(f"{reason} Run it again, or use preload=False.")
+    return reason

@@ -1,0 +1,96 @@
+"""Decides which Python a job gets on the host, and with which variables.
+
+The variables come in three layers. Every fork server has `inherited_variables`. A fork server's
+spec adds those that must be set before Python starts or imports. The fork then sets
+`job_variables`.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tasks_pkg.model.options import check_argument
+from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.settings import Settings
+from workers.launchers.host.fork_server import ForkServerSpec
+from workers.launchers.launcher import LaunchRequest
+
+# Python, the dynamic linker and the C library read these as a process starts.
+_READ_AT_START = ("PYTHON", "LD_", "MALLOC_", "GLIBC_", "LC_", "LANG", "TZ")
+
+
+def interpreter_for(spec: Spec) -> str:
+    """Return the submitter's Python if this node has it, and otherwise the worker's own."""
+    wanted = spec.origin.interpreter
+    return wanted if os.access(wanted, os.X_OK) else sys.executable
+
+
+def inherited_variables(settings: Settings) -> dict[str, str]:
+    """Return the worker's own variables, without Celery's and any that may hold credentials."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("CELERY_", "_MP_FORK_", "JOBYARD_FILES"))
+    }
+    address = settings.url or settings.embedded_address
+    variables |= {"PYTHONUNBUFFERED": "1", "JOBYARD_URL": address.url}
+    # Jobs print their environment, and experiment trackers upload it.
+    if address.has_password:
+        del variables["JOBYARD_URL"]
+    return variables
+
+
+def plain_server_spec(spec: Spec) -> ForkServerSpec:
+    """Describe the fork server that suits a job when nothing is preloaded."""
+    if isinstance(spec.target, Command):
+        # The command replaces the forked process, so any Python will do.
+        return ForkServerSpec(sys.executable)
+    read_at_start = [
+        (name, value) for name, value in spec.options.env.items() if name.startswith(_READ_AT_START)
+    ]
+    return ForkServerSpec(interpreter_for(spec), tuple(sorted(read_at_start)))
+
+
+def import_time_variables(request: LaunchRequest) -> dict[str, str]:
+    """Return the job's `env`, thread counts and GPUs, which a package may read as it loads."""
+    return {**request.default_variables, **request.record.spec.options.env, **request.gpu_variables}
+
+
+def job_variables(
+    request: LaunchRequest,
+    inherited: Mapping[str, str],
+    import_paths: Sequence[str],
+    params: Mapping[str, Any],
+) -> dict[str, str]:
+    """Return the variables that the job's process sets on top of those that it inherits."""
+    spec, state, workspace = request.record.spec, request.record.state, request.workspace
+    programs = [os.path.dirname(interpreter_for(spec)), inherited.get("PATH", os.defpath)]
+    variables = {
+        "PATH": os.pathsep.join(programs),
+        "PWD": str(workspace.cwd),
+        **import_time_variables(request),
+        **request.trace_variables,
+        "JOBYARD_JOB_ID": state.id,
+        "JOBYARD_ATTEMPT": str(len(state.attempts)),
+        "JOBYARD_PARAMS": check_argument(json.dumps(params), "JOBYARD_PARAMS"),
+        "JOBYARD_AFTER": " ".join(dependency.id for dependency in spec.after),
+        "JOBYARD_COMMIT": spec.origin.commit or "",
+        protocol.CHANNEL_VARIABLE: request.rpc_address,
+        protocol.CONFIGS_VARIABLE: f"{workspace.folder}/{protocol.CONFIGS}",
+        tracer.SHORTAGE_VARIABLE: f"{workspace.folder}/{protocol.SHORTAGE}",
+    }
+    python_path = [os.path.dirname(tracer.__file__)]
+    if request.trace_variables:
+        # Python lists every folder of PYTHONPATH before the tracer is there to hide that from the
+        # cache, so the tracer adds the project's folders itself.
+        variables[tracer.PATHS_VARIABLE] = os.pathsep.join(import_paths)
+    else:
+        python_path += import_paths
+    if given := variables.get("PYTHONPATH", inherited.get("PYTHONPATH")):
+        python_path.append(given)
+    variables["PYTHONPATH"] = os.pathsep.join(python_path)
+    return variables

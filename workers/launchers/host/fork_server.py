@@ -1,0 +1,141 @@
+"""Starts one fork server, and talks to it. The other end is `tasks_pkg.runtime.fork_server`."""
+
+import contextlib
+import json
+import os
+import select
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import tasks_pkg.runtime
+from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.fork_server.preloading import HELPERS
+from tasks_pkg.runtime.protocol import Exit, Readiness
+from workers.resources.host import memory_of
+
+_BOOT = Path(tasks_pkg.runtime.__file__).with_name("boot.py")
+_START_TIMEOUT = 120
+_STOP_CHECK_MILLISECONDS = 20
+
+
+class ForkServerSpec(NamedTuple):
+    """Holds everything that a job cannot change once it has been forked."""
+
+    interpreter: str
+    env: tuple[tuple[str, str], ...] = ()
+    preloads: tuple[str, ...] = ()
+    packages: object = None
+    """A stamp of the installed packages, so that an install retires what was preloaded before."""
+
+    @property
+    def has_packages(self) -> bool:
+        """Whether it preloads more than the helpers, which read nothing from the environment."""
+        return any(name not in HELPERS for name in self.preloads)
+
+
+class ForkServer:
+    """Controls a fork server's process. It belongs to the pool, or to the slot that borrowed it."""
+
+    def __init__(self, spec: ForkServerSpec, inherited: Mapping[str, str]) -> None:
+        self.spec = spec
+        self.readiness: Readiness | None = None
+        """Its first message, once `await_ready` has read it."""
+        self.is_idle = False
+        """Whether it has said that it can take a job, and so has no job's processes under it."""
+        self.memory = 0
+        """The bytes that it holds, if it has preloaded anything."""
+        self._lifeline, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
+        with far_end:
+            self._process = subprocess.Popen(
+                [spec.interpreter, "-P", _BOOT, str(far_end.fileno()), *spec.preloads],
+                env={**inherited, **dict(spec.env)},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=self._stderr,
+                pass_fds=[far_end.fileno()],
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+
+    def fileno(self) -> int:
+        """Return a descriptor that becomes readable when the job's tree has ended."""
+        return self._lifeline.fileno()
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def await_ready(self, is_stopped: Callable[[], bool]) -> None:
+        """Wait for the server's `readiness`, or return without it once `is_stopped()` is true."""
+        poll = select.poll()
+        poll.register(self._lifeline, select.POLLIN)
+        deadline = time.monotonic() + _START_TIMEOUT
+        while not poll.poll(_STOP_CHECK_MILLISECONDS):
+            if is_stopped():
+                return
+            if time.monotonic() > deadline:
+                self._failed_to_start()
+                return
+        if not (message := self._receive(protocol.LARGEST_MESSAGE)):
+            self._failed_to_start()
+            return
+        self.readiness = Readiness(*json.loads(message))
+        self.is_idle = self.readiness.problem is None
+        if self.spec.preloads:
+            self.memory = memory_of([self.pid]).held
+
+    def start_job(self, folder: Path, streams: Sequence[int]) -> None:
+        """Fork the job whose launch is in `folder`, with these as its three standard streams."""
+        self.is_idle = False
+        socket.send_fds(self._lifeline, [os.fsencode(folder)], streams)
+
+    def order(self, order: bytes) -> None:
+        """Have the job terminated or killed. If the server has died, `wait_for_job` says so."""
+        with contextlib.suppress(OSError):
+            self._lifeline.send(order)
+
+    def wait_for_job(self) -> Exit | None:
+        """Wait for the job's whole tree to end. Return None if the fork server died instead."""
+        if not (reply := self._receive()):
+            return None
+        self.is_idle = True
+        return Exit(*map(int, reply.split()))
+
+    def close(self) -> bool:
+        """End the server. Return whether it exited by itself, and so has left no orphans."""
+        self._lifeline.close()
+        if self.is_idle:
+            # It exits once it has reaped the fork that it had ready for the next job.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+        exited_cleanly = self._process.returncode == 0
+        self._process.kill()
+        self._process.wait()
+        self._stderr.close()
+        return exited_cleanly
+
+    def _failed_to_start(self) -> None:
+        """Blame the preloads if there are any, so that the job runs without them. Else raise."""
+        if self.spec.preloads:
+            self.readiness = Readiness(problem="importing it ended the process, or never ended")
+            return
+        self._stderr.seek(0)
+        stderr = one_line(self._stderr.read().decode(errors="replace")[-300:], 300)
+        raise JobyardError(
+            f"{self.spec.interpreter} cannot run jobs on {socket.gethostname()}; "
+            f"it must be Python 3.11 or newer. It said: {stderr}"
+        )
+
+    def _receive(self, size: int = 64) -> bytes:
+        try:
+            return self._lifeline.recv(size)
+        except OSError:
+            return b""

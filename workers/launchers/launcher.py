@@ -1,0 +1,91 @@
+"""Defines what the supervisor needs from any way of running a job."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tasks_pkg.model.record import Record
+from tasks_pkg.model.spec import Spec
+from tasks_pkg.runtime.protocol import Exit, Launch
+from workers.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class LaunchRequest:
+    """Describes a job to run, in terms that do not depend on the launcher."""
+
+    record: Record
+    workspace: Workspace
+    default_variables: Mapping[str, str]
+    """The job's own `env` overrides these."""
+    gpu_variables: Mapping[str, str]
+    """These select the GPUs that the job was granted, and override its `env`."""
+    trace_variables: Mapping[str, str]
+    """These turn on the tracing of reads. There are none if the job is not traced."""
+    rpc_address: str
+    """The name of the socket through which `current_job()` reaches the supervisor."""
+    dependency_result: Callable[[str], Any]
+    """Returns a dependency's result as JSON data, for a command that takes it as a parameter."""
+
+
+class JobProcess(Protocol):
+    """Controls one job's process tree. Only `pids` may be called from another thread."""
+
+    @property
+    def launch(self) -> Launch:
+        """The folder, the variables and the command or function that the job is given."""
+
+    @property
+    def preloaded_modules(self) -> Sequence[str]:
+        """The top-level modules that were imported for the job before it started."""
+
+    @property
+    def has_preloaded_packages(self) -> bool:
+        """Whether any of those modules may have read the environment as it was imported."""
+
+    def start(self, streams: Sequence[int]) -> None:
+        """Start the job with these descriptors as its stdin, stdout and stderr."""
+
+    def terminate(self) -> None:
+        """Ask the job's processes to end."""
+
+    def kill(self) -> None:
+        """Kill the job's processes."""
+
+    def fileno(self) -> int:
+        """Return a descriptor that becomes readable when `wait` will not block."""
+
+    def wait(self) -> Exit | None:
+        """Wait for the whole tree to end. Return None if the launcher lost track of it."""
+
+    def pids(self, children: dict[int, list[int]]) -> list[int]:
+        """Return the processes whose memory is the job's, given each host process's children."""
+
+
+class Launcher(Protocol):
+    """Runs jobs in one kind of environment. All of a worker's slots share one instance."""
+
+    def interpreter(self, spec: Spec) -> str:
+        """Return the path of the Python that the job gets."""
+
+    def installed_packages(self, spec: Spec) -> bytes:
+        """Return the names and versions of that Python's packages, as JSON."""
+
+    def open(
+        self, request: LaunchRequest, is_stopped: Callable[[], bool], note: Callable[[str], None]
+    ) -> AbstractContextManager[JobProcess]:
+        """Get ready to start a job. When the context ends, none of the job's processes is alive.
+
+        Getting ready ends early once `is_stopped()` is true, and the caller must then not start
+        the job. `note` adds a line to the job's log.
+        """
+
+    def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
+        """Take note of what a job imported and changed, so that jobs like it can start faster."""
+
+    def trim(self) -> None:
+        """Release whatever has been idle for too long."""
+
+    def close(self) -> None:
+        """Release everything. No job is running."""

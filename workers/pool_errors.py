@@ -1,0 +1,6 @@
+"""Names the errors that describe the pool's condition, as opposed to a bug or a job's fault."""
+
+from tasks_pkg.model.errors import NewerFormat, PoolFull, PoolUnreachable
+
+POOL_ERRORS = (PoolUnreachable, PoolFull, NewerFormat)
+"""The heartbeat reports these and acts on them, so the worker's other threads pass over them."""
