@@ -145,8 +145,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
     import tomllib
 
+    text = decode_text(data, path)
     try:
-        return tomllib.loads(decode_text(data, path))
+        return tomllib.loads(text)
     except ValueError as error:
         raise InvalidInput(f'{path} is not TOML: {error}. Write lines like url = "...".') from None
 
