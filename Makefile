@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FETCHED := $(BIN)/python -m tests.support.programs
 
 .PHONY: test lint demo bench chaos big-batch pins
 
@@ -11,6 +12,8 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(FETCHED) selene tasks_pkg
+	$(FETCHED) stylua --check tasks_pkg
 
 demo: .venv/demo
 	$(BIN)/python examples/demo.py .cache/report.html

@@ -1,31 +1,37 @@
-"""Programs that only tests need, from conda-forge, and ports for them on loopback."""
+"""Programs that only tests and linters need, from conda-forge, and ports for them on loopback.
 
+`python -m tests.support.programs NAME ARGUMENT...` runs one.
+"""
+
+import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 from tasks_pkg.local import fetch
 from tasks_pkg.local.locks import locked
-from tests.support.cluster import REPOSITORY
 
+_FOLDER = Path(__file__).parents[2] / ".cache" / "programs"
 _PACKAGES = {
     "valkey-server": "valkey-server >=9,<10",
     "redis-server": "redis-server >=7",
     "minio": "minio-server",
     "docker-compose": "docker-compose",
+    "selene": "selene 0.29.*",
+    "stylua": "stylua 2.5.*",
 }
 
 
 def program(name):
-    folder = REPOSITORY / ".cache" / "programs"
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder / "lock"):
-        if not (folder / f"{name}.fetched").exists():
+    _FOLDER.mkdir(parents=True, exist_ok=True)
+    with locked(_FOLDER / "lock"):
+        if not (_FOLDER / f"{name}.fetched").exists():
             subprocess.run(
-                [sys.executable, "-P", fetch.__file__, folder, name, _PACKAGES[name]], check=True
+                [sys.executable, "-P", fetch.__file__, _FOLDER, name, _PACKAGES[name]], check=True
             )
-            (folder / f"{name}.fetched").touch()
-    return folder / name / "bin" / name
+            (_FOLDER / f"{name}.fetched").touch()
+    return _FOLDER / name / "bin" / name
 
 
 def free_port():
@@ -36,3 +42,7 @@ def free_port():
 def accepts(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+if __name__ == "__main__":
+    os.execv(program(sys.argv[1]), sys.argv[1:])
