@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 FETCHED := $(BIN)/python -m tests.support.programs
 
-.PHONY: test lint demo bench chaos big-batch pins
+.PHONY: test quick lint demo bench chaos big-batch pins
 
 test: lint
 	$(BIN)/pytest -n 4 --dist worksteal
+
+quick: lint
+	$(BIN)/pytest -n 2 --dist worksteal -m "not real_server" tests/unit tests/store/rules
 
 lint: .venv/dev
 	$(BIN)/ruff check .

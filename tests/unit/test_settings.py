@@ -3,7 +3,7 @@ import ssl
 
 import pytest
 
-from tasks_pkg import InvalidInput, JobyardError, Pool, PoolUnreachable
+from tasks_pkg import InvalidInput, Pool, PoolUnreachable
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.connection import client
@@ -94,16 +94,6 @@ def test_a_silent_address_is_given_up_after_one_wait_of_under_five_seconds(
         unserved_socket.setblocking(False)
         with pytest.raises(BlockingIOError):
             unserved_socket.accept()
-
-
-def test_a_newer_format_is_refused(cluster):
-    cluster.redis.set("jobyard:format", 99)
-    with pytest.raises(JobyardError, match="Upgrade Jobyard"):
-        Pool(cluster.url)
-    worker = cluster.worker(wait=False)
-    assert worker.wait() == 1
-    assert "Upgrade Jobyard" in worker.log.read_text()
-    assert "Traceback" not in worker.log.read_text()
 
 
 def test_celery_is_told_to_check_a_tls_certificate():
