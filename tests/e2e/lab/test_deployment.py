@@ -12,6 +12,8 @@ import subprocess
 import pytest
 
 from tasks_pkg import Pool
+from tasks_pkg.local.server import SERVER_SETTINGS
+from tasks_pkg.local.services import FLOWER_COLUMNS
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.values.units import parse_duration
 from tests.support.cluster import BIN, REPOSITORY, marked_processes
@@ -33,6 +35,17 @@ def test_compose_needs_both_secrets(missing):
     done = compose_config({name: value for name, value in SECRETS.items() if name != missing})
     assert done.returncode
     assert f"Set {missing}" in done.stderr
+
+
+def test_compose_gives_redis_the_embedded_pools_settings():
+    script = json.loads(compose_config(SECRETS).stdout)["services"]["redis"]["command"][-1]
+    lines = [tuple(shlex.split(line)) for line in script.splitlines()]
+    assert set(SERVER_SETTINGS.items()) <= set(lines)
+
+
+def test_compose_gives_flower_the_embedded_pools_columns():
+    command = json.loads(compose_config(SECRETS).stdout)["services"]["flower"]["command"]
+    assert f"--tasks-columns={','.join(FLOWER_COLUMNS)}" in command
 
 
 def test_the_services_of_compose_make_a_healthy_pool(cluster):
