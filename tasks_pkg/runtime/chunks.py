@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tasks_pkg.runtime.current import current_job
-from tasks_pkg.runtime.function import called
+from tasks_pkg.runtime.function import call_and_await
 
 BEFORE_THE_ERROR = "before-the-error-of-{}.pickle"
 """A failed chunk's file of the results that it had so far."""
@@ -31,7 +31,7 @@ def run_chunk(
     values, began, folder = [], time.perf_counter(), os.getcwd()
     try:
         for item in items:
-            values.append(called(fn, item))
+            values.append(call_and_await(fn, item))
     except Exception as error:
         with contextlib.suppress(Exception):
             import cloudpickle

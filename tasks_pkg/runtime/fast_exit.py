@@ -19,7 +19,7 @@ _libc = ctypes.PyDLL(None)
 _exit, _flush = _libc.exit, _libc.fflush
 
 
-def leave(code: int, imported: Iterable[str], marker: list[str]) -> NoReturn:
+def exit_process(code: int, imported: Iterable[str], marker: list[str]) -> NoReturn:
     """`imported` has the modules that the fork server lacked. `marker` is from before the call."""
     # The interpreter's own first two steps, as multiprocessing takes them in its forks.
     if "threading" in sys.modules:

@@ -1,44 +1,57 @@
-"""What a supervisor, its fork server and the job tell each other.
+"""Describes what a supervisor, its fork server and the job tell each other, and where.
 
-The supervisor leaves a `Launch` in the attempt's folder, and sends the fork server that folder's
-path and three standard streams. The fork server answers with the exit code once the whole tree is
-gone. The job leaves a `Report` beside the launch, and sends what cannot wait over the channel.
+1. The fork server starts, and sends its `Readiness`.
+2. The worker leaves a `Launch` in the attempt's folder, and sends the fork server that folder's
+   path and three standard streams.
+3. The job sends whatever cannot wait over the supervisor's socket.
+4. The job leaves a `Report` beside the launch.
+5. Once the job's whole tree has ended, the fork server sends an `Exit`.
+
+Each of these is the body of one of the messages that `messages` defines.
 """
 
-import json
-import marshal
-import os
-import socket
 from collections.abc import Sequence
-from typing import Any, BinaryIO, NamedTuple
-
-TERM, KILL = b"term", b"kill"
-LARGEST_MESSAGE = 256 * 1024
-_PACKET = 32 * 1024
-ASKING = b"?"
-"""The first message on a connection that goes on in requests and replies."""
+from typing import Any, NamedTuple
 
 CHANNEL_VARIABLE = "JOBYARD_CHANNEL"
 """Names the supervisor's socket, in Linux's abstract namespace."""
+CHANNEL_PREFIX = "jobyard-framed-"
+"""Starts that name, unless the worker is of Jobyard 0.1."""
 
 CONFIGS_VARIABLE = "JOBYARD_CONFIGS"
 
-# In the attempt's folder, for the job:
-LAUNCH, CONTEXT, CONFIGS = "launch", "context", "configs"
-CALL, RESULTS = "call{}.pickle", "results.pickle"
-# And from it:
-SHORTAGE, REPORT = "shortage", "report"
+GPU_VARIABLES = "cards"
+"""This key holds the GPUs' variables in the reply to "begin_stage", as it did in Jobyard 0.1."""
 
-_TRAILER = b"\n%19d"
-_MARSHAL_VERSION = 4
+# The worker writes these in the attempt's folder.
+LAUNCH = "launch.message"
+CONTEXT = "context.message"
+CONFIGS = "configs"
+CALL = "call{}.pickle"
+RESULTS = "results.pickle"
+# The job writes these there.
+SHORTAGE = "shortage"
+REPORT = "report.message"
+
+
+class Readiness(NamedTuple):
+    """Says what a fork server has preloaded, or why jobs must not use it."""
+
+    loaded: Sequence[str] = ()
+    """The top-level modules that its preloading has imported."""
+    problem: str | None = None
 
 
 class FunctionLaunch(NamedTuple):
+    """Says how to load and call a job's function."""
+
     root: str
     paths: list[str]
+    """These go first on `sys.path`."""
     pickles: list[str | None]
-    """The call and its overrides in base64, with None for each that is in a file."""
+    """The call and its overrides in base64. None stands for one that is in a `CALL` file."""
     python: str | None
+    """The version that the call's bytecode needs, if it has any."""
     script: str | None
     log_level: int | None
     reports_signature: bool
@@ -46,16 +59,22 @@ class FunctionLaunch(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """Says how to start a job, which is either the command `argv` or a function."""
+
     cwd: str
     env: dict[str, str]
     argv: list[str] | None
     function: FunctionLaunch | None
 
-    def flat(self) -> tuple[Any, ...]:
-        return *self[:3], self.function and tuple(self.function)
+    @classmethod
+    def from_body(cls, body: list[Any]) -> "Launch":
+        cwd, env, argv, function = body
+        return cls(cwd, env, argv, FunctionLaunch(*function) if function else None)
 
 
 class Report(NamedTuple):
+    """Says how a job ended."""
+
     cause: str
     detail: str
     traceback: str | None = None
@@ -63,85 +82,20 @@ class Report(NamedTuple):
     view: str = "null"
     """The result as JSON."""
     imported: Sequence[str] = ()
-    """What it imported that could have been preloaded."""
+    """The modules that the job imported and that could have been preloaded."""
     changed_variable: str | None = None
-    """One that those packages read as they are imported."""
+    """A variable that the job changed, and that those modules read as they are imported."""
 
 
 class Exit(NamedTuple):
     """Says how a job's process tree ended."""
 
     code: int
+    """The first process's exit code, or minus the signal that killed it."""
     largest_process: int
-
-
-class Readiness(NamedTuple):
-    """A fork server's first message."""
-
-    loaded: Sequence[str] = ()
-    """The top-level modules that its preloading has brought in."""
-    problem: str | None = None
-
-
-def send(connection: socket.socket, message: object) -> None:
-    """A request or a reply of any length. Each packet but the last starts with a plus."""
-    data = json.dumps(message).encode()
-    for at in range(0, len(data), _PACKET):
-        mark = b"+" if at + _PACKET < len(data) else b"."
-        connection.send(mark + data[at : at + _PACKET], socket.MSG_NOSIGNAL)
-
-
-def receive(connection: socket.socket) -> Any:
-    """None at the end of the connection."""
-    parts = []
-    while packet := connection.recv(_PACKET + 1):
-        parts.append(packet[1:])
-        if packet.startswith(b"."):
-            return json.loads(b"".join(parts))
-    return None
-
-
-def write(folder: str, name: str, message: Any) -> None:
-    """For the built-in types alone. A job reads marshal with a third of the work of JSON."""
-    descriptor = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    try:
-        data = marshal.dumps(message, _MARSHAL_VERSION)
-        while data:
-            data = data[os.write(descriptor, data) :]
-    finally:
-        os.close(descriptor)
-
-
-def read(folder: str, name: str) -> Any:
-    return marshal.loads(read_bytes(f"{folder}/{name}"))
-
-
-def read_bytes(path: str) -> bytes:
-    """In half the system calls of `open`."""
-    descriptor, blocks = os.open(path, os.O_RDONLY), []
-    try:
-        while block := os.read(descriptor, 1 << 14):
-            blocks.append(block)
-    finally:
-        os.close(descriptor)
-    return b"".join(blocks)
+    """The kernel's peak of resident memory for the largest process, which no spike escapes."""
 
 
 def fallback_report_path(channel: str) -> str:
-    """Where a report goes if the disk is full."""
+    """Return where a job's report goes if the disk is full."""
     return f"/dev/shm/{channel}.report"
-
-
-def write_report(file: BinaryIO, report: Report) -> None:
-    """The report's file has the pickled result or exception, then the report, then its length."""
-    text = json.dumps(report).encode()
-    file.write(text + _TRAILER % len(text))
-
-
-def read_report(file: BinaryIO) -> tuple[Report, int]:
-    """With the size of the pickle. It raises ValueError if the file was cut short."""
-    end = os.fstat(file.fileno()).st_size - len(_TRAILER % 0)
-    length = int(os.pread(file.fileno(), 32, max(0, end)))
-    if not 0 <= length <= end:
-        raise ValueError
-    return Report(*json.loads(os.pread(file.fileno(), length, end - length))), end - length

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.values.paths import relative_to
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.messages import read_bytes
 from tasks_pkg.runtime.protocol import Launch
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 from workers.workspace.project_copy import TreeDiff, source_of
@@ -87,7 +87,7 @@ class ReadTracker:
         """Return the paths that the tracer has noted, by the kind of note."""
         notes = defaultdict(list)
         with contextlib.suppress(FileNotFoundError):
-            trace = os.fsdecode(protocol.read_bytes(self._trace))
+            trace = os.fsdecode(read_bytes(self._trace))
             for note in set(trace.split("\0")[:-1]):
                 notes[note[0]].append(note[1:])
         return notes

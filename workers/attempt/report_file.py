@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime import messages
 from tasks_pkg.runtime.protocol import Report
 
 
@@ -26,10 +26,10 @@ class ReportFile:
 def open_report(paths: Iterable[str], cleanup: contextlib.ExitStack) -> ReportFile | None:
     """Open the first of these files that holds a whole report, until `cleanup` ends."""
     for path in paths:
-        with contextlib.suppress(FileNotFoundError, ValueError):
+        with contextlib.suppress(FileNotFoundError, messages.BadMessage):
             file = cleanup.enter_context(open(path, "rb", buffering=0))  # noqa: SIM115
             # The fallback is in a folder that every user can write to.
             if os.fstat(file.fileno()).st_uid == os.geteuid():
-                report, pickle_size = protocol.read_report(file)
-                return ReportFile(report, file, pickle_size)
+                message, pickle_size = messages.read_with_attachment(file)
+                return ReportFile(Report(*message.body), file, pickle_size)
     return None

@@ -13,6 +13,7 @@ from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest, Usage
 from tasks_pkg.model.values.units import show_size
+from tasks_pkg.runtime import protocol
 from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
@@ -134,7 +135,7 @@ class Allocation:
         granted = GrantVariables.of(total if request else Grant())
         own = self._options.env
         return {
-            "gpus": granted.gpus if is_first_on_gpu else {},
+            protocol.GPU_VARIABLES: granted.gpus if is_first_on_gpu else {},
             "threads": {name: value for name, value in granted.defaults.items() if name not in own},
             "device": "cuda:0" if total.gpus else "cpu",
             "holds": bool(request),

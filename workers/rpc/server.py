@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import os
 import secrets
 import selectors
@@ -12,7 +11,8 @@ import threading
 from collections.abc import Callable, Mapping
 
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime import legacy, messages, protocol
+from tasks_pkg.runtime.messages import BadMessage, Kind, Message
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.output.buffer import OutputBuffer
 
@@ -32,7 +32,7 @@ class JobRpcServer:
     """
 
     def __init__(self, output: OutputBuffer, handlers: Handlers) -> None:
-        self.address = f"jobyard-{secrets.token_hex(12)}"
+        self.address = protocol.CHANNEL_PREFIX + secrets.token_hex(12)
         """The socket's name in Linux's abstract namespace."""
         self._output = output
         self._handlers = handlers
@@ -46,7 +46,7 @@ class JobRpcServer:
     @functools.cached_property
     def _buffer(self) -> bytearray:
         """It is made at the first message, since many jobs send none."""
-        return bytearray(protocol.LARGEST_MESSAGE)
+        return bytearray(messages.LARGEST_PACKET)
 
     def register(self, selector: selectors.BaseSelector) -> None:
         """Add the socket to a selector, whose owner calls the `data` of each key that is ready."""
@@ -90,39 +90,66 @@ class JobRpcServer:
                 return False
             except OSError:
                 size = 0
-            if not size:
+            packet = bytes(self._buffer[:size])
+            is_legacy = not packet.startswith(messages.MAGIC)
+            message = self._decode(packet, is_legacy) if packet else None
+            if message is None:
                 self._unregister(connection, selector)
                 connection.close()
                 return False
-            if (message := self._buffer[:size]) == protocol.ASKING:
+            if message.kind is Kind.OPEN_REQUESTS:
                 self._unregister(connection, selector)
-                self._start_request_thread(connection)
+                self._start_request_thread(connection, is_legacy)
                 return False
-            kind, *args = json.loads(message)
-            stages = self._output.stages
-            {"log": self._output.log, "enter": stages.enter, "leave": stages.leave}[kind](*args)  # type: ignore[operator]
+            self._handle_notification(message)
         return True
+
+    def _decode(self, packet: bytes, is_legacy: bool) -> Message | None:
+        """Return a packet's message, or say in the job's log why it cannot be read."""
+        try:
+            return legacy.decode(packet) if is_legacy else messages.decode(packet)
+        except BadMessage as error:
+            self._output.note(f"A process of the job was disconnected. {error}")
+            return None
+
+    def _handle_notification(self, message: Message) -> None:
+        match message.kind:
+            case Kind.LOG:
+                self._output.log(*message.body)
+            case Kind.ENTER_STAGE:
+                self._output.stages.enter(*message.body)
+            case Kind.LEAVE_STAGE:
+                self._output.stages.leave(*message.body)
 
     def _unregister(self, connection: socket.socket, selector: selectors.BaseSelector) -> None:
         selector.unregister(connection)
         self._connections.remove(connection)
 
-    def _start_request_thread(self, connection: socket.socket) -> None:
+    def _start_request_thread(self, connection: socket.socket, is_legacy: bool) -> None:
         for ended in [thread for thread in self._request_threads if not thread.is_alive()]:
             del self._request_threads[ended]
-        thread = threading.Thread(target=self._serve_requests, args=[connection], name="job-rpc")
+        thread = threading.Thread(
+            target=self._serve_requests, args=[connection, is_legacy], name="job-rpc"
+        )
         self._request_threads[thread] = connection
         thread.start()
 
-    def _serve_requests(self, connection: socket.socket) -> None:
+    def _serve_requests(self, connection: socket.socket, is_legacy: bool) -> None:
         connection.setblocking(True)
         with connection, contextlib.suppress(OSError, Superseded):
-            while request := protocol.receive(connection):
-                try:
-                    reply = None, self._handlers[request[0]](*request[1:])
-                except (JobyardError, OSError) as error:
-                    reply = type(error).__name__, str(error)  # type: ignore[assignment]
-                protocol.send(connection, reply)
+            if is_legacy:
+                while request := legacy.receive(connection, Kind.REQUEST):
+                    legacy.send(connection, self._reply_to(request))
+            else:
+                while request := messages.receive(connection):
+                    messages.send(connection, self._reply_to(request))
+
+    def _reply_to(self, request: Message) -> Message:
+        name, *arguments = request.body
+        try:
+            return Message(Kind.REPLY, (None, self._handlers[name](*arguments)))
+        except (JobyardError, OSError) as error:
+            return Message(Kind.REPLY, (type(error).__name__, str(error)))
 
 
 def _peer_uid(connection: socket.socket) -> int:

@@ -49,7 +49,7 @@ def preload(names: Iterable[str]) -> Readiness:
     for name in loaded:
         if "." not in name and not _is_installed(_file_of(name)):
             return Readiness(problem=f"it imports {name}, which is not an installed package")
-    if current._current is not None:
+    if current.has_been_called():
         return Readiness(problem="it calls current_job() as it is imported")
     if _thread._count():
         return Readiness(problem="it starts a thread, which a fork would lose")

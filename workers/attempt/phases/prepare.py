@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from tasks_pkg.cache.upstream import full_key
 from tasks_pkg.model.spec import Function
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime import legacy, messages, protocol
+from tasks_pkg.runtime.messages import Kind, Message
 from workers.attempt.attempt import Attempt
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
@@ -52,7 +53,9 @@ def _provide_dependencies(attempt: Attempt, workspace: Workspace) -> Dependencie
         dependencies.write_results()
     if spec.options.configs or spec.after:
         context = spec.options.configs, dependencies.describe()
-        protocol.write(str(workspace.folder), protocol.CONTEXT, context)
+        folder = str(workspace.folder)
+        messages.write_file(f"{folder}/{protocol.CONTEXT}", Message(Kind.CONTEXT, context))
+        legacy.write_context(folder, context)
     return dependencies
 
 

@@ -1,8 +1,6 @@
 """Starts one fork server, and talks to it. The other end is `tasks_pkg.runtime.fork_server`."""
 
 import contextlib
-import json
-import os
 import select
 import socket
 import subprocess
@@ -15,8 +13,9 @@ from typing import NamedTuple
 import tasks_pkg.runtime
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime import messages
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
+from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Readiness
 from workers.resources.host import memory_of
 
@@ -84,10 +83,10 @@ class ForkServer:
             if time.monotonic() > deadline:
                 self._failed_to_start()
                 return
-        if not (message := self._receive(protocol.LARGEST_MESSAGE)):
+        if not (message := self._receive()):
             self._failed_to_start()
             return
-        self.readiness = Readiness(*json.loads(message))
+        self.readiness = Readiness(*message.body)
         self.is_idle = self.readiness.problem is None
         if self.spec.preloads:
             self.memory = memory_of([self.pid]).held
@@ -95,19 +94,19 @@ class ForkServer:
     def start_job(self, folder: Path, streams: Sequence[int]) -> None:
         """Fork the job whose launch is in `folder`, with these as its three standard streams."""
         self.is_idle = False
-        socket.send_fds(self._lifeline, [os.fsencode(folder)], streams)
+        messages.send_with_descriptors(self._lifeline, Message(Kind.START, str(folder)), streams)
 
-    def order(self, order: bytes) -> None:
+    def order(self, order: Kind) -> None:
         """Have the job terminated or killed. If the server has died, `wait_for_job` says so."""
         with contextlib.suppress(OSError):
-            self._lifeline.send(order)
+            messages.send(self._lifeline, Message(order))
 
     def wait_for_job(self) -> Exit | None:
         """Wait for the job's whole tree to end. Return None if the fork server died instead."""
         if not (reply := self._receive()):
             return None
         self.is_idle = True
-        return Exit(*map(int, reply.split()))
+        return Exit(*reply.body)
 
     def close(self) -> bool:
         """End the server. Return whether it exited by itself, and so has left no orphans."""
@@ -134,8 +133,12 @@ class ForkServer:
             f"it must be Python 3.11 or newer. It said: {stderr}"
         )
 
-    def _receive(self, size: int = 64) -> bytes:
+    def _receive(self) -> Message | None:
         try:
-            return self._lifeline.recv(size)
+            return messages.receive(self._lifeline)
         except OSError:
-            return b""
+            return None
+        except messages.BadMessage as error:
+            raise JobyardError(
+                f"Jobyard's files have changed since this worker started, so restart it. {error}"
+            ) from None

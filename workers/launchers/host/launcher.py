@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tasks_pkg.model.spec import Spec
-from tasks_pkg.runtime import processes, protocol
+from tasks_pkg.runtime import messages, processes, protocol
+from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Launch
 from tasks_pkg.settings import Settings
 from workers.launchers.host import environment, packages
@@ -61,14 +62,14 @@ class ForkedJob:
         self.has_preloaded_packages = fork_server.spec.has_packages
 
     def start(self, streams: Sequence[int]) -> None:
-        protocol.write(str(self._folder), protocol.LAUNCH, self.launch.flat())
+        messages.write_file(f"{self._folder}/{protocol.LAUNCH}", Message(Kind.LAUNCH, self.launch))
         self._fork_server.start_job(self._folder, streams)
 
     def terminate(self) -> None:
-        self._fork_server.order(protocol.TERM)
+        self._fork_server.order(Kind.TERMINATE)
 
     def kill(self) -> None:
-        self._fork_server.order(protocol.KILL)
+        self._fork_server.order(Kind.KILL)
 
     def fileno(self) -> int:
         return self._fork_server.fileno()

@@ -1,0 +1,73 @@
+"""Connects any Python process of a job to the job's supervisor."""
+
+import contextlib
+import socket
+from typing import Any
+
+from tasks_pkg.runtime import legacy, messages, protocol
+from tasks_pkg.runtime.messages import Kind, Message
+
+_idle_connections: list[socket.socket] = []
+
+
+class Channel:
+    """Sends notifications and requests. Threads, forks and signal handlers may all use it."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._worker_is_legacy = not address.startswith(protocol.CHANNEL_PREFIX)
+        self._notifications: socket.socket | None = None
+
+    def notify(self, kind: Kind, *arguments: object) -> None:
+        """Send a message that has no reply. If the supervisor has gone, do nothing."""
+        with contextlib.suppress(OSError):
+            self._notifications = self._notifications or self._connect()
+            self._send_packet(self._notifications, Message(kind, arguments))
+
+    def request(self, *request: object) -> Message | None:
+        """Make a request, and wait for its reply. Return None if the attempt ends first."""
+        # Each request has a connection to itself, since a signal handler may make another.
+        try:
+            connection = _idle_connections.pop()
+        except IndexError:
+            connection = self._connect()
+            self._send_packet(connection, Message(Kind.OPEN_REQUESTS))
+        try:
+            reply = self._exchange(connection, Message(Kind.REQUEST, request))
+        except BaseException:
+            connection.close()
+            raise
+        if reply is None:
+            connection.close()
+        else:
+            _idle_connections.append(connection)
+        return reply
+
+    def read_context(self, folder: str) -> Any:
+        """Return the configs and the dependencies that the worker has left in a folder."""
+        if self._worker_is_legacy:
+            return legacy.read_context(folder)
+        return messages.read_file(f"{folder}/{protocol.CONTEXT}").body
+
+    def _connect(self) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        connection.settimeout(None)  # The job may have set a default timeout.
+        connection.connect(f"\0{self._address}")
+        return connection
+
+    def _send_packet(self, connection: socket.socket, message: Message) -> None:
+        send_packet = legacy.send_packet if self._worker_is_legacy else messages.send_packet
+        send_packet(connection, message)
+
+    def _exchange(self, connection: socket.socket, request: Message) -> Message | None:
+        if self._worker_is_legacy:
+            legacy.send(connection, request)
+            return legacy.receive(connection, Kind.REPLY)
+        messages.send(connection, request)
+        return messages.receive(connection)
+
+
+def close_idle_connections() -> None:
+    """Close this process's copies of them. A fork does this, or it could take another's reply."""
+    while _idle_connections:
+        _idle_connections.pop().close()
