@@ -76,7 +76,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (JobyardError, OSError) as error:
-        from tasks_pkg.service.console import say
+        from tasks_pkg.client.console import say
 
         say(str(error))
         sys.exit(2 if isinstance(error, InvalidInput | NotFound | WrongState) else 1)

@@ -10,12 +10,12 @@ from pathlib import Path
 import typer
 
 from tasks_pkg.client.batch import Batch
+from tasks_pkg.client.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.states import Cause, Status
 from tasks_pkg.model.values.text import one_line, printable, show_pairs
 from tasks_pkg.scheduling.explain import explain_end
 from tasks_pkg.service import logs
-from tasks_pkg.service.console import say
 
 _NAMED = 20
 

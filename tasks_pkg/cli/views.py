@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from tasks_pkg.cli.display import print_json, print_table, print_text
+from tasks_pkg.client.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.pool import Pool
 from tasks_pkg.model.record import BatchState, QueueContext, Record
@@ -17,7 +18,6 @@ from tasks_pkg.model.targets.commands import show_line
 from tasks_pkg.model.values.text import one_line, printable, show_pairs, show_value
 from tasks_pkg.model.values.units import show_duration, show_size
 from tasks_pkg.scheduling.explain import explain
-from tasks_pkg.service.console import say
 
 _LISTED = 20
 

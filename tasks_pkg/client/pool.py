@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tasks_pkg.client.batch import Batch
+from tasks_pkg.client.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.shards import Shards
 from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
@@ -34,7 +35,7 @@ class Pool:
     """The pool at `url`, else JOBYARD_URL's, else the config file's, else the embedded one."""
 
     def __init__(self, url: str | None = None) -> None:
-        self._connection = Connection(url)
+        self._connection = Connection(url, say)
         self._store = self._connection.store
         self._options = Options()
 

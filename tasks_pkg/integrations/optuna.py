@@ -9,6 +9,7 @@ from optuna import Study, Trial, TrialPruned
 from optuna.distributions import BaseDistribution
 from optuna.trial import TrialState
 
+from tasks_pkg.client.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.pool import Pool, Target
 from tasks_pkg.model.errors import InvalidInput, JobNotFound, JobyardError, NotFound, suggest
@@ -17,7 +18,6 @@ from tasks_pkg.model.shards import whole
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.scheduling.explain import explain_end
-from tasks_pkg.service.console import say
 from tasks_pkg.service.results import error_of
 
 __all__ = ["optimize"]

@@ -1,1 +1,4 @@
-"""What a pool can do, for every face: submit, query, control, explain, prune and check."""
+"""Holds what a pool can do, so that every face shares each rule.
+
+A service takes a `Connection`, and returns data or calls a callback. It never prints.
+"""

@@ -1,10 +1,11 @@
-"""Finds the pool, and holds what all handles on it share."""
+"""Finds the pool, and holds what all the services and handles on it share."""
 
 import copy
 import dataclasses
+import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.errors import InvalidInput
@@ -14,85 +15,113 @@ from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
 from tasks_pkg.scheduling.explain import beyond_all
-from tasks_pkg.service.console import say
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
-_LONGEST_OUTAGE = 600
-# Only a connection that died in silence can lose a notice, so this is rare and cheap.
-_RECHECK = 15
+Say = Callable[[str], None]
+"""A callback that shows a message to the user."""
+
+_SILENT_OUTAGE_SECONDS = 5
+_LONGEST_OUTAGE_SECONDS = 600
+# Only a connection that dies silently can lose a notification, so a recheck is rarely needed.
+_RECHECK_SECONDS = 15
 
 
 class Connection:
-    def __init__(self, url: str | None) -> None:
+    """Connects to the pool at `url`, or else to the one in the settings.
+
+    If there is no address at all, it starts the embedded pool. Messages for the user go to `say`.
+    """
+
+    def __init__(self, url: str | None, say: Say) -> None:
         settings = Settings.load()
         if url is not None:
             settings = dataclasses.replace(settings, url=Address.parse(url))
         if settings.url is None:
-            settings = _start_embedded(settings)
+            settings = _start_embedded(settings, say)
         self.settings = settings
         self.store = Store.of(settings)
         self.store.connect()
         self.files = FileStore(self.store.file_chunks)
-        self._said: set[str] = set()
-        self._checked: set[tuple[str, ResourceRequest]] = set()
+        self._messages = _Messages(say)
+        self._checked_requests: set[tuple[str, ResourceRequest]] = set()
 
     def say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            say(text)
+        """Pass a message to the `say` callback, unless this connection has done so before."""
+        self._messages.say_once(text)
 
     def warn_if_unserved(self, wanted: set[tuple[str, ResourceRequest]]) -> None:
-        """Each pair of a queue and a need is looked into once."""
-        if unchecked := wanted - self._checked:
-            self._checked |= unchecked
-            workers = self.store.workers.read()[0]
-            for queue, need in sorted(unchecked, key=str):
-                if not (serving := [worker for worker in workers if queue in worker.queues]):
-                    self.say_once(f"No worker serves the queue {queue!r} yet; jobs wait.")
-                elif warning := beyond_all(need, serving):
-                    self.say_once(f"A job waits. {warning}")
+        """Warn of each pair of a queue and a request that no live worker can serve.
+
+        A connection checks each pair only once.
+        """
+        unchecked = wanted - self._checked_requests
+        if not unchecked:
+            return
+        self._checked_requests |= unchecked
+        workers = self.store.workers.read().workers
+        for queue, request in sorted(unchecked, key=str):
+            serving = [worker for worker in workers if queue in worker.queues]
+            if not serving:
+                self.say_once(f"No worker serves the queue {queue!r} yet; jobs wait.")
+            elif warning := beyond_all(request, serving):
+                self.say_once(f"A job waits. {warning}")
 
     def changes(
-        self, jobs: Sequence[str], timeout: float | None, period: float | None = None
+        self, ids: Sequence[str], timeout: float | None, period: float | None = None
     ) -> Iterator[Store]:
-        """Yields now, and whenever one of `jobs` may have changed, until the time is up.
+        """Yield now, and whenever one of these jobs or batches may have changed, until the timeout.
 
-        What it yields is a store to read them through, which rides out a restart of Redis.
+        It yields a store to read them from, which waits out a restart of Redis. With `period`, it
+        also yields at least that often.
         """
-        until = time.monotonic() + (float("inf") if timeout is None else timeout)
-
+        until = math.inf if timeout is None else time.monotonic() + timeout
         store = self.patient_store(until)
         yield store
-        with store.records.watch(jobs) as subscription:
+        with store.records.watch(ids) as subscription:
             while (left := until - time.monotonic()) > 0:
-                subscription.wait(min(left, period or _RECHECK))
+                subscription.wait(min(left, period or _RECHECK_SECONDS))
                 yield store
 
-    def patient_store(self, until: float = float("inf")) -> Store:
-        """One that rides out a restart of Redis, up to a moment of the monotonic clock."""
-        told, address = self._said, self.settings.address
+    def patient_store(self, until: float = math.inf) -> Store:
+        """Return a store that waits out a restart of Redis, up to a time of the monotonic clock."""
+        # The store must not refer to this connection, or a shard lease would keep it alive.
+        messages, address = self._messages, self.settings.address
 
-        def patience(spent: float) -> bool:
-            if spent > 5 and "outage" not in told:
-                told.add("outage")
-                say(f"The pool at {address} is out of reach; waiting.")
-            return spent < _LONGEST_OUTAGE and time.monotonic() < until
+        def should_retry(seconds_waited: float) -> bool:
+            if seconds_waited > _SILENT_OUTAGE_SECONDS:
+                messages.say_once(f"The pool at {address} is out of reach; waiting.")
+            return seconds_waited < _LONGEST_OUTAGE_SECONDS and time.monotonic() < until
 
-        return self.store.with_retries(patience)
+        return self.store.with_retries(should_retry)
 
     def patient(self) -> "Connection":
-        """The same, with a store that rides out a restart of Redis in all that it does."""
+        """Return a copy of this connection whose every call waits out a restart of Redis."""
         other = copy.copy(self)
         other.store = self.patient_store()
         other.files = FileStore(other.store.file_chunks)
         return other
 
     def empty_trash(self) -> None:
+        """Delete the discarded files that this machine can reach."""
         self.store.outputs.empty_trash(self.files.delete)
 
 
-def _start_embedded(settings: Settings) -> Settings:
+class _Messages:
+    """Passes each distinct message to a callback once."""
+
+    def __init__(self, say: Say) -> None:
+        self._say = say
+        self._said: set[str] = set()
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._say(text)
+
+
+def _start_embedded(settings: Settings, say: Say) -> Settings:
+    """Start the embedded pool unless it is up, and return the settings that reach it."""
     if CHANNEL_VARIABLE in os.environ:
         raise InvalidInput(
             "A job is not given an address that has a password. To use the pool from inside one, "
@@ -103,10 +132,10 @@ def _start_embedded(settings: Settings) -> Settings:
 
     pool = EmbeddedPool(settings, say)
     if pool.start():
-        waiting = Store.of(settings).records.count([Status.QUEUED, Status.RUNNING])
-        goes_on = f", which goes on with {counted(waiting, 'job')}" if waiting else ""
+        unfinished = Store.of(settings).records.count([Status.QUEUED, Status.RUNNING])
+        resumed = f", which goes on with {counted(unfinished, 'job')}" if unfinished else ""
         say(
-            f"Started a pool on this machine, in {settings.home}{goes_on}. `jobyard down` stops it."
+            f"Started a pool on this machine, in {settings.home}{resumed}. `jobyard down` stops it."
         )
         if pool.listens:
             say("It is open to other machines, as `jobyard up --listen` last asked.")

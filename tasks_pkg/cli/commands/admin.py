@@ -50,8 +50,8 @@ def prune(
     yes: Yes = False,
 ) -> None:
     """Remove old jobs, and the code and files that nothing refers to. It shows them, and asks."""
+    from tasks_pkg.client.console import say
     from tasks_pkg.model.values.units import counted, parse_duration
-    from tasks_pkg.service.console import say
     from tasks_pkg.service.prune import Pruner
 
     seconds = parse_duration(older_than, "--older-than")

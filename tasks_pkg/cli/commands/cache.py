@@ -35,9 +35,9 @@ def _by_default(context: typer.Context, limit: Limit = 50, as_json: AsJson = Fal
 def ls(limit: Limit = 50, as_json: AsJson = False) -> None:
     """List the entries, with their hits and the time that those saved."""
     from tasks_pkg.cli.display import print_json, print_table
+    from tasks_pkg.client.console import say
     from tasks_pkg.model.values.text import show_pairs
     from tasks_pkg.model.values.units import show_duration
-    from tasks_pkg.service.console import say
 
     store = open_pool()._store
     records = list(store.records.get_many(store.entries.jobs(limit)))[::-1]

@@ -166,7 +166,7 @@ def apply_to_each(
     jobs: list["Job"], act: Callable[["Job"], object], *, quiet: bool = False
 ) -> None:
     """Print each job's new status. One that refuses does not hold up the rest."""
-    from tasks_pkg.service.console import say
+    from tasks_pkg.client.console import say
 
     refused = False
     for job in jobs:

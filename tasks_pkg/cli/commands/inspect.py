@@ -41,7 +41,7 @@ def ls(
 ) -> None:
     """List jobs, the newest last."""
     from tasks_pkg.cli import display, views
-    from tasks_pkg.service.console import say
+    from tasks_pkg.client.console import say
 
     pool = open_pool()
     most = None if everything else limit + 1
@@ -83,8 +83,8 @@ def logs(
 ) -> None:
     """Print a job's output."""
     from tasks_pkg.cli.following import detachable, follow_log
+    from tasks_pkg.client.console import say
     from tasks_pkg.model.values.text import printable
-    from tasks_pkg.service.console import say
     from tasks_pkg.service.logs import read_all
 
     if follow and attempt is not None:
@@ -158,8 +158,8 @@ def cp(
 def workers(as_json: AsJson = False) -> None:
     """List the live workers, and what their nodes have, have promised and use."""
     from tasks_pkg.cli import display, nodes
+    from tasks_pkg.client.console import say
     from tasks_pkg.scheduling.explain import NO_MONITOR
-    from tasks_pkg.service.console import say
 
     alive, monitored = open_pool()._store.workers.read()
     if as_json:

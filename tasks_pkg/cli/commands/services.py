@@ -38,9 +38,9 @@ def up(
 
     It remembers these options for the next start.
     """
+    from tasks_pkg.client.console import say
     from tasks_pkg.local.embedded import EmbeddedPool
     from tasks_pkg.local.listening import how_to_join
-    from tasks_pkg.service.console import say
     from tasks_pkg.settings import Settings
 
     pool = EmbeddedPool(settings := Settings.load(), say)
@@ -56,8 +56,8 @@ def up(
 @commands.command()
 def down(now: Annotated[bool, Option("--now", help="Give running jobs no grace.")] = False) -> None:
     """Stop the pool on this machine. Its jobs go on at the next start."""
+    from tasks_pkg.client.console import say
     from tasks_pkg.local.embedded import EmbeddedPool
-    from tasks_pkg.service.console import say
     from tasks_pkg.settings import Settings
 
     stopped = EmbeddedPool(settings := Settings.load(), say).stop(now=now)
@@ -80,9 +80,9 @@ def worker(
         command = [sys.executable, "-P", "-m", "tasks_pkg", *words]
         os.execve(command[0], command, os.environ | {"JOBYARD_URL": Address.parse(url).url})
 
+    from tasks_pkg.client.console import say
     from tasks_pkg.local.services import worker_command
     from tasks_pkg.service.connection import Connection
-    from tasks_pkg.service.console import say
 
     name = name or str(os.getpid())
     command = worker_command(
@@ -90,7 +90,7 @@ def worker(
     )
     if turns:
         os.environ["JOBYARD_QUEUE_ORDER"] = "turns"
-    settings = Connection(None).settings
+    settings = Connection(None, say).settings
     if settings.url is None:
         say("No address is set, so this joins the pool on this machine. For another, give its URL.")
     _become(command, settings)
@@ -102,9 +102,9 @@ def flower(port: Annotated[int, Option(min=1, max=65535)] = 5555) -> None:
     import importlib.util
     import socket
 
+    from tasks_pkg.client.console import say
     from tasks_pkg.local.services import flower_command
     from tasks_pkg.service.connection import Connection
-    from tasks_pkg.service.console import say
 
     if importlib.util.find_spec("flower") is None:
         raise JobyardError("Flower is not installed. Run: pip install flower")
@@ -113,7 +113,7 @@ def flower(port: Annotated[int, Option(min=1, max=65535)] = 5555) -> None:
     except OSError as error:
         reason = os.strerror(error.errno or 0)
         raise JobyardError(f"Cannot listen on port {port}: {reason}. Choose a --port.") from None
-    settings = Connection(None).settings
+    settings = Connection(None, say).settings
     say(f"Flower is at http://127.0.0.1:{port}/ until Ctrl-C.")
     _become(flower_command(port), settings)
 

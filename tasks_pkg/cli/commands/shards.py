@@ -66,7 +66,7 @@ def _summary(found: "Shards") -> dict[str, Any]:
 
 def _list(sets: list["Shards"], as_json: bool) -> None:
     from tasks_pkg.cli.display import print_json, print_table
-    from tasks_pkg.service.console import say
+    from tasks_pkg.client.console import say
 
     if as_json:
         return print_json(list(map(_summary, sets)))

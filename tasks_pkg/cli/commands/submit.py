@@ -119,8 +119,8 @@ def command_of(words: list[str] | None) -> str | list[str]:
 
 
 def typed(words: Many, parse: Callable[[str], Any]) -> dict[str, Any]:
+    from tasks_pkg.client.console import say
     from tasks_pkg.model.values.literals import reads_oddly, split_pairs
-    from tasks_pkg.service.console import say
 
     pairs = split_pairs(words or (), "parameter")
     for name, text in pairs.items():

@@ -1,4 +1,4 @@
-"""Remarks for the user. They go to stderr, so that stdout holds only data."""
+"""Prints messages for the user."""
 
 import sys
 
@@ -6,4 +6,5 @@ from tasks_pkg.model.values.text import printable
 
 
 def say(text: str) -> None:
+    """Print a message on stderr, so that stdout holds only data."""
     print(f"jobyard: {printable(text)}", file=sys.stderr, flush=True)
