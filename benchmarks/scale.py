@@ -6,7 +6,7 @@ import statistics
 
 from benchmarks.stage import stage, timed
 from scheduler.monitor import Monitor
-from tasks_pkg.cli import views
+from tasks_pkg.cli.render import jobs as views
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.attempts.writer import Outcome
 

@@ -96,7 +96,7 @@ def batch(
 @commands.command("batches")
 def list_batches(as_json: AsJson = False) -> None:
     """List batches, the newest last."""
-    from tasks_pkg.cli import views
+    from tasks_pkg.cli.render import jobs as views
 
     views.print_batches(open_pool()._store.batches.all()[::-1], as_json)
 
@@ -116,7 +116,8 @@ def table(
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Show a row for each job of a batch; with --max or --min, only the best."""
-    from tasks_pkg.cli import display, views
+    from tasks_pkg.cli import display
+    from tasks_pkg.cli.render import jobs as views
     from tasks_pkg.model.options import check_choice
     from tasks_pkg.model.states import Status
     from tasks_pkg.report.goals import Goal
@@ -172,7 +173,7 @@ def _submit(
     dry_run: bool,
 ) -> None:
     from tasks_pkg.cli.following import await_batch, detachable
-    from tasks_pkg.cli.views import print_preview
+    from tasks_pkg.cli.render.jobs import print_preview
 
     if pause_file and not wait:
         raise InvalidInput("--pause-file works only while --wait runs. Add --wait.")

@@ -40,7 +40,8 @@ def ls(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, the newest last."""
-    from tasks_pkg.cli import display, views
+    from tasks_pkg.cli import display
+    from tasks_pkg.cli.render import jobs as views
     from tasks_pkg.client.console import say
 
     pool = open_pool()
@@ -68,7 +69,8 @@ def ls(
 @commands.command()
 def show(job_id: JobId, as_json: AsJson = False) -> None:
     """Show all that is known of a job."""
-    from tasks_pkg.cli import display, views
+    from tasks_pkg.cli import display
+    from tasks_pkg.cli.render import jobs as views
 
     details = views.details(open_pool().get_job(job_id))
     (display.print_json if as_json else views.print_details)(details)
@@ -157,7 +159,8 @@ def cp(
 @commands.command()
 def workers(as_json: AsJson = False) -> None:
     """List the live workers, and what their nodes have, have promised and use."""
-    from tasks_pkg.cli import display, nodes
+    from tasks_pkg.cli import display
+    from tasks_pkg.cli.render import workers as nodes
     from tasks_pkg.client.console import say
     from tasks_pkg.scheduling.explain import NO_MONITOR
 

@@ -54,7 +54,7 @@ def run(
     pool = open_pool()
     pool = pool.options(**resolved(pool, options), draft=draft or here)
     if dry_run:
-        from tasks_pkg.cli.views import print_preview
+        from tasks_pkg.cli.render.jobs import print_preview
 
         print_preview(pool.options(cache=options.get("cache", False)), command, [values])
     else:

@@ -1,0 +1,1 @@
+"""Turns the services' views into text for a terminal."""
