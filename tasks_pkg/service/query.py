@@ -1,0 +1,175 @@
+"""Finds jobs, batches and workers, and chooses jobs by id, by batch or by filter."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, structs
+
+from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
+from tasks_pkg.model.options import check_choice
+from tasks_pkg.model.record import Record, WorkerInfo
+from tasks_pkg.model.states import Status
+from tasks_pkg.service.connection import Connection
+
+OneOrMany = str | Iterable[str] | None
+
+
+class JobFilter(Struct, frozen=True):
+    """Matches the jobs that have any of the statuses, all of the tags, and each other value.
+
+    An empty filter matches every job.
+    """
+
+    statuses: tuple[Status, ...] = ()
+    queue: str | None = None
+    project: str | None = None
+    tags: tuple[str, ...] = ()
+    batch: str | None = None
+    """A batch's full id."""
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        status: OneOrMany = None,
+        queue: str | None = None,
+        project: str | None = None,
+        tag: OneOrMany = None,
+        batch: str | None = None,
+    ) -> "JobFilter":
+        """Check a user's values, and make a filter of them."""
+        statuses = tuple(check_choice(Status, word, "status") for word in _as_tuple(status))
+        return cls(statuses, queue, project, _as_tuple(tag), batch)
+
+
+class Named(NamedTuple):
+    """Says what a user's word refers to. A queue's id is its name."""
+
+    kind: Literal["job", "batch", "queue"]
+    id: str
+
+
+def get_record(connection: Connection, job: str) -> Record:
+    """Read the record of the job with this full id."""
+    return connection.store.records.get(job)
+
+
+def find_jobs(connection: Connection, wanted: JobFilter, limit: int | None = None) -> list[Record]:
+    """Return the jobs that match a filter, newest first."""
+    if limit is not None and (not isinstance(limit, int) or limit < 0):
+        raise InvalidInput(f"limit={limit!r} is not valid. Give a number of jobs, from 0.")
+    return connection.store.records.find(
+        statuses=wanted.statuses,
+        queue=wanted.queue,
+        project=wanted.project,
+        tags=wanted.tags,
+        batch=wanted.batch,
+        limit=limit,
+    )
+
+
+def select_matching(
+    connection: Connection, wanted: JobFilter, default_statuses: Sequence[Status] = ()
+) -> list[str]:
+    """Return the ids of the jobs that match a filter, oldest first.
+
+    `default_statuses` applies if the filter names no status, so that an action on many jobs can
+    pass over those that would refuse it.
+    """
+    wanted = structs.replace(wanted, statuses=wanted.statuses or tuple(default_statuses))
+    return [record.state.id for record in reversed(find_jobs(connection, wanted))]
+
+
+def select_named(
+    connection: Connection, words: Sequence[str], default_statuses: Sequence[Status] = ()
+) -> list[str]:
+    """Return the ids of the named jobs, and of the named batches' jobs, without repeats.
+
+    A batch gives those of its jobs that have one of `default_statuses`, oldest first. One unknown
+    word refuses the whole request.
+    """
+    jobs: list[str] = []
+    for word in words:
+        named = resolve_job_or_batch(connection, word)
+        if named.kind == "job":
+            jobs.append(named.id)
+        else:
+            jobs += select_matching(connection, JobFilter(batch=named.id), default_statuses)
+    return list(dict.fromkeys(jobs))
+
+
+def resolve_job_or_batch(connection: Connection, word: str) -> Named:
+    """Find the one job or batch that an id, the start of an id, or a batch's name refers to."""
+    found = []
+    with contextlib.suppress(NotFound):
+        found.append(Named("job", connection.store.records.resolve(word)))
+    with contextlib.suppress(NotFound):
+        found.append(Named("batch", connection.store.batches.resolve(word)))
+    if not found:
+        raise NotFound(f"There is no job {word!r}, and no such batch. See `jobyard ls`.")
+    if len(found) > 1:
+        job, batch = found
+        raise InvalidInput(f"{word!r} could be job {job.id} or batch {batch.id}. Use that id.")
+    return found[0]
+
+
+def resolve_queue_or_batch(connection: Connection, word: str) -> Named:
+    """Find the one queue or batch that a word refers to."""
+    is_queue = _queue_exists(connection, word)
+    try:
+        batch = connection.store.batches.resolve(word)
+    except NotFound:
+        if is_queue:
+            return Named("queue", word)
+        raise NotFound(
+            f"No batch or queue is called {word!r}. If it is a new queue, add --queue."
+        ) from None
+    if is_queue:
+        raise InvalidInput(f"{word!r} is a queue and a batch. Add --queue, or use the id {batch}.")
+    return Named("batch", batch)
+
+
+def batch_records(connection: Connection, batch: str) -> list[Record]:
+    """Read the records of a batch's jobs, in the order of their points."""
+    store = connection.store
+    store.batches.state(batch)  # This raises NotFound if the batch is gone.
+    return list(store.records.get_many(store.batches.members(batch)))
+
+
+def batch_members(connection: Connection, batch: str, statuses: Iterable[Status]) -> list[str]:
+    """Return the ids of a batch's jobs in each of these statuses in turn, oldest first."""
+    return [job for status in statuses for job in connection.store.batches.members(batch, status)]
+
+
+def find_workers(connection: Connection, word: str) -> list[WorkerInfo]:
+    """Return the live workers with this id, name or host. A name need not have its "@host"."""
+    workers = connection.store.workers.read().workers
+    found = [
+        worker
+        for worker in workers
+        if word in (worker.id, worker.name, worker.host, worker.name.partition("@")[0])
+    ]
+    if not found:
+        names = [worker.name for worker in workers]
+        raise NotFound(f"There is no live worker {word!r}. {suggest(word, names)}")
+    return found
+
+
+def count_slots(connection: Connection, queue: str) -> int:
+    """Count the slots of the live workers that serve a queue."""
+    workers = connection.store.workers.read().workers
+    return sum(worker.slots for worker in workers if queue in worker.queues)
+
+
+def _queue_exists(connection: Connection, queue: str) -> bool:
+    store = connection.store
+    return (
+        queue in store.queues.paused()
+        or any(queue in worker.queues for worker in store.workers.read().workers)
+        or bool(store.records.find(queue=queue, limit=1))
+    )
+
+
+def _as_tuple(value: OneOrMany) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value or ())
