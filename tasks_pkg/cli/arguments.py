@@ -83,7 +83,7 @@ def pick_jobs(
                 jobs.append(found)
             else:
                 members = pool._store.records.find(statuses=only, batch=found.id)
-                jobs += [Job(pool._connection, each.state.id) for each in reversed(members)]
+                jobs += [Job(pool.connection, each.state.id) for each in reversed(members)]
         return list(dict.fromkeys(jobs))
     asked = split_commas(status)
     jobs = pool.list_jobs(status=asked or only, queue=queue, project=project, tag=tag or ())

@@ -39,23 +39,23 @@ def create_set(
 
 
 def start_consumers(pool: "Pool", shards: "Shards", target: "Target", count: int) -> Batch:
-    sets, options = pool._store.shards, pool._options.updated({"cache": False})
+    sets, options = pool._store.shards, pool.defaults.updated({"cache": False})
     if options.retries is None:
         # Enough for one consumer to outlast a shard that kills it each time.
         options = options.updated({"retries": min(sets.retries(shards.id) + 1, 1000)})
     what = Call(target, (shards,), {}) if callable(target) else check_line(target)
     points = check_points({} if callable(target) else {"shards": shards.id} for _ in range(count))
     submission = Submission.of(
-        pool._connection, options, what, [(point.params, options) for point in points]
+        pool.connection, options, what, [(point.params, options) for point in points]
     )
     batch = submission.batch(options, shards=shards.id)
     sets.note_consumers(shards.id, batch)
-    return Batch(pool._connection, batch, options.callbacks)
+    return Batch(pool.connection, batch, options.callbacks)
 
 
 def require_consumers(pool: "Pool", set_id: str, progress: Progress) -> None:
     """For a set that stands still. If its consumers have failed, waiting would be in vain."""
-    store = pool._connection.patient_store()
+    store = pool.connection.patient_store()
     batches = store.shards.consumers(set_id)
     records = list(
         store.records.get_many([job for batch in batches for job in store.batches.members(batch)])
@@ -67,4 +67,4 @@ def require_consumers(pool: "Pool", set_id: str, progress: Progress) -> None:
     for record in records:
         if record.state.status is Status.FAILED and record.state.batch == newest:
             raise ShardsFailed(f"{left} Job {record.state.id}: {explain_end(record)}")
-    pool._connection.say_once(f"{left} Waiting for more; run() starts them.")
+    pool.connection.say_once(f"{left} Waiting for more; run() starts them.")

@@ -55,7 +55,7 @@ class PoolExecutor(futures.Executor):
 
     def __init__(self, pool: "Pool") -> None:
         self._pool = pool
-        self._store = pool._connection.patient_store()
+        self._store = pool.connection.patient_store()
         self._is_shut = False
         self._begin()
 

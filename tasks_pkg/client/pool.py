@@ -35,17 +35,17 @@ class Pool:
     """The pool at `url`, else JOBYARD_URL's, else the config file's, else the embedded one."""
 
     def __init__(self, url: str | None = None) -> None:
-        self._connection = Connection(url, say)
-        self._store = self._connection.store
-        self._options = Options()
+        self.connection = Connection(url, say)
+        self._store = self.connection.store
+        self.defaults = Options()
 
     def __repr__(self) -> str:
-        return f"<Pool {self._connection.settings.address}>"
+        return f"<Pool {self.connection.settings.address}>"
 
     def options(self, **options: Any) -> Self:
         """The same pool, with these defaults for the jobs submitted through it."""
         other = copy.copy(self)
-        other._options = self._options.updated(options)
+        other.defaults = self.defaults.updated(options)
         return other
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Job:
@@ -80,7 +80,7 @@ class Pool:
         """`fn(item)` for each item, in order. Many calls share a job, and only a few run ahead."""
         from tasks_pkg.client.mapping import start_map
 
-        return start_map(self._connection, self._options, _call_of(fn, (), {}), items, chunksize)
+        return start_map(self.connection, self.defaults, _call_of(fn, (), {}), items, chunksize)
 
     def executor(self) -> "Executor":
         """This pool, with its options, for whatever takes a `concurrent.futures.Executor`."""
@@ -121,11 +121,11 @@ class Pool:
         if not isinstance(id_or_name, str):
             raise InvalidInput(f"A batch's id or name is text, not {id_or_name!r:.80}.")
         batch = self._store.batches.resolve(id_or_name)
-        return Batch(self._connection, batch, self._options.callbacks)
+        return Batch(self.connection, batch, self.defaults.callbacks)
 
     def list_batches(self) -> list[Batch]:
         """Newest first."""
-        return [Batch(self._connection, state.id) for state in self._store.batches.all()]
+        return [Batch(self.connection, state.id) for state in self._store.batches.all()]
 
     def pause(self, queue: str) -> None:
         """Start no more of a queue's jobs. Those that run go on."""
@@ -138,7 +138,7 @@ class Pool:
         """The job with this id, or with an id that starts so."""
         if not isinstance(job_id, str):
             raise InvalidInput(f"A job's id is text, not {job_id!r:.80}.")
-        return Job(self._connection, self._store.records.resolve(job_id))
+        return Job(self.connection, self._store.records.resolve(job_id))
 
     def list_jobs(
         self,
@@ -151,7 +151,7 @@ class Pool:
     ) -> list[Job]:
         """Newest first, the jobs with any of these statuses and all of these tags."""
         found = self._find(status=status, queue=queue, project=project, tag=tag, limit=limit)
-        return [Job(self._connection, record.state.id) for record in found]
+        return [Job(self.connection, record.state.id) for record in found]
 
     def list_workers(self) -> list[WorkerInfo]:
         """The live workers, each with its `name`, `host`, `queues`, `slots`, `jobs` and `state`."""
@@ -174,7 +174,7 @@ class Pool:
 
     def _slots(self) -> int:
         """Of the live workers that serve its queue."""
-        return sum(each.slots for each in self.list_workers() if self._options.queue in each.queues)
+        return sum(each.slots for each in self.list_workers() if self.defaults.queue in each.queues)
 
     def _find(
         self,
@@ -202,22 +202,22 @@ class Pool:
         # Imported here, since a process that only looks at jobs needs none of it.
         from tasks_pkg.service.submit.submission import Submission
 
-        options = self._options
-        job = Submission.of(self._connection, options, target, [(params, options)]).job()
-        return Job(self._connection, job, options.callbacks)
+        options = self.defaults
+        job = Submission.of(self.connection, options, target, [(params, options)]).job()
+        return Job(self.connection, job, options.callbacks)
 
     def _submit_batch(self, target: Target, points: Points, paused_for: float | None) -> Batch:
-        batch = self._prepare_batch(target, points, dry=False).batch(self._options, paused_for)
-        return Batch(self._connection, batch, self._options.callbacks)
+        batch = self._prepare_batch(target, points, dry=False).batch(self.defaults, paused_for)
+        return Batch(self.connection, batch, self.defaults.callbacks)
 
     def _prepare_batch(self, target: Target, points: Points, *, dry: bool) -> "Submission":
         from tasks_pkg.service.submit.submission import Submission
 
-        options = self._options
+        options = self.defaults
         options = options if options.cache else options.updated({"cache": True})
         requests = [(point.params, point.over(options)) for point in check_points(points)]
         what = _call_of(target, (), {}) if callable(target) else check_line(target)
-        return Submission.of(self._connection, options, what, requests, dry=dry)
+        return Submission.of(self.connection, options, what, requests, dry=dry)
 
 
 def _call_of(fn: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:

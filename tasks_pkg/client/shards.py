@@ -121,7 +121,7 @@ class Shards(Dependable):
             from tasks_pkg.client.shard_lease import ShardLease
 
             self.id = self._pool._store.shards.resolve(id)
-            self._ask = functools.partial(ShardLease.of(self._pool._connection).ask, self.id)
+            self._ask = functools.partial(ShardLease.of(self._pool.connection).ask, self.id)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shards, (self.id,)
@@ -211,7 +211,7 @@ class Shards(Dependable):
             if self._ask == self._ask_supervisor:
                 look, await_news = self.progress, functools.partial(self._ask, "await_news")
             else:  # A desk of its own keeps to the timeout in an outage.
-                session = self._pool._connection.patient_store(until).shards.session(self.id)
+                session = self._pool.connection.patient_store(until).shards.session(self.id)
                 stack.callback(session.close)
                 look, await_news = session.progress, session.await_news
             last, moved = None, 0.0

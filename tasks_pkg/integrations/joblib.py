@@ -28,7 +28,7 @@ class PoolBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
     def __init__(self, pool: Pool | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         pool = pool or Pool()
-        self._pool = pool.options(name=pool._options.name or "joblib", cache=False, draft=False)
+        self._pool = pool.options(name=pool.defaults.name or "joblib", cache=False, draft=False)
         self._executor = PoolExecutor(self._pool)
         self._open: dict[JobFuture, Any] = {}
         """Each with its `Parallel`, since several may share this backend."""

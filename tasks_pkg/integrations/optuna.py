@@ -59,7 +59,7 @@ def optimize(
             while len(jobs) < n_trials and len(runs) < (most or pool._slots() or 1):
                 runs.append(_Run(study, pool, target, space, metrics))
                 jobs.append(runs[-1].job)
-            for _ in pool._connection.changes([each.job.id for each in runs], None):
+            for _ in pool.connection.changes([each.job.id for each in runs], None):
                 if ended := [each for each in runs if each.has_ended()]:
                     if any(each.was_the_last for each in ended):
                         n_trials = len(jobs)
@@ -79,7 +79,7 @@ class _Run:
         self, study: Study, pool: Pool, target: Target, space: Space, metrics: list[str]
     ) -> None:
         self._study, self._metrics = study, metrics
-        self._store = pool._connection.patient_store()
+        self._store = pool.connection.patient_store()
         self._is_told, self._step, self.was_the_last = False, -1, False
         fixed = {} if callable(space) else named(space, "space")
         drawn = {name: each for name, each in fixed.items() if isinstance(each, BaseDistribution)}

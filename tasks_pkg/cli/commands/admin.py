@@ -57,7 +57,7 @@ def prune(
     seconds = parse_duration(older_than, "--older-than")
     if seconds and not older_than.strip()[-1].isalpha():
         raise InvalidInput(f"--older-than {older_than} needs a unit, as in {older_than}d.")
-    pruner = Pruner(open_pool()._connection, seconds, project)
+    pruner = Pruner(open_pool().connection, seconds, project)
     haul = pruner.preview()
     cutoff = f"{datetime.now() - timedelta(seconds=min(seconds, 1e10)):%Y-%m-%d %H:%M}"
     of_project = "" if project is None else f" of the project {project!r}"

@@ -19,7 +19,7 @@ def age_blobs(cluster):
 
 
 def pruner_as_of(cluster, moment):
-    pruner = Pruner(cluster.pool._connection, 0, None)
+    pruner = Pruner(cluster.pool.connection, 0, None)
     pruner._before = moment
     return pruner
 
@@ -133,7 +133,7 @@ def test_constant_pruning_harms_no_submission(cluster, project):
 
     def keep_pruning():
         while not done.is_set():
-            pruner = Pruner(cluster.pool._connection, 0, "old")
+            pruner = Pruner(cluster.pool.connection, 0, "old")
             pruner.remove(pruner.preview())
 
     for number in range(15):
