@@ -1,58 +1,103 @@
-"""Prints tables and JSON. Users' text is never read as markup or as control codes."""
+"""Prints tables, text and JSON. Users' text is never read as markup or as control codes."""
 
 import json
-import math
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
+import msgspec
 from rich.cells import cell_len, set_cell_size
+from rich.console import Console, ConsoleOptions
+from rich.measure import Measurement
+from rich.segment import Segment
+from rich.style import Style
+from rich.table import Table
 
 from tasks_pkg.model.values.text import one_line, printable
 
-_COLOURS = {"running": 36, "stopping": 33, "completed": 32, "failed": 31, "stopped": 33}
-_NARROWEST = 12
+_STATUS_STYLES = {
+    "running": Style(color="cyan"),
+    "stopping": Style(color="yellow"),
+    "completed": Style(color="green"),
+    "failed": Style(color="red"),
+    "stopped": Style(color="yellow"),
+}
+_NARROWEST_COLUMN = 12
+"""No column is cut to less than this, so that an id is always whole."""
+_GAP = 2
 
 
 def print_json(value: object) -> None:
-    """Strict JSON, which has null in place of NaN and the infinities."""
-    print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
+    """Print views or plain values as strict JSON, which has null for NaN and the infinities."""
+    text = json.dumps(msgspec.to_builtins(value))
+    print(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))
 
 
 def print_text(text: str) -> None:
+    """Print a user's text, with its control codes removed or spelled out."""
     print(printable(text))
 
 
+def show_time(seconds: float) -> str:
+    """Write a time of the epoch in the local time zone."""
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Empty columns are dropped. On a terminal, the widest are cut until the rows fit."""
+    """Print one line for each row, and leave out the columns that are empty.
+
+    On a terminal, statuses are coloured, and the widest columns are cut until the rows fit.
+    """
     columns = [
-        [one_line(title, 100), *(one_line(row[at], 300) for row in rows)]
-        for at, title in enumerate(header)
-        if any(row[at] for row in rows)
+        _Column(title, [row[index] for row in rows])
+        for index, title in enumerate(header)
+        if any(row[index] for row in rows)
     ]
-    widths = [max(map(cell_len, column)) for column in columns]
-    room = shutil.get_terminal_size().columns - 2 * len(widths) if sys.stdout.isatty() else math.inf
-    while sum(widths) > room and max(widths) > _NARROWEST:
-        widths[widths.index(max(widths))] -= 1
-    for row in zip(*columns, strict=True):
-        cells = [_fit(text, width) for text, width in zip(row, widths, strict=True)]
-        painted = [
-            _paint(cell) if column[0].upper() == "STATUS" else cell
-            for cell, column in zip(cells, columns, strict=True)
-        ]
-        print("  ".join(painted).rstrip())
-
-
-def _fit(text: str, width: int) -> str:
-    return (
-        set_cell_size(text, width - 1) + "…"
-        if cell_len(text) > width
-        else set_cell_size(text, width)
+    if not columns:
+        return
+    table = Table.grid(padding=(0, _GAP, 0, 0))
+    table.add_row(*columns)
+    is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+    console = Console(
+        width=_table_width(columns),
+        height=len(rows) + 1,
+        force_terminal=is_coloured,
+        color_system="standard" if is_coloured else None,
     )
+    with console.capture() as captured:
+        console.print(table, crop=False)
+    for line in captured.get().splitlines():
+        print(line.rstrip())
 
 
-def _paint(status: str) -> str:
-    colour = _COLOURS.get(status.strip())
-    plain = not (colour and sys.stdout.isatty()) or "NO_COLOR" in os.environ
-    return status if plain else f"\x1b[{colour}m{status}\x1b[0m"
+class _Column:
+    """Draws a whole column as one cell of a rich table.
+
+    Rich lays out each cell separately, which would take several seconds for 10,000 rows.
+    """
+
+    def __init__(self, title: str, cells: Sequence[str]) -> None:
+        self._lines = [one_line(title, 100), *(one_line(cell, 300) for cell in cells)]
+        self._styles = _STATUS_STYLES if title.upper() == "STATUS" else {}
+        self.width = max(map(cell_len, self._lines))
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(min(self.width, _NARROWEST_COLUMN), self.width)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        width, newline = options.max_width, Segment.line()
+        for line in self._lines:
+            if width < self.width and cell_len(line) > width:
+                line = set_cell_size(line, width - 1) + "…"
+            yield Segment(line, self._styles.get(line))
+            yield newline
+
+
+def _table_width(columns: Sequence[_Column]) -> int:
+    """Return the full width in a pipe, and otherwise the terminal's if the columns allow it."""
+    if not sys.stdout.isatty():
+        return sum(column.width + _GAP for column in columns)
+    narrowest = sum(min(column.width, _NARROWEST_COLUMN) + _GAP for column in columns)
+    return max(shutil.get_terminal_size().columns, narrowest)
