@@ -6,7 +6,8 @@ import statistics
 
 from benchmarks.stage import stage, timed
 from scheduler.monitor import Monitor
-from tasks_pkg.cli.render import jobs as views
+from tasks_pkg.service.query import JobFilter, find_jobs
+from tasks_pkg.service.views.jobs import describe_jobs
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.attempts.writer import Outcome
 
@@ -38,8 +39,8 @@ class Filled:
         return timed(self.monitor.run_round)[0]
 
     def ls(self):
-        filters = dict.fromkeys(["status", "queue", "project", "tag"])
-        return timed(lambda: views.summaries(self.pool, self.pool._find(limit=51, **filters)))[0]
+        connection = self.pool.connection
+        return timed(lambda: describe_jobs(connection, find_jobs(connection, JobFilter(), 51)))[0]
 
     def why(self):
         return timed(self.last.why)[0]

@@ -1,4 +1,7 @@
-"""The `jobyard` command. Verbs import the client only when they run, so `--help` is quick."""
+"""Defines the `jobyard` command.
+
+Each command imports the client and the services only when it runs, so that `--help` is quick.
+"""
 
 import atexit
 import gc
@@ -9,19 +12,48 @@ from typing import Annotated
 
 import typer
 
-from tasks_pkg.cli.commands import admin, batches, cache, control, inspect, services, shards, submit
+from tasks_pkg.cli.commands import (
+    admin,
+    batches,
+    cache,
+    control,
+    inspect,
+    services,
+    shards,
+    submit,
+    submit_batches,
+    workers,
+)
+from tasks_pkg.cli.help import Group
+from tasks_pkg.cli.submission import parse_command
+from tasks_pkg.client.console import say
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, WrongState
 from tasks_pkg.model.values.address import STARTS
 
+_MODULES_IN_HELP_ORDER = (
+    submit,
+    submit_batches,
+    inspect,
+    batches,
+    shards,
+    control,
+    services,
+    workers,
+    admin,
+    cache,
+)
+
 app = typer.Typer(
+    cls=Group,
     help="Run long experiments on a pool of machines.",
+    epilog="jobyard run --wait -- python train.py\njobyard ls\njobyard sweep --help",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (submit, batches, inspect, shards, control, cache, services, admin):
-    app.add_typer(group.commands)
+for module in _MODULES_IN_HELP_ORDER:
+    app.add_typer(module.commands.app)
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,48 +67,55 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _jobyard(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print it.")
+        bool, typer.Option("--version", callback=_print_version, help="Print Jobyard's version.")
     ] = False,
 ) -> None:
     pass
 
 
-def _refuse_addresses(args: list[str]) -> None:
-    """Any other error would quote it, password and all."""
-    addresses = [word for word in args if re.sub(r"^--[\w-]+=", "", word).startswith(STARTS)]
-    if len(addresses) > (args[:1] == ["worker"]):
-        raise InvalidInput(
-            "Only `jobyard worker` takes a pool's address. Set JOBYARD_URL to it for the other "
-            "verbs, and give --listen a HOST:PORT."
-        )
-
-
 def main() -> None:
-    # Most of a short verb's time is imports, and a fifth of that would be collections.
+    """Run the command in `sys.argv`, and turn Jobyard's errors into messages and exit statuses."""
+    # A short command spends most of its time on imports, and a fifth of that on garbage collection.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # The parser would drop the "--" that parts a job's parameters from its command.
-    args, command = sys.argv[1:], None
-    if "--" in args and args[0] in ("run", "sweep", "batch"):
-        args, command = args[: args.index("--")], args[args.index("--") + 1 :]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
-            if (
-                command is None
-                and args[:1] in (["run"], ["sweep"])
-                and not {"-h", "--help"} & set(args)
-            ):
-                submit.command_of(None)
+            args, job_command = _split_off_job_command(sys.argv[1:])
             _refuse_addresses(args)
-            app(args, prog_name="jobyard", obj=command)
+            app(args, prog_name="jobyard", obj=job_command)
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
+        # The reader has gone, as `head` does. Python flushes stdout again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (JobyardError, OSError) as error:
-        from tasks_pkg.client.console import say
-
         say(str(error))
         sys.exit(2 if isinstance(error, InvalidInput | NotFound | WrongState) else 1)
+
+
+def _split_off_job_command(args: list[str]) -> tuple[list[str], list[str] | None]:
+    """Return Jobyard's own arguments, and the job's command if one follows "--".
+
+    Typer would drop the "--", which is all that separates a job's parameters from its command.
+    """
+    name = args[0] if args else None
+    if name in ("run", "sweep", "batch") and "--" in args:
+        separator = args.index("--")
+        return args[:separator], args[separator + 1 :]
+    if name in ("run", "sweep") and "-h" not in args and "--help" not in args:
+        # Report the missing "--" now, before Typer complains of the job's own flags.
+        parse_command(None)
+    return args, None
+
+
+def _refuse_addresses(args: list[str]) -> None:
+    """Refuse a misplaced address, since any other error would quote it with its password."""
+    addresses = [word for word in args if re.sub(r"^--[\w-]+=", "", word).startswith(STARTS)]
+    allowed = 1 if args[:1] == ["worker"] else 0
+    if len(addresses) > allowed:
+        raise InvalidInput(
+            "Only `jobyard worker` takes a pool's address. Set JOBYARD_URL to it for the other "
+            "commands, and give --listen a HOST:PORT."
+        )

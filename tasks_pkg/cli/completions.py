@@ -1,47 +1,47 @@
-"""The pool's names, for the shell to complete. This must neither start a pool nor complain."""
+"""Suggests the pool's ids and names to the shell. It never starts a pool or prints an error."""
 
 import re
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
-
-from tasks_pkg.model.errors import JobyardError
-
-if TYPE_CHECKING:
-    from tasks_pkg.store import Store
 
 _NEEDS_NO_QUOTES = re.compile(r"[\w.@+-]+")
 
 
 def jobs() -> list[str]:
-    return _ask(lambda store: (each.state.id for each in store.records.find(limit=200)))
+    """Suggest the ids of recent jobs."""
+    from tasks_pkg.service import names
+
+    return _safe_for_shell(names.recent_jobs())
 
 
 def batches() -> list[str]:
-    return _ask(lambda store: (each.name for each in store.batches.all()))
+    """Suggest the names of batches."""
+    from tasks_pkg.service import names
+
+    return _safe_for_shell(names.batches())
 
 
 def queues() -> list[str]:
-    return _ask(lambda store: (name for each in store.workers.read()[0] for name in each.queues))
+    """Suggest the queues that live workers serve."""
+    from tasks_pkg.service import names
+
+    return _safe_for_shell(names.queues())
 
 
 def workers() -> list[str]:
-    return _ask(lambda store: (each.name for each in store.workers.read()[0]))
+    """Suggest the names of live workers."""
+    from tasks_pkg.service import names
+
+    return _safe_for_shell(names.workers())
 
 
 def jobs_and_batches() -> list[str]:
+    """Suggest both jobs and batches."""
     return jobs() + batches()
 
 
 def queues_and_batches() -> list[str]:
+    """Suggest both queues and batches."""
     return queues() + batches()
 
 
-def _ask(read: "Callable[[Store], Iterable[str]]") -> list[str]:
-    from tasks_pkg.settings import Settings
-    from tasks_pkg.store import Store
-
-    try:
-        names = dict.fromkeys(read(Store.of(Settings.load()).without_retries()))
-    except JobyardError:
-        return []
-    return list(filter(_NEEDS_NO_QUOTES.fullmatch, names))
+def _safe_for_shell(words: list[str]) -> list[str]:
+    return [word for word in words if _NEEDS_NO_QUOTES.fullmatch(word)]

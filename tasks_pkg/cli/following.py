@@ -1,4 +1,4 @@
-"""Stays with jobs until they end. Ctrl-C lets go of them, and they run on."""
+"""Waits for jobs, and shows their logs. Ctrl-C detaches from the jobs, which keep running."""
 
 import contextlib
 import shutil
@@ -15,76 +15,89 @@ from tasks_pkg.client.job import Job
 from tasks_pkg.model.states import Cause, Status
 from tasks_pkg.model.values.text import one_line, printable, show_pairs
 from tasks_pkg.scheduling.explain import explain_end
-from tasks_pkg.service import logs
+from tasks_pkg.service import logs, query
+from tasks_pkg.service.connection import Connection
 
-_NAMED = 20
+_JOBS_NAMED = 20
+_ERASE_LINE = "\r\x1b[K"
 
 
 @contextlib.contextmanager
-def detachable(jobs: Sequence[Job]) -> Iterator[None]:
+def detach_on_ctrl_c(jobs: Sequence[str] = ()) -> Iterator[None]:
+    """On Ctrl-C, say that the jobs keep running, and exit with 130."""
     try:
         yield
     except KeyboardInterrupt:
-        what = f"jobyard stop {jobs[0].id} stops it" if len(jobs) == 1 else "the jobs go on"
+        hint = f"jobyard stop {jobs[0]} stops it" if len(jobs) == 1 else "the jobs keep running"
         print(file=sys.stderr)
-        say(f"Detached; {what}.")
+        say(f"Detached; {hint}.")
         raise typer.Exit(130) from None
 
 
-def follow_log(job: Job, tail: int | None = None) -> None:
-    """Print the log as it comes. On a terminal, a progress bar is redrawn in place."""
-    if job.status is Status.CREATED or (job.status is Status.QUEUED and not _starts_soon(job)):
+def follow_log(connection: Connection, job: Job, tail: int | None = None) -> None:
+    """Print a job's log as it arrives. On a terminal, a progress bar is redrawn in place."""
+    status = job.status
+    if status is Status.CREATED or (status is Status.QUEUED and not _starts_soon(connection, job)):
         say(job.why())
-    drawn = False
-    for text, open_line in logs.follow(job._connection, job.id, tail):
-        sys.stdout.write("\r\x1b[K" * drawn + printable(text))
-        drawn = bool(open_line) and sys.stdout.isatty()
-        if drawn:
+    is_bar_drawn = False
+    for text, open_line in logs.follow(connection, job.id, tail):
+        if is_bar_drawn:
+            sys.stdout.write(_ERASE_LINE)
+        sys.stdout.write(printable(text))
+        is_bar_drawn = bool(open_line) and sys.stdout.isatty()
+        if is_bar_drawn:
             bar = printable(open_line).rpartition("\n")[2]
             sys.stdout.write(bar[: shutil.get_terminal_size().columns - 1])
         sys.stdout.flush()
 
 
-def await_all(jobs: Sequence[Job], timeout: float | None) -> None:
-    """Exit with 1 unless every job completes in time, naming those that do not."""
+def wait_for_jobs(connection: Connection, jobs: Sequence[str], timeout: float | None) -> None:
+    """Wait for jobs. If any does not complete in time, say why and exit with 1."""
     until = None if timeout is None else time.monotonic() + timeout
-    failed = False
-    for job in jobs:
-        ended = job.wait(None if until is None else max(0, until - time.monotonic()))
-        if job.status is not Status.COMPLETED:
-            failed = True
-            record = job._record()
-            point = (
-                f" ({one_line(pairs, 200)})" if (pairs := show_pairs(record.spec.params)) else ""
-            )
-            why = f": {explain_end(record)}" if ended else f" has not ended yet: {job.why()}"
-            say(f"Job {job.id}{point}{why}")
-    if failed:
+    all_completed = True
+    for job_id in jobs:
+        job = Job(connection, job_id)
+        has_ended = job.wait(None if until is None else max(0, until - time.monotonic()))
+        if job.status is Status.COMPLETED:
+            continue
+        all_completed = False
+        record = query.get_record(connection, job_id)
+        title = f"Job {job_id}"
+        if params := show_pairs(record.spec.params):
+            title += f" ({one_line(params, 200)})"
+        if has_ended:
+            say(f"{title}: {explain_end(record)}")
+        else:
+            say(f"{title} has not ended yet: {job.why()}")
+    if not all_completed:
         raise typer.Exit(1)
 
 
-def await_batch(batch: Batch, timeout: float | None, pause_file: Path | None = None) -> None:
-    """The same, with progress shown meanwhile."""
+def wait_for_batch(
+    connection: Connection, batch: Batch, timeout: float | None, pause_file: Path | None = None
+) -> None:
+    """Show a batch's progress. If any job does not complete in time, say why and exit with 1."""
     batch.wait(timeout, pause_file=pause_file)
-    others = [
-        job for status in Status if status is not Status.COMPLETED for job in batch._jobs(status)
-    ]
-    if len(others) > _NAMED:
-        say(f"{len(others):,} jobs did not complete, among them:")
-    await_all(others[:_NAMED], 0)
+    other_statuses = [status for status in Status if status is not Status.COMPLETED]
+    incomplete = query.batch_members(connection, batch.id, other_statuses)
+    if len(incomplete) > _JOBS_NAMED:
+        say(f"{len(incomplete):,} jobs did not complete, among them:")
+    wait_for_jobs(connection, incomplete[:_JOBS_NAMED], 0)
 
 
-def tell_end(job: Job, *, log_shown: bool) -> None:
-    """A log ends with the cause of a failure, so that is not said twice."""
+def report_end(connection: Connection, job: Job, *, log_shown: bool) -> None:
+    """Wait for a job, say how it ended unless it simply completed, and exit with 1 if it did not.
+
+    A log ends with the cause of a failure, so that is not repeated if the log was shown.
+    """
     job.wait()
     if job.cached:
         say(job.why())
     elif job.status is Status.FAILED and log_shown and job.attempts[-1].cause is not Cause.LOST:
         say(f"Job {job.id} failed.")
         raise typer.Exit(1)
-    await_all([job], 0)
+    wait_for_jobs(connection, [job.id], 0)
 
 
-def _starts_soon(job: Job) -> bool:
-    changes = job._connection.changes([job.id], 1)
-    return any(store.records.state(job.id).status is not Status.QUEUED for store in changes)
+def _starts_soon(connection: Connection, job: Job) -> bool:
+    return any(job.status is not Status.QUEUED for _ in connection.changes([job.id], 1))

@@ -1,1 +1,1 @@
-"""What users hold: `Pool` and `Job`."""
+"""Holds the handles that users work with: `Pool`, `Job`, `Batch` and `Shards`."""

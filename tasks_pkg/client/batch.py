@@ -1,4 +1,4 @@
-"""The handle on a batch."""
+"""Defines the handle on a batch."""
 
 import contextlib
 import os
@@ -7,29 +7,33 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from tasks_pkg.client.callbacks import Event, Listener, kind_of
+from tasks_pkg.client.callbacks import STREAM_START, Event, Listener, kind_of
 from tasks_pkg.client.job import Job
-from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, WrongState, suggest
+from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, suggest
 from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.record import BatchState, Change, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
-from tasks_pkg.report import table as tables
 from tasks_pkg.report.goals import Goal
+from tasks_pkg.service import control, query
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.results import value_of
+from tasks_pkg.service.tables import batch_table
 
 if TYPE_CHECKING:
     import pandas
 
-_FILE_PERIOD = 0.25
-_FILE_PAUSE = 10
-"""Seconds that a pause by file lasts unless it is renewed, and so outlives a dead client."""
+_PAUSE_FILE_PERIOD = 0.25
+_PAUSE_FILE_LEASE = 10
+"""A pause file pauses a batch for this many seconds at a time, so the pause ends if we die."""
 
 
 class Batch(ResultRef, Sequence[Job]):
-    """The jobs of one submission, in the order of their points. It lives in the pool."""
+    """Reads and controls the jobs of one submission, which it lists in the order of their points.
+
+    The batch is stored in the pool, so it outlives this handle.
+    """
 
     kind = "batch"
 
@@ -40,8 +44,10 @@ class Batch(ResultRef, Sequence[Job]):
         self._store = connection.store
         self.id = batch_id
         self._listener = Listener(callbacks)
-        self._announced: str | None = None
-        self._last_change = 0.0
+        self._has_announced_start = False
+        self._finish_announced_at: str | None = None
+        """The stream's position at the last `batch_finish`. A resumed batch finishes again."""
+        self._last_change_time = 0.0
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Batch) and other.id == self.id
@@ -66,7 +72,7 @@ class Batch(ResultRef, Sequence[Job]):
     @overload
     def __getitem__(self, index: slice) -> list[Job]: ...
     def __getitem__(self, index: int | str | slice) -> Job | list[Job]:
-        """By position, or by the name that its point gave it."""
+        """Find a job by its position, or by the name that its point gave it."""
         if isinstance(index, slice):
             return self._jobs()[index]
         if not isinstance(index, str):
@@ -78,10 +84,11 @@ class Batch(ResultRef, Sequence[Job]):
 
     @property
     def name(self) -> str:
+        """This is the name that it was given, or else its function's or script's."""
         return self._state().name
 
     def counts(self) -> dict[str, int]:
-        """How many jobs are in each state, zeros included."""
+        """Count its jobs in each state, including the states that have none."""
         return {str(status): count for status, count in self._state().counts.items()}
 
     def wait(
@@ -93,65 +100,75 @@ class Batch(ResultRef, Sequence[Job]):
         min: str | None = None,
         pause_file: str | os.PathLike[str] | None = None,
     ) -> bool:
-        """Whether every job ended in time. Callbacks run meanwhile.
+        """Wait for every job to end, and return whether they did so in time.
 
-        `max` or `min` names the metric whose best value is shown. While `pause_file` exists, no
-        more jobs start.
+        Callbacks run meanwhile. `max` or `min` names the metric whose best value is shown. While
+        `pause_file` exists, no more jobs start.
         """
         goal = Goal.of(max, min) if max or min else None
         with contextlib.ExitStack() as stack:
-            meter = None
+            display = None
             if progress:
+                # These import rich, which is slow.
                 from tasks_pkg.client.bars import open_bar
-                from tasks_pkg.client.progress import Meter
+                from tasks_pkg.client.progress import BatchProgress
 
-                meter = Meter(goal, stack.enter_context(open_bar()))
-            for state, changes in stack.enter_context(
-                contextlib.closing(self._watch(timeout, pause_file, with_changes=progress))
-            ):
-                if meter:
-                    completed = [each.job for each in changes if each.status is Status.COMPLETED]
-                    meter.update(state, self._store.records.get_many(completed))
+                display = BatchProgress(goal, stack.enter_context(open_bar()))
+            updates = self._watch(timeout, pause_file, with_changes=progress)
+            stack.callback(updates.close)
+            for state, changes in updates:
+                if display:
+                    done = [change.job for change in changes if change.status is Status.COMPLETED]
+                    display.update(state, self._store.records.get_many(done))
         return state.ended == state.size
 
     def results(self, timeout: Duration | None = None) -> list[Any]:
-        """Every job's result, in order. It raises as the first job that did not complete would."""
+        """Wait, and return every job's result in order.
+
+        If a job did not complete, this raises the error of the first such job.
+        """
         if not self.wait(timeout, progress=False):
             raise WaitTimeout(f"{self!r} has not ended yet.")
         jobs = self._store.batches.members(self.id)
-        return [
-            Job(self._connection, job).result()
-            if data is None
-            else value_of(self._connection, job, data)
-            for job, data in zip(jobs, self._store.outputs.results(jobs), strict=True)
-        ]
+        values = []
+        for job, data in zip(jobs, self._store.outputs.results(jobs), strict=True):
+            if data is None:
+                values.append(Job(self._connection, job).result())
+            else:
+                values.append(value_of(self._connection, job, data))
+        return values
 
     def as_completed(self, timeout: Duration | None = None) -> Iterator[Job]:
-        """Each job once, as it ends in any way."""
-        given: set[str] = set()
-        for state, changes in self._watch(timeout, None, with_changes=True):  # noqa: B007
-            ended = [each.job for each in changes if each.status.final]
+        """Yield each job once, when it ends in any way."""
+        yielded: set[str] = set()
+        has_ended = False
+        for state, changes in self._watch(timeout, None, with_changes=True):
+            has_ended = state.ended == state.size
+            ended = [change.job for change in changes if change.status.final]
             for record in self._store.records.get_many(ended):
-                if record.state.status.final and record.state.id not in given:
-                    given.add(record.state.id)
+                if record.state.status.final and record.state.id not in yielded:
+                    yielded.add(record.state.id)
                     yield Job(self._connection, record.state.id)
-        if state.ended < state.size:
+        if not has_ended:
             raise WaitTimeout(f"{self!r} has not ended yet.")
-        # Any whose events the stream has since dropped.
-        yield from (job for job in self if job.id not in given and job.status.final)
+        # The stream is bounded, so it may have dropped some jobs' events.
+        yield from (job for job in self if job.id not in yielded and job.status.final)
 
     def best(self, *, max: str | None = None, min: str | None = None) -> Job:
-        """The completed job whose last value of a metric is the greatest, or the least."""
+        """Return the completed job whose last value of a metric is the highest, or the lowest."""
         return Job(self._connection, Goal.of(max, min).require_best(self._records()).state.id)
 
     def table(
         self, *, sort: str | None = None, descending: bool = False, where: str | Iterable[str] = ()
     ) -> list[dict[str, Any]]:
-        """A row for each job. `where` takes conditions such as "acc>0.9" or "status=failed"."""
-        return tables.arrange(tables.rows_of(self._records()), sort, descending, where)
+        """Return a row for each job. `where` has conditions, like "acc>0.9" or "status=failed"."""
+        table = batch_table(
+            self._connection, self.id, sort=sort, descending=descending, where=where
+        )
+        return table.rows
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """The table, indexed by job id."""
+        """Return the table as a data frame, indexed by job id."""
         try:
             import pandas
         except ImportError:
@@ -161,38 +178,36 @@ class Batch(ResultRef, Sequence[Job]):
     def report(
         self, path: str | os.PathLike[str], *, max: str | None = None, min: str | None = None
     ) -> Path:
-        """Write one HTML file that works offline. `max` or `min` names the metric that matters."""
-        from tasks_pkg.service.reports import write_report
+        """Write one HTML file that works offline. `max` or `min` names the metric to rank by."""
+        from tasks_pkg.service.reports import write_report  # It is slow to import.
 
         goal = Goal.of(max, min) if max or min else None
-        return write_report(self._store, self._state(), self._records(), goal, os.fspath(path))
+        return write_report(self._connection, self.id, goal, os.fspath(path))
 
     def launch(self) -> Self:
         """Queue its drafts."""
-        return self._each(Job.launch, Status.CREATED)
+        control.launch_batch(self._connection, self.id)
+        return self
 
     def stop(self, grace: Duration | None = None) -> Self:
         """Stop every job that has not ended."""
-        # The last in line go first, or each freed slot would start one that is about to stop.
         seconds = None if grace is None else parse_duration(grace, "grace")
-        order = (Status.CREATED, Status.QUEUED, Status.RUNNING, Status.STOPPING)
-        for _ in range(2):  # Again, for any that went from running to queued meanwhile.
-            for status in order:
-                for job in reversed(self._jobs(status)):
-                    job.stop(seconds)
+        control.stop_batch(self._connection, self.id, seconds)
         return self
 
     def resume(self) -> Self:
         """Queue its stopped and failed jobs again."""
-        return self._each(Job.resume, Status.FAILED, Status.STOPPED)
+        control.resume_batch(self._connection, self.id)
+        return self
 
     def pause(self) -> Self:
-        """Start no more of its jobs. Those that run go on."""
-        self._store.batches.pause(self.id)
+        """Start no more of its jobs. Running jobs continue."""
+        control.pause(self._connection, query.Named("batch", self.id))
         return self
 
     def unpause(self) -> Self:
-        self._store.batches.unpause(self.id)
+        """Let its jobs start again."""
+        control.unpause(self._connection, query.Named("batch", self.id))
         return self
 
     def _size(self) -> int:
@@ -201,18 +216,11 @@ class Batch(ResultRef, Sequence[Job]):
     def _state(self) -> BatchState:
         return self._store.batches.state(self.id)
 
-    def _jobs(self, status: Status | None = None) -> list[Job]:
-        return [Job(self._connection, job) for job in self._store.batches.members(self.id, status)]
+    def _jobs(self) -> list[Job]:
+        return [Job(self._connection, job) for job in self._store.batches.members(self.id)]
 
     def _records(self) -> list[Record]:
-        self._state()
-        return list(self._store.records.get_many(self._store.batches.members(self.id)))
-
-    def _each(self, act: Any, *statuses: Status) -> Self:
-        for record in reversed(self._store.records.find(statuses=statuses, batch=self.id)):
-            with contextlib.suppress(WrongState):
-                act(Job(self._connection, record.state.id))
-        return self
+        return query.batch_records(self._connection, self.id)
 
     def _watch(
         self,
@@ -221,25 +229,28 @@ class Batch(ResultRef, Sequence[Job]):
         *,
         with_changes: bool,
     ) -> Generator[tuple[BatchState, list[Change]], None, None]:
-        """The counts and the new changes, at least once, until the end or the timeout."""
+        """Yield the state and the new changes, at least once, until the end or the timeout."""
         seconds = None if timeout is None else parse_duration(timeout, "timeout")
-        position, paused = "0-0", pause_file is not None
+        period = _PAUSE_FILE_PERIOD if pause_file else None
+        position = STREAM_START
+        # With a pause file, the batch may have been submitted with a timed pause.
+        paused = pause_file is not None
         try:
-            for store in self._connection.changes(
-                [self.id], seconds, _FILE_PERIOD if pause_file else None
-            ):
+            for store in self._connection.changes([self.id], seconds, period):
                 if pause_file and os.path.exists(pause_file):
-                    store.batches.pause(self.id, seconds=_FILE_PAUSE)
+                    store.batches.pause(self.id, seconds=_PAUSE_FILE_LEASE)
                     paused = True
                 elif paused:
                     store.batches.unpause(self.id, timed=True)
                     paused = False
-                # The counts are read first, so every change that they count is heard before them.
+                # The state is read first, so that the changes include all that it counts.
                 state = store.batches.state(self.id)
                 changes = list(store.events.changes(self.id, position)) if with_changes else []
-                position = changes[-1].position if changes else position
+                if changes:
+                    position = changes[-1].position
                 if self._listener.callbacks:
-                    self._call_back(state, store.events.changes(self.id, self._listener.position))
+                    unheard = store.events.changes(self.id, self._listener.position)
+                    self._run_callbacks(state, unheard)
                 yield state, changes
                 if state.ended == state.size:
                     return
@@ -247,23 +258,23 @@ class Batch(ResultRef, Sequence[Job]):
                     self._connection.say_once(
                         f"Batch {self.id} has drafts; waiting for their launch."
                     )
-                # Lets changes gather, so that a fast batch costs few reads.
+                # This lets changes gather, so that a fast batch costs few reads.
                 time.sleep(min(0.002 * (state.size - state.ended), 0.1))
         finally:
             if paused:
                 self._store.batches.unpause(self.id, timed=True)
 
-    def _call_back(self, state: BatchState, changes: Iterator[Change]) -> None:
+    def _run_callbacks(self, state: BatchState, changes: Iterator[Change]) -> None:
         listener = self._listener
-        if self._announced is None:
-            self._announced = ""
-            listener.tell(Event("batch_start", 0, batch=self))
-        for change in listener.unheard(changes):
-            self._last_change = change.time
+        if not self._has_announced_start:
+            self._has_announced_start = True
+            listener.notify(Event("batch_start", 0, batch=self))
+        for change in listener.track(changes):
+            self._last_change_time = change.time
             if kind := kind_of(change):
-                listener.tell(Event(kind, change.elapsed, Job(self._connection, change.job), self))
-        if state.ended == state.size and self._announced != listener.position:
-            self._announced = listener.position
-            listener.tell(
-                Event("batch_finish", max(0, self._last_change - state.created), batch=self)
-            )
+                job = Job(self._connection, change.job)
+                listener.notify(Event(kind, change.elapsed, job, self))
+        if state.ended == state.size and self._finish_announced_at != listener.position:
+            self._finish_announced_at = listener.position
+            elapsed = max(0, self._last_change_time - state.created)
+            listener.notify(Event("batch_finish", elapsed, batch=self))

@@ -1,4 +1,4 @@
-"""The handle on one job."""
+"""Defines the handle on one job."""
 
 import contextlib
 import copy
@@ -8,28 +8,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
-from tasks_pkg.files import downloads
-from tasks_pkg.model import metrics
-from tasks_pkg.model.codec import decode
-from tasks_pkg.model.errors import (
-    InvalidInput,
-    JobyardError,
-    NotFound,
-    PoolUnreachable,
-    WaitTimeout,
-    suggest,
-)
+from tasks_pkg.model.errors import JobyardError, NotFound, PoolUnreachable, WaitTimeout, suggest
 from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.metrics import Metric, Sample
-from tasks_pkg.model.options import Options, check_queue
-from tasks_pkg.model.record import Attempt, JobFile, JobState, QueueContext, Record
-from tasks_pkg.model.spec import Manifest
+from tasks_pkg.model.options import Options
+from tasks_pkg.model.record import Attempt, JobFile, JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.model.values.units import Duration, counted, parse_duration
-from tasks_pkg.scheduling.explain import explain
-from tasks_pkg.service import logs
+from tasks_pkg.model.values.units import Duration, parse_duration
+from tasks_pkg.service import control, logs, outputs
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.explain import explain_job
 from tasks_pkg.service.results import error_of, value_of
 from tasks_pkg.store import Store
 
@@ -37,7 +26,10 @@ _LONGEST_LINE = 1_000_000
 
 
 class Job(ResultRef):
-    """A handle holds only the id. Each attribute is read from the pool, and so is current."""
+    """Reads and controls one job.
+
+    It holds only the job's id. Each attribute is read from the pool, and so is always current.
+    """
 
     kind = "job"
 
@@ -58,111 +50,124 @@ class Job(ResultRef):
             record = self._record()
             params = ", ".join(f"{name}={value!r}" for name, value in record.spec.params.items())
             cached = " (cached)" if record.state.source else ""
-            what = one_line(f"{record.state.name}({params})", 100)
-            return f"<Job {self.id} {what} {record.state.status}{cached}>"
+            call = one_line(f"{record.state.name}({params})", 100)
+            return f"<Job {self.id} {call} {record.state.status}{cached}>"
         return f"<Job {self.id}>"
 
     @property
     def status(self) -> Status:
+        """This is where the job is in its life."""
         return self._state().status
 
     @property
     def name(self) -> str:
+        """This is the name that it was given, or else its function's or script's."""
         return self._state().name
 
     @property
     def queue(self) -> str:
+        """This is the queue that it was submitted to or launched on."""
         return self._state().queue
 
     @property
     def project(self) -> str:
+        """This is its project's label, which by default is the name of the project's folder."""
         return self._state().project
 
     @property
     def tags(self) -> list[str]:
+        """These are the tags that it was given."""
         return list(self._state().tags)
 
     @property
+    def owner(self) -> str | None:
+        """This is who submitted it. It is None for a job that Jobyard 0.1 submitted."""
+        return self._state().owner
+
+    @property
     def params(self) -> dict[str, Any]:
-        """In JSON's types. A function's argument that has no such form is described in words."""
+        """These are its parameters in JSON's types. Any other argument is described in words."""
         return self._record().spec.params
 
     @property
     def configs(self) -> dict[str, Any]:
+        """This is a copy of the configs that it was given."""
         return copy.deepcopy(self._record().spec.options.configs)
 
     @property
     def cached(self) -> bool:
-        """Whether it has another job's result. Its `worker` and `elapsed` are then that job's."""
+        """This says whether it is a cache hit. A hit has its source's `worker` and `elapsed`."""
         return self._state().source is not None
 
     @property
     def source(self) -> str | None:
-        """The id of the job whose result it has, if it is a cache hit."""
+        """This is the id of the job whose result it has, if it is a cache hit."""
         source = self._state().source
         return source.id if source else None
 
     @property
     def parent(self) -> str | None:
-        """The id of the job that it is a clone of."""
+        """This is the id of the job that it was cloned from, if any."""
         return self._record().spec.parent
 
     @property
     def attempts(self) -> list[Attempt]:
-        """Every run so far, with its `number`, `worker`, `started`, `ended`, `cause`, `detail`."""
+        """These are its runs so far.
+
+        Each has `number`, `worker`, `started`, `ended`, `cause`, `detail`, `peak` and `gpu_peak`.
+        """
         return list(self._state().attempts)
 
     @property
     def worker(self) -> str | None:
+        """This is the name of the worker that ran it last, if it has started."""
         return self._record().worker
 
     @property
     def elapsed(self) -> float | None:
-        """Seconds of running, over all the attempts since the last clean start."""
+        """This is its running time in seconds, over all attempts since its last clean start."""
         return self._record().elapsed
 
     @property
     def iterations(self) -> float | None:
-        """The last step that it logged."""
+        """This is the last step that it logged."""
         return self._record().step
 
     @property
     def metrics(self) -> dict[str, Metric]:
+        """These are the `min`, `max` and `last` values of each metric that it has logged."""
         return {name: curve.metric for name, curve in self._record().curves.items()}
 
     def metric(self, name: str) -> Metric:
+        """Return the `min`, `max` and `last` values of one metric."""
         if name not in (known := self.metrics):
             raise NotFound(f"Job {self.id} has logged no metric {name!r}. {suggest(name, known)}")
         return known[name]
 
     def history(self, name: str) -> list[Sample]:
-        """The `(step, value)` pairs of a metric; none if it has not been logged."""
-        record = self._record()
-        if name not in record.curves or record.state.output is None:
-            return []
-        packed = self._store.outputs.points(record.state.output, name)
-        return metrics.history(record.curves[name], packed) if packed else []
+        """Return a metric's `(step, value)` pairs, or an empty list if it has not been logged."""
+        return outputs.history(self._connection, self._record(), name)
 
     def wait(self, timeout: Duration | None = None) -> bool:
-        """Whether it ended, in any way, within the time."""
+        """Wait for the job to end in any way, and return whether it did so in time."""
         seconds = None if timeout is None else parse_duration(timeout, "timeout")
         for store in self._connection.changes([self.id], seconds):
-            status = (state := store.records.state(self.id)).status
+            state = store.records.state(self.id)
             if self._listener.callbacks:
-                self._call_back(store, state)
-            if status.final:
+                self._run_callbacks(store, state)
+            if state.status.final:
                 return True
-            if status is Status.CREATED and seconds is None:
+            if state.status is Status.CREATED and seconds is None:
                 self._connection.say_once(f"Job {self.id} is a draft; waiting for its launch.")
         return False
 
     def result(self, timeout: Duration | None = None) -> Any:
-        """A function's return value, or the JSON object on a command's last line."""
+        """Wait, and return a function's value, or the JSON object on a command's last line."""
         while self.wait(timeout):
             [data] = self._store.outputs.results([self.id])
             if data is not None:
                 return value_of(self._connection, self.id, data)
-            # Any other state means that it has been reset or resumed in between.
+            # Any other status means that it has been reset or resumed since the wait ended.
             if (record := self._record()).state.status in (Status.FAILED, Status.STOPPED):
                 raise error_of(self._connection, record)
         with contextlib.suppress(PoolUnreachable):
@@ -170,56 +175,42 @@ class Job(ResultRef):
         raise WaitTimeout(f"Job {self.id} has not ended yet.")
 
     def why(self) -> str:
-        """Why it waits or ended, and why it missed the cache."""
-        from tasks_pkg.cache.misses import explain_cache
-
-        record = self._record()
-        [ahead] = self._store.queues.count_ahead([record.state])
-        reason = explain(record, QueueContext(*self._store.workers.read(), ahead))
-        return "\n".join([reason, *explain_cache(self._store, record)])
+        """Say why it is waiting or why it ended, and why it missed the cache."""
+        return explain_job(self._connection, self._record())
 
     def logs(self, tail: int | None = None, *, attempt: int | None = None) -> str:
-        """The output of the latest attempt, or of the one with that number."""
-        if tail is not None and (not isinstance(tail, int) or tail < 0):
-            raise InvalidInput(f"tail={tail!r} will not do. Give a number of lines.")
-        if (chosen := self._attempt(attempt)) is None:
-            return ""
-        if tail is None:
-            return "".join(logs.read_all(self._connection, chosen))
-        return logs.read_tail(self._connection, chosen, tail)
+        """Return the output of the latest attempt, or of the one with this number."""
+        logs.check_tail(tail)
+        chosen = logs.find_attempt(self._connection, self.id, attempt)
+        return "".join(logs.read(self._connection, chosen, tail)) if chosen else ""
 
     def follow(self) -> Iterator[str]:
-        """Lines of output as they come, each with its newline, until the job ends."""
-        rest = ""
-        for text, _ in logs.follow(self._connection, self.id):
-            *lines, rest = (rest + text).split("\n")
+        """Yield lines of output as they arrive, each with its newline, until the job ends."""
+        unfinished = ""
+        for update in logs.follow(self._connection, self.id):
+            *lines, unfinished = (unfinished + update.text).split("\n")
             yield from (f"{line}\n" for line in lines)
-            if len(rest) > _LONGEST_LINE:
-                yield rest
-                rest = ""
-        if rest:
-            yield rest
+            if len(unfinished) > _LONGEST_LINE:
+                yield unfinished
+                unfinished = ""
+        if unfinished:
+            yield unfinished
 
     def files(self) -> list[str]:
-        """What it created or changed, relative to the folder that it ran in."""
+        """List the files that it created or changed, relative to the folder that it ran in."""
         return list(self._files())
 
     def download(self, path: str | os.PathLike[str], to: str | os.PathLike[str] = ".") -> Path:
         """Copy a file, a folder or a pattern's matches, as `cp -r` would. "." means all."""
-        files = self._connection.files
-        return downloads.download(files, self._files(), os.fspath(path), os.fspath(to))[0]
+        return outputs.download(self._connection, self.id, os.fspath(path), os.fspath(to)).target
 
     def left_out(self) -> dict[str, str]:
-        """The paths of the project that were not shipped, each with the reason."""
-        snapshot = self._record().spec.origin.snapshot
-        return decode(self._store.blobs.get(snapshot), Manifest).left_out if snapshot else {}
+        """Return the project's paths that were not shipped, each with the reason."""
+        return outputs.left_out(self._connection, self._record())
 
     def packages(self) -> dict[str, str]:
-        """The versions of the packages that were installed where it completed."""
-        listing = self._store.outputs.packages(self._state().output or "")
-        if not listing or self._store.blobs.missing([listing]):
-            return {}
-        return decode(self._store.blobs.get(listing), dict[str, str])
+        """Return the versions of the packages that were installed where it completed."""
+        return outputs.packages(self._connection, self._record())
 
     def clone(
         self,
@@ -229,55 +220,46 @@ class Job(ResultRef):
         current_code: bool = False,
         **options: Any,
     ) -> "Job":
-        """A draft of the same job, with its frozen code, and these in place of what it had."""
-        from tasks_pkg.service.submit.clones import clone
+        """Make a draft with the same snapshot, and with these values in place of this job's."""
+        from tasks_pkg.service.submit.clones import clone  # It is slow to import.
 
-        changes = options | ({} if configs is None else {"configs": configs})
-        job = clone(self._connection, self._record(), params, changes, current_code)
-        return Job(
-            self._connection,
-            job,
-            Options().updated({"callbacks": options.get("callbacks")}).callbacks,
-        )
+        if configs is not None:
+            options["configs"] = configs
+        job = clone(self._connection, self._record(), params, options, current_code)
+        callbacks = Options().updated({"callbacks": options.get("callbacks")}).callbacks
+        return Job(self._connection, job, callbacks)
 
     def run_here(self) -> Self:
         """Run a draft in this terminal, with its input attached, and return when it has ended."""
-        from tasks_pkg.service.run_here import run_here
+        from tasks_pkg.service.run_here import run_here  # It is slow to import.
 
         run_here(self._connection, self.id)
         return self
 
     def launch(self, queue: str | None = None) -> Self:
-        """Queue a draft."""
-        from tasks_pkg.cache.lookup import CacheLookup
-
-        queue = None if queue is None else check_queue(queue)
-        decision = CacheLookup(self._store).decide(
-            self._record().spec, self._connection.settings.home
-        )
-        self._store.jobs.launch(self.id, queue, decision)
+        """Queue a draft, on its own queue or on this one."""
+        control.launch(self._connection, self.id, queue)
         return self
 
     def stop(self, grace: Duration | None = None) -> Self:
         """Stop it, and return at once. A running job has `grace` between SIGTERM and SIGKILL."""
-        self._store.jobs.stop(self.id, None if grace is None else parse_duration(grace, "grace"))
+        seconds = None if grace is None else parse_duration(grace, "grace")
+        control.stop(self._connection, self.id, seconds)
         return self
 
     def resume(self) -> Self:
         """Queue a stopped or failed job again."""
-        self._store.jobs.resume(self.id)
+        control.resume(self._connection, self.id)
         return self
 
     def reset(self) -> Self:
         """Kill it if it runs, clear its result, metrics, files and times, and make it a draft."""
-        self._store.jobs.reset(self.id)
-        self._connection.empty_trash()
+        control.reset(self._connection, self.id)
         return self
 
     def delete(self, *, force: bool = False) -> None:
         """Remove it, with its logs and files. A running job needs `force`, and is killed."""
-        self._store.jobs.delete(self.id, force=force)
-        self._connection.empty_trash()
+        control.delete(self._connection, self.id, force=force)
 
     def _state(self) -> JobState:
         return self._store.records.state(self.id)
@@ -285,24 +267,12 @@ class Job(ResultRef):
     def _record(self) -> Record:
         return self._store.records.get(self.id)
 
-    def _call_back(self, store: Store, state: JobState) -> None:
-        listener = self._listener
-        if listener.position == "0-0":
-            listener.position = f"{int(1000 * state.created) - 2}-0"
-        for change in listener.unheard(store.events.changes(None, listener.position)):
-            if change.job == self.id and (kind := kind_of(change)):
-                listener.tell(Event(kind, change.elapsed, self))
-
     def _files(self) -> dict[str, JobFile]:
-        record = self._record()
-        files = self._store.outputs.files(record.state.output)
-        return downloads.as_seen_from(record.spec.origin.folder, files)
+        return outputs.list_files(self._connection, self._record())
 
-    def _attempt(self, number: int | None) -> Attempt | None:
-        attempts = self._state().logged
-        if number is None:
-            return attempts[-1] if attempts else None
-        if number not in range(1, len(attempts) + 1):
-            had = counted(len(attempts), "attempt")
-            raise NotFound(f"Job {self.id} has no attempt {number!r}. It has had {had}, from 1.")
-        return attempts[number - 1]
+    def _run_callbacks(self, store: Store, state: JobState) -> None:
+        listener = self._listener
+        listener.skip_to(state.created)
+        for change in listener.track(store.events.changes(None, listener.position)):
+            if change.job == self.id and (kind := kind_of(change)):
+                listener.notify(Event(kind, change.elapsed, self))

@@ -85,7 +85,8 @@ def in_stop_order(
 
     In any other order, a freed slot would start a job that is about to be stopped.
     """
-    return sorted(reversed(list(oldest_first)), key=is_running)
+    newest_first = list(oldest_first)[::-1]
+    return sorted(newest_first, key=is_running)
 
 
 def launch_jobs(

@@ -1,13 +1,15 @@
-"""What `jobyard doctor` looks at. It starts nothing, and mends nothing."""
+"""Checks a pool, and says how to fix each problem. It starts nothing and changes nothing."""
 
 import os
 import platform
-from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
 
 from tasks_pkg.files.uploads import probe
 from tasks_pkg.local.embedded import EmbeddedPool
-from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.errors import InvalidInput, JobyardError, suggest
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import counted, show_size
@@ -17,53 +19,72 @@ from tasks_pkg.store import Store
 from tasks_pkg.store.schema import FORMAT
 
 Verdict = Literal["ok", "warning", "problem"]
-_Said = tuple[Verdict, str]
+_Results = Iterator[tuple[Verdict, str]]
 
 _NEARLY_FULL = 0.75
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True):
+    """Holds one result of a check. The text of a warning or a problem says how to fix it."""
+
     check: str
     verdict: Verdict
     text: str
 
 
-def examine(settings: Settings, checks: list[str]) -> Iterator[Finding]:
+def examine(settings: Settings, checks: Sequence[str] = ()) -> Iterator[Finding]:
+    """Run the named checks, or all of them, and yield each finding as soon as it is known."""
+    for name in checks:
+        if not isinstance(name, str) or name not in CHECKS:
+            raise InvalidInput(f"There is no check {name!r}. {suggest(str(name), CHECKS)}")
     try:
-        if settings.url is None:
-            if not (embedded := EmbeddedPool(settings, print)).is_up():
-                raise JobyardError(
-                    f"No address is set, and the pool in {settings.home} is down. "
-                    "Run `jobyard up`, or set JOBYARD_URL."
-                )
-            settings = embedded.settings
-        patient = HealthChecks(settings)
+        health = HealthChecks(_with_address(settings))
         for name in checks or CHECKS:
-            for verdict, text in CHECKS[name](patient):
+            for verdict, text in CHECKS[name](health):
                 yield Finding(name, verdict, text)
     except JobyardError as error:
         yield Finding("connection", "problem", str(error))
 
 
+def _with_address(settings: Settings) -> Settings:
+    """Fill in the embedded pool's address if none is set, without starting that pool."""
+    if settings.url is not None:
+        return settings
+    embedded = EmbeddedPool(settings, lambda _: None)
+    if not embedded.is_up():
+        raise JobyardError(
+            f"No address is set, and the pool in {settings.home} is down. "
+            "Run `jobyard up`, or set JOBYARD_URL."
+        )
+    return embedded.settings
+
+
 class HealthChecks:
+    """Reads a pool's condition once. Each public method is a check, which users call by name."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._store = Store.of(settings)
         self._server = self._store.client.check()
         self._workers, self._monitored = self._store.workers.read()
 
-    def connection(self) -> Iterator[_Said]:
+    def connection(self) -> _Results:
+        """Name the server, which has already answered."""
         yield "ok", f"{self._server.name} answers at {self._settings.address}."
 
-    def format(self) -> Iterator[_Said]:
-        """A later one has been refused with the connection."""
+    def format(self) -> _Results:
+        """Name the pool's format. A newer one would have been refused on connecting."""
         yield "ok", f"The pool has format {FORMAT}, which this Jobyard reads."
 
-    def eviction(self) -> Iterator[_Said]:
-        objection = self._server.eviction_problem
-        yield ("problem", objection) if objection else ("ok", "Redis evicts nothing.")
+    def eviction(self) -> _Results:
+        """Check that Redis does not evict keys."""
+        if problem := self._server.eviction_problem:
+            yield "problem", problem
+        else:
+            yield "ok", "Redis evicts nothing."
 
-    def persistence(self) -> Iterator[_Said]:
+    def persistence(self) -> _Results:
+        """Check that Redis writes an append-only file."""
         if not self._server.append_only:
             yield "problem", "Redis would lose jobs in a crash. Set appendonly to yes."
         elif not self._server.can_write:
@@ -71,85 +92,96 @@ class HealthChecks:
         else:
             yield "ok", "Redis keeps an append-only file."
 
-    def memory(self) -> Iterator[_Said]:
-        used, most = self._server.used_memory, self._server.max_memory
-        said = f"Redis uses {show_size(used)}{f' of {show_size(most)}' if most else ''}."
-        if most and used > _NEARLY_FULL * most:
-            yield "problem", f"{said} Run `jobyard prune`, or raise its maxmemory."
+    def memory(self) -> _Results:
+        """Check that Redis is not close to its memory limit."""
+        used, limit = self._server.used_memory, self._server.max_memory
+        of_limit = f" of {show_size(limit)}" if limit else ""
+        usage = f"Redis uses {show_size(used)}{of_limit}."
+        if limit and used > _NEARLY_FULL * limit:
+            yield "problem", f"{usage} Run `jobyard prune`, or raise its maxmemory."
         else:
-            yield "ok", said
+            yield "ok", usage
 
-    def monitor(self) -> Iterator[_Said]:
-        yield ("ok", "A monitor is alive.") if self._monitored else ("problem", NO_MONITOR)
+    def monitor(self) -> _Results:
+        """Check that a monitor is alive."""
+        if self._monitored:
+            yield "ok", "A monitor is alive."
+        else:
+            yield "problem", NO_MONITOR
 
-    def queues(self) -> Iterator[_Said]:
-        taking = [each for each in self._workers if not (each.draining or each.leaving)]
-        served = {queue for each in taking for queue in each.queues}
-        held = self._store.records.find(statuses=[Status.QUEUED], limit=1000)
-        waiting = self._store.queues.with_tickets() | {record.state.queue for record in held}
+    def queues(self) -> _Results:
+        """Check that every queue with waiting jobs has a worker, and that none is paused."""
+        workers = [worker for worker in self._workers if worker.takes_jobs]
+        served = {queue for worker in workers for queue in worker.queues}
+        queued = self._store.records.find(statuses=[Status.QUEUED], limit=1000)
+        waiting = self._store.queues.with_tickets() | {record.state.queue for record in queued}
         for queue in sorted(waiting - served):
-            yield (
-                "problem",
-                f"Nobody takes the jobs in {queue!r}. Run: jobyard worker -Q {queue}",
-            )
+            yield "problem", f"Nobody takes the jobs in {queue!r}. Run: jobyard worker -Q {queue}"
         for queue in self._store.queues.paused():
             yield "warning", f"{queue!r} is paused. Run: jobyard unpause {queue}"
-        if taking:
-            yield "ok", f"{', '.join(sorted(served))}: served by {counted(len(taking), 'worker')}."
+        if workers:
+            yield "ok", f"{', '.join(sorted(served))}: served by {counted(len(workers), 'worker')}."
         else:
             yield "warning", "No worker takes jobs. Run: jobyard worker"
 
-    def python(self) -> Iterator[_Said]:
-        ours = platform.python_version().rpartition(".")[0]
-        others = [each for each in self._workers if each.python.rpartition(".")[0] != ours]
-        for each in others:
-            yield (
-                "warning",
-                (
-                    f"{each.name} has Python {each.python}, and cannot run functions of scripts "
-                    f"and notebooks here. Install Jobyard there under Python {ours}."
-                ),
+    def python(self) -> _Results:
+        """Check that every worker has the same minor version of Python as this process."""
+        ours = _minor_version(platform.python_version())
+        others = [worker for worker in self._workers if _minor_version(worker.python) != ours]
+        for worker in others:
+            text = (
+                f"{worker.name} has Python {worker.python}, and cannot run functions of scripts "
+                f"and notebooks here. Install Jobyard there under Python {ours}."
             )
+            yield "warning", text
         if not others:
             yield "ok", f"Every worker has Python {ours}, as here."
 
-    def files(self) -> Iterator[_Said]:
-        found = list(self._file_troubles())
-        stores = {each.files or "Redis" for each in self._workers}
-        stores = stores or {redact(self._settings.files or "Redis")}
-        yield from found or [("ok", f"Files go to {', '.join(sorted(stores))}.")]
+    def files(self) -> _Results:
+        """Check that the workers and this machine can use the file stores."""
+        problems = [*self._files_on_workers(), *self._files_here()]
+        yield from problems
+        if not problems:
+            stores = {worker.files or "Redis" for worker in self._workers}
+            stores = stores or {redact(self._settings.files or "Redis")}
+            yield "ok", f"Files go to {', '.join(sorted(stores))}."
 
-    def _file_troubles(self) -> Iterator[_Said]:
-        for each in self._workers:
-            if each.files_problem:
-                yield (
-                    "problem",
-                    (
-                        f"{each.name} cannot use {each.files} ({each.files_problem}), so "
-                        "files stay on its node. Check JOBYARD_FILES and its keys there."
-                    ),
+    def _files_on_workers(self) -> _Results:
+        for worker in self._workers:
+            if worker.files_problem:
+                text = (
+                    f"{worker.name} cannot use {worker.files} ({worker.files_problem}), so "
+                    "files stay on its node. Check JOBYARD_FILES and its keys there."
                 )
-        usable = {each.files for each in self._workers if each.files and not each.files_problem}
-        own = self._settings.files
-        for store in sorted({*filter(None, [own])} | usable - {own and redact(own)}):
+                yield "problem", text
+
+    def _files_here(self) -> _Results:
+        stores = {
+            worker.files for worker in self._workers if worker.files and not worker.files_problem
+        }
+        if own := self._settings.files:
+            # Workers list their stores without passwords, so our own address replaces that form.
+            stores.discard(redact(own))
+            stores.add(own)
+        for store in sorted(stores):
             if store.startswith("/") and store != own and not os.path.isdir(store):
-                yield (
-                    "warning",
-                    (
-                        f"Workers keep files in {store}, which is not here. Mount it, or give "
-                        "them a JOBYARD_FILES that all can reach."
-                    ),
+                text = (
+                    f"Workers keep files in {store}, which is not here. Mount it, or give "
+                    "them a JOBYARD_FILES that all can reach."
                 )
+                yield "warning", text
             elif problem := probe(store):
-                yield (
-                    "problem",
-                    (
-                        f"{redact(store)} cannot be used from here ({problem}). "
-                        "Check the address, and this machine's keys or permissions."
-                    ),
+                text = (
+                    f"{redact(store)} cannot be used from here ({problem}). "
+                    "Check the address, and this machine's keys or permissions."
                 )
+                yield "problem", text
 
 
-CHECKS: dict[str, Callable[[HealthChecks], Iterator[_Said]]] = {
+CHECKS: dict[str, Callable[[HealthChecks], _Results]] = {
     name: check for name, check in vars(HealthChecks).items() if not name.startswith("_")
 }
+
+
+def _minor_version(version: str) -> str:
+    return version.rpartition(".")[0]

@@ -1,209 +1,309 @@
-"""Removes old jobs, and then whatever nothing refers to, beside running jobs and submissions.
+"""Removes old jobs, and then the data that nothing refers to.
 
-The scripts look again before they remove anything. A blob that a client or a worker has wanted
-lately stays, since the job that will refer to it may not be recorded yet.
+It is safe beside running jobs and submissions, for two reasons. The store's scripts check again
+before they remove anything. And a blob that a client or a worker has used recently is kept, since
+the job that will refer to it may not have been recorded yet.
 """
 
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from more_itertools import chunked
+from msgspec import Struct
 
 from tasks_pkg.files.store import IN_REDIS
 from tasks_pkg.files.uploads import KEPT
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.errors import FileUnavailable, NotFound
+from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.record import ID_LENGTH, JobState, Record, Stored
 from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.states import Status
+from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.project.trimming import trim_caches
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.blobs.blobs import Kind
 
-IN_FLIGHT = 3600
-"""Seconds within which an upload is taken to have been recorded, if it ever will be."""
+_SETTLING_SECONDS = 3600
+"""An upload that no job refers to after this long is taken to be abandoned."""
 
-_PAGE = 500
+_JOBS_MARKED_AT_ONCE = 500
 _ID = re.compile(rf"\b[0-9a-f]{{{ID_LENGTH}}}\b")
 
 
-@dataclass
-class PruneReport:
-    """What a prune would remove, or has removed."""
+class PruneReport(Struct, frozen=True):
+    """Lists what a prune would remove, or has removed. It is false if that is nothing."""
 
-    jobs: list[JobState] = field(default_factory=list)
-    spared: int = 0
-    """Old jobs that stay for the sake of others."""
-    cache_entries: int = 0
-    shard_sets: list[str] = field(default_factory=list)
-    file_bytes: int = 0
-    blob_bytes: int = 0
+    jobs: list[JobState]
+    shard_sets: list[str]
+    spared: int
+    """The number of old jobs that are kept because others need them."""
+    cache_entries: int
+    file_bytes: int
+    """The size of the jobs' files, results and logs in file stores, and of abandoned uploads."""
+    blob_bytes: int
+    """The size of the code and the arguments."""
 
     def __bool__(self) -> bool:
         return bool(self.jobs or self.shard_sets or self.file_bytes or self.blob_bytes)
 
 
-@dataclass
-class _Marks:
-    snapshots: set[str] = field(default_factory=set)
-    blobs: set[str] = field(default_factory=set)
-    files: set[str] = field(default_factory=set)
-    """By their JOB/TOKEN/NAME, of those attempts alone that may have left litter."""
+class _Choice(NamedTuple):
+    """Lists the jobs, newest first, and the shard sets that are old and that nothing needs."""
+
+    jobs: list[JobState]
+    shard_sets: list[str]
+    spared: int
+    kept_outputs: set[str | None]
+
+
+class _Marks(NamedTuple):
+    """Lists the data that the remaining jobs refer to."""
+
+    snapshots: set[str]
+    blobs: set[str]
+    files: set[str]
+    """Each is a JOB/TOKEN/NAME. Only jobs that may have abandoned an upload are looked at."""
+
+
+class _Swept(NamedTuple):
+    """Gives the size of the data that nothing refers to."""
+
+    upload_bytes: int
+    blob_bytes: int
+
+
+def parse_age(value: Duration, what: str) -> float:
+    """Return an age in seconds.
+
+    Any age but 0 needs a unit, since 30 days mistaken for 30 seconds would remove nearly all jobs.
+    """
+    seconds = parse_duration(value, what)
+    has_unit = isinstance(value, timedelta) or str(value).strip()[-1].isalpha()
+    if seconds and not has_unit:
+        raise InvalidInput(f"{what} {value} needs a unit, as in {value}d.")
+    return seconds
 
 
 class Pruner:
+    """Prunes what ended more than `older_than` seconds ago, in one project or in all."""
+
     def __init__(self, connection: Connection, older_than: float, project: str | None) -> None:
         self._connection = connection
         self._store = connection.store
         self._project = project
         now = self._store.client.now()
-        self._before, self._settled = now - older_than, now - IN_FLIGHT
+        self._before = now - older_than
+        self._settled = now - _SETTLING_SECONDS
 
     def preview(self) -> PruneReport:
-        haul, staying = self._choose()
-        going = {state.id for state in haul.jobs}
-        haul.cache_entries = len(going.intersection(self._store.entries.jobs()))
-        outputs = {state.output: state for state in haul.jobs if state.output not in staying}
-        for state in outputs.values():
-            haul.file_bytes += sum(each.size for each in self._store.outputs.references(state))
-        self._sweep(haul, going, for_real=False)
-        return haul
+        """Report what `remove` would remove, and change nothing."""
+        choice = self._choose()
+        going = {state.id for state in choice.jobs}
+        output_sizes = self._output_sizes(choice.jobs, choice.kept_outputs)
+        swept = self._sweep(going, dry_run=True)
+        return PruneReport(
+            jobs=choice.jobs,
+            shard_sets=choice.shard_sets,
+            spared=choice.spared,
+            cache_entries=len(going.intersection(self._store.entries.jobs())),
+            file_bytes=sum(output_sizes.values()) + swept.upload_bytes,
+            blob_bytes=swept.blob_bytes,
+        )
 
     def remove(self, previewed: PruneReport) -> PruneReport:
-        """Nothing but what the preview had, and has not come to be wanted since."""
-        again, listed = self._choose()[0], {state.id for state in previewed.jobs}
-        haul = PruneReport(
-            shard_sets=[each for each in again.shard_sets if each in previewed.shard_sets]
-        )
-        # Dependents are newer than what they depend on, and so go first.
-        for state in again.jobs:
-            if state.id in listed and self._store.jobs.prune(state):
-                haul.jobs.append(state)
-        for each in haul.shard_sets:
-            if self._is_done_with(each):
-                self._store.shards.delete(each)
-        self._sweep(haul, set(), for_real=True)
+        """Remove what a preview listed, except for what has become needed since, and report it."""
+        choice = self._choose()
+        listed = {state.id for state in previewed.jobs}
+        candidates = [state for state in choice.jobs if state.id in listed]
+        output_sizes = self._output_sizes(candidates, choice.kept_outputs)
+        cached = set(self._store.entries.jobs())
+
+        # Dependents are newer than their dependencies, so they are removed first.
+        jobs = [state for state in candidates if self._store.jobs.prune(state)]
+        shard_sets = []
+        for set_id in choice.shard_sets:
+            if set_id in previewed.shard_sets and self._is_finished(set_id):
+                self._store.shards.delete(set_id)
+                shard_sets.append(set_id)
+        swept = self._sweep(set(), dry_run=False)
         self._connection.empty_trash()
         trim_caches(self._connection.settings)
-        return haul
 
-    def _choose(self) -> tuple[PruneReport, set[str | None]]:
-        """With the outputs of the jobs that stay."""
-        states, needs = {}, defaultdict(list)
+        outputs = {state.output for state in jobs}
+        return PruneReport(
+            jobs=jobs,
+            shard_sets=shard_sets,
+            spared=choice.spared,
+            cache_entries=len(cached.intersection(state.id for state in jobs)),
+            file_bytes=sum(output_sizes.get(output, 0) for output in outputs) + swept.upload_bytes,
+            blob_bytes=swept.blob_bytes,
+        )
+
+    def _choose(self) -> _Choice:
+        states: dict[str, JobState] = {}
+        needs: dict[str, list[str]] = defaultdict(list)
         for record in self._store.records.all():
             state = states[record.state.id] = record.state
-            needs[state.id] = _needs(record)
+            needs[state.id] = _needed_by(record)
             if state.batch:
                 needs[state.batch].append(state.id)
         old = {job for job, state in states.items() if self._is_old(state)}
-        kept = [job for job in states if job not in old]
-        reached = set(kept)
-        for each in kept:
-            fresh = set(needs[each]) - reached
-            reached |= fresh
-            kept += fresh
-        haul = PruneReport(
-            [state for job, state in states.items() if job not in reached], len(old & reached)
+        kept = _reachable(states.keys() - old, needs)
+        return _Choice(
+            jobs=[state for job, state in states.items() if job not in kept],
+            shard_sets=self._choose_shard_sets(kept) if self._project is None else [],
+            spared=len(old & kept),
+            kept_outputs={state.output for job, state in states.items() if job in kept},
         )
-        haul.shard_sets = [
-            each
-            for each, stirred in self._store.shards.all().items()
-            if self._project is None
-            and stirred < self._before
-            and each not in reached
-            and reached.isdisjoint(self._store.shards.consumers(each))
-            and self._is_done_with(each)
+
+    def _choose_shard_sets(self, kept: set[str]) -> list[str]:
+        return [
+            set_id
+            for set_id, updated_at in self._store.shards.all().items()
+            if updated_at < self._before
+            and set_id not in kept
+            and kept.isdisjoint(self._store.shards.consumers(set_id))
+            and self._is_finished(set_id)
         ]
-        return haul, {states[job].output for job in reached if job in states}
 
     def _is_old(self, state: JobState) -> bool:
-        last = max([state.created, *(each.ended or self._before for each in state.attempts)])
-        return state.status.final and last < self._before and self._project in (None, state.project)
+        ends = [attempt.ended or self._before for attempt in state.attempts]
+        return (
+            state.status.final
+            and max([state.created, *ends]) < self._before
+            and self._project in (None, state.project)
+        )
 
-    def _is_done_with(self, set_id: str) -> bool:
+    def _is_finished(self, set_id: str) -> bool:
         with contextlib.suppress(NotFound):
             progress = self._store.shards.session(set_id).progress()
             return progress.ended == progress.size
         return False
 
-    def _sweep(self, haul: PruneReport, going: set[str], *, for_real: bool) -> None:
-        orphaned_uploads = self._store.outputs.orphaned_uploads(self._settled)
-        marks = self._mark(going, {prefix.partition("/")[2] for prefix in orphaned_uploads})
-        # Manifests go first, since a client that finds one takes its files to be there.
-        dropped = self._sweep_blobs(haul, "snapshots", marks.snapshots, for_real)
-        for snapshot in self._store.blobs.last_used("snapshots"):
-            if for_real or snapshot not in dropped:
-                marks.blobs.update(self._files_of(snapshot))
-        self._sweep_blobs(haul, "blobs", marks.blobs, for_real)
-        for name, stored in self._uploads(orphaned_uploads):
-            if name not in marks.files:
-                haul.file_bytes += stored.size
-                if for_real:
-                    self._connection.files.delete(stored)
-        if for_real:
-            self._store.outputs.forget_orphaned_uploads(orphaned_uploads)
+    def _output_sizes(
+        self, jobs: Sequence[JobState], kept_outputs: set[str | None]
+    ) -> dict[str | None, int]:
+        """Measure each output of these jobs once, since a cache hit shares its source's."""
+        owners = {state.output: state for state in jobs if state.output not in kept_outputs}
+        return {
+            output: sum(stored.size for stored in self._store.outputs.references(state))
+            for output, state in owners.items()
+        }
 
-    def _mark(self, going: set[str], littering: set[str]) -> _Marks:
-        marks, outputs = _Marks(), self._store.outputs
-        records = (each for each in self._store.records.all() if each.state.id not in going)
-        while page := list(islice(records, _PAGE)):
-            marks.blobs |= outputs.package_lists([each.state.output or "" for each in page])
-            buckets = self._store.entries.buckets(
-                [each.state.key for each in page if each.state.key]
-            )
-            marks.blobs.update(entry.reads or "" for bucket in buckets for entry in bucket.entries)
+    def _sweep(self, going: set[str], *, dry_run: bool) -> _Swept:
+        """Remove the blobs and uploads that only the jobs in `going` refer to, or none does."""
+        blobs = self._store.blobs
+        prefixes = self._store.outputs.orphaned_uploads(self._settled)
+        marks = self._mark(going, {prefix.partition("/")[2] for prefix in prefixes})
+
+        # Snapshots go first, because a client that finds one assumes that its files are there.
+        unused_snapshots = self._unused("snapshots", marks.snapshots)
+        blob_bytes = self._remove_blobs("snapshots", unused_snapshots, dry_run)
+        remaining = set(blobs.last_used("snapshots"))
+        if dry_run:
+            remaining.difference_update(unused_snapshots)
+        for snapshot in remaining:
+            marks.blobs.update(self._files_of(snapshot))
+        blob_bytes += self._remove_blobs("blobs", self._unused("blobs", marks.blobs), dry_run)
+
+        upload_bytes = 0
+        for name, stored in self._uploads(prefixes):
+            if name not in marks.files:
+                upload_bytes += stored.size
+                if not dry_run:
+                    self._connection.files.delete(stored)
+        if not dry_run:
+            self._store.outputs.forget_orphaned_uploads(prefixes)
+        return _Swept(upload_bytes, blob_bytes)
+
+    def _mark(self, going: set[str], unreported_tokens: set[str]) -> _Marks:
+        """List the data that is referred to by any job which is not in `going`."""
+        marks, outputs = _Marks(set(), set(), set()), self._store.outputs
+        records = (record for record in self._store.records.all() if record.state.id not in going)
+        for page in chunked(records, _JOBS_MARKED_AT_ONCE):
+            states = [record.state for record in page]
+            marks.blobs.update(outputs.package_lists([state.output or "" for state in states]))
+            for bucket in self._store.entries.buckets([state.key for state in states if state.key]):
+                marks.blobs.update(entry.reads or "" for entry in bucket.entries)
             for record in page:
                 marks.snapshots.add(record.spec.origin.snapshot or "")
                 marks.blobs.update(payloads.blobs_of(record.spec))
-                if any(each.token in littering for each in record.state.logged):
-                    urls = (
-                        each.url.removeprefix(IN_REDIS) for each in outputs.references(record.state)
-                    )
-                    marks.files.update("/".join(url.split("/")[-3:]) for url in urls)
+                if any(attempt.token in unreported_tokens for attempt in record.state.logged):
+                    marks.files.update(map(_upload_name, outputs.references(record.state)))
         return marks
 
-    def _sweep_blobs(
-        self, haul: PruneReport, kind: Kind, marked: set[str], for_real: bool
-    ) -> set[str]:
-        blobs = self._store.blobs
-        unused = [
+    def _unused(self, kind: Kind, marked: set[str]) -> list[str]:
+        return [
             name
-            for name, at in blobs.last_used(kind).items()
-            if at < self._settled and name not in marked
+            for name, used_at in self._store.blobs.last_used(kind).items()
+            if used_at < self._settled and name not in marked
         ]
-        haul.blob_bytes += blobs.size(unused)
-        if for_real:
-            blobs.prune(unused, kind, self._settled)
-        return set(unused)
+
+    def _remove_blobs(self, kind: Kind, names: list[str], dry_run: bool) -> int:
+        """Remove blobs, unless this is a dry run, and return their size."""
+        size = self._store.blobs.size(names)
+        if not dry_run:
+            self._store.blobs.prune(names, kind, self._settled)
+        return size
 
     def _files_of(self, snapshot: str) -> list[str]:
         try:
             manifest = decode(self._store.blobs.get(snapshot), Manifest)
-        except FileUnavailable:  # It is on its way up, and its files have just been wanted.
+        except FileUnavailable:  # It is being uploaded, so its files count as recently used.
             return []
         return [entry.digest for entry in manifest.entries.values()]
 
     def _uploads(self, prefixes: list[str]) -> Iterator[tuple[str, Stored]]:
-        """Only under this pool's own attempts, since a file store may hold anything else."""
+        """Yield the name and the reference of each upload under these JOB/TOKEN prefixes.
+
+        It looks nowhere else, because a file store may hold data that is not this pool's.
+        """
+        if not prefixes:
+            return
         settings, chunks, wanted = self._connection.settings, self._store.file_chunks, set(prefixes)
-        for name in chunks.names() if prefixes else ():
+        for name in chunks.names():
             if name.rpartition("/")[0] in wanted:
                 yield name, Stored(IN_REDIS + name, chunks.size([name]), "")
-        stores = {each.files for each in self._store.workers.read()[0]} | {settings.files}
-        for store in filter(None, {*stores, str(settings.home / KEPT)}):
+        stores = {worker.files for worker in self._store.workers.read().workers}
+        for store in filter(None, {*stores, settings.files, str(settings.home / KEPT)}):
             for prefix in prefixes:
                 for stored in self._connection.files.under(f"{store.rstrip('/')}/{prefix}"):
                     yield f"{prefix}/{stored.url.rpartition('/')[2]}", stored
 
 
-def _needs(record: Record) -> list[str]:
-    """A batch stays whole, a hit keeps its entry alive, and what may run again its dependencies."""
+def _needed_by(record: Record) -> list[str]:
+    """Return the ids of the batches, jobs and shard sets that must be kept with a job.
+
+    A batch is kept whole. A cache hit keeps its source, and so the cache entry. A job that may run
+    again keeps its dependencies.
+    """
     state, spec = record.state, record.spec
-    needs = [state.batch, state.source.id if state.source else None]
+    needed = []
+    if state.batch:
+        needed.append(state.batch)
+    if state.source:
+        needed.append(state.source.id)
     if state.status is not Status.COMPLETED:
-        # A set of shards stands among the parameters by its id.
-        needs += [*(each.id for each in spec.after), *_ID.findall(repr(spec.params))]
-    return [each for each in needs if each]
+        needed += [dependency.id for dependency in spec.after]
+        needed += _ID.findall(repr(spec.params))  # A shard set is among them by its id.
+    return needed
+
+
+def _reachable(roots: set[str], needs: dict[str, list[str]]) -> set[str]:
+    """Return the roots, with all that they need directly or indirectly."""
+    reached, unvisited = set(roots), list(roots)
+    while unvisited:
+        found = set(needs.get(unvisited.pop(), ())) - reached
+        reached |= found
+        unvisited += found
+    return reached
+
+
+def _upload_name(stored: Stored) -> str:
+    """Return the JOB/TOKEN/NAME at the end of a reference's URL."""
+    return "/".join(stored.url.removeprefix(IN_REDIS).split("/")[-3:])

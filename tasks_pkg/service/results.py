@@ -1,4 +1,4 @@
-"""What a job that has ended gives back: its value, or the error to raise."""
+"""Loads the value of a job that has ended, or makes the error that stands for it."""
 
 import contextlib
 import json
@@ -15,6 +15,7 @@ from tasks_pkg.store.outputs.reader import Result
 
 
 def value_of(connection: Connection, job: str, data: Result) -> Any:
+    """Load a completed job's stored result. This unpickles a function's."""
     if isinstance(data, str):
         return json.loads(data)
     if isinstance(data, Stored):
@@ -30,7 +31,10 @@ def value_of(connection: Connection, job: str, data: Result) -> Any:
 
 
 def own_error(failure: JobFailed) -> BaseException:
-    """The job's own exception if it can be had, with the failure and its traceback as the cause."""
+    """Return the exception that a job raised, or `failure` if that could not be loaded.
+
+    The failure becomes the exception's cause, so that the remote traceback is still printed.
+    """
     if (original := failure.__cause__) is None:
         return failure
     failure.__cause__, original.__cause__ = None, failure
@@ -38,13 +42,14 @@ def own_error(failure: JobFailed) -> BaseException:
 
 
 def error_of(connection: Connection, record: Record) -> JobFailed | JobStopped:
+    """Make the error for a failed or stopped job. This unpickles the exception that it raised."""
     state = record.state
     text = printable(f"Job {state.id} ({state.name}): {explain_end(record)}")
     if state.status is Status.STOPPED:
         return JobStopped(text)
     traceback, pickled = connection.store.outputs.failure(state.output or "")
     error = JobFailed(f"{text}\n\nOn {record.worker}:\n{traceback}".rstrip() if traceback else text)
-    # Its class may not exist here, or may not survive pickling; the text still tells all.
+    # The exception's class may not exist here, or may not survive pickling. The text is enough.
     with contextlib.suppress(Exception):
         error.__cause__ = pickle.loads(pickled) if pickled else None
     return error

@@ -14,6 +14,7 @@ from tasks_pkg.service.connection import Connection
 
 
 def run_here(connection: Connection, job: str) -> None:
+    """Run a draft with this terminal attached, and return when it has ended."""
     before = connection.store.records.state(job)
     if before.status is not Status.CREATED:
         raise WrongState(f"Only a draft can run here, and job {job} is {before.status}. Clone it.")
@@ -32,10 +33,12 @@ def run_here(connection: Connection, job: str) -> None:
 
 @contextlib.contextmanager
 def _without_suspension() -> Iterator[None]:
-    """Ctrl-Z would not reach the job, which would go on reading what is typed to the shell."""
+    """Ignore Ctrl-Z for a while.
+
+    It would not reach the job, which would go on reading what is typed to the shell.
+    """
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            stack.callback(
-                signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, signal.SIG_IGN)
-            )
+            previous_handler = signal.signal(signal.SIGTSTP, signal.SIG_IGN)
+            stack.callback(signal.signal, signal.SIGTSTP, previous_handler)
         yield

@@ -1,1 +1,1 @@
-"""The commands of `jobyard`, with a module for each group in `--help`."""
+"""Defines the commands of `jobyard`. Each module's are under one heading in `--help`."""

@@ -1,9 +1,8 @@
-"""The `cache` verb."""
+"""Defines the `cache` command and its subcommands."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
-from typer import Option
 
 from tasks_pkg.cli.arguments import (
     AsJson,
@@ -11,86 +10,92 @@ from tasks_pkg.cli.arguments import (
     ByTag,
     Everything,
     JobIds,
-    open_pool,
-    pick_jobs,
+    Limit,
+    Selection,
+    connect,
 )
+from tasks_pkg.cli.help import MAINTAIN, Commands
+from tasks_pkg.client.console import say
 
 if TYPE_CHECKING:
-    from tasks_pkg.store.cache.entries import Savings
+    from tasks_pkg.service.views.cache import CacheStatsView
 
-commands = typer.Typer()
-cache = typer.Typer(help="List, count and forget cached results.")
-commands.add_typer(cache, name="cache")
+commands = Commands(MAINTAIN)
+subcommands = commands.add_group(
+    "cache",
+    "List, count and forget cached results.\n\nWith no subcommand, it lists them.",
+    "jobyard cache",
+    "jobyard cache forget 3f2a",
+)
 
-Limit = Annotated[int, Option("--limit", "-l", min=1, help="Only the newest.")]
 
-
-@cache.callback(invoke_without_command=True)
-def _by_default(context: typer.Context, limit: Limit = 50, as_json: AsJson = False) -> None:
+@subcommands.app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context, limit: Limit = 50, as_json: AsJson = False) -> None:
     if context.invoked_subcommand is None:
         ls(limit, as_json)
 
 
-@cache.command()
+@subcommands.add("jobyard cache ls --limit 10")
 def ls(limit: Limit = 50, as_json: AsJson = False) -> None:
-    """List the entries, with their hits and the time that those saved."""
+    """List the entries, with their hits and their running times."""
     from tasks_pkg.cli.display import print_json, print_table
-    from tasks_pkg.client.console import say
     from tasks_pkg.model.values.text import show_pairs
     from tasks_pkg.model.values.units import show_duration
+    from tasks_pkg.service import cache
 
-    store = open_pool()._store
-    records = list(store.records.get_many(store.entries.jobs(limit)))[::-1]
-    buckets = store.entries.buckets([record.state.key or "" for record in records])
-    hits = {entry.job: entry.hits for bucket in buckets for entry in bucket.entries}
+    connection = connect()
+    entries = cache.list_entries(connection, limit)[::-1]
     if as_json:
-        print_json(
-            [
-                {"job": each.state.id, "name": each.state.name, "key": each.state.key}
-                | {
-                    "params": each.spec.params,
-                    "elapsed": each.elapsed,
-                    "hits": hits.get(each.state.id, 0),
-                }
-                for each in records
-            ]
-        )
+        print_json(entries)
         return
     rows = [
         [
-            each.state.id,
-            each.state.name,
-            str(hits.get(each.state.id, 0)),
-            show_duration(each.elapsed or 0),
-            show_pairs(each.spec.params),
+            entry.job,
+            entry.name,
+            str(entry.hits),
+            show_duration(entry.elapsed or 0),
+            show_pairs(entry.params),
         ]
-        for each in records
+        for entry in entries
     ]
     print_table(["JOB", "NAME", "HITS", "TIME", "PARAMS"], rows)
-    say(_describe(store.entries.savings()))
+    say(_describe(cache.stats(connection)))
 
 
-@cache.command()
+@subcommands.add("jobyard cache stats")
 def stats(as_json: AsJson = False) -> None:
     """Count the entries, the hits and the time saved."""
     from tasks_pkg.cli.display import print_json
+    from tasks_pkg.service import cache
 
-    savings = open_pool()._store.entries.savings()
-    print_json(savings._asdict()) if as_json else print(_describe(savings))
+    totals = cache.stats(connect())
+    if as_json:
+        print_json(totals)
+    else:
+        print(_describe(totals))
 
 
-@cache.command()
+@subcommands.add("jobyard cache forget 3f2a", "jobyard cache forget --project vision")
 def forget(
     ids: JobIds = None, project: ByProject = None, tag: ByTag = None, everything: Everything = False
 ) -> None:
-    """Remove the entries that jobs made or came from. The jobs keep their results."""
-    jobs = pick_jobs(ids, None, None, project, tag, everything)
-    count = open_pool()._store.entries.forget([job.id for job in jobs])
-    print(f"Forgot {count} {'entry' if count == 1 else 'entries'}.")
+    """Remove the entries that jobs made or came from.
+
+    The jobs keep their results.
+    """
+    from tasks_pkg.service import cache
+
+    selection = Selection(ids, project=project, tag=tag, everything=everything)
+    connection = connect()
+    print(f"Forgot {_count_entries(cache.forget(connection, selection.jobs(connection)))}.")
 
 
-def _describe(savings: "Savings") -> str:
+def _describe(totals: "CacheStatsView") -> str:
     from tasks_pkg.model.values.units import counted, show_duration
 
-    entries = f"{savings.entries:,} {'entry' if savings.entries == 1 else 'entries'}"
-    return f"{entries}; {counted(savings.hits, 'hit')} saved {show_duration(savings.seconds)}."
+    saved = f"{counted(totals.hits, 'hit')} saved {show_duration(totals.seconds)}"
+    return f"{_count_entries(totals.entries)}; {saved}."
+
+
+def _count_entries(count: int) -> str:
+    return f"{count:,} {'entry' if count == 1 else 'entries'}"

@@ -1,11 +1,9 @@
-"""Verbs that change jobs and workers."""
+"""Defines the commands that change jobs, and that pause queues and batches."""
 
-import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from tasks_pkg.cli import completions
@@ -16,29 +14,38 @@ from tasks_pkg.cli.arguments import (
     ByTag,
     Everything,
     JobIds,
+    Selection,
     Yes,
-    confirm,
-    open_pool,
-    pick_jobs,
+    connect,
 )
-from tasks_pkg.model.errors import InvalidInput, JobNotFound, NotFound, WrongState
+from tasks_pkg.cli.confirmation import confirm
+from tasks_pkg.cli.help import CONTROL, Commands
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import printable
 
 if TYPE_CHECKING:
-    from tasks_pkg import Job
+    from tasks_pkg.service.connection import Connection
+    from tasks_pkg.service.query import Named
 
-commands = typer.Typer()
+commands = Commands(CONTROL)
 
-_SHOWN = 20
+_JOBS_LISTED = 20
 
-Paused = Annotated[
-    str, Argument(metavar="QUEUE|BATCH", autocompletion=completions.queues_and_batches)
+QueueOrBatch = Annotated[
+    str,
+    Argument(
+        metavar="QUEUE|BATCH",
+        help="A queue's name, or a batch's name or id.",
+        autocompletion=completions.queues_and_batches,
+    ),
 ]
-AsQueue = Annotated[bool, Option("--queue", "-q", "-Q", help="The name is a queue's.")]
+AsQueue = Annotated[
+    bool,
+    Option("--queue", "-q", "-Q", help="Take the name as a queue's, even if nothing uses it yet."),
+]
 
 
-@commands.command()
+@commands.add("jobyard stop 3f2a", "jobyard stop --queue gpu --grace 2m")
 def stop(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -46,18 +53,25 @@ def stop(
     project: ByProject = None,
     tag: ByTag = None,
     everything: Everything = False,
-    grace: Annotated[str | None, Option(help="From SIGTERM to SIGKILL, such as 2m or 0.")] = None,
+    grace: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="The time from SIGTERM to SIGKILL, such as 2m or 0."),
+    ] = None,
 ) -> None:
-    """Stop jobs, keeping their files and curves."""
+    """Stop jobs, and keep their files and metrics."""
+    from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.model.values.units import parse_duration
+    from tasks_pkg.service import control
 
     seconds = None if grace is None else parse_duration(grace, "--grace")
-    unended = [each for each in Status if not each.final]
-    jobs = pick_jobs(ids, status, queue, project, tag, everything, only=unended)
-    apply_to_each(_last_first(jobs), lambda job: job.stop(seconds))
+    selection = Selection(ids, status, queue, project, tag, everything)
+    connection = connect()
+    jobs = selection.jobs(connection, control.STOPPABLE)
+    with printing_outcomes() as report:
+        control.stop_jobs(connection, jobs, seconds, report)
 
 
-@commands.command()
+@commands.add("jobyard resume 3f2a", "jobyard resume --status failed --tag ablation")
 def resume(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -67,13 +81,17 @@ def resume(
     everything: Everything = False,
 ) -> None:
     """Queue stopped or failed jobs again."""
-    jobs = pick_jobs(
-        ids, status, queue, project, tag, everything, only=[Status.STOPPED, Status.FAILED]
-    )
-    apply_to_each(jobs, lambda job: job.resume())
+    from tasks_pkg.cli.outcomes import printing_outcomes
+    from tasks_pkg.service import control
+
+    selection = Selection(ids, status, queue, project, tag, everything)
+    connection = connect()
+    jobs = selection.jobs(connection, control.RESUMABLE)
+    with printing_outcomes() as report:
+        control.resume_jobs(connection, jobs, report)
 
 
-@commands.command()
+@commands.add("jobyard reset 3f2a", "jobyard reset grid --yes")
 def reset(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -83,14 +101,23 @@ def reset(
     everything: Everything = False,
     yes: Yes = False,
 ) -> None:
-    """Kill jobs, clear what they made, and make them drafts."""
-    jobs = pick_jobs(ids, status, queue, project, tag, everything)
+    """Kill jobs, discard their output, and make them drafts.
+
+    It lists what would be lost, and asks first.
+    """
+    from tasks_pkg.cli.outcomes import printing_outcomes
+    from tasks_pkg.service import control
+
+    selection = Selection(ids, status, queue, project, tag, everything)
+    connection = connect()
+    jobs = selection.jobs(connection)
     if jobs and not yes:
-        _confirm("Reset", jobs)
-    apply_to_each(_last_first(jobs), lambda job: job.reset())
+        _confirm_loss(connection, "Reset", jobs, loses_logs=False)
+    with printing_outcomes() as report:
+        control.reset_jobs(connection, jobs, report)
 
 
-@commands.command()
+@commands.add("jobyard rm 3f2a", "jobyard rm --status failed --yes")
 def rm(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -98,105 +125,84 @@ def rm(
     project: ByProject = None,
     tag: ByTag = None,
     everything: Everything = False,
-    force: Annotated[bool, Option("--force", "-f", help="Kill those that run.")] = False,
+    force: Annotated[
+        bool, Option("--force", "-f", help="Kill and delete running jobs too.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
-    """Delete jobs, with their logs and files. For a batch or a filter, it asks first."""
-    jobs = pick_jobs(ids, status, queue, project, tag, everything)
-    if jobs and not (yes or len(jobs) <= len(ids or ())):
-        _confirm("Delete", jobs)
-    apply_to_each(_last_first(jobs), lambda job: job.delete(force=force))
+    """Delete jobs, with their logs and files.
+
+    For a batch or a filter, it lists what would be lost, and asks first.
+    """
+    from tasks_pkg.cli.outcomes import printing_outcomes
+    from tasks_pkg.service import control
+
+    selection = Selection(ids, status, queue, project, tag, everything)
+    connection = connect()
+    jobs = selection.jobs(connection)
+    if len(jobs) > len(ids or ()) and not yes:
+        _confirm_loss(connection, "Delete", jobs, loses_logs=True)
+    with printing_outcomes() as report:
+        control.delete_jobs(connection, jobs, report, force=force)
 
 
-@commands.command()
-def pause(what: Paused, queue: AsQueue = False) -> None:
-    """Start no more jobs of a queue or a batch. Those that run go on."""
-    _set_paused(what, queue, True)
+@commands.add("jobyard pause grid", "jobyard pause --queue gpu")
+def pause(name: QueueOrBatch, as_queue: AsQueue = False) -> None:
+    """Start no more jobs of a queue or a batch.
+
+    Running jobs continue.
+    """
+    from tasks_pkg.service import control
+
+    connection = connect()
+    target = _find_queue_or_batch(connection, name, as_queue)
+    control.pause(connection, target)
+    print(f"{_title(target)} is paused.")
 
 
-@commands.command()
-def unpause(what: Paused, queue: AsQueue = False) -> None:
-    """Let a queue or a batch go on."""
-    _set_paused(what, queue, False)
+@commands.add("jobyard unpause grid")
+def unpause(name: QueueOrBatch, as_queue: AsQueue = False) -> None:
+    """Let the jobs of a queue or a batch start again."""
+    from tasks_pkg.service import control
+
+    connection = connect()
+    target = _find_queue_or_batch(connection, name, as_queue)
+    control.unpause(connection, target)
+    print(f"{_title(target)} is no longer paused.")
 
 
-def _set_paused(what: str, as_queue: bool, paused: bool) -> None:
-    pool, batch = open_pool(), None
-    with contextlib.suppress(NotFound):
-        batch = None if as_queue else pool.get_batch(what)
-    is_queue = as_queue or (
-        what in pool._store.queues.paused()
-        or any(what in worker.queues for worker in pool.list_workers())
-        or bool(pool.list_jobs(queue=what, limit=1))
-    )
-    if batch is not None and is_queue:
-        raise InvalidInput(
-            f"{what!r} is a queue and a batch. Add --queue, or use the id {batch.id}."
-        )
-    if batch is not None:
-        batch.pause() if paused else batch.unpause()
-    elif is_queue:
-        pool.pause(what) if paused else pool.unpause(what)
-    else:
-        raise NotFound(
-            f"No batch or queue is called {what!r}. For a queue yet to come, add --queue."
-        )
-    print(
-        f"The queue {what}" if batch is None else f"Batch {batch.id}",
-        "is paused." if paused else "goes on.",
-    )
+def _find_queue_or_batch(connection: "Connection", name: str, as_queue: bool) -> "Named":
+    from tasks_pkg.service.query import Named, resolve_queue_or_batch
+
+    return Named("queue", name) if as_queue else resolve_queue_or_batch(connection, name)
 
 
-@commands.command()
-def drain(
-    worker: Annotated[
-        str, Argument(help="A worker's name, or a host's.", autocompletion=completions.workers)
-    ],
-    undo: Annotated[bool, Option("--undo", help="Let it take jobs again.")] = False,
+def _title(target: "Named") -> str:
+    return f"Batch {target.id}" if target.kind == "batch" else f"The queue {target.id}"
+
+
+def _confirm_loss(
+    connection: "Connection", action: str, jobs: Sequence[str], *, loses_logs: bool
 ) -> None:
-    """Let a worker finish its jobs and take no more."""
+    """List what the first of the jobs would lose, and ask whether to go ahead."""
     from tasks_pkg.model.values.units import counted
+    from tasks_pkg.service.outputs import list_files
+    from tasks_pkg.service.query import get_record
 
-    for each in open_pool().drain(worker, undo=undo):
-        left = f"takes no more jobs, and has {counted(len(each.jobs), 'job')} to finish"
-        print(printable(f"{each.name} {'takes jobs again' if undo else left}"))
-
-
-def apply_to_each(
-    jobs: list["Job"], act: Callable[["Job"], object], *, quiet: bool = False
-) -> None:
-    """Print each job's new status. One that refuses does not hold up the rest."""
-    from tasks_pkg.client.console import say
-
-    refused = False
-    for job in jobs:
-        try:
-            gone = act(job) is None
-            if not quiet:
-                print(job.id, "deleted" if gone else job.status)
-        except (WrongState, JobNotFound) as error:
-            refused = True
-            say(str(error))
-    if refused:
-        raise typer.Exit(2)
-
-
-def _last_first(jobs: list["Job"]) -> list["Job"]:
-    """So that no freed slot starts a job whose own turn to be stopped is yet to come."""
-    return sorted(jobs, key=lambda job: not job.status.active)[::-1]
-
-
-def _confirm(verb: str, jobs: list["Job"]) -> None:
-    from tasks_pkg.model.values.units import counted
-
-    for job in jobs[:_SHOWN]:
-        status = job.status
-        goes = ["its running attempt"] * status.active + ["its result"] * (
-            status is Status.COMPLETED
-        )
-        goes += [counted(len(job.metrics), "metric"), counted(len(job.files()), "file")]
-        goes += ["its logs"] * (verb == "Delete")
-        print(printable(f"{job.id} {job.name} ({status}) loses {', '.join(goes)}"), file=sys.stderr)
-    if len(jobs) > _SHOWN:
-        print(f"and {len(jobs) - _SHOWN} more", file=sys.stderr)
-    confirm(f"{verb} {counted(len(jobs), 'job')}?")
+    for job in jobs[:_JOBS_LISTED]:
+        record = get_record(connection, job)
+        state = record.state
+        losses = []
+        if state.status.active:
+            losses.append("its running attempt")
+        if state.status is Status.COMPLETED:
+            losses.append("its result")
+        losses.append(counted(len(record.curves), "metric"))
+        losses.append(counted(len(list_files(connection, record)), "file"))
+        if loses_logs:
+            losses.append("its logs")
+        line = f"{job} {state.name} ({state.status}) loses {', '.join(losses)}"
+        print(printable(line), file=sys.stderr)
+    if len(jobs) > _JOBS_LISTED:
+        print(f"and {len(jobs) - _JOBS_LISTED} more", file=sys.stderr)
+    confirm(f"{action} {counted(len(jobs), 'job')}?")

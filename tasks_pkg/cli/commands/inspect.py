@@ -1,13 +1,13 @@
-"""Verbs that read."""
+"""Defines the commands that read jobs."""
 
 import sys
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
+    FILTERS,
     AsJson,
     ByProject,
     ByQueue,
@@ -16,16 +16,20 @@ from tasks_pkg.cli.arguments import (
     Everything,
     JobId,
     JobIds,
+    Limit,
+    Selection,
     open_pool,
-    pick_jobs,
     split_commas,
 )
+from tasks_pkg.cli.help import INSPECT, Commands
+from tasks_pkg.client.console import say
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.values.text import printable
 
-commands = typer.Typer()
+commands = Commands(INSPECT)
 
 
-@commands.command()
+@commands.add("jobyard ls", "jobyard ls --status failed,stopped --tag ablation --json")
 def ls(
     status: ByStatus = None,
     queue: ByQueue = None,
@@ -33,86 +37,99 @@ def ls(
     tag: ByTag = None,
     batch: Annotated[
         str | None,
-        Option("--batch", "-b", help="Of this batch.", autocompletion=completions.batches),
+        Option(
+            "--batch",
+            "-b",
+            metavar="BATCH",
+            help="Only jobs of this batch.",
+            autocompletion=completions.batches,
+            rich_help_panel=FILTERS,
+        ),
     ] = None,
-    limit: Annotated[int, Option("--limit", "-l", min=1, help="Only the newest.")] = 50,
-    everything: Annotated[bool, Option("--all", "-a", help="No limit.")] = False,
+    limit: Limit = 50,
+    everything: Annotated[bool, Option("--all", "-a", help="List every match.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, the newest last."""
-    from tasks_pkg.cli import display
-    from tasks_pkg.cli.render import jobs as views
-    from tasks_pkg.client.console import say
+    """List jobs, with the newest last."""
+    from tasks_pkg.cli.display import print_json
+    from tasks_pkg.cli.render.jobs import print_jobs
+    from tasks_pkg.service.query import JobFilter, find_jobs
+    from tasks_pkg.service.views.jobs import describe_jobs
 
     pool = open_pool()
-    most = None if everything else limit + 1
-    records = pool._find(
+    wanted = JobFilter.of(
         status=split_commas(status),
         queue=queue,
         project=project,
         tag=tag,
-        limit=most,
-        batch=batch and pool.get_batch(batch).id,
+        batch=None if batch is None else pool.get_batch(batch).id,
     )
-    if len(records) == most:
+    # One more than the limit is read, to learn whether there are others.
+    records = find_jobs(pool.connection, wanted, None if everything else limit + 1)
+    if not everything and len(records) > limit:
         records.pop()
         say(f"These are the newest {limit}; --all lists the rest.")
-    jobs = views.summaries(pool, records[::-1])
+    jobs = describe_jobs(pool.connection, records[::-1])
     if as_json:
-        display.print_json(jobs)
+        print_json(jobs)
     elif jobs:
-        views.print_jobs(jobs)
+        print_jobs(jobs)
     else:
-        say("No job matches." if status or queue or project or tag else "There are no jobs yet.")
+        say("There are no jobs yet." if wanted == JobFilter() else "No job matches.")
 
 
-@commands.command()
+@commands.add("jobyard show 3f2a")
 def show(job_id: JobId, as_json: AsJson = False) -> None:
     """Show all that is known of a job."""
-    from tasks_pkg.cli import display
-    from tasks_pkg.cli.render import jobs as views
+    from tasks_pkg.cli.display import print_json
+    from tasks_pkg.cli.render.jobs import print_details
+    from tasks_pkg.service.views.jobs import describe_job_in_full
 
-    details = views.details(open_pool().get_job(job_id))
-    (display.print_json if as_json else views.print_details)(details)
+    pool = open_pool()
+    details = describe_job_in_full(pool.connection, pool.get_job(job_id).id)
+    if as_json:
+        print_json(details)
+    else:
+        print_details(details)
 
 
-@commands.command()
+@commands.add("jobyard logs 3f2a --follow --tail 20", "jobyard logs 3f2a --attempt 1")
 def logs(
     job_id: JobId,
-    follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job ends.")] = False,
-    tail: Annotated[int | None, Option("--tail", "-n", min=0, help="The last lines.")] = None,
-    attempt: Annotated[int | None, Option(help="An earlier attempt's, counted from 1.")] = None,
+    follow: Annotated[
+        bool, Option("--follow", "-f", help="Print new output until the job ends.")
+    ] = False,
+    tail: Annotated[
+        int | None, Option("--tail", "-n", metavar="N", min=0, help="Print only the last N lines.")
+    ] = None,
+    attempt: Annotated[
+        int | None, Option(metavar="N", help="Print the log of this attempt, counting from 1.")
+    ] = None,
 ) -> None:
     """Print a job's output."""
-    from tasks_pkg.cli.following import detachable, follow_log
-    from tasks_pkg.client.console import say
-    from tasks_pkg.model.values.text import printable
-    from tasks_pkg.service.logs import read_all
+    from tasks_pkg.cli.following import detach_on_ctrl_c, follow_log
+    from tasks_pkg.service.logs import find_attempt, read
 
     if follow and attempt is not None:
         raise InvalidInput("Only the latest attempt can be followed. Drop --attempt or --follow.")
-    job = open_pool().get_job(job_id)
+    pool = open_pool()
+    job = pool.get_job(job_id)
     if follow:
-        with detachable([job]):
-            follow_log(job, tail)
-    elif (chosen := job._attempt(attempt)) is None:
-        say(f"It has not started. {job.why()}")
+        with detach_on_ctrl_c([job.id]):
+            follow_log(pool.connection, job, tail)
+    elif chosen := find_attempt(pool.connection, job.id, attempt):
+        sys.stdout.writelines(map(printable, read(pool.connection, chosen, tail)))
     else:
-        texts = (
-            read_all(job._connection, chosen) if tail is None else [job.logs(tail, attempt=attempt)]
-        )
-        sys.stdout.writelines(map(printable, texts))
+        say(f"It has not started. {job.why()}")
 
 
-@commands.command()
+@commands.add("jobyard why 3f2a")
 def why(job_id: JobId) -> None:
-    """Say why a job waits, or why it ended."""
-    from tasks_pkg.cli.display import print_text
-
-    print_text(open_pool().get_job(job_id).why())
+    """Say why a job is waiting, why it ended, or why it missed the cache."""
+    print(printable(open_pool().get_job(job_id).why()))
 
 
-@commands.command()
+@commands.add("jobyard wait 3f2a 9c1d", "jobyard wait grid --timeout 2h")
 def wait(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -120,56 +137,45 @@ def wait(
     project: ByProject = None,
     tag: ByTag = None,
     everything: Everything = False,
-    timeout: Annotated[str | None, Option(help="Give up after this long, such as 10m.")] = None,
+    timeout: Annotated[
+        str | None, Option(metavar="DURATION", help="Give up after this long, such as 10m.")
+    ] = None,
 ) -> None:
-    """Wait for jobs or batches; exit with 1 unless all complete."""
-    from tasks_pkg import Batch
-    from tasks_pkg.cli.following import await_all, await_batch, detachable
-    from tasks_pkg.cli.job_options import job_or_batch
+    """Wait for jobs or batches, and exit with 1 unless all complete."""
+    from tasks_pkg.cli.following import detach_on_ctrl_c, wait_for_batch, wait_for_jobs
     from tasks_pkg.model.values.units import parse_duration
+    from tasks_pkg.service.query import resolve_job_or_batch
 
     seconds = None if timeout is None else parse_duration(timeout, "--timeout")
-    if ids and len(ids) == 1 and isinstance(batch := job_or_batch(open_pool(), ids[0]), Batch):
-        with detachable([]):
-            return await_batch(batch, seconds)
-    jobs = pick_jobs(ids, status, queue, project, tag, everything)
-    with detachable(jobs):
-        return await_all(jobs, seconds)
+    selection = Selection(ids, status, queue, project, tag, everything)
+    pool = open_pool()
+    only = resolve_job_or_batch(pool.connection, ids[0]) if ids and len(ids) == 1 else None
+    if only and only.kind == "batch":
+        with detach_on_ctrl_c():
+            wait_for_batch(pool.connection, pool.get_batch(only.id), seconds)
+    else:
+        jobs = selection.jobs(pool.connection)
+        with detach_on_ctrl_c(jobs):
+            wait_for_jobs(pool.connection, jobs, seconds)
 
 
-@commands.command()
+@commands.add("jobyard cp 3f2a:model.pt .", "jobyard cp '3f2a:plots/*.png' figures")
 def cp(
     source: Annotated[
-        str, Argument(metavar="ID:PATH", help="A file, folder or pattern; ID: is all.")
+        str,
+        Argument(
+            metavar="ID:PATH",
+            help="A job's file, folder or pattern. With no PATH, all its files are copied.",
+        ),
     ],
-    to: Annotated[str, Argument(metavar="[TO]")] = ".",
+    to: Annotated[str, Argument(metavar="[TO]", help="The file or folder to write.")] = ".",
 ) -> None:
-    """Copy a job's files here, and print their paths."""
-    from tasks_pkg.cli.display import print_text
-    from tasks_pkg.files.downloads import download
+    """Copy a job's files to this machine, and print their paths."""
+    from tasks_pkg.service.outputs import download
 
     job_id, colon, path = source.partition(":")
     if not colon:
         raise InvalidInput(f"{source!r} names no job's file. Write ID:PATH, or ID: for them all.")
-    job = open_pool().get_job(job_id)
-    for written in download(job._connection.files, job._files(), path, to)[1]:
-        print_text(str(written))
-
-
-@commands.command()
-def workers(as_json: AsJson = False) -> None:
-    """List the live workers, and what their nodes have, have promised and use."""
-    from tasks_pkg.cli import display
-    from tasks_pkg.cli.render import workers as nodes
-    from tasks_pkg.client.console import say
-    from tasks_pkg.scheduling.explain import NO_MONITOR
-
-    alive, monitored = open_pool()._store.workers.read()
-    if as_json:
-        display.print_json([nodes.summary(worker, alive) for worker in alive])
-    elif alive:
-        nodes.print_workers(alive)
-    else:
-        say("No worker is alive. Start one: jobyard worker")
-    if not monitored:
-        say(NO_MONITOR)
+    pool = open_pool()
+    for written in download(pool.connection, pool.get_job(job_id).id, path, to).written:
+        print(printable(str(written)))

@@ -1,6 +1,5 @@
-"""Verbs that put single jobs in the pool."""
+"""Defines the commands that submit single jobs."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,29 +12,41 @@ from tasks_pkg.cli.arguments import (
     Everything,
     JobId,
     JobIds,
+    Selection,
     open_pool,
-    pick_jobs,
 )
-from tasks_pkg.cli.job_options import Many, resolved, takes_job_options
+from tasks_pkg.cli.help import SUBMIT, Commands
+from tasks_pkg.cli.job_options import resolved, takes_job_options
+from tasks_pkg.cli.submission import Draft, DryRun, parse_command, parse_params, print_preview
+from tasks_pkg.client.console import say
 from tasks_pkg.model.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from tasks_pkg import Job
+    from tasks_pkg.client.job import Job
+    from tasks_pkg.client.pool import Pool
 
-commands = typer.Typer()
+commands = Commands(SUBMIT)
 
-Wait = Annotated[bool, Option("--wait", "-w", help="Follow it; exit with 1 unless it completes.")]
+Wait = Annotated[
+    bool, Option("--wait", "-w", help="Follow the log, and exit with 1 unless the job completes.")
+]
 Here = Annotated[bool, Option("--here", help="Run it in this terminal, where a debugger works.")]
-Draft = Annotated[bool, Option("--draft", help="Record it, to be launched later.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Only tell what would run.")]
 
 
-@commands.command()
+@commands.add(
+    "jobyard run --wait lr=0.01 -- python train.py",
+    "jobyard run --gpus 1 --timeout 2h seed=3 -- 'python train.py {seed} | tee log'",
+)
 @takes_job_options
 def run(
     context: typer.Context,
     options: dict[str, Any],
-    params: Annotated[Many, Argument(metavar="[NAME=VALUE]... -- COMMAND")] = None,
+    params: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[NAME=VALUE]... -- COMMAND", help="The job's parameters, and its command."
+        ),
+    ] = None,
     wait: Wait = False,
     here: Here = False,
     draft: Draft = False,
@@ -50,43 +61,46 @@ def run(
 
     if draft and (wait or here):
         raise InvalidInput("A draft does not run until it is launched. Drop --draft.")
-    command, values = command_of(context.obj), typed(params, parse_value)
+    command = parse_command(context.obj)
+    values = parse_params(params, parse_value)
     pool = open_pool()
     pool = pool.options(**resolved(pool, options), draft=draft or here)
     if dry_run:
-        from tasks_pkg.cli.render.jobs import print_preview
-
         print_preview(pool.options(cache=options.get("cache", False)), command, [values])
     else:
-        _hand_over(pool.run(command, values), wait=wait, here=here)
+        _announce_and_follow(pool, pool.run(command, values), wait=wait, here=here)
 
 
-@commands.command()
+@commands.add("jobyard clone 3f2a lr=0.1 --launch", "jobyard clone 3f2a --current-code --here")
 @takes_job_options
 def clone(
     options: dict[str, Any],
     job_id: JobId,
-    params: Annotated[Many, Argument(metavar="[NAME=VALUE]...")] = None,
+    params: Annotated[
+        list[str] | None, Argument(metavar="[NAME=VALUE]...", help="The parameters to change.")
+    ] = None,
     current_code: Annotated[
-        bool, Option("--current-code", help="Use this project's files.")
+        bool, Option("--current-code", help="Use this project's files as they are now.")
     ] = False,
-    launch: Annotated[bool, Option("--launch", help="Queue it at once.")] = False,
+    launch: Annotated[bool, Option("--launch", help="Queue the clone at once.")] = False,
     wait: Wait = False,
     here: Here = False,
 ) -> None:
-    """Make a draft from a job and its frozen code, and print the id."""
+    """Make a draft from a job and its snapshot, and print the draft's id."""
     from tasks_pkg.model.values.literals import parse_value
 
-    values, pool = typed(params, parse_value), open_pool()
+    values = parse_params(params, parse_value)
+    pool = open_pool()
     job = pool.get_job(job_id).clone(values, current_code=current_code, **resolved(pool, options))
-    if (launch or wait) and not here:
-        job.launch()
-    elif not here:
-        typer.echo(f"jobyard: It is a draft. Queue it with: jobyard launch {job.id}", err=True)
-    _hand_over(job, wait=wait, here=here)
+    if not here:
+        if launch or wait:
+            job.launch()
+        else:
+            say(f"It is a draft. Queue it with: jobyard launch {job.id}")
+    _announce_and_follow(pool, job, wait=wait, here=here)
 
 
-@commands.command()
+@commands.add("jobyard launch 3f2a --wait", "jobyard launch --tag ablation --queue gpu")
 def launch(
     ids: JobIds = None,
     project: ByProject = None,
@@ -94,49 +108,52 @@ def launch(
     everything: Everything = False,
     queue: Annotated[
         str | None,
-        Option("--queue", "-q", "-Q", help="Move them here.", autocompletion=completions.queues),
+        Option(
+            "--queue",
+            "-q",
+            "-Q",
+            metavar="QUEUE",
+            help="Move the drafts to this queue.",
+            autocompletion=completions.queues,
+        ),
     ] = None,
-    wait: Wait = False,
+    wait: Annotated[
+        bool,
+        Option(
+            "--wait",
+            "-w",
+            help="Wait, and exit with 1 unless all complete. A single job's log is followed.",
+        ),
+    ] = False,
 ) -> None:
     """Queue drafts."""
-    from tasks_pkg.cli.commands.control import apply_to_each
-    from tasks_pkg.cli.following import await_all, detachable
-    from tasks_pkg.model.states import Status
+    from tasks_pkg.cli.following import detach_on_ctrl_c, wait_for_jobs
+    from tasks_pkg.cli.outcomes import printing_outcomes
+    from tasks_pkg.service import control
 
-    jobs = pick_jobs(ids, None, None, project, tag, everything, only=[Status.CREATED])
-    apply_to_each(jobs, lambda job: job.launch(queue), quiet=wait)
+    selection = Selection(ids, project=project, tag=tag, everything=everything)
+    pool = open_pool()
+    jobs = selection.jobs(pool.connection, control.LAUNCHABLE)
+    with printing_outcomes(quiet=wait) as report:
+        control.launch_jobs(pool.connection, jobs, queue, report)
     if wait and len(jobs) == 1:
-        _hand_over(jobs[0], wait=True, here=False)
+        _announce_and_follow(pool, pool.get_job(jobs[0]), wait=True, here=False)
     elif wait:
-        with detachable(jobs):
-            await_all(jobs, None)
+        with detach_on_ctrl_c(jobs):
+            wait_for_jobs(pool.connection, jobs, None)
 
 
-def command_of(words: list[str] | None) -> str | list[str]:
-    if not words:
-        raise InvalidInput("Put the command after --, as in: jobyard run -- python train.py")
-    return words[0] if len(words) == 1 and len(words[0].split()) > 1 else words
-
-
-def typed(words: Many, parse: Callable[[str], Any]) -> dict[str, Any]:
-    from tasks_pkg.client.console import say
-    from tasks_pkg.model.values.literals import reads_oddly, split_pairs
-
-    pairs = split_pairs(words or (), "parameter")
-    for name, text in pairs.items():
-        if odd := next(filter(reads_oddly, text.split(",")), None):
-            say(f"{name}={odd} is the number {float(odd)}. For text, write {name}='\"{odd}\"'.")
-    return {name: parse(text) for name, text in pairs.items()}
-
-
-def _hand_over(job: "Job", *, wait: bool, here: bool) -> None:
+def _announce_and_follow(pool: "Pool", job: "Job", *, wait: bool, here: bool) -> None:
+    """Print a job's id, and then run it here or follow its log if the flags ask for that."""
     print(job.id, flush=True)
-    if wait or here:
-        from tasks_pkg.cli.following import detachable, follow_log, tell_end
+    if not (wait or here):
+        return
 
-        if here:
-            job.run_here()
-        with detachable([job]):
-            if not here:
-                follow_log(job)
-            tell_end(job, log_shown=not here)
+    from tasks_pkg.cli.following import detach_on_ctrl_c, follow_log, report_end
+
+    if here:
+        job.run_here()
+    with detach_on_ctrl_c([job.id]):
+        if not here:
+            follow_log(pool.connection, job)
+        report_end(pool.connection, job, log_shown=not here)

@@ -1,0 +1,155 @@
+"""Defines the commands that submit batches."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from tasks_pkg.cli.arguments import open_pool
+from tasks_pkg.cli.help import SUBMIT, Commands
+from tasks_pkg.cli.job_options import resolved, takes_job_options
+from tasks_pkg.cli.submission import Draft, DryRun, parse_command, parse_params, print_preview
+from tasks_pkg.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from tasks_pkg.client.submitting import Points
+
+commands = Commands(SUBMIT)
+
+_BATCH_OPTIONS = "The batch"
+_FIRST_PAUSE_SECONDS = 600
+"""A pause file that exists already pauses the batch for up to this long, until the wait begins."""
+
+Wait = Annotated[
+    bool, Option("--wait", "-w", help="Show progress, and exit with 1 unless all jobs complete.")
+]
+MaxParallel = Annotated[
+    int | None,
+    Option(
+        "--max-parallel",
+        "-j",
+        metavar="N",
+        min=1,
+        help="Run at most N of the jobs at once.",
+        rich_help_panel=_BATCH_OPTIONS,
+    ),
+]
+Shuffle = Annotated[
+    int | None,
+    Option(
+        metavar="SEED",
+        min=0,
+        help="Start the jobs in a random order, from this seed.",
+        rich_help_panel=_BATCH_OPTIONS,
+    ),
+]
+PauseFile = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="With --wait, start no job while this file exists.",
+        rich_help_panel=_BATCH_OPTIONS,
+    ),
+]
+
+
+@commands.add("jobyard sweep --wait -n grid lr=0.1,0.01 seed=1,2,3 -- python train.py")
+@takes_job_options
+def sweep(
+    context: typer.Context,
+    options: dict[str, Any],
+    axes: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="NAME=A,B,... -- COMMAND", help="Each parameter's values, and the command."
+        ),
+    ] = None,
+    wait: Wait = False,
+    max_parallel: MaxParallel = None,
+    shuffle: Shuffle = None,
+    pause_file: PauseFile = None,
+    draft: Draft = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Run a command for every combination of values, as a batch.
+
+    It prints the batch's id. Points that are in the cache are not run again.
+    """
+    from tasks_pkg.model.points import grid
+    from tasks_pkg.model.values.literals import parse_axis
+
+    command = parse_command(context.obj)
+    points = grid(parse_params(axes, parse_axis))
+    options |= _batch_options(max_parallel, shuffle, draft)
+    _submit(command, points, options, wait, pause_file, dry_run)
+
+
+@commands.add("jobyard batch --wait plan.yaml", "jobyard batch -j 4 points.csv -- python train.py")
+@takes_job_options
+def batch(
+    context: typer.Context,
+    options: dict[str, Any],
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE [-- COMMAND]",
+            help="A YAML, JSON, TOML, CSV or TSV file, and a command to use in place of its own.",
+        ),
+    ],
+    wait: Wait = False,
+    max_parallel: MaxParallel = None,
+    shuffle: Shuffle = None,
+    pause_file: PauseFile = None,
+    draft: Draft = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Run the points of a file, as a batch.
+
+    It prints the batch's id. Flags override the file's options.
+    """
+    from tasks_pkg.batchfile import read_batch_file
+
+    plan = read_batch_file(file)
+    command = parse_command(context.obj) if context.obj else plan.command
+    if not command:
+        raise InvalidInput(
+            f"{file} has no command. Add one: jobyard batch {file} -- python train.py"
+        )
+    options = {"name": file.stem} | plan.options | options
+    options |= _batch_options(max_parallel, shuffle, draft)
+    _submit(command, plan.points, options, wait, pause_file, dry_run)
+
+
+def _batch_options(max_parallel: int | None, shuffle: int | None, draft: bool) -> dict[str, Any]:
+    """Return only the options whose flags were given, so that a file's others still apply."""
+    options = {"max_parallel": max_parallel, "shuffle": shuffle, "draft": draft or None}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _submit(
+    command: Any,
+    points: "Points",
+    options: dict[str, Any],
+    wait: bool,
+    pause_file: Path | None,
+    dry_run: bool,
+) -> None:
+    from tasks_pkg.cli.following import detach_on_ctrl_c, wait_for_batch
+    from tasks_pkg.client.submitting import submit_batch
+
+    if pause_file and not wait:
+        raise InvalidInput("--pause-file works only while --wait runs. Add --wait.")
+    if options.get("draft") and wait:
+        raise InvalidInput("Drafts do not run until they are launched. Drop --draft or --wait.")
+    pool = open_pool()
+    pool = pool.options(**resolved(pool, options))
+    if dry_run:
+        print_preview(pool, command, points)
+        return
+    paused_for = _FIRST_PAUSE_SECONDS if pause_file and pause_file.exists() else None
+    submitted = submit_batch(pool.connection, pool.defaults, command, points, paused_for)
+    print(submitted.id, flush=True)
+    if wait:
+        with detach_on_ctrl_c():
+            wait_for_batch(pool.connection, submitted, None, pause_file)

@@ -1,0 +1,44 @@
+"""Prints the list of batches, and a batch's table."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tasks_pkg.cli.display import print_table, show_time
+from tasks_pkg.model.values.text import printable, show_value
+from tasks_pkg.model.values.units import show_duration
+from tasks_pkg.report.table import write_csv
+from tasks_pkg.service.tables import Table
+from tasks_pkg.service.views.batches import BatchView
+
+
+def print_batches(batches: Sequence[BatchView]) -> None:
+    """Print a table with a row for each batch."""
+    rows = [[batch.id, batch.name, show_time(batch.created), batch.summary] for batch in batches]
+    print_table(["ID", "NAME", "SUBMITTED", "JOBS"], rows)
+
+
+def print_batch_table(table: Table) -> None:
+    """Print a batch's table, without the names of its jobs if they are all the same."""
+    columns = [column for column in table.columns if column != "name" or table.names_differ]
+    print_table(columns, [[_cell(column, row[column]) for column in columns] for row in table.rows])
+
+
+def print_csv(table: Table) -> None:
+    """Print a batch's table as CSV. The text is exact, unless it goes to a terminal."""
+    rows = table.rows
+    if sys.stdout.isatty():
+        rows = [{column: _printable(value) for column, value in row.items()} for row in rows]
+    write_csv(rows, table.columns, sys.stdout)
+
+
+def _cell(column: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if column == "cached":
+        return "yes" if value else ""
+    return show_duration(value) if column == "time" else show_value(value)
+
+
+def _printable(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) else value
