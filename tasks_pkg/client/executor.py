@@ -1,4 +1,4 @@
-"""The pool as a `concurrent.futures.Executor`."""
+"""Presents a pool as a `concurrent.futures.Executor`."""
 
 import contextlib
 import os
@@ -6,90 +6,105 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import JobFailed, JobyardError
 from tasks_pkg.model.states import Status
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.control import in_stop_order
 from tasks_pkg.service.results import own_error
+from tasks_pkg.store import Store
 
-if TYPE_CHECKING:
-    from tasks_pkg.client.pool import Pool
-
-_RECHECK = 15
-"""Seconds between looks at every job, in case the pool's stream has dropped an event."""
+_RECHECK_SECONDS = 15
+"""Every open job is read this often, in case the pool's stream has dropped an event."""
 
 
 class JobFuture(futures.Future[Any]):
+    """Stands for the result of the job in its `job` attribute."""
+
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
         self._has_left_pending = False
-        self._turn = threading.Lock()
+        self._pending_lock = threading.Lock()
 
     def cancel(self) -> bool:
         """Stop its job, unless that is known to have started."""
         if not super().cancel():
             return False
-        self._leave_pending()
+        self.leave_pending()
         with contextlib.suppress(JobyardError):
             self.job.stop(0)
         return True
 
-    def _leave_pending(self) -> bool:
-        """Whether it is now running. For a cancelled one, this is what wakes `wait`."""
-        with self._turn:
+    def leave_pending(self) -> None:
+        """Mark it as running, or if it was cancelled, wake whoever waits for it.
+
+        Unlike `set_running_or_notify_cancel`, this may be called more than once.
+        """
+        with self._pending_lock:
             if not self._has_left_pending:
                 self._has_left_pending = True
                 self.set_running_or_notify_cancel()
-        return self.running()
 
 
 class PoolExecutor(futures.Executor):
-    """One thread follows the pool's events while any future is open, and runs their callbacks."""
+    """Runs each call as a job, which `submit_job` submits."""
 
-    _pid: int
-    _open: dict[str, JobFuture]
-    _unseen: set[str]
-    _thread: threading.Thread | None
-
-    def __init__(self, pool: "Pool") -> None:
-        self._pool = pool
-        self._store = pool.connection.patient_store()
-        self._is_shut = False
-        self._begin()
+    def __init__(self, connection: Connection, submit_job: Callable[..., Job]) -> None:
+        self._store = connection.patient_store()
+        self._submit_job = submit_job
+        self._is_shut_down = False
+        self._tracker = _Tracker(self._store)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> JobFuture:
-        if self._is_shut:
+        """Submit `fn(*args, **kwargs)` as a job, and return its future."""
+        if self._is_shut_down:
             raise RuntimeError("cannot schedule new futures after shutdown")
-        if self._pid != os.getpid():
-            self._begin()
-        future = JobFuture(self._pool.submit(fn, *args, **kwargs))
-        with self._lock:
-            self._open[future.job.id] = future
-            self._unseen.add(future.job.id)
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._follow, name="jobyard", daemon=True)
-                self._thread.start()
+        if self._tracker.pid != os.getpid():  # A fork has neither the thread nor the futures.
+            self._tracker = _Tracker(self._store)
+        future = JobFuture(self._submit_job(fn, *args, **kwargs))
+        self._tracker.add(future)
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        with self._lock:
-            self._is_shut, still_open, thread = True, list(self._open.values()), self._thread
-        # The last first, or each freed slot would start one that is about to be cancelled.
-        for future in reversed(still_open) if cancel_futures else ():
-            future.cancel()
-        if wait and thread not in (None, threading.current_thread()):
-            with self._lock:
-                self._lock.wait_for(lambda: self._thread is None)
+        """Refuse further calls. It can also cancel the waiting jobs, and wait for the others."""
+        self._is_shut_down = True
+        if cancel_futures:
+            for future in in_stop_order(self._tracker.open_futures()):
+                future.cancel()
+        if wait:
+            self._tracker.wait()
 
-    def _begin(self) -> None:
-        """Again in a fork, which has neither the thread nor the futures."""
-        self._pid = os.getpid()
-        self._open = {}
-        self._unseen = set()
-        self._thread = None
+
+class _Tracker:
+    """Resolves futures, and so runs their callbacks, in a thread that lives while any is open."""
+
+    def __init__(self, store: Store) -> None:
+        self.pid = os.getpid()
+        self._store = store
         self._lock = threading.Condition()
+        self._open: dict[str, JobFuture] = {}
+        self._newly_added: set[str] = set()
+        self._thread: threading.Thread | None = None
+
+    def add(self, future: JobFuture) -> None:
+        with self._lock:
+            self._open[future.job.id] = future
+            self._newly_added.add(future.job.id)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._follow, name="jobyard", daemon=True)
+                self._thread.start()
+
+    def open_futures(self) -> list[JobFuture]:
+        with self._lock:
+            return list(self._open.values())
+
+    def wait(self) -> None:
+        """Wait until no future is open, unless the caller is a callback in the tracking thread."""
+        with self._lock:
+            self._lock.wait_for(lambda: self._thread in (None, threading.current_thread()))
 
     def _follow(self) -> None:
         position, recheck_at = None, 0.0
@@ -99,38 +114,47 @@ class PoolExecutor(futures.Executor):
                     self._thread = None
                     self._lock.notify_all()
                     return
-                # Their events may have passed before they were listed here.
-                stirred, self._unseen = self._unseen, set()
+                # A new job's events may have passed before it was added here.
+                to_check, self._newly_added = self._newly_added, set()
                 if time.monotonic() > recheck_at:
-                    stirred, recheck_at = set(self._open), time.monotonic() + _RECHECK
+                    to_check, recheck_at = set(self._open), time.monotonic() + _RECHECK_SECONDS
             try:
                 position = position or self._store.events.last_position()
-                if not stirred:
+                if not to_check:
                     self._store.events.await_change(position, 0.1)
                 for change in self._store.events.changes(None, position):
                     position = change.position
-                    stirred.add(change.job)
+                    to_check.add(change.job)
             except JobyardError as error:
                 for job in list(self._open):
-                    self._close(job, None, error)
-            for job in stirred:
+                    self._resolve(job, error=error)
+            for job in to_check:
                 if job in self._open:
-                    self._look_at(job)
+                    self._check(job)
 
-    def _look_at(self, job: str) -> None:
+    def _check(self, job: str) -> None:
         future = self._open[job]
         try:
             status = self._store.records.state(job).status
-            if status.final or future.cancelled():
-                self._close(job, None if future.cancelled() else future.job.result(), None)
+            if future.cancelled():
+                self._resolve(job)
+            elif status.final:
+                self._resolve(job, result=future.job.result())
             elif status is Status.RUNNING:
-                future._leave_pending()
-        except BaseException as error:  # noqa: BLE001 - it is the future's to raise
-            self._close(job, None, own_error(error) if isinstance(error, JobFailed) else error)
+                future.leave_pending()
+        except JobFailed as failure:
+            self._resolve(job, error=own_error(failure))
+        except BaseException as error:  # noqa: BLE001 - the future raises it
+            self._resolve(job, error=error)
 
-    def _close(self, job: str, result: object, error: BaseException | None) -> None:
+    def _resolve(self, job: str, result: object = None, error: BaseException | None = None) -> None:
         with self._lock:
             future = self._open.pop(job)
-        if future._leave_pending():
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # From a callback.
-                future.set_result(result) if error is None else future.set_exception(error)
+        future.leave_pending()
+        if not future.running():
+            return
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # A callback may raise these.
+            if error is None:
+                future.set_result(result)
+            else:
+                future.set_exception(error)

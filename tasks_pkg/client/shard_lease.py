@@ -1,4 +1,4 @@
-"""A client's own lease on the shards that it takes outside any job."""
+"""Keeps a client's lease on the shards that it takes outside any job."""
 
 import atexit
 import contextlib
@@ -7,68 +7,84 @@ import secrets
 import threading
 import time
 import weakref
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.shards.session import ShardSession
 
 
-class ShardLease:
-    """One to a connection. A fork is another holder, so its death returns only its own shards."""
+@dataclass
+class _Holder:
+    """Holds one process's name in the store, its sessions, and the state of its renewals."""
 
-    _all: ClassVar["weakref.WeakKeyDictionary[Connection, ShardLease]"] = (
+    name: str
+    pid: int = field(default_factory=os.getpid)
+    sessions: dict[str, ShardSession] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    is_renewing: bool = False
+    has_taken_since_renewal: bool = False
+
+
+class ShardLease:
+    """Renews a connection's lease from a thread, for as long as it holds any shard.
+
+    A forked process becomes another holder, so that its death returns only its own shards.
+    """
+
+    _by_connection: ClassVar["weakref.WeakKeyDictionary[Connection, ShardLease]"] = (
         weakref.WeakKeyDictionary()
     )
-    _renewing: bool
 
     def __init__(self, connection: Connection) -> None:
         self._store = connection.patient_store()
-        self._impatient = connection.store.without_retries()
-        self._lease = connection.settings.lease
-        self._begin()
+        self._store_without_retries = connection.store.without_retries()
+        self._seconds = connection.settings.lease
+        self._holder = self._new_holder()
 
     @classmethod
     def of(cls, connection: Connection) -> "ShardLease":
-        if connection not in cls._all:
-            cls._all[connection] = cls(connection)
-        return cls._all[connection]
+        """Return a connection's one lease."""
+        if connection not in cls._by_connection:
+            cls._by_connection[connection] = cls(connection)
+        return cls._by_connection[connection]
 
-    def ask(self, set_id: str, verb: str, *args: object) -> Any:
-        if self._pid != os.getpid():
-            self._begin()
-        if set_id not in self._sessions:
-            self._sessions[set_id] = self._store.shards.session(set_id, self._name)
-        answer = getattr(self._sessions[set_id], verb)(*args)
-        if verb == "exchange" and answer.shard:
-            with self._lock:
-                self._has_taken = True
-                if not self._renewing:
-                    self._renewing = True
-                    threading.Thread(target=self._keep_renewing, daemon=True).start()
-        return answer
+    def session(self, set_id: str) -> ShardSession:
+        """Return this process's session on a set. Call `keep_alive` after taking a shard in it."""
+        if self._holder.pid != os.getpid():
+            self._holder = self._new_holder()
+        holder = self._holder
+        if set_id not in holder.sessions:
+            holder.sessions[set_id] = self._store.shards.session(set_id, holder.name)
+        return holder.sessions[set_id]
 
-    def _begin(self) -> None:
-        self._pid = os.getpid()
-        self._name = f"{secrets.token_hex(8)}/{self._lease}"
-        self._sessions: dict[str, ShardSession] = {}
-        self._lock = threading.Lock()
-        self._renewing = self._has_taken = False
+    def keep_alive(self) -> None:
+        """Renew the lease from now on, until this process holds no shard."""
+        holder = self._holder
+        with holder.lock:
+            holder.has_taken_since_renewal = True
+            if not holder.is_renewing:
+                holder.is_renewing = True
+                threading.Thread(target=self._renew, args=[holder], daemon=True).start()
 
-    def _keep_renewing(self) -> None:
-        atexit.register(self._leave)
+    def _new_holder(self) -> _Holder:
+        return _Holder(f"{secrets.token_hex(8)}/{self._seconds}")
+
+    def _renew(self, holder: _Holder) -> None:
+        def give_back() -> None:
+            if holder.pid == os.getpid():
+                with contextlib.suppress(JobyardError):
+                    self._store_without_retries.shards.renew(holder.name, leaving=True)
+
+        atexit.register(give_back)
         while True:
-            time.sleep(self._lease / 4)
-            self._has_taken = False
+            time.sleep(self._seconds / 4)
+            holder.has_taken_since_renewal = False
             with contextlib.suppress(JobyardError):
-                holds_any = self._impatient.shards.renew(self._name)
-                with self._lock:
-                    if not (holds_any or self._has_taken):
-                        atexit.unregister(self._leave)
-                        self._renewing = False
+                holds_any = self._store_without_retries.shards.renew(holder.name)
+                with holder.lock:
+                    if not (holds_any or holder.has_taken_since_renewal):
+                        atexit.unregister(give_back)
+                        holder.is_renewing = False
                         return
-
-    def _leave(self) -> None:
-        if self._pid == os.getpid():
-            with contextlib.suppress(JobyardError):
-                self._impatient.shards.renew(self._name, leaving=True)

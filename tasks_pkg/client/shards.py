@@ -1,9 +1,13 @@
-"""The handles on a set of shards and on one hand-out. Jobs import this, so it stays light."""
+"""Defines the handles on a shard set and on one shard.
+
+Jobs import this module, so whatever needs more than the standard library is imported on first use.
+Pickles name `Shards` by this module's path, which therefore must not change.
+"""
 
 import contextlib
 import functools
+import math
 import os
-import threading
 import time
 import traceback
 import warnings
@@ -11,117 +15,117 @@ from collections.abc import Callable, Iterator, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from tasks_pkg.client.console import say
+from tasks_pkg.client.shard_exchange import HandOut, Session, ShardExchange
 from tasks_pkg.model import shards as rules
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, ShardsFailed, WrongState
 from tasks_pkg.model.handles import Dependable
-from tasks_pkg.model.shards import Failure, Files, Progress, Range
+from tasks_pkg.model.shards import Failure, Files, Progress
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, counted, parse_duration
+from tasks_pkg.runtime import shard_rpc
 from tasks_pkg.runtime.current import current_job
 
 if TYPE_CHECKING:
     from tasks_pkg.client.batch import Batch
-    from tasks_pkg.client.pool import Pool, Target
+    from tasks_pkg.client.submitting import Target
+    from tasks_pkg.model.options import Options
+    from tasks_pkg.service.connection import Connection
 
-_PASSED = (
+_DONE_BY_LOOP = (
     "was counted as done when the loop asked for the next one. "
     "Give each thread a loop of its own, or use take()."
 )
-_NAMED = 5
-_RECHECK = 1.0
-_REDRAW = 0.25
-_DESERTED = 2.0
-"""Seconds without any progress after which `wait` asks whether all the consumers have failed."""
+_FAILURES_NAMED = 5
+_RECHECK_SECONDS = 1.0
+_REDRAW_SECONDS = 0.25
+_STALLED_SECONDS = 2.0
+"""After this long without progress, `wait` checks whether all the consumers have failed."""
 
 
 class Shard:
-    """One hand-out of the records from `start` up to `end`. Only its first report counts."""
+    """Stands for the records from `start` up to `end`, which have been handed to this consumer.
 
-    def __init__(self, shards: "Shards", hand_out: str, stored_as: str, extent: Range) -> None:
-        self._shards = shards
-        self.id, self._stored_as = hand_out, stored_as
-        self.name, self.start, self.end, self.epoch, self.kind, self.version = extent
-        self._thread = threading.current_thread()
-        self._pid = os.getpid()
-        self._reported = self._was_passed = False
+    Only its first report counts.
+    """
+
+    def __init__(self, exchange: ShardExchange, hand_out: HandOut) -> None:
+        self._exchange = exchange
+        self._hand_out = hand_out
+        self.id = hand_out.id
+        self.name, self.start, self.end, self.epoch, self.kind, self.version = hand_out.range
 
     def __repr__(self) -> str:
         return f"<Shard {self.name}[{self.start}:{self.end}] {self.kind}, epoch {self.epoch}>"
 
     def __enter__(self) -> Self:
-        if self._was_passed:
-            self._recant()
-            raise WrongState(f"{self!r} {_PASSED}")
+        if self._hand_out.was_done_by_loop:
+            self._retract()
+            raise WrongState(f"{self!r} {_DONE_BY_LOOP}")
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, frames: TracebackType | None
     ) -> bool:
-        """An exception is the shard's failure, and goes no further. A stop or an exit does."""
-        if self._pid != os.getpid():  # A fork has a copy of this block, and no say in it.
+        """Report the shard as done, or as failed if the block raised an exception.
+
+        That exception goes no further. A stop or an exit does, and gives the shard back.
+        """
+        if self._hand_out.pid != os.getpid():  # A fork has a copy of this block, but not the shard.
             return False
         if error is None:
             self.done()
-        elif not isinstance(error, Exception) or self._reported:
-            if self._was_passed:
-                self._recant()
-            self._give_back()
-            return False
-        else:
+            return True
+        if isinstance(error, Exception) and not self._hand_out.is_reported:
             traceback.print_exception(error)
             self.fail(f"{type(error).__name__}: {error}")
-        return True
+            return True
+        if self._hand_out.was_done_by_loop:
+            self._retract()
+        self._exchange.give_back(self._hand_out)
+        return False
 
     def done(self, counters: Mapping[str, Any] | None = None) -> None:
-        """Complete it, and add `counters` to the totals."""
-        self._report("done", counters=rules.check_counters({} if counters is None else counters))
+        """Complete it, and add `counters` to the set's totals."""
+        amounts = rules.check_counters({} if counters is None else counters)
+        if amounts:
+            self._warn_if_too_late()
+        self._exchange.report(self._hand_out, {"outcome": "done", "counters": amounts})
 
     def fail(self, message: object = "It was reported as failed.") -> None:
-        """Put it back for another try, or list it as failed if it has none left."""
-        self._report("fail", message=one_line(str(message), 1000))
+        """Put it back for another try, or list it as failed if it has no retries left."""
+        self._warn_if_too_late()
+        report = {"outcome": "fail", "message": one_line(str(message), 1000)}
+        self._exchange.report(self._hand_out, report)
 
-    def _give_back(self) -> None:
-        # Should the pool be out of reach, the end of the holder's lease returns it.
-        with contextlib.suppress(JobyardError, OSError):
-            self._report("back")
+    def _retract(self) -> None:
+        self._exchange.retract(self._hand_out, f"It {_DONE_BY_LOOP}")
 
-    def _recant(self) -> None:
-        report = {"id": self._stored_as, "outcome": "recant", "message": f"It {_PASSED}"}
-        self._shards._ask("exchange", report, None, [])
-
-    def _report(self, outcome: str, **details: object) -> None:
-        if not self._reported:
-            self._shards._exchange(self, {"outcome": outcome, **details}, take=False)
-        elif self._was_passed and (outcome == "fail" or details.get("counters")):
-            warnings.warn(f"This report is lost: its shard {_PASSED}", stacklevel=3)
+    def _warn_if_too_late(self) -> None:
+        if self._hand_out.was_done_by_loop:
+            warnings.warn(f"This report is lost: its shard {_DONE_BY_LOOP}", stacklevel=3)
 
 
 class Shards(Dependable):
-    """Ranges of records, handed to whoever asks until all are done.
+    """Hands out ranges of records to whoever asks, until all are done.
 
     `Shards(id)` finds a set in the job's own pool, or outside a job in the default pool.
     """
 
     kind = "shards"
 
-    def __init__(self, id: str, *, _pool: "Pool | None" = None) -> None:
+    def __init__(
+        self, id: str, *, _connection: "Connection | None" = None, _options: "Options | None" = None
+    ) -> None:
         if not isinstance(id, str):
             raise InvalidInput(f"The id of a set of shards is text, not {id!r:.80}.")
-        self._given_pool = _pool
-        self._open: dict[str, Shard] = {}
-        job = current_job()
-        try:
-            if job.id is None:
-                raise NotFound
-            self.id = job._ask("", "find_shards", id, kind=None)
-            self._ask: Callable[..., Any] = self._ask_supervisor
-        except NotFound:
-            if job.id and not _pool:
-                raise
-            from tasks_pkg.client.shard_lease import ShardLease
-
-            self.id = self._pool._store.shards.resolve(id)
-            self._ask = functools.partial(ShardLease.of(self._pool.connection).ask, self.id)
+        self._connection = _connection
+        self._options = _options
+        in_jobs_pool = self._find_in_jobs_pool(id)
+        self._is_supervised = in_jobs_pool is not None
+        """Whether its requests go through the job's supervisor, under the attempt's lease."""
+        self.id = in_jobs_pool or self._connect().store.shards.resolve(id)
+        self._exchange = self._open_exchange()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shards, (self.id,)
@@ -141,138 +145,150 @@ class Shards(Dependable):
         return f"<Shards {self.id}>"
 
     def __iter__(self) -> Iterator[Shard]:
-        """Each is completed when the next is asked for, and given back if the loop is left."""
-        last, pid, has_waited = None, os.getpid(), False
+        """Yield shards until none is left or can come back.
+
+        Each is completed when the next is asked for, and is given back if the loop is left.
+        """
+        exchange, pid = self._exchange, os.getpid()
+        last: HandOut | None = None
+        has_waited = False
         try:
             while True:
-                unreported = last if last and not last._reported else None
-                found = self._exchange(unreported, {"outcome": "done"}, take=True)
-                if unreported:
-                    unreported._was_passed = True
-                if isinstance(found, Shard):
-                    yield (last := found)
-                elif found:
+                taken = exchange.take(finished=last if last and not last.is_reported else None)
+                if taken.hand_out:
+                    last = taken.hand_out
+                    yield Shard(exchange, last)
+                elif taken.held_by_others:
                     has_waited = True
-                    self._ask("await_news", _RECHECK)
+                    exchange.session().await_news(_RECHECK_SECONDS)
                 else:
                     return
         finally:
-            # A fork that exits has a copy of this loop, and no say in it.
-            if last and os.getpid() == pid:
-                last._give_back()
-            if has_waited and os.getpid() == pid:
-                with contextlib.suppress(JobyardError, OSError):
-                    self._ask("close")
+            if os.getpid() == pid:  # A fork that exits has a copy of this loop, but not its shard.
+                if last:
+                    exchange.give_back(last)
+                if has_waited:
+                    with contextlib.suppress(JobyardError, OSError):
+                        exchange.session().close()
 
     @property
     def finished(self) -> bool:
-        """Whether every shard, of every kind and epoch, is done or has failed."""
+        """This says whether every shard, of every kind and epoch, is done or has failed."""
         progress = self.progress()
         return progress.ended == progress.size
 
     def take(self) -> Shard | None:
-        """The next shard, or None if none is free now."""
-        found = self._exchange(None, {}, take=True)
-        return found if isinstance(found, Shard) else None
+        """Take the next shard, or return None if none is free now."""
+        hand_out = self._exchange.take().hand_out
+        return Shard(self._exchange, hand_out) if hand_out else None
 
     def add(self, files: Files, kind: str = "training", version: int | str | None = None) -> Self:
         """Add shards. Those for "evaluation" or "prediction" go first, and have one epoch."""
-        self._ask(
-            "add", rules.check_files(files), rules.check_kind(kind), rules.check_version(version)
+        self._exchange.session().add(
+            rules.check_files(files), rules.check_kind(kind), rules.check_version(version)
         )
         return self
 
     def progress(self) -> Progress:
-        return Progress(*self._ask("progress"))
+        """Count the shards that are `todo`, `doing`, `done` and `failed`, and total `counters`."""
+        return self._exchange.session().progress()
 
     def failures(self, limit: int | None = None) -> list[Failure]:
-        """The shards that have used up their retries, each with its last `message`."""
+        """List the shards that have used up their retries, each with its last `message`."""
         limit = None if limit is None else rules.whole(limit, "limit", 0)
-        return [Failure(*each) for each in self._ask("failures", limit)]
+        return self._exchange.session().failures(limit)
 
     def retry(self) -> Self:
         """Put the failed shards back, with fresh retries."""
-        self._ask("retry")
+        self._exchange.session().retry()
         return self
 
     def run(self, fn: "Target", workers: int = 1) -> "Batch":
         """Start jobs that each call `fn(shards)`. A command gets the id as its `shards`."""
         from tasks_pkg.client.consumers import start_consumers
+        from tasks_pkg.model.options import Options
 
-        return start_consumers(self._pool, self, fn, rules.whole(workers, "workers", 1))
+        count = rules.whole(workers, "workers", 1)
+        return start_consumers(self._connect(), self._options or Options(), self, fn, count)
 
     def wait(self, timeout: Duration | None = None, *, progress: bool = True) -> bool:
-        """Whether it finished in time. It raises if it did so with failed shards."""
-        seconds = float("inf") if timeout is None else parse_duration(timeout, "timeout")
+        """Wait for the set to finish, and return whether it did so in time.
+
+        It raises `ShardsFailed` if the set finished with failed shards, or if its consumers failed.
+        """
+        seconds = math.inf if timeout is None else parse_duration(timeout, "timeout")
         until = time.monotonic() + seconds
         with contextlib.ExitStack() as stack:
-            draw = self._open_bar(stack) if progress else None
-            await_news: Callable[[float], object]
-            if self._ask == self._ask_supervisor:
-                look, await_news = self.progress, functools.partial(self._ask, "await_news")
-            else:  # A desk of its own keeps to the timeout in an outage.
-                session = self._pool.connection.patient_store(until).shards.session(self.id)
-                stack.callback(session.close)
-                look, await_news = session.progress, session.await_news
-            last, moved = None, 0.0
-            while True:
-                now = look()
-                if draw:
-                    draw(now.ended, now.size, f"Shards {self.id}: {now}")
-                if now.ended == now.size or (left := until - time.monotonic()) <= 0:
-                    break
-                if now != last or now.doing:
-                    last, moved = now, time.monotonic()
-                elif time.monotonic() > moved + _DESERTED and self._given_pool:
-                    from tasks_pkg.client.consumers import require_consumers
+            draw = None
+            if progress:
+                from tasks_pkg.client.bars import open_bar
 
-                    require_consumers(self._given_pool, self.id, now)
-                    moved = time.monotonic()
-                await_news(min(left, _REDRAW))
-        if now.failed and now.ended == now.size:
-            named = "".join(f"\n  {each}" for each in self.failures(_NAMED))
+                draw = stack.enter_context(open_bar())
+            if self._is_supervised:
+                session = self._exchange.session()
+            else:  # A session of its own keeps to the timeout during an outage.
+                session = self._connect().patient_store(until).shards.session(self.id)
+                stack.callback(session.close)
+            counts = self._watch(session, until, draw)
+        if counts.ended < counts.size:
+            return False
+        if counts.failed:
+            named = "".join(f"\n  {failure}" for failure in self.failures(_FAILURES_NAMED))
             raise ShardsFailed(
-                f"{counted(now.failed, 'shard')} of {now.size:,} failed in {self.id}; "
+                f"{counted(counts.failed, 'shard')} of {counts.size:,} failed in {self.id}; "
                 f"failures() lists them, and retry() puts them back.{named}"
             )
-        return now.ended == now.size
+        return True
 
     def delete(self) -> None:
-        """Remove the set, with its counters. Whoever still works on it gets an error."""
-        self._pool._store.shards.delete(self.id)
+        """Remove the set, with its counters. Any consumer that still works on it gets an error."""
+        self._connect().store.shards.delete(self.id)
 
-    @property
-    def _pool(self) -> "Pool":
-        from tasks_pkg.client.pool import Pool
-
-        self._given_pool = self._given_pool or Pool()
-        return self._given_pool
-
-    def _ask_supervisor(self, *words: object) -> Any:
-        return current_job()._ask("", "shards", os.getpid(), self.id, *words, kind=None)
-
-    def _exchange(self, shard: Shard | None, report: dict[str, Any], *, take: bool) -> Shard | int:
-        """A new shard, or else how many others hold that may come back."""
-        hand_out = os.urandom(8).hex() if take else None
-        thread = threading.current_thread()
-        own = [each.id for each in list(self._open.values()) if each._thread is thread]
+    def _find_in_jobs_pool(self, prefix: str) -> str | None:
+        """Return the set's full id if this process is a job, and the job's pool has the set."""
+        if current_job().id is None:
+            return None
         try:
-            found = self._ask("exchange", shard and report | {"id": shard.id}, hand_out, own)
-        except KeyboardInterrupt:
-            # In a notebook the client lives on, and would hold for ever what it never saw.
-            if hand_out:
-                self._ask("exchange", {"id": hand_out, "outcome": "back"}, None, [])
-            raise
-        if shard:
-            shard._reported = True
-            self._open.pop(shard.id, None)
-        stored_as, extent, held_by_others = found
-        if hand_out is None or stored_as is None:
-            return int(held_by_others)
-        self._open[hand_out] = taken = Shard(self, hand_out, stored_as, Range(*extent))
-        return taken
+            return shard_rpc.find_set(prefix)
+        except NotFound:
+            if self._connection is None:
+                raise
+            return None  # The connection may lead to another pool.
 
-    def _open_bar(self, stack: contextlib.ExitStack) -> Callable[[int, int, str], None]:
-        from tasks_pkg.client.bars import open_bar
+    def _open_exchange(self) -> ShardExchange:
+        if self._is_supervised:
+            return ShardExchange(functools.partial(shard_rpc.RemoteShardSession, self.id))
 
-        return stack.enter_context(open_bar())
+        from tasks_pkg.client.shard_lease import ShardLease
+
+        lease = ShardLease.of(self._connect())
+        return ShardExchange(functools.partial(lease.session, self.id), lease.keep_alive)
+
+    def _connect(self) -> "Connection":
+        """Return the connection, after making one to the default pool if there is none yet."""
+        if self._connection is None:
+            from tasks_pkg.service.connection import Connection
+
+            self._connection = Connection(None, say)
+        return self._connection
+
+    def _watch(
+        self, session: Session, until: float, draw: Callable[[int, int, str], None] | None
+    ) -> Progress:
+        """Return the counts once the set has finished, or the time is up."""
+        previous, last_active = None, 0.0
+        while True:
+            counts = session.progress()
+            if draw:
+                draw(counts.ended, counts.size, f"Shards {self.id}: {counts}")
+            seconds_left = until - time.monotonic()
+            if counts.ended == counts.size or seconds_left <= 0:
+                return counts
+            if counts != previous or counts.doing:
+                previous, last_active = counts, time.monotonic()
+            elif self._connection and time.monotonic() > last_active + _STALLED_SECONDS:
+                from tasks_pkg.client.consumers import require_consumers
+
+                require_consumers(self._connection, self.id, counts)
+                last_active = time.monotonic()
+            session.await_news(min(seconds_left, _REDRAW_SECONDS))

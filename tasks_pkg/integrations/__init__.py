@@ -1,1 +1,1 @@
-"""Faces of the pool for other libraries. Each needs its library installed."""
+"""Connects other libraries to a pool. Each module needs its library to be installed."""

@@ -11,13 +11,16 @@ from optuna.trial import TrialState
 
 from tasks_pkg.client.console import say
 from tasks_pkg.client.job import Job
-from tasks_pkg.client.pool import Pool, Target
+from tasks_pkg.client.pool import Pool
+from tasks_pkg.client.submitting import Target
 from tasks_pkg.model.errors import InvalidInput, JobNotFound, JobyardError, NotFound, suggest
 from tasks_pkg.model.options import named
+from tasks_pkg.model.record import Record
 from tasks_pkg.model.shards import whole
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.scheduling.explain import explain_end
+from tasks_pkg.service import query
 from tasks_pkg.service.results import error_of
 
 __all__ = ["optimize"]
@@ -43,49 +46,59 @@ def optimize(
     metrics = [metric] if isinstance(metric, str) else list(metric)
     if len(metrics) != len(study.directions):
         raise InvalidInput(
-            f"The study has {len(study.directions)} objectives. Name so many metrics."
+            f"The study has {len(study.directions)} objectives, and metric={metric!r} names "
+            f"{len(metrics)}. Name one metric for each."
         )
-    if isinstance(space, Mapping) and not any(
-        isinstance(each, BaseDistribution) for each in space.values()
-    ):
+    if isinstance(space, Mapping) and not _distributions_in(space):
         say("The space has no distribution of Optuna's, so every trial is the same.")
     pool = (pool or Pool()).options(draft=False)
     n_trials = whole(n_trials, "n_trials", 0)
-    most = None if parallel is None else whole(parallel, "parallel", 1)
+    parallel = None if parallel is None else whole(parallel, "parallel", 1)
+
+    def most_at_once() -> int:
+        return parallel or query.count_slots(pool.connection, pool.defaults.queue) or 1
+
     jobs: list[Job] = []
-    runs: list[_Run] = []
+    runs: list[_TrialRun] = []
     try:
         while runs or len(jobs) < n_trials:
-            while len(jobs) < n_trials and len(runs) < (most or pool._slots() or 1):
-                runs.append(_Run(study, pool, target, space, metrics))
+            while len(jobs) < n_trials and len(runs) < most_at_once():
+                runs.append(_TrialRun(study, pool, target, space, metrics))
                 jobs.append(runs[-1].job)
-            for _ in pool.connection.changes([each.job.id for each in runs], None):
-                if ended := [each for each in runs if each.has_ended()]:
-                    if any(each.was_the_last for each in ended):
-                        n_trials = len(jobs)
-                    runs = [each for each in runs if each not in ended]
+            for _ in pool.connection.changes([run.job.id for run in runs], None):
+                for run in runs:
+                    run.update()
+                if any(run.has_ended for run in runs):
                     break
+            if any(run.has_ended and run.exhausted_sampler for run in runs):
+                n_trials = len(jobs)
+            runs = [run for run in runs if not run.has_ended]
     finally:
-        # Nobody would be left to tell the study of them.
-        for each in runs:
-            each.tell(TrialState.FAIL)
+        # Nobody would be left to tell the study how these end.
+        for run in runs:
+            run.tell(TrialState.FAIL)
             with contextlib.suppress(JobyardError):
-                each.job.stop()
+                run.job.stop()
     return jobs
 
 
-class _Run:
+class _TrialRun:
+    """Asks a study for a trial, runs it as a job, and tells the study how it goes."""
+
     def __init__(
         self, study: Study, pool: Pool, target: Target, space: Space, metrics: list[str]
     ) -> None:
-        self._study, self._metrics = study, metrics
-        self._store = pool.connection.patient_store()
-        self._is_told, self._step, self.was_the_last = False, -1, False
-        fixed = {} if callable(space) else named(space, "space")
-        drawn = {name: each for name, each in fixed.items() if isinstance(each, BaseDistribution)}
-        self._trial = study.ask(drawn)
+        self._study = study
+        self._metrics = metrics
+        self._connection = pool.connection.patient()
+        self._is_told = False
+        self._last_step = -1
+        self.has_ended = False
+        self.exhausted_sampler = False
+        given = {} if callable(space) else named(space, "space")
+        self._trial = study.ask(_distributions_in(given))
         try:
-            params = space(self._trial) if callable(space) else fixed | self._trial.params
+            params = space(self._trial) if callable(space) else given | self._trial.params
             if not isinstance(params, Mapping):
                 raise InvalidInput(f"space returned {describe(params)}. Return the parameters.")
             self.job = (
@@ -96,50 +109,66 @@ class _Run:
             raise
         self._trial.set_user_attr("job", self.job.id)
 
-    def has_ended(self) -> bool:
-        """Tell the study what is new."""
+    def update(self) -> None:
+        """Read the job, tell the study what is new, and stop the job if the trial is pruned."""
         try:
-            record = self._store.records.get(self.job.id)
-            status = record.state.status
-            if not self._is_told and self._should_prune() and not status.final:
-                self.tell(TrialState.PRUNED)
-                self.job.stop()
+            record = query.get_record(self._connection, self.job.id)
+            if not self._is_told:
+                should_prune = self._report_new_steps()
+                if should_prune and not record.state.status.final:
+                    self.tell(TrialState.PRUNED)
+                    self.job.stop()
         except JobNotFound:
             self.tell(TrialState.FAIL)
-            return True
-        if status is Status.COMPLETED and not self._is_told:
+            self.has_ended = True
+            return
+        if record.state.status.final:
+            if not self._is_told:
+                self._tell_outcome(record)
+            self.has_ended = True
+
+    def tell(self, state: TrialState | None, values: list[float] | None = None) -> None:
+        """Finish the trial, unless it is finished already."""
+        if self._is_told:
+            return
+        self._is_told = True
+        try:
+            self._study.tell(self._trial, values, state)
+        except RuntimeError as error:
+            # A sampler with no points left calls Study.stop, which fails outside Optuna's own loop.
+            if "Study.stop" not in str(error):
+                raise
+            self.exhausted_sampler = True
+
+    def _tell_outcome(self, record: Record) -> None:
+        if record.state.status is Status.COMPLETED:
             for name in self._metrics:
                 if name not in record.curves:
                     raise NotFound(
                         f"Job {self.job.id} has no metric={name!r}. {suggest(name, record.curves)}"
                     )
             self.tell(None, [record.curves[name].last for name in self._metrics])
-        elif status is Status.FAILED and isinstance(
-            error_of(self.job._connection, record).__cause__, TrialPruned
-        ):
+        elif isinstance(error_of(self._connection, record).__cause__, TrialPruned):
             self.tell(TrialState.PRUNED)
-        elif status.final and not self._is_told:
+        else:
             say(f"Trial {self._trial.number}, job {self.job.id}: {explain_end(record)}")
             self.tell(TrialState.FAIL)
-        return status.final
 
-    def tell(self, state: TrialState | None, values: list[float] | None = None) -> None:
-        if not self._is_told:
-            self._is_told = True
-            try:
-                self._study.tell(self._trial, values, state)
-            except RuntimeError as error:
-                # How a sampler that has run out of points fails to stop a loop of ours.
-                if "Study.stop" not in str(error):
-                    raise
-                self.was_the_last = True
+    def _report_new_steps(self) -> bool:
+        """Report the curve's new steps, and return whether the pruner gave up on any of them.
 
-    def _should_prune(self) -> bool:
-        """Optuna prunes for one objective alone, and takes each whole step once."""
-        is_hopeless = False
-        for step, value in self.job.history(self._metrics[0]) if len(self._metrics) == 1 else ():
-            if math.floor(step) > self._step:
-                self._step = math.floor(step)
-                self._trial.report(value, self._step)
-                is_hopeless = is_hopeless or self._trial.should_prune()
-        return is_hopeless
+        Optuna prunes only a study with one objective, and takes each whole step once.
+        """
+        if len(self._metrics) != 1:
+            return False
+        should_prune = False
+        for step, value in self.job.history(self._metrics[0]):
+            if math.floor(step) > self._last_step:
+                self._last_step = math.floor(step)
+                self._trial.report(value, self._last_step)
+                should_prune = should_prune or self._trial.should_prune()
+        return should_prune
+
+
+def _distributions_in(space: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+    return {name: value for name, value in space.items() if isinstance(value, BaseDistribution)}
