@@ -1,10 +1,9 @@
 """Ends a function's process without taking the interpreter apart, if nothing could tell.
 
-That would write to every page that the job shares with its fork server, and cost more than a
-short job.
+Taking it apart writes to every page that the job shares with its fork server, which costs more
+than the whole of a short job.
 """
 
-import _thread
 import atexit
 import ctypes
 import gc
@@ -13,38 +12,69 @@ import sys
 from collections.abc import Iterable
 from typing import NoReturn
 
+from tasks_pkg.runtime import processes
 from tasks_pkg.runtime.fork_server import preloading
 
 _libc = ctypes.PyDLL(None)
-_exit, _flush = _libc.exit, _libc.fflush
+_libc_exit, _libc_fflush = _libc.exit, _libc.fflush
 
 
 def exit_process(code: int, imported: Iterable[str], marker: list[str]) -> NoReturn:
-    """`imported` has the modules that the fork server lacked. `marker` is from before the call."""
-    # The interpreter's own first two steps, as multiprocessing takes them in its forks.
-    if "threading" in sys.modules:
-        sys.modules["threading"]._shutdown()
-    atexit._run_exitfuncs()
-    is_redirected = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
-    if is_redirected or _thread._count() or _has_compiled(imported) or _has_finalizers(marker):
+    """Exit at once if that is safe, and otherwise raise `SystemExit`.
+
+    `imported` names the modules that the job imported itself. `marker` is any list that was made
+    after the fork and before the call.
+    """
+    if not _run_exit_hooks() or _needs_full_exit(imported, marker):
         raise SystemExit(code)
     for stream in (sys.stdout, sys.stderr):
         if not stream.closed:
             stream.flush()
     if preloading.has_packages:
-        _exit(code)  # Their libraries may have something of their own to do at exit.
-    _flush(None)
+        _libc_exit(code)  # Their libraries may have exit handlers of their own.
+    _libc_fflush(None)
     os._exit(code)
 
 
-def _has_compiled(imported: Iterable[str]) -> bool:
-    """Their objects may do anything as they are freed."""
-    modules = (getattr(sys.modules.get(name), "__dict__", {}) for name in imported)
-    return any(str(each.get("__file__")).endswith(".so") for each in modules)
+def _run_exit_hooks() -> bool:
+    """Wait for the job's threads and call its `atexit` functions, as the interpreter does first.
+
+    CPython has only private names for these steps, which `multiprocessing` also uses in its forks.
+    If this Python lacks one, do nothing and return False.
+    """
+    steps = [getattr(atexit, "_run_exitfuncs", None)]
+    if "threading" in sys.modules:
+        steps.insert(0, getattr(sys.modules["threading"], "_shutdown", None))
+    if None in steps:
+        return False
+    for step in filter(None, steps):
+        step()
+    return True
+
+
+def _needs_full_exit(imported: Iterable[str], marker: object) -> bool:
+    is_redirected = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
+    return (
+        is_redirected
+        or processes.has_other_threads()
+        or _has_compiled_module(imported)
+        or _has_finalizers(marker)
+    )
+
+
+def _has_compiled_module(imported: Iterable[str]) -> bool:
+    """Return whether any of these is compiled, since its objects may do anything when freed."""
+    namespaces = (getattr(sys.modules.get(name), "__dict__", {}) for name in imported)
+    return any(str(namespace.get("__file__")).endswith(".so") for namespace in namespaces)
 
 
 def _has_finalizers(marker: object) -> bool:
-    """Such as an open file. What the fork server made is frozen, and so not among these objects."""
+    """Return whether the job may have left an object that acts when freed, such as an open file.
+
+    The fork server's objects are frozen, so the collector lists only the job's. If it does not
+    list `marker`, the job has frozen some of its own too, and those cannot be checked.
+    """
     objects = gc.get_objects()
-    has_frozen_more = id(marker) not in map(id, objects)
-    return has_frozen_more or any(hasattr(kind, "__del__") for kind in set(map(type, objects)))
+    if id(marker) not in map(id, objects):
+        return True
+    return any(hasattr(kind, "__del__") for kind in set(map(type, objects)))

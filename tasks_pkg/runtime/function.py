@@ -42,7 +42,7 @@ def run(folder: str, launch: FunctionLaunch) -> NoReturn:
     channel = os.environ[protocol.CHANNEL_VARIABLE]
     _set_up(launch)
     paths_before = sys.path[:]
-    variables_before = os.environb._data.copy()  # type: ignore[attr-defined]
+    variables_before = dict(os.environb)
 
     def imported() -> list[str]:
         count = max(0, len(sys.modules) - inherited_modules)
@@ -136,9 +136,7 @@ def _change_to_imports(paths_before: list[str], variables_before: dict[bytes, by
     """Name something that the job has changed, and that affects how a package is imported."""
     if sys.path != paths_before and preloading.hides_a_package(set(sys.path) - set(paths_before)):
         return "sys.path"
-    if variables_before != os.environb._data:  # type: ignore[attr-defined]
-        return preloading.changed_variable(variables_before)
-    return None
+    return preloading.changed_variable(variables_before)
 
 
 def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]:

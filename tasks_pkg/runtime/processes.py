@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -24,6 +25,12 @@ def raise_oom_score() -> None:
     """When memory runs out, the kernel ends a job, which inherits this, not its worker."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
         file.write(b"500")
+
+
+def has_other_threads() -> bool:
+    """Return whether `threading` has any thread in this process besides the main one."""
+    threading = sys.modules.get("threading")
+    return threading is not None and bool(threading.active_count() > 1)
 
 
 def children_by_parent() -> dict[int, list[int]]:

@@ -1,6 +1,5 @@
 """Imports that a fork server makes once, for all the jobs that it forks."""
 
-import _thread
 import contextlib
 import importlib
 import importlib.util
@@ -10,7 +9,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tasks_pkg.runtime import current
+from tasks_pkg.runtime import current, processes
 from tasks_pkg.runtime.protocol import Readiness
 
 SAFE_TO_FORK = ("numpy", "scipy", "pandas", "sklearn", "torch")
@@ -51,7 +50,7 @@ def preload(names: Iterable[str]) -> Readiness:
             return Readiness(problem=f"it imports {name}, which is not an installed package")
     if current.has_been_called():
         return Readiness(problem="it calls current_job() as it is imported")
-    if _thread._count():
+    if processes.has_other_threads():
         return Readiness(problem="it starts a thread, which a fork would lose")
     return Readiness(sorted({name.partition(".")[0] for name in loaded}))
 
@@ -87,7 +86,7 @@ def hides_a_package(folders: Iterable[object]) -> bool:
 
 
 def changed_variable(before: Mapping[bytes, bytes]) -> str | None:
-    names = (os.fsdecode(name) for name, _ in before.items() ^ os.environb.items())
+    names = (os.fsdecode(name) for name, _ in before.items() ^ dict(os.environb).items())
     return min(filter(_READ_AT_IMPORT.fullmatch, names), default=None)
 
 

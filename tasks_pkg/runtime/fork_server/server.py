@@ -4,7 +4,6 @@ It adopts orphans, so all its descendants are the current job's, whatever sessio
 socket to the worker is a lifeline: when that closes, it kills them and exits.
 """
 
-import _signal  # type: ignore[import-not-found]
 import contextlib
 import gc
 import math
@@ -96,12 +95,11 @@ def _fork_ahead(
         return pid, near
     os.setsid()
     processes.end_with_parent(signal.SIGKILL)
-    # This bypasses the wrappers of `signal`, whose enums would cost a tenth of a short job.
-    _signal.set_wakeup_fd(-1)
-    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for descriptor in (lifeline.detach(), near.detach(), *wakeups, *others):
         os.close(descriptor)
-    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     start, streams = messages.receive_with_descriptors(far)
     if start is None:
         os._exit(0)

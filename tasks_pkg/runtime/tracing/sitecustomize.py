@@ -32,19 +32,29 @@ class Tracer:
     def __init__(self) -> None:
         self._seen: set[tuple[str, str]] = set()
         self._probes = {name: _Probe(name, self) for name in ("stat", "lstat", "access", "listdir")}
-        # Should these internals change, folders count as listed again, which costs only misses.
-        self._machinery: Any = sys.modules["_frozen_importlib_external"]
-        self._system: Any = type(sys)(self._machinery._os.__name__)
-        vars(self._system).update(
-            vars(self._machinery._os), listdir=self.list_unseen, stat=self._probes["stat"]
-        )
+        self._root = self._live = self._trace = ""
+        # No public hook shows where an import looks, or lets it list a folder unseen. On a Python
+        # without these internals such folders count as listed, which costs only cache misses.
+        self._machinery: Any = sys.modules.get("_frozen_importlib_external")
+        self._system_for_imports: Any = None
+        system = getattr(self._machinery, "_os", None)
+        if system is not None and hasattr(self._machinery, "FileFinder"):
+            self._system_for_imports = type(sys)(system.__name__)
+            vars(self._system_for_imports).update(
+                vars(system), listdir=self.list_unseen, stat=self._probes["stat"]
+            )
 
     def start(self) -> None:
+        """Begin to trace this process, with the paths that the environment gives."""
         self._root = os.environ[ROOT_VARIABLE] + "/"
         self._live = os.environ[LIVE_VARIABLE] + "/"
         self._trace = os.environ[TRACE_VARIABLE]
         sys.addaudithook(self.audit)
         vars(os).update(self._probes)
+        if self._system_for_imports is not None:
+            self._trace_imports()
+
+    def _trace_imports(self) -> None:
         find_spec = self._machinery.FileFinder.find_spec
 
         def noting_find_spec(finder: Any, name: str, target: Any = None) -> Any:
@@ -52,7 +62,7 @@ class Tracer:
             return find_spec(finder, name, target)
 
         self._machinery.FileFinder.find_spec = noting_find_spec
-        self._machinery._os = self._system
+        self._machinery._os = self._system_for_imports
 
     def inside(self, path: Any, *, or_live: bool = False) -> str | None:
         try:
@@ -127,10 +137,15 @@ class _Probe:
 
 
 def _caller(depth: int) -> str:
+    """Return the name of the module that is `depth` calls above the caller, or "" if none is."""
+    # `inspect.currentframe` would be plainer, but `inspect` is slow to import.
     try:
-        return str(sys._getframe(depth + 1).f_globals.get("__name__"))
-    except ValueError:
-        return ""
+        raise RuntimeError
+    except RuntimeError as error:
+        frame = error.__traceback__.tb_frame if error.__traceback__ else None
+    for _ in range(depth + 1):
+        frame = frame.f_back if frame else None
+    return str(frame.f_globals.get("__name__")) if frame else ""
 
 
 class _Os:
