@@ -1,4 +1,4 @@
-"""`python -m tasks_pkg` is the `jobyard` command."""
+"""Makes `python -m tasks_pkg` run the `jobyard` command."""
 
 from tasks_pkg.cli import main
 
