@@ -1,0 +1,37 @@
+"""Users can see who owns a job, what it requires, and what a worker supports."""
+
+import getpass
+import json
+
+import pytest
+
+from tasks_pkg.model import capabilities
+from tests.support.cluster import jobyard
+
+
+@pytest.fixture
+def adas_job(pool):
+    submitted = jobyard("run", "--draft", "--", "true", env={"JOBYARD_USER": "ada"})
+    return pool.get_job(submitted.stdout.strip())
+
+
+def test_a_job_belongs_to_the_login_name_by_default(pool):
+    assert pool.options(draft=True).run("true").owner == getpass.getuser()
+
+
+def test_a_job_belongs_to_its_submitter_whoever_reads_it(adas_job):
+    assert adas_job.owner == "ada"
+
+
+def test_show_names_the_owner(adas_job):
+    assert "owner     ada\n" in jobyard("show", adas_job.id).stdout
+
+
+def test_a_jobs_json_has_its_owner_and_what_it_requires(adas_job):
+    [listed] = json.loads(jobyard("ls", "--json").stdout)
+    assert listed.items() >= {"owner": "ada", "requires": []}.items()
+
+
+def test_a_workers_json_has_what_it_supports(shared):
+    [worker] = json.loads(jobyard("workers", "--json").stdout)
+    assert worker["supports"] == list(capabilities.supported())
