@@ -48,7 +48,7 @@ def test_links_lead_to_pages_and_headings(page):
             ]
 
 
-def test_the_reference_has_every_public_name_option_verb_and_setting():
+def test_the_reference_has_every_public_name_option_command_and_setting():
     classes = [tasks_pkg.Pool, tasks_pkg.Job, tasks_pkg.Batch, tasks_pkg.Shards, tasks_pkg.Shard]
     names = [name for each in (*classes, type(tasks_pkg.current_job())) for name in vars(each)]
     names += [*tasks_pkg.__all__, *Options.__struct_fields__, *typer.main.get_command(app).commands]

@@ -214,14 +214,14 @@ def test_the_table_has_a_row_for_each_job_sorted_and_filtered(pool):
     row = batch.table()[0]
     assert list(row)[2:7] == ["params.time", "acc", "status", "metrics.acc", "metrics.status"]
     assert (row["id"], row["metrics.acc"], row["cached"]) == (batch[0].id, 1.5, False)
-    assert [each["acc"] for each in batch.table(sort="metrics.acc")] == [1, 2, 3, 0]
-    assert [each["acc"] for each in batch.table(sort="metrics.acc", descending=True)] == [
+    assert [row["acc"] for row in batch.table(sort="metrics.acc")] == [1, 2, 3, 0]
+    assert [row["acc"] for row in batch.table(sort="metrics.acc", descending=True)] == [
         3,
         2,
         1,
         0,
     ]
-    assert [each["acc"] for each in batch.table(where=["metrics.acc<=1", "status=completed"])] == [
+    assert [row["acc"] for row in batch.table(where=["metrics.acc<=1", "status=completed"])] == [
         1,
         2,
     ]

@@ -142,7 +142,7 @@ def test_a_twin_waits_across_a_comment_but_not_across_an_edit_or_for_a_dead_queu
     assert (commented.source, stuck.status) == (first.id, "queued")
 
 
-def test_the_cache_verb_lists_counts_and_forgets_and_a_dry_run_writes_nothing(cluster, project):
+def test_the_cache_command_lists_counts_and_forgets_and_a_dry_run_writes_nothing(cluster, project):
     cluster.worker()
     project.write({"run.py": "print(1)"})
     args = ["--cache", "x=1", "--", "python", "run.py"]

@@ -8,7 +8,7 @@ def complete(line):
     return done.stdout.split()
 
 
-def test_the_shell_completes_verbs_flags_and_states():
+def test_the_shell_completes_commands_flags_and_states():
     assert complete("jobyard pr") == ["prune"]
     assert complete("jobyard run --gpu") == ["--gpus", "--gpu-memory"]
     assert complete("jobyard ls -s fa") == ["failed"]

@@ -50,12 +50,14 @@ def test_leaving_an_executor_waits_for_its_jobs_and_refuses_more(pool):
 def test_only_what_has_not_started_can_be_cancelled_and_then_never_runs(pool, gate):
     executor = pool.executor()
     running, waiting = ([executor.submit(held, gate) for _ in range(2)] for _ in range(2))
-    until(lambda: all(each.running() for each in running))
+    until(lambda: all(future.running() for future in running))
     assert not running[0].cancel()
     assert waiting[0].cancel()
     assert futures.wait(waiting[:1], 0).done == {waiting[0]}
     executor.shutdown(wait=False, cancel_futures=True)
-    assert [(each.cancelled(), each.job.status) for each in waiting] == [(True, "stopped")] * 2
+    assert [(future.cancelled(), future.job.status) for future in waiting] == [
+        (True, "stopped")
+    ] * 2
 
     running[0].job.stop()
     running[1].job.delete(force=True)

@@ -37,7 +37,7 @@ def test_an_error_is_raised_as_itself_and_ends_the_other_jobs(pool, gate):
 
     late = [*range(20), threading.Lock()]
     with pytest.raises(InvalidInput, match="cannot be pickled"):
-        joblib.Parallel(backend=backend, batch_size=1)(joblib.delayed(id)(each) for each in late)
+        joblib.Parallel(backend=backend, batch_size=1)(joblib.delayed(id)(item) for item in late)
 
 
 def test_one_calls_error_leaves_another_calls_jobs_alone(pool, gate):

@@ -23,8 +23,8 @@ def run_notebook(kernel, scale):
                 output_hook=lambda message: shown.append(message["content"]),
             )
             assert reply["content"]["status"] == "ok", reply["content"]
-    assert any("<progress" in each.get("data", {}).get("text/html", "") for each in shown)
-    return "".join(each["text"] for each in shown if each.get("name") == "stdout")
+    assert any("<progress" in message.get("data", {}).get("text/html", "") for message in shown)
+    return "".join(message["text"] for message in shown if message.get("name") == "stdout")
 
 
 def test_a_notebooks_function_runs_and_hits_the_cache_after_a_restart(shared, monkeypatch):

@@ -69,7 +69,7 @@ def test_configs_reach_the_job_as_values_and_files_and_a_clone_replaces_them_by_
         job.clone(configs={"../x": ""})
 
 
-def test_the_verb_overrides_a_commands_parameters_and_can_swap_in_the_current_code(shared, project):
+def test_the_command_overrides_parameters_and_can_swap_in_the_current_code(shared, project):
     project.write({"run.sh": 'echo old "$@"'})
     parent = jobyard("run", "lr=0.1", "n=1", "--", "sh", project.root / "run.sh").stdout.strip()
     project.write({"run.sh": 'echo new "$@"'})

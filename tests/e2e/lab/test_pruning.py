@@ -24,7 +24,7 @@ def pruner_as_of(cluster, moment):
     return pruner
 
 
-def test_the_verb_previews_asks_and_then_leaves_nothing(cluster, project, tmp_path):
+def test_the_command_previews_asks_and_then_leaves_nothing(cluster, project, tmp_path):
     project.write({"code.py": "1"})
     cluster.worker(JOBYARD_FILES=tmp_path / "store")
     pool = cluster.pool
@@ -74,8 +74,8 @@ def test_what_cached_waiting_and_running_jobs_need_stays(cluster, project, gate)
     source, needed, junk = cached.submit(read, b"x" * 999), pool.submit(echo, 5), pool.submit(fail)
     batch = pool.options(cache=False).sweep(echo, value=[1, 2])
     running = pool.submit(held, gate)
-    for each in (source, needed, junk, batch):
-        each.wait()
+    for handle in (source, needed, junk, batch):
+        handle.wait()
     moment = cluster.store.client.now() + 0.002
     until(lambda: cluster.store.client.now() > moment + 0.002)
     project.write({"notes.md": "new"})
@@ -85,8 +85,8 @@ def test_what_cached_waiting_and_running_jobs_need_stays(cluster, project, gate)
     age_blobs(cluster)
 
     pruner = pruner_as_of(cluster, moment)
-    haul = pruner.preview()
-    assert ([each.id for each in pruner.remove(haul).jobs], haul.spared) == ([junk.id], 3)
+    preview = pruner.preview()
+    assert ([job.id for job in pruner.remove(preview).jobs], preview.spared) == ([junk.id], 3)
     with pytest.raises(JobNotFound):
         junk.why()
     project.write({"notes.md": "newer"})
@@ -106,8 +106,8 @@ def test_what_is_wanted_between_the_preview_and_the_removal_stays(cluster, proje
     pool.run("true").delete()
     age_blobs(cluster)
     pruner = pruner_as_of(cluster, cluster.store.client.now() + 1)
-    haul = pruner.preview()
-    assert len(haul.jobs) == 3
+    preview = pruner.preview()
+    assert len(preview.jobs) == 3
     resumed.resume()
     pool.options(after=needed, always=True, in_place=True).run("true")
 
@@ -119,7 +119,7 @@ def test_what_is_wanted_between_the_preview_and_the_removal_stays(cluster, proje
         return marks
 
     monkeypatch.setattr(Pruner, "_mark", mark_then_submit)
-    assert [each.id for each in pruner.remove(haul).jobs] == [junk.id]
+    assert [job.id for job in pruner.remove(preview).jobs] == [junk.id]
     cluster.worker()
     assert [(job.result(), job.logs()) for job in (resumed, *late)] == [
         (None, "1\n"),
@@ -220,8 +220,8 @@ def test_sets_batches_and_entries_that_come_to_be_wanted_stay(cluster):
     pool, cached = cluster.pool, cluster.pool.options(cache=True)
     passed, awaited, slow, junk = sets = [pool.shards({"a": 1}, 1) for _ in range(4)]
     batch, source = pool.sweep(echo, value=[1, 2]), cached.submit(abs, 1)
-    for each in (passed, awaited, junk):
-        list(each)
+    for shards in (passed, awaited, junk):
+        list(shards)
     batch.wait()
     source.wait()
     pool.options(draft=True).submit(echo, passed)
@@ -230,10 +230,10 @@ def test_sets_batches_and_entries_that_come_to_be_wanted_stay(cluster):
     list(slow)
 
     pruner = pruner_as_of(cluster, moment)
-    haul = pruner.preview()
-    assert (len(haul.jobs), set(haul.shard_sets)) == (3, {awaited.id, junk.id})
+    preview = pruner.preview()
+    assert (len(preview.jobs), set(preview.shard_sets)) == (3, {awaited.id, junk.id})
     pool.options(draft=True, after=awaited).submit(echo)
     batch[0].reset()
     assert cached.submit(abs, 1).cached
-    assert pruner.remove(haul).jobs == []
+    assert pruner.remove(preview).jobs == []
     assert set(pool.list_shards()) == set(sets[:3])

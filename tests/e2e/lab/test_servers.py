@@ -170,10 +170,12 @@ def test_a_wrong_sentinel_address_shows_the_form_and_no_password(url):
     assert "s3cret" not in str(raised.value)
 
 
-def test_the_doctor_names_each_mend_and_then_finds_all_well(cluster, tmp_path):
+def test_the_doctor_names_each_fix_and_then_finds_all_well(cluster, tmp_path):
     def examine(code):
         found = json.loads(jobyard("doctor", "--json", code=code).stdout)
-        return {each["check"]: each["text"] for each in found if each["verdict"] != "ok"}
+        return {
+            finding["check"]: finding["text"] for finding in found if finding["verdict"] != "ok"
+        }
 
     (tmp_path / "file").touch()
     worker = cluster.worker(JOBYARD_FILES=tmp_path / "file/store")
@@ -186,7 +188,7 @@ def test_the_doctor_names_each_mend_and_then_finds_all_well(cluster, tmp_path):
     for name, value in faults.items():
         cluster.redis.config_set(name, value)
     found = examine(1)
-    mends = {
+    fixes = {
         "eviction": "noeviction",
         "persistence": "appendonly",
         "memory": "jobyard prune",
@@ -195,8 +197,8 @@ def test_the_doctor_names_each_mend_and_then_finds_all_well(cluster, tmp_path):
         "python": "old@node has Python 3.9.1",
         "files": "Not a directory",
     }
-    assert found.keys() == mends.keys()
-    assert all(words in found[name] for name, words in mends.items()), found
+    assert found.keys() == fixes.keys()
+    assert all(words in found[name] for name, words in fixes.items()), found
 
     for name, value in zip(faults, ("noeviction", "yes", 0), strict=True):
         cluster.redis.config_set(name, value)

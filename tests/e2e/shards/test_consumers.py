@@ -103,13 +103,17 @@ def test_a_shard_that_keeps_killing_its_holders_fails_and_holds_the_last_step_ba
     shards = pool.shards({"a": 4}, size=1, retries=1)
     consumers = shards.run(consume)
     after_shards, after_batch = (
-        pool.options(after=each).submit(echo) for each in (shards, consumers)
+        pool.options(after=handle).submit(echo) for handle in (shards, consumers)
     )
     with pytest.raises(ShardsFailed, match=r"a\[1:2\].*(SIGKILL|ZeroDivisionError)"):
         shards.wait()
     assert shards.progress()[:4] == (0, 0, 3, 1)
     assert consumers.wait()
-    assert [each.cause is Cause.COMPLETED for each in consumers[0].attempts] == [False, False, True]
+    assert [attempt.cause is Cause.COMPLETED for attempt in consumers[0].attempts] == [
+        False,
+        False,
+        True,
+    ]
     for last in (after_shards, after_batch):
         with pytest.raises(JobStopped, match="failed"):
             last.result()

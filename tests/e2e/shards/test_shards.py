@@ -127,7 +127,9 @@ def test_a_shard_that_spends_its_retries_is_listed_while_the_rest_go_on(pool, ca
         ShardsFailed, match=r"1 shard of 3 failed(?s:.*)a\[1:2\].*ValueError: try 2"
     ):
         shards.wait()
-    assert [(each.start, each.message) for each in shards.failures()] == [(1, "ValueError: try 2")]
+    assert [(failure.start, failure.message) for failure in shards.failures()] == [
+        (1, "ValueError: try 2")
+    ]
 
     assert [shard.start for shard in shards.retry()] == [1]
     assert shards.wait()
@@ -193,7 +195,7 @@ def test_evaluation_and_prediction_go_first_with_their_version_and_count_as_unfi
     shards.take().done()
     shards.add({"new": 1}, kind="prediction", version="best")
     shards.add({"test": (10, 3)}, kind="evaluation", version=7)
-    assert [(each.kind, each.version, each.epoch, *extent(each)) for each in shards] == [
+    assert [(shard.kind, shard.version, shard.epoch, *extent(shard)) for shard in shards] == [
         ("evaluation", 7, 0, "test", 10, 12),
         ("evaluation", 7, 0, "test", 12, 13),
         ("prediction", "best", 0, "new", 0, 1),
