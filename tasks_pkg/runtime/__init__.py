@@ -1,1 +1,1 @@
-"""What runs inside a job, and the fork server that forks it. It needs only the standard library."""
+"""Runs inside a job and in the fork server that forks it, with only the standard library."""

@@ -1,8 +1,7 @@
 """Starts a fork server under any interpreter: `python -P boot.py FD [MODULE]...`.
 
-The fork server gets the worker's own copy of `tasks_pkg`, so both ends speak one protocol
-whatever that interpreter has installed, and nothing else of the worker's environment
-becomes importable.
+It loads the worker's own copy of `tasks_pkg` by path. So both ends speak one protocol, whatever
+that interpreter has installed, and none of the worker's other packages becomes importable.
 """
 
 import importlib.util
@@ -16,7 +15,6 @@ if __name__ == "__main__":
     assert spec.loader is not None
     sys.modules["tasks_pkg"] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
-    importlib.import_module("tasks_pkg.runtime.fork_server.server").main(
-        int(sys.argv[1]), sys.argv[2:]
-    )
+    server = importlib.import_module("tasks_pkg.runtime.fork_server.server")
+    server.main(int(sys.argv[1]), sys.argv[2:])
     os._exit(0)

@@ -1,4 +1,4 @@
-"""Linux's process tree: adopting orphans, and finding and signalling descendants."""
+"""Works on Linux's process tree: it adopts orphans, and finds and signals descendants."""
 
 import contextlib
 import ctypes
@@ -18,11 +18,12 @@ def adopt_orphans() -> None:
 
 
 def end_with_parent(signum: int) -> None:
+    """Have the kernel send this process a signal when its parent ends."""
     _prctl(_PR_SET_PDEATHSIG, signum)
 
 
 def raise_oom_score() -> None:
-    """When memory runs out, the kernel ends a job, which inherits this, not its worker."""
+    """Make the kernel kill this process or its descendants, not the worker, if memory runs out."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
         file.write(b"500")
 
@@ -34,24 +35,27 @@ def has_other_threads() -> bool:
 
 
 def children_by_parent() -> dict[int, list[int]]:
+    """Return the ids of every process's children, from one walk of /proc."""
     children = defaultdict(list)
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
             # The program's name comes first, in brackets, and may itself hold anything.
-            children[int(stat.read().rpartition(b")")[2].split()[1])].append(int(name))
+            fields = stat.read().rpartition(b")")[2].split()
+            children[int(fields[1])].append(int(name))
     return children
 
 
 def descendants(pid: int, children: dict[int, list[int]] | None = None) -> list[int]:
-    """Parents before their children."""
+    """List a process's descendants, parents first, and take them out of `children` if given."""
     children = children or children_by_parent()
     found = children.pop(pid, [])
-    for each in found:
-        found.extend(children.pop(each, ()))
+    for descendant in found:
+        found.extend(children.pop(descendant, ()))
     return found
 
 
 def send(pids: Iterable[int], signum: int) -> None:
+    """Signal these processes, skipping any that has ended or is not ours."""
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signum)

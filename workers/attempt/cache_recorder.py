@@ -1,7 +1,5 @@
 """Decides whether a completed attempt may enter the cache, and on what it depends."""
 
-from functools import reduce
-from operator import or_
 from pathlib import Path
 
 from tasks_pkg.cache.outside import OutsideWatch
@@ -14,9 +12,16 @@ from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from tasks_pkg.store.cache.entries import NewEntry
 
+_UNSOUND = "unsound"
+"""This is stored as an attempt's input key when it has none that a later attempt could match."""
+
 
 class CacheRecorder:
-    """Made before the job starts, so that an input which changes and changes back is noticed."""
+    """Follows an attempt's inputs, and makes its cache entry.
+
+    It is made before the job starts, so that it notices an input that changes and changes back.
+    `key` is None if a dependency has been reset.
+    """
 
     def __init__(self, record: Record, writer: AttemptWriter, key: str | None, home: Path) -> None:
         self._record = record
@@ -26,19 +31,28 @@ class CacheRecorder:
         self._input_key: str | None = None
 
     def note_input_key(self) -> None:
-        """Before and after the run. A checkpoint carries them into the attempts that follow."""
+        """Store which inputs and dependencies the attempt has. Call it before and after the run.
+
+        A checkpoint carries their effect into the attempts that resume this one.
+        """
         spec = self._record.spec
         if spec.identity and (spec.after or spec.origin.outside):
-            self._input_key = (None if self._outside.problem() else self._key) or "unsound"
+            key = None if self._outside.problem() else self._key
+            self._input_key = key or _UNSOUND
             self._writer.write_input_key(len(self._record.state.attempts), self._input_key)
 
-    def entry(self, store: Store, signature: str | None, own: Reads | None) -> NewEntry:
-        earlier, reads = self._record.counted_attempts[:-1], None
+    def entry(self, store: Store, signature: str | None, own_reads: Reads | None) -> NewEntry:
+        """Return the completed attempt's cache entry, or the reason why it can have none."""
+        resumed = self._record.counted_attempts[:-1]
         problem = self._problem(signature)
-        if not {self._input_key, *map(store.outputs.input_key, earlier)} <= {None, self._key}:
-            problem = problem or "An attempt that it resumed had other inputs or dependencies."
+        input_keys = {self._input_key, *map(store.outputs.input_key, resumed)}
+        if not problem and input_keys - {None, self._key}:
+            problem = "An attempt that it resumed had other inputs or dependencies."
+        reads = None
         if not self._record.spec.options.version:
-            reads = reduce(or_, map(store.outputs.reads, earlier), own or Reads(everything=True))
+            reads = own_reads or Reads(everything=True)
+            for attempt in resumed:
+                reads |= store.outputs.reads(attempt)
             if reads.live:
                 problem = f"It used {reads.live[0]} of the live project, instead of its own copy."
         if problem:

@@ -1,11 +1,11 @@
-"""Gives a job the results and the files of those that it depends on."""
+"""Gives a job the results and the files of the jobs that it depends on."""
 
 import json
 import pickle
 from pathlib import Path
 from typing import Any
 
-from tasks_pkg.cache.upstream import read_upstream
+from tasks_pkg.cache.upstream import Upstream, read_upstream
 from tasks_pkg.files import downloads
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.errors import JobyardError, NotFound
@@ -17,47 +17,54 @@ from tasks_pkg.store import Store
 
 
 class Dependencies:
+    """Reads a job's dependencies once, and serves them. Any thread may use it.
+
+    Making one raises if a dependency has been reset since the job was released.
+    """
+
     def __init__(self, store: Store, spec: Spec, folder: Path) -> None:
         self._store = store
         self._files = FileStore(store.file_chunks)
         self._folder = folder
-        self.upstream = [read_upstream(store, each) for each in spec.after]
+        self.upstream = [read_upstream(store, dependency) for dependency in spec.after]
         self._records = {
-            record.state.id: record for each in self.upstream for record in each.records
+            record.state.id: record for upstream in self.upstream for record in upstream.records
         }
-        for each in self.upstream:
-            if each.dependency.kind == "shards":
-                continue
-            statuses = {record.state.status for record in each.records}
-            is_whole = statuses == {Status.COMPLETED} and len(each.records) >= each.dependency.size
-            if not (is_whole or spec.options.always):
-                raise JobyardError(f"{each.dependency.id}, which it depends on, has been reset.")
+        for upstream in self.upstream:
+            if not (spec.options.always or _is_complete(upstream)):
+                raise _was_reset(upstream.dependency.id)
 
     def describe(self) -> list[dict[str, Any]]:
-        """For `current_job().dependencies`."""
+        """Return the data for `current_job().dependencies`."""
         return [
             {
                 "id": job,
-                "name": each.state.name,
-                "status": str(each.state.status),
-                "params": each.spec.params,
+                "name": record.state.name,
+                "status": str(record.state.status),
+                "params": record.spec.params,
             }
-            for job, each in self._records.items()
+            for job, record in self._records.items()
         ]
 
     def write_results(self) -> None:
-        """For a function. They stay pickled, since only the job can import their classes."""
+        """Write a file with the results that a function takes as arguments.
+
+        They stay pickled, since only the job can import their classes.
+        """
         results = {
-            each.dependency.id: (each.dependency.kind, list(map(self._pickled, each.records)))
-            for each in self.upstream
-            if each.dependency.passed
+            upstream.dependency.id: (
+                upstream.dependency.kind,
+                [self._pickled(record) for record in upstream.records],
+            )
+            for upstream in self.upstream
+            if upstream.dependency.passed
         }
         if results:
             (self._folder / protocol.RESULTS).write_bytes(pickle.dumps(results, protocol=4))
 
     def json_result(self, dependency: str) -> Any:
-        """For a command."""
-        found = next(each for each in self.upstream if each.dependency.id == dependency)
+        """Return a job's result, or a list of a batch's, for a command's parameter."""
+        found = next(upstream for upstream in self.upstream if upstream.dependency.id == dependency)
         results = [self._json(record) for record in found.records]
         return results if found.dependency.kind == "batch" else next(iter(results), None)
 
@@ -65,7 +72,10 @@ class Dependencies:
         return list(self._files_of(job))
 
     def fetch(self, job: str, path: str, to: str | None) -> str:
-        """By default beside the workspace, so that it is not taken for the job's own file."""
+        """Download a dependency's file or folder, and return where it is.
+
+        By default it goes beside the workspace, so that it is not taken for the job's own.
+        """
         to = to or f"{self._folder}/fetched/{job}/"
         return str(downloads.download(self._files, self._files_of(job), path, to)[0])
 
@@ -80,21 +90,30 @@ class Dependencies:
     def _json(self, record: Record) -> Any:
         if record.state.status is not Status.COMPLETED:
             return None
-        return json.loads(
-            self._present(record, self._store.outputs.json_result(record.state.output or ""))
-        )
+        text = self._store.outputs.json_result(record.state.output or "")
+        if text is None:
+            raise _was_reset(record.state.id)
+        return json.loads(text)
 
     def _pickled(self, record: Record) -> bytes:
-        if record.state.status is not Status.COMPLETED or not isinstance(
-            record.spec.target, Function
-        ):
+        is_completed = record.state.status is Status.COMPLETED
+        if not (is_completed and isinstance(record.spec.target, Function)):
             return pickle.dumps(self._json(record), protocol=4)
         [result] = self._store.outputs.results([record.state.id])
         if isinstance(result, Stored):
             return b"".join(self._files.read(result))
-        return self._present(record, result if isinstance(result, bytes) else None)
+        if not isinstance(result, bytes):
+            raise _was_reset(record.state.id)
+        return result
 
-    def _present(self, record: Record, data: bytes | None) -> bytes:
-        if data is None:
-            raise JobyardError(f"{record.state.id}, which it depends on, has been reset.")
-        return data
+
+def _is_complete(upstream: Upstream) -> bool:
+    """Return whether all of a dependency's jobs have completed. A set of shards has no jobs."""
+    if upstream.dependency.kind == "shards":
+        return True
+    statuses = {record.state.status for record in upstream.records}
+    return statuses == {Status.COMPLETED} and len(upstream.records) >= upstream.dependency.size
+
+
+def _was_reset(dependency: str) -> JobyardError:
+    return JobyardError(f"{dependency}, which it depends on, has been reset.")

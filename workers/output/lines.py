@@ -1,10 +1,10 @@
-"""A job's raw output as lines, with progress bars reduced to their last state."""
+"""Splits a job's raw output into lines, and reduces progress bars to their last state."""
 
 import re
 
 from tasks_pkg.model.values import limits
 
-LONGEST_OPEN_LINE = 64 * 1024
+_MAX_OPEN_LINE = 64 * 1024
 
 _REDRAWN_LINE = re.compile(rb"^[^\n\r]*\r[^\n]*", re.MULTILINE)
 _FIRST_WORD = re.compile(rb"[A-Za-z]+|(?=\d)")
@@ -12,13 +12,14 @@ _UP_AND_BACK = re.compile(rb"(?:\x1b\[A)+\n+")
 
 
 class Lines:
-    """One stream. Its last line stays open, because a bar may yet be drawn over it."""
+    """Cleans one stream. Its last line stays open, because a bar may yet be drawn over it."""
 
     def __init__(self) -> None:
         self._open = b""
 
     @property
     def open_line(self) -> bytes:
+        """The unfinished last line, as it looks now."""
         return _settle(self._open)
 
     def feed(self, data: bytes) -> bytes:
@@ -33,13 +34,14 @@ class Lines:
         if b"\r" in self._open:
             drawn, _, drawing = self._open.rpartition(b"\r")
             self._open = b"\r".join([*_drawings(drawn), drawing])
-        if len(self._open) > LONGEST_OPEN_LINE:
+        if len(self._open) > _MAX_OPEN_LINE:
             final, self._open = final + self.open_line, b""
         return final
 
     def close(self) -> bytes:
+        """Finish the open line, and return it."""
         line, self._open = self.open_line, b""
-        return line and line + b"\n"
+        return line + b"\n" if line else b""
 
     def close_bar(self) -> bytes:
         """Make a bar final, as a terminal does when the other stream prints below it."""
@@ -47,12 +49,16 @@ class Lines:
 
 
 def _drawings(line: bytes) -> list[bytes]:
-    """The last two states of a line that were not blank."""
+    """Return the last two states of a redrawn line that were not blank."""
     return [part for part in line.rsplit(b"\r", 8)[-8:] if part.strip()][-2:]
 
 
 def _settle(line: bytes) -> bytes:
-    """The last state. A bar that other text overwrites, such as an error, is kept above it."""
+    """Return the last state of a redrawn line.
+
+    If other text, such as an error, has overwritten a bar, the bar is kept above it. The two are
+    told apart by their first words.
+    """
     if b"\r" not in line:
         return line
     drawings = _drawings(line)
@@ -61,7 +67,7 @@ def _settle(line: bytes) -> bytes:
 
 
 class LastLine:
-    """The last line of a stream that is not blank. Of one that is too long, only the ends."""
+    """Keeps a stream's last line that is not blank, or only its two ends if it is too long."""
 
     def __init__(self) -> None:
         self.text = bytearray()
@@ -80,4 +86,5 @@ class LastLine:
         if not self._ended:
             self.text += trailing
         if len(self.text) > limits.JSON_RESULT:
-            self.text[100:-100], self.too_long = b"", True
+            del self.text[100:-100]
+            self.too_long = True

@@ -1,1 +1,1 @@
-"""A node's CPUs, memory and GPUs: measuring them, and sharing them out."""
+"""Measures a node's CPUs, memory and GPUs, and shares them out."""

@@ -1,1 +1,1 @@
-"""The long-lived part of a worker: its slots, its heartbeat and its housekeeping."""
+"""Holds the long-lived parts of a worker: its slots, its heartbeat and its housekeeping."""

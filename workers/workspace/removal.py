@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 
 def remove(path: str | os.PathLike[str]) -> None:
-    """A file, a link or a folder. It raises only if the path is still there."""
+    """Delete a file, a link or a folder. Raise only if the path is still there afterwards."""
     try:
         os.unlink(path)
     except IsADirectoryError:
@@ -21,7 +21,7 @@ def remove(path: str | os.PathLike[str]) -> None:
 
 
 def discard(paths: Iterable[str | os.PathLike[str]]) -> None:
-    """As far as it can."""
+    """Delete these paths, skipping any that cannot be removed."""
     for path in paths:
         with contextlib.suppress(OSError):
             remove(path)

@@ -1,4 +1,4 @@
-"""Imports that a fork server makes once, for all the jobs that it forks."""
+"""Imports modules once in a fork server, for all the jobs that it forks."""
 
 import contextlib
 import importlib
@@ -13,23 +13,26 @@ from tasks_pkg.runtime import current, processes
 from tasks_pkg.runtime.protocol import Readiness
 
 SAFE_TO_FORK = ("numpy", "scipy", "pandas", "sklearn", "torch")
+"""These are preloaded without being asked for, once a job has been seen to import them."""
 
 HELPERS = ("cloudpickle", "inspect", "logging", "tasks_pkg.cache.hashing")
-"""What many jobs need to be loaded or to return. These read nothing from the environment."""
+"""Many jobs need these to load or to return. They read nothing from the environment."""
 
 _PUBLIC_PART = re.compile(rf"({'|'.join(SAFE_TO_FORK)})(\.[a-z]\w*)?")
 _READ_AT_IMPORT = re.compile(
     r".*_THREADS|(OMP|GOMP|MKL|OPENBLAS|NPY|NUMPY|SCIPY|SKLEARN|PANDAS|TORCH|PYTORCH|ATEN)_.*"
 )
-_HOMES = (
+_STDLIB_AND_JOBYARD = (
     os.path.dirname(os.__file__) + os.sep,
     os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep,
 )
 
 has_packages = False
+"""Whether this process has preloaded more than the helpers."""
 
 
 def preload(names: Iterable[str]) -> Readiness:
+    """Import these modules, and report what was loaded or why it is not safe to fork."""
     global has_packages
     before = set(sys.modules)
     for name in names:
@@ -41,7 +44,7 @@ def preload(names: Iterable[str]) -> Readiness:
                 return Readiness(problem=f"{top} is not an installed package")
             importlib.import_module(name)
         except (Exception, SystemExit) as error:  # noqa: BLE001 - an import can raise anything
-            # A job's table of modules also has aliases, which cannot be imported.
+            # A learnt name may be an alias in `sys.modules`, which cannot be imported.
             if name == top or top not in SAFE_TO_FORK:
                 return Readiness(problem=f"importing {name} raised {error!r:.300}")
     loaded = [name for name in sys.modules if name not in before]
@@ -56,7 +59,10 @@ def preload(names: Iterable[str]) -> Readiness:
 
 
 def reseed_after_fork() -> None:
-    """In a new job: draw fresh random states. The standard library does that by itself."""
+    """Give a new job its own random states, and its own identity in `multiprocessing`.
+
+    The standard library's `random` reseeds itself in a fork.
+    """
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     if "torch" in sys.modules:
@@ -64,10 +70,12 @@ def reseed_after_fork() -> None:
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = sys.modules["__main__"]
         process: Any = sys.modules["multiprocessing.process"]
-        process.current_process().authkey, process.ORIGINAL_DIR = os.urandom(32), os.getcwd()
+        process.current_process().authkey = os.urandom(32)
+        process.ORIGINAL_DIR = os.getcwd()
 
 
 def preloadable(imported: Iterable[str]) -> list[str]:
+    """Return those of a job's imports that a fork server may make for later jobs."""
     return [
         name
         for name in imported
@@ -81,11 +89,12 @@ def preloadable(imported: Iterable[str]) -> list[str]:
 
 
 def hides_a_package(folders: Iterable[object]) -> bool:
-    """Whether an import would find its own copy of one in these."""
+    """Return whether any of these folders has its own copy of a package that we preload."""
     return any(os.path.isdir(f"{folder}/{name}") for folder in folders for name in SAFE_TO_FORK)
 
 
 def changed_variable(before: Mapping[bytes, bytes]) -> str | None:
+    """Name a variable that has changed since `before`, and that a package reads on import."""
     names = (os.fsdecode(name) for name, _ in before.items() ^ dict(os.environb).items())
     return min(filter(_READ_AT_IMPORT.fullmatch, names), default=None)
 
@@ -97,5 +106,10 @@ def _file_of(name: str) -> str | None:
 
 
 def _is_installed(path: str | None) -> bool:
-    """An editable install is not: its code is some project's, and may change."""
-    return not (path or "").startswith("/") or "-packages/" in path or path.startswith(_HOMES)  # type: ignore[operator, union-attr]
+    """Return whether a module's origin is Python, Jobyard or an installed package.
+
+    An editable install does not count, because its code is some project's and may change.
+    """
+    if path is None or not path.startswith("/"):  # It is built in, frozen or a namespace.
+        return True
+    return "-packages/" in path or path.startswith(_STDLIB_AND_JOBYARD)

@@ -1,1 +1,1 @@
-"""A folder for PYTHONPATH, which must hold no other module."""
+"""Goes on a job's PYTHONPATH, and so must hold no module other than `sitecustomize`."""

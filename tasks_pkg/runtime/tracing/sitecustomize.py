@@ -17,17 +17,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-ROOT_VARIABLE, LIVE_VARIABLE = "JOBYARD_ROOT", "JOBYARD_LIVE_ROOT"
-TRACE_VARIABLE, PATHS_VARIABLE = "JOBYARD_TRACE", "JOBYARD_PATHS"
-SHORTAGE_VARIABLE, ON_GPU, ON_HOST = "JOBYARD_SHORTAGE", "gpu", "host"
+ROOT_VARIABLE = "JOBYARD_ROOT"  # the job's copy of the project
+LIVE_VARIABLE = "JOBYARD_LIVE_ROOT"  # the project that it was copied from
+TRACE_VARIABLE = "JOBYARD_TRACE"  # the file of notes
+PATHS_VARIABLE = "JOBYARD_PATHS"  # the project's import paths
+SHORTAGE_VARIABLE = "JOBYARD_SHORTAGE"  # the file that says which memory ran out
+
+ON_GPU, ON_HOST = "gpu", "host"
+# A note is one of these letters, a path, and a zero byte.
 PROBED, OPENED, IMPORTED, OVERWRITTEN = "P", "O", "I", "W"
 
-_SEARCH_FOR_PACKAGES = ("importlib.metadata", "importlib_metadata", "pkg_resources")
+_PACKAGE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _stat, _listdir = os.stat, os.listdir
 
 
 class Tracer:
-    """Made apart from its start, so that a fork server can make it once for all its jobs."""
+    """Notes in a file which of the project's paths this process opens, probes and imports.
+
+    Making one is separate from starting it, so that a fork server can make one for all its jobs.
+    """
 
     def __init__(self) -> None:
         self._seen: set[tuple[str, str]] = set()
@@ -65,6 +73,7 @@ class Tracer:
         self._machinery._os = self._system_for_imports
 
     def inside(self, path: Any, *, or_live: bool = False) -> str | None:
+        """Return an absolute path if it is in the copy, or with `or_live` in the original."""
         try:
             full = os.path.abspath(os.fsdecode(path))
         except (TypeError, ValueError, OSError):
@@ -73,6 +82,7 @@ class Tracer:
         return full if (full + "/").startswith(roots) and "\0" not in full else None
 
     def note(self, kind: str, path: Any) -> None:
+        """Append a note to the trace, once for each kind and path."""
         full = self.inside(path, or_live=kind == OPENED)
         if full and (kind, full) not in self._seen and full != self._trace:
             self._seen.add((kind, full))
@@ -85,14 +95,16 @@ class Tracer:
                 os.close(descriptor)
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
+        """Handle one of Python's audit events."""
         if event == "open" and args[2] & os.O_TRUNC:
             self._overwrites(args[0])
         elif event in ("open", "os.listdir", "os.scandir"):
             self.note(OPENED, args[0])
-        elif event == "os.mkdir":
+        elif event == "os.mkdir":  # Later looks for the job's own folder are not worth a note.
             self._seen.add((PROBED, self.inside(args[0]) or ""))
 
     def list_unseen(self, path: Any) -> list[Any]:
+        """List a folder without leaving an access time on it."""
         if not self.inside(path):
             return _listdir(path)
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME)
@@ -102,7 +114,7 @@ class Tracer:
             os.close(descriptor)
 
     def _overwrites(self, path: Any) -> None:
-        """From here on the file is the job's own, whatever the snapshot had there."""
+        """Treat a file as the job's own from now on, whatever the snapshot had there."""
         full = self.inside(path)
         if full:
             self._seen.update([(PROBED, full), (OPENED, full)])
@@ -115,20 +127,25 @@ class Tracer:
 
 
 class _Probe:
-    """Stands in for a function of `os`. An object, since a function would bind as a method."""
+    """Stands in for a function of `os`, and notes the paths that it is asked about.
+
+    It is an object because a Python function, unlike a built-in one, would bind as a method.
+    """
 
     def __init__(self, name: str, tracer: Tracer) -> None:
-        self.__name__, self.__wrapped__, self._tracer = name, getattr(os, name), tracer
+        self.__name__ = name
+        self.__wrapped__ = getattr(os, name)
+        self._tracer = tracer
         for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
             if self.__wrapped__ in abilities:
                 abilities.add(self)
 
     def __call__(self, path: Any = ".", *args: Any, **kwargs: Any) -> Any:
         if self.__name__ != "listdir":
-            # Pillow asks before it saves a picture only to know whether to remove a failed one.
+            # Pillow looks for a picture before saving it, only to clean up if the saving fails.
             if _caller(2) != "PIL.Image":
                 self._tracer.note(PROBED, path)
-        elif _caller(1).startswith(_SEARCH_FOR_PACKAGES):
+        elif _caller(1).startswith(_PACKAGE_FINDERS):
             return self._tracer.list_unseen(path)
         return self.__wrapped__(path, *args, **kwargs)
 
@@ -149,12 +166,17 @@ def _caller(depth: int) -> str:
 
 
 class _Os:
+    """Pickles as the module `os`, so that a probe unpickles as the function of its name."""
+
     def __reduce__(self) -> Any:
         return __import__, ("os",)
 
 
 def note_shortage(error: BaseException | None) -> None:
-    """By the names of its classes, since the libraries that define them need not be here."""
+    """Tell the supervisor if this error, or one of its causes, means that memory ran out.
+
+    It goes by the names of classes, since the libraries that define them may not be installed.
+    """
     for _ in range(10):
         names = {kind.__name__ for kind in type(error).__mro__}
         on_gpu = names & {"OutOfMemoryError", "ResourceExhaustedError"}
@@ -175,12 +197,12 @@ def _watch_for_shortage() -> None:
     sys.excepthook = excepthook
 
 
-def _step_aside() -> None:
-    """Put the project's import paths in our place, and run the module that we were hiding."""
+def _hand_over() -> None:
+    """Replace our folder on `sys.path` with the project's, and run any other `sitecustomize`."""
     here = os.path.dirname(__file__)
-    at = sys.path.index(here) if here in sys.path else 0
+    index = sys.path.index(here) if here in sys.path else 0
     paths = [path for path in os.environ.get(PATHS_VARIABLE, "").split(os.pathsep) if path]
-    sys.path[at:] = paths + [path for path in sys.path[at:] if path != here]
+    sys.path[index:] = paths + [path for path in sys.path[index:] if path != here]
     ours = sys.modules.pop(__name__)
     try:
         __import__(__name__)
@@ -194,5 +216,5 @@ def _step_aside() -> None:
 if __name__ == "sitecustomize":
     if TRACE_VARIABLE in os.environ and hasattr(sys, "addaudithook"):
         Tracer().start()
-    _step_aside()
+    _hand_over()
     _watch_for_shortage()

@@ -38,7 +38,7 @@ def nvml(tmp_path):
 
     def write(*gpus):
         (tmp_path / "new").write_text(
-            json.dumps({"cards": [{"total": 24 * GB} | each for each in gpus]})
+            json.dumps({"cards": [{"total": 24 * GB} | gpu for gpu in gpus]})
         )
         (tmp_path / "new").replace(tmp_path / "nvml.json")
         return {
@@ -131,7 +131,8 @@ def test_jobs_with_and_without_needs_keep_one_order(cluster, gate):
         {"cpus": 1},
     ]
     jobs = [
-        cluster.pool.options(**each).submit(leave_mark, gate, at) for at, each in enumerate(plan)
+        cluster.pool.options(**options).submit(leave_mark, gate, index)
+        for index, options in enumerate(plan)
     ]
     cluster.worker()
     assert all(job.wait() for job in jobs)

@@ -39,9 +39,11 @@ def _own_snapshot(project, request):
 
 def test_what_a_function_imports_is_preloaded_from_its_second_job_with_fresh_randomness(pool):
     seen = results(pool, with_numpy(), 4)
-    assert [each["preloaded"] for each in seen] == [False, True, True, True]
-    assert len({draw for each in seen for draw in each["draws"]}) == 8
-    assert not any(each["preloaded"] for each in results(pool.options(preload=False), with_numpy()))
+    assert [result["preloaded"] for result in seen] == [False, True, True, True]
+    assert len({draw for result in seen for draw in result["draws"]}) == 8
+    assert not any(
+        result["preloaded"] for result in results(pool.options(preload=False), with_numpy())
+    )
 
 
 def test_forks_honour_what_a_package_reads_as_it_is_imported(pool):
@@ -58,7 +60,7 @@ def test_forks_honour_what_a_package_reads_as_it_is_imported(pool):
 
 def test_a_function_that_sets_its_own_threads_gets_no_preloading(pool):
     seen = results(pool, with_numpy(), threads="1")
-    assert [(each["preloaded"], each["threads"]) for each in seen] == [(False, 1)] * 3
+    assert [(result["preloaded"], result["threads"]) for result in seen] == [(False, 1)] * 3
 
 
 @pytest.fixture
@@ -158,9 +160,9 @@ def test_a_job_ends_as_a_program_would_however_quickly(pool, project):
             libc.fopen.restype = ctypes.c_void_p
             libc.fputs(b"kept", ctypes.c_void_p(libc.fopen(b"out", b"w")))
 
-    for each in pool.sweep(job, how=["open file", "frozen file", "atexit", "thread", "C library"]):
-        each.result()
-        assert each.download("out", project.root.parent).read_text() == "kept", each
+    for ended in pool.sweep(job, how=["open file", "frozen file", "atexit", "thread", "C library"]):
+        ended.result()
+        assert ended.download("out", project.root.parent).read_text() == "kept", ended
 
 
 @pytest.mark.parametrize("signum", [9, 15])
