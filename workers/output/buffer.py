@@ -157,7 +157,8 @@ class OutputBuffer:
         # The supervisor meets the same error when it sends the rest, and deals with it.
         with contextlib.suppress(Superseded, *POOL_ERRORS):
             while True:
-                if (delta := self._take_delta(_MAX_LIVE_TAIL)) != OutputDelta():
+                delta = self._take_delta(_MAX_LIVE_TAIL)
+                if delta.log or delta.metrics or delta.step is not None:
                     self._writer.append_output(delta)
                 if self._closing.wait(SEND_PERIOD):
                     return
