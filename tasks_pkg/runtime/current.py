@@ -91,7 +91,7 @@ class CurrentJob:
             return
         if not os.path.exists(path):
             raise InvalidInput(f"Cannot save {os.fspath(path)!r}, which does not exist.")
-        self._ask(f"Cannot save {os.fspath(path)!r}.", "save", os.path.abspath(path))
+        ask_supervisor("save", os.path.abspath(path), failure=f"Cannot save {os.fspath(path)!r}.")
 
     @contextlib.contextmanager
     def stage(self, name: str, **resources: Any) -> Iterator[str]:
@@ -105,8 +105,8 @@ class CurrentJob:
             yield "cuda:0" if wants_gpu and os.path.exists("/dev/nvidiactl") else "cpu"
             return
         asked = {key: plain(value, 1000) for key, value in resources.items()}
-        granted = self._ask(
-            f"Cannot start the stage {name!r}.", "begin_stage", asked, kind=InvalidInput
+        granted = ask_supervisor(
+            "begin_stage", asked, failure=f"Cannot start the stage {name!r}.", kind=InvalidInput
         )
         threads_before = {key: os.environ.get(key) for key in granted["threads"]}
         os.environ.update(granted[protocol.GPU_VARIABLES] | granted["threads"])
@@ -120,7 +120,7 @@ class CurrentJob:
             _restore_variables(threads_before)
             if granted["holds"]:
                 _empty_gpu_cache()
-                self._ask(f"Cannot end the stage {name!r}.", "end_stage")
+                ask_supervisor("end_stage", failure=f"Cannot end the stage {name!r}.")
 
     def on_stop(self, callback: _Callback) -> _Callback:
         """Call `callback()` when the job is told to stop. This also works as a decorator."""
@@ -147,23 +147,6 @@ class CurrentJob:
                 return self._channel.read_context(folder)
         return {}, []
 
-    def _ask(
-        self, failure: str, *request: object, kind: type[Exception] | None = FileUnavailable
-    ) -> Any:
-        """Make a request of the supervisor, and return the result.
-
-        An error is raised as a `kind` whose text starts with `failure`. With no `kind`, it keeps
-        the class that it had in the worker.
-        """
-        reply = self._channel.request(*request) if self._channel else None
-        if reply is None:
-            raise (kind or errors.JobyardError)(f"{failure} The attempt has ended.")
-        error_name, result = reply.body
-        if error_name:
-            error_class = kind or getattr(errors, error_name, errors.JobyardError)
-            raise error_class(f"{failure} {result}".lstrip())
-        return result
-
     def _skip(self, name: str, value: object) -> None:
         """Say that a metric's value is not a number, once for each metric."""
         if name not in self._skipped_metrics:
@@ -181,7 +164,9 @@ class Dependency(NamedTuple):
 
     def files(self) -> list[str]:
         """Return the paths of the job's files."""
-        return list(current_job()._ask(f"Cannot list the files of {self.id}.", "files", self.id))
+        return list(
+            ask_supervisor("files", self.id, failure=f"Cannot list the files of {self.id}.")
+        )
 
     def download(self, path: str = ".", to: str | os.PathLike[str] | None = None) -> "Path":
         """Fetch a file or a folder, as `Job.download` does.
@@ -192,7 +177,7 @@ class Dependency(NamedTuple):
 
         target = None if to is None else os.path.join(os.getcwd(), to)
         return Path(
-            current_job()._ask(f"Cannot fetch {path!r}.", "fetch", self.id, str(path), target)
+            ask_supervisor("fetch", self.id, str(path), target, failure=f"Cannot fetch {path!r}.")
         )
 
 
@@ -207,6 +192,25 @@ def current_job() -> CurrentJob:
     if _current is None:
         _current = CurrentJob()
     return _current
+
+
+def ask_supervisor(
+    *request: object, failure: str = "", kind: type[Exception] | None = FileUnavailable
+) -> Any:
+    """Make a request of the job's supervisor, and return the result.
+
+    An error is raised as a `kind` whose text starts with `failure`. With no `kind`, it keeps the
+    class that it had in the worker.
+    """
+    channel = current_job()._channel
+    reply = channel.request(*request) if channel else None
+    if reply is None:
+        raise (kind or errors.JobyardError)(f"{failure} The attempt has ended.".lstrip())
+    error_name, result = reply.body
+    if error_name:
+        error_class = kind or getattr(errors, error_name, errors.JobyardError)
+        raise error_class(f"{failure} {result}".lstrip())
+    return result
 
 
 def has_been_called() -> bool:

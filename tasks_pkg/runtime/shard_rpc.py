@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tasks_pkg.model.shards import Exchanged, Failure, Progress, Range
-from tasks_pkg.runtime.current import current_job
+from tasks_pkg.runtime.current import ask_supervisor
 
 
 def find_set(prefix: str) -> str:
@@ -13,7 +13,7 @@ def find_set(prefix: str) -> str:
 
     It raises `NotFound` if there is none. Call it only inside a job.
     """
-    return str(current_job()._ask("", "find_shards", prefix, kind=None))
+    return str(ask_supervisor("find_shards", prefix, kind=None))
 
 
 class RemoteShardSession:
@@ -52,4 +52,4 @@ class RemoteShardSession:
         self._call("close")
 
     def _call(self, *arguments: object) -> Any:
-        return current_job()._ask("", "shards", os.getpid(), self.id, *arguments, kind=None)
+        return ask_supervisor("shards", os.getpid(), self.id, *arguments, kind=None)
