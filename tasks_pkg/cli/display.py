@@ -57,7 +57,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     ]
     if not columns:
         return
-    table = Table.grid(padding=(0, _GAP, 0, 0))
+    table = Table.grid()
     table.add_row(*columns)
     is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
     console = Console(
@@ -75,21 +75,24 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 class _Column:
     """Draws a whole column as one cell of a rich table.
 
-    Rich lays out each cell separately, which would take several seconds for 10,000 rows.
+    Rich lays out each cell separately, which would take several seconds for 10,000 rows. Its
+    padding costs a second pass over each line, so the widths here include the gap between columns.
     """
 
     def __init__(self, title: str, cells: Sequence[str]) -> None:
         self._lines = [one_line(title, 100), *(one_line(cell, 300) for cell in cells)]
         self._styles = _STATUS_STYLES if title.upper() == "STATUS" else {}
-        self.width = max(map(cell_len, self._lines))
+        self.full_width = max(map(cell_len, self._lines)) + _GAP
+        self.least_width = min(self.full_width, _NARROWEST_COLUMN + _GAP)
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
-        return Measurement(min(self.width, _NARROWEST_COLUMN), self.width)
+        return Measurement(self.least_width, self.full_width)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        width, newline = options.max_width, Segment.line()
+        is_cut = options.max_width < self.full_width
+        width, newline = options.max_width - _GAP, Segment.line()
         for line in self._lines:
-            if width < self.width and cell_len(line) > width:
+            if is_cut and cell_len(line) > width:
                 line = set_cell_size(line, width - 1) + "…"
             yield Segment(line, self._styles.get(line))
             yield newline
@@ -98,6 +101,5 @@ class _Column:
 def _table_width(columns: Sequence[_Column]) -> int:
     """Return the full width in a pipe, and otherwise the terminal's if the columns allow it."""
     if not sys.stdout.isatty():
-        return sum(column.width + _GAP for column in columns)
-    narrowest = sum(min(column.width, _NARROWEST_COLUMN) + _GAP for column in columns)
-    return max(shutil.get_terminal_size().columns, narrowest)
+        return sum(column.full_width for column in columns)
+    return max(shutil.get_terminal_size().columns, sum(column.least_width for column in columns))
