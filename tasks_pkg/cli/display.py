@@ -55,20 +55,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         for index, title in enumerate(header)
         if any(row[index] for row in rows)
     ]
-    if not columns:
-        return
-    table = Table.grid()
-    table.add_row(*columns)
-    is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
-    console = Console(
-        width=_table_width(columns),
-        height=len(rows) + 1,
-        force_terminal=is_coloured,
-        color_system="standard" if is_coloured else None,
-    )
-    with console.capture() as captured:
-        console.print(table, crop=False)
-    for line in captured.get().splitlines():
+    lines = _fit_to_terminal(columns) if columns and sys.stdout.isatty() else _join(columns)
+    for line in lines:
         print(line.rstrip())
 
 
@@ -80,9 +68,9 @@ class _Column:
     """
 
     def __init__(self, title: str, cells: Sequence[str]) -> None:
-        self._lines = [one_line(title, 100), *(one_line(cell, 300) for cell in cells)]
+        self.lines = [one_line(title, 100), *(one_line(cell, 300) for cell in cells)]
         self._styles = _STATUS_STYLES if title.upper() == "STATUS" else {}
-        self.full_width = max(map(cell_len, self._lines)) + _GAP
+        self.full_width = max(map(cell_len, self.lines)) + _GAP
         self.least_width = min(self.full_width, _NARROWEST_COLUMN + _GAP)
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
@@ -91,15 +79,32 @@ class _Column:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
         is_cut = options.max_width < self.full_width
         width, newline = options.max_width - _GAP, Segment.line()
-        for line in self._lines:
+        for line in self.lines:
             if is_cut and cell_len(line) > width:
                 line = set_cell_size(line, width - 1) + "…"
             yield Segment(line, self._styles.get(line))
             yield newline
 
 
-def _table_width(columns: Sequence[_Column]) -> int:
-    """Return the full width in a pipe, and otherwise the terminal's if the columns allow it."""
-    if not sys.stdout.isatty():
-        return sum(column.full_width for column in columns)
-    return max(shutil.get_terminal_size().columns, sum(column.least_width for column in columns))
+def _fit_to_terminal(columns: Sequence[_Column]) -> list[str]:
+    table = Table.grid()
+    table.add_row(*columns)
+    terminal = shutil.get_terminal_size()
+    least_width = sum(column.least_width for column in columns)
+    console = Console(
+        width=max(terminal.columns, least_width),
+        height=terminal.lines,
+        force_terminal=True,
+        color_system=None if "NO_COLOR" in os.environ else "standard",
+    )
+    with console.capture() as captured:
+        console.print(table, crop=False)
+    return captured.get().splitlines()
+
+
+def _join(columns: Sequence[_Column]) -> Iterator[str]:
+    """Put whole columns side by side. A pipe needs no layout, and may get very many rows."""
+    padded = [
+        [set_cell_size(line, column.full_width) for line in column.lines] for column in columns
+    ]
+    return map("".join, zip(*padded, strict=True))
