@@ -10,23 +10,22 @@ import typer
 
 from tasks_pkg.cli import completions
 from tasks_pkg.model.errors import InvalidInput, NotFound
+from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.options import OPTIONS, Options
-from tasks_pkg.model.options.rules import Flag, Group, Takes
+from tasks_pkg.model.options.rules import Flag, Group, Override, Takes
 from tasks_pkg.model.values.literals import split_pairs
 from tasks_pkg.model.values.text import decode_text
 
 if TYPE_CHECKING:
-    from tasks_pkg import Batch, Job, Pool
-
-Many = list[str] | None
+    from tasks_pkg.client.pool import Pool
 
 _TYPES: dict[Takes, Any] = {
     Takes.TEXT: str | None,
     Takes.INTEGER: int | None,
     Takes.NUMBER: float | None,
-    Takes.TEXTS: Many,
-    Takes.PAIRS: Many,
-    Takes.FILES: Many,
+    Takes.TEXTS: list[str] | None,
+    Takes.PAIRS: list[str] | None,
+    Takes.FILES: list[str] | None,
     Takes.NOTHING: bool | None,
     Takes.ON_OR_OFF: bool | None,
 }
@@ -35,28 +34,39 @@ _REFRESH = Flag("--refresh", Group.CACHE, "Run, and replace what is cached.", Ta
 """The third value of the option `cache`."""
 
 
-def takes_job_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `options` parameter with flags, and pass it those that are given."""
+_Command = Callable[..., None]
+
+
+def takes_job_options(
+    *, of_batch: bool = False, of_clone: bool = False
+) -> Callable[[_Command], _Command]:
+    """Return a decorator that gives a command the flags of the options that apply to it.
+
+    The command gets those that were given as a dict, in its parameter `options`.
+    """
     flags = {
         name: option.flag
         for name, option in OPTIONS.items()
-        if option.flag and name not in ("draft", "max_parallel", "shuffle")
+        if option.flag
+        and (of_batch or not option.only_batches)
+        and not (of_clone and option.in_clone is Override.REFUSED)
     }
+    return functools.partial(_with_flags, flags)
 
+
+def _with_flags(flags: dict[str, Flag], command: _Command) -> _Command:
     @functools.wraps(command)
     def with_options(refresh: bool | None, **arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in flags}
         command(options=_options_of(given, flags, bool(refresh)), **arguments)
 
-    own = inspect.signature(command).parameters
     parameters = [
-        *(
-            own[name].replace(kind=inspect.Parameter.KEYWORD_ONLY)
-            for name in own
-            if name != "options"
-        ),
-        *(_parameter(name, flag) for name, flag in (flags | {"refresh": _REFRESH}).items()),
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "options"
     ]
+    parameters += [_parameter(name, flag) for name, flag in flags.items()]
+    parameters.append(_parameter("refresh", _REFRESH))
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {item.name: item.annotation for item in parameters}
     return with_options
@@ -113,33 +123,20 @@ def _read(path: str) -> str:
 
 
 def resolved(pool: "Pool", options: dict[str, Any]) -> dict[str, Any]:
-    """With handles in place of the ids and names of --after."""
+    """Return the options with handles in place of the ids and names of --after."""
     if "after" not in options:
         return options
+    return options | {"after": [_dependency(pool, word) for word in options["after"]]}
 
-    def find(word: str) -> object:
+
+def _dependency(pool: "Pool", word: str) -> Dependable:
+    from tasks_pkg.service.query import resolve_job_or_batch
+
+    try:
+        named = resolve_job_or_batch(pool.connection, word)
+    except NotFound as error:
         try:
-            return job_or_batch(pool, word)
-        except NotFound as error:
-            try:
-                return pool.get_shards(word)
-            except NotFound:
-                raise error from None
-
-    return options | {"after": list(map(find, options["after"]))}
-
-
-def job_or_batch(pool: "Pool", word: str) -> "Job | Batch":
-    found: list[Job | Batch] = []
-    for get in (pool.get_job, pool.get_batch):
-        try:
-            found.append(get(word))
+            return pool.get_shards(word)
         except NotFound:
-            continue
-    if not found:
-        raise NotFound(f"There is no job {word!r}, and no such batch. See `jobyard ls`.")
-    if len(found) > 1:
-        raise InvalidInput(
-            f"{word!r} could be job {found[0].id} or batch {found[1].id}. Use that id."
-        )
-    return found[0]
+            raise error from None
+    return pool.get_job(named.id) if named.kind == "job" else pool.get_batch(named.id)

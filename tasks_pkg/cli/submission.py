@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from tasks_pkg.client.pool import Pool
     from tasks_pkg.client.submitting import Points, Target
 
-Draft = Annotated[bool, Option("--draft", help="Save a draft, which waits for `jobyard launch`.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would run, and submit nothing.")]
 
 

@@ -17,7 +17,7 @@ from tasks_pkg.cli.arguments import (
 )
 from tasks_pkg.cli.help import SUBMIT, Commands
 from tasks_pkg.cli.job_options import resolved, takes_job_options
-from tasks_pkg.cli.submission import Draft, DryRun, parse_command, parse_params, print_preview
+from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.client.console import say
 from tasks_pkg.model.errors import InvalidInput
 
@@ -37,7 +37,7 @@ Here = Annotated[bool, Option("--here", help="Run it in this terminal, where a d
     "jobyard run --wait lr=0.01 -- python train.py",
     "jobyard run --gpus 1 --timeout 2h seed=3 -- 'python train.py {seed} | tee log'",
 )
-@takes_job_options
+@takes_job_options()
 def run(
     context: typer.Context,
     options: dict[str, Any],
@@ -49,7 +49,6 @@ def run(
     ] = None,
     wait: Wait = False,
     here: Here = False,
-    draft: Draft = False,
     dry_run: DryRun = False,
 ) -> None:
     """Submit a command, and print the job's id.
@@ -59,12 +58,14 @@ def run(
     """
     from tasks_pkg.model.values.literals import parse_value
 
-    if draft and (wait or here):
+    if options.get("draft") and (wait or here):
         raise InvalidInput("A draft does not run until it is launched. Drop --draft.")
     command = parse_command(context.obj)
     values = parse_params(params, parse_value)
     pool = open_pool()
-    pool = pool.options(**resolved(pool, options), draft=draft or here)
+    if here:
+        options["draft"] = True
+    pool = pool.options(**resolved(pool, options))
     if dry_run:
         print_preview(pool.options(cache=options.get("cache", False)), command, [values])
     else:
@@ -72,7 +73,7 @@ def run(
 
 
 @commands.add("jobyard clone 3f2a lr=0.1 --launch", "jobyard clone 3f2a --current-code --here")
-@takes_job_options
+@takes_job_options(of_clone=True)
 def clone(
     options: dict[str, Any],
     job_id: JobId,

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from tasks_pkg.cli.arguments import open_pool
 from tasks_pkg.cli.help import SUBMIT, Commands
 from tasks_pkg.cli.job_options import resolved, takes_job_options
-from tasks_pkg.cli.submission import Draft, DryRun, parse_command, parse_params, print_preview
+from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -17,45 +17,23 @@ if TYPE_CHECKING:
 
 commands = Commands(SUBMIT)
 
-_BATCH_OPTIONS = "The batch"
 _FIRST_PAUSE_SECONDS = 600
 """A pause file that exists already pauses the batch for up to this long, until the wait begins."""
 
 Wait = Annotated[
     bool, Option("--wait", "-w", help="Show progress, and exit with 1 unless all jobs complete.")
 ]
-MaxParallel = Annotated[
-    int | None,
-    Option(
-        "--max-parallel",
-        "-j",
-        metavar="N",
-        min=1,
-        help="Run at most N of the jobs at once.",
-        rich_help_panel=_BATCH_OPTIONS,
-    ),
-]
-Shuffle = Annotated[
-    int | None,
-    Option(
-        metavar="SEED",
-        min=0,
-        help="Start the jobs in a random order, from this seed.",
-        rich_help_panel=_BATCH_OPTIONS,
-    ),
-]
 PauseFile = Annotated[
     Path | None,
     Option(
         metavar="FILE",
         help="With --wait, start no job while this file exists.",
-        rich_help_panel=_BATCH_OPTIONS,
     ),
 ]
 
 
 @commands.add("jobyard sweep --wait -n grid lr=0.1,0.01 seed=1,2,3 -- python train.py")
-@takes_job_options
+@takes_job_options(of_batch=True)
 def sweep(
     context: typer.Context,
     options: dict[str, Any],
@@ -66,10 +44,7 @@ def sweep(
         ),
     ] = None,
     wait: Wait = False,
-    max_parallel: MaxParallel = None,
-    shuffle: Shuffle = None,
     pause_file: PauseFile = None,
-    draft: Draft = False,
     dry_run: DryRun = False,
 ) -> None:
     """Run a command for every combination of values, as a batch.
@@ -81,12 +56,11 @@ def sweep(
 
     command = parse_command(context.obj)
     points = grid(parse_params(axes, parse_axis))
-    options |= _batch_options(max_parallel, shuffle, draft)
     _submit(command, points, options, wait, pause_file, dry_run)
 
 
 @commands.add("jobyard batch --wait plan.yaml", "jobyard batch -j 4 points.csv -- python train.py")
-@takes_job_options
+@takes_job_options(of_batch=True)
 def batch(
     context: typer.Context,
     options: dict[str, Any],
@@ -98,10 +72,7 @@ def batch(
         ),
     ],
     wait: Wait = False,
-    max_parallel: MaxParallel = None,
-    shuffle: Shuffle = None,
     pause_file: PauseFile = None,
-    draft: Draft = False,
     dry_run: DryRun = False,
 ) -> None:
     """Run the points of a file, as a batch.
@@ -117,14 +88,7 @@ def batch(
             f"{file} has no command. Add one: jobyard batch {file} -- python train.py"
         )
     options = {"name": file.stem} | plan.options | options
-    options |= _batch_options(max_parallel, shuffle, draft)
     _submit(command, plan.points, options, wait, pause_file, dry_run)
-
-
-def _batch_options(max_parallel: int | None, shuffle: int | None, draft: bool) -> dict[str, Any]:
-    """Return only the options whose flags were given, so that a file's others still apply."""
-    options = {"max_parallel": max_parallel, "shuffle": shuffle, "draft": draft or None}
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def _submit(
