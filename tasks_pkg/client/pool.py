@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from tasks_pkg.client import submitting
 from tasks_pkg.client.batch import Batch
@@ -12,7 +12,7 @@ from tasks_pkg.client.job import Job
 from tasks_pkg.client.shards import Shards
 from tasks_pkg.client.submitting import Points, Target, call_of
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.options import Options, named
+from tasks_pkg.model.options import OptionKeywords, Options, named
 from tasks_pkg.model.points import grid
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.shards import Files
@@ -50,7 +50,7 @@ class Pool:
     def __repr__(self) -> str:
         return f"<Pool {self.connection.settings.address}>"
 
-    def options(self, **options: Any) -> Self:
+    def options(self, **options: Unpack[OptionKeywords]) -> Self:
         """Return a handle on the same pool that submits jobs with these options by default."""
         other = copy.copy(self)
         other.defaults = self.defaults.updated(options)
