@@ -1,6 +1,7 @@
 """Says why a job is in its state."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
@@ -58,7 +59,34 @@ def explain_end(record: Record) -> str:
     return f"Failed{tries}: {state.detail}"
 
 
-def beyond_all(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | None:
+class Demand(NamedTuple):
+    """What a job asks of a worker."""
+
+    queue: str
+    request: ResourceRequest
+    requires: tuple[str, ...]
+
+
+def warn_of(demand: Demand, workers: Sequence[WorkerInfo]) -> str | None:
+    """Return a warning for the submitter if none of these workers could ever run a job."""
+    serving = [worker for worker in workers if demand.queue in worker.queues]
+    if not serving:
+        return f"No worker serves the queue {demand.queue!r} yet; jobs wait."
+    able = _supporting(demand.requires, serving)
+    if not able:
+        return (
+            f"No worker of the queue {demand.queue!r} supports {', '.join(demand.requires)}; "
+            "jobs wait. Upgrade Jobyard on one."
+        )
+    warning = _beyond_all(demand.request, able)
+    return warning and f"A job waits. {warning}"
+
+
+def _supporting(requires: Sequence[str], workers: Sequence[WorkerInfo]) -> list[WorkerInfo]:
+    return [worker for worker in workers if not capabilities.missing(requires, worker.supports)]
+
+
+def _beyond_all(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | None:
     """Return a warning if none of these workers could ever meet a request."""
     if any(could_ever_fit(need, worker.capacity) for worker in workers):
         return None
@@ -108,9 +136,7 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
         lines.append(hold)
     serving = [worker for worker in context.workers if state.queue in worker.queues]
     taking = [worker for worker in serving if worker.takes_jobs]
-    able = [
-        worker for worker in taking if not capabilities.missing(state.requires, worker.supports)
-    ]
+    able = _supporting(state.requires, taking)
     if not serving:
         lines += _explain_unserved_queue(state.queue, context.workers)
     elif not taking:
@@ -167,7 +193,7 @@ def _explain_lack_of_support(state: JobState, workers: list[WorkerInfo]) -> list
 def _explain_shortage(
     need: ResourceRequest, able: list[WorkerInfo], workers: list[WorkerInfo]
 ) -> list[str]:
-    if warning := beyond_all(need, able):
+    if warning := _beyond_all(need, able):
         return [f"Waits for a larger worker. {warning}"]
     lines = [f"Waits for {need}."]
     large_enough = [worker for worker in able if could_ever_fit(need, worker.capacity)]

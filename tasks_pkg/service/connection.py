@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
-from tasks_pkg.scheduling.explain import beyond_all
+from tasks_pkg.scheduling.explain import Demand, warn_of
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
@@ -44,28 +43,22 @@ class Connection:
         self.store.connect()
         self.files = FileStore(self.store.file_chunks)
         self._messages = _Messages(say)
-        self._checked_requests: set[tuple[str, ResourceRequest]] = set()
+        self._checked_demands: set[Demand] = set()
 
     def say_once(self, text: str) -> None:
         """Pass a message to the `say` callback, unless this connection has done so before."""
         self._messages.say_once(text)
 
-    def warn_if_unserved(self, wanted: set[tuple[str, ResourceRequest]]) -> None:
-        """Warn of each pair of a queue and a request that no live worker can serve.
-
-        A connection checks each pair only once.
-        """
-        unchecked = wanted - self._checked_requests
+    def warn_if_unserved(self, demands: set[Demand]) -> None:
+        """Warn of each demand that no live worker can meet. Each is checked only once."""
+        unchecked = demands - self._checked_demands
         if not unchecked:
             return
-        self._checked_requests |= unchecked
+        self._checked_demands |= unchecked
         workers = self.store.workers.read().workers
-        for queue, request in sorted(unchecked, key=str):
-            serving = [worker for worker in workers if queue in worker.queues]
-            if not serving:
-                self.say_once(f"No worker serves the queue {queue!r} yet; jobs wait.")
-            elif warning := beyond_all(request, serving):
-                self.say_once(f"A job waits. {warning}")
+        for demand in sorted(unchecked, key=str):
+            if warning := warn_of(demand, workers):
+                self.say_once(warning)
 
     def changes(
         self, ids: Sequence[str], timeout: float | None, period: float | None = None

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from tasks_pkg.cache.lookup import CacheLookup, LookupResult
 from tasks_pkg.cache.misses import against_nearest
+from tasks_pkg.model.capabilities import required_by
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Command, Spec
@@ -18,6 +19,7 @@ from tasks_pkg.model.targets.commands import Line, unused
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.snapshot import ChangedMeanwhile
 from tasks_pkg.runtime.current import LOADING_VARIABLE
+from tasks_pkg.scheduling.explain import Demand
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import Request, SpecMaker
@@ -177,7 +179,7 @@ class Submission:
             self._connection.say_once("A job that runs in place is not cached.")
         self._connection.warn_if_unserved(
             {
-                (spec.options.queue, spec.options.need)
+                Demand(spec.options.queue, spec.options.need, required_by(spec.options))
                 for spec, lookup in zip(self._specs, self._lookups, strict=True)
                 if not (lookup.decision.accept or spec.options.draft)
             }
