@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from msgspec import structs
 
+from tasks_pkg.files.locks import locked, try_lock
 from tasks_pkg.local.layout import Layout, StartOptions
 from tasks_pkg.local.listening import (
     Endpoint,
@@ -21,7 +22,6 @@ from tasks_pkg.local.listening import (
     parse_endpoint,
     write_private,
 )
-from tasks_pkg.local.locks import locked, try_lock
 from tasks_pkg.local.server import find_server
 from tasks_pkg.local.services import NEUTRAL_FOLDER, service_env
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tasks_pkg.local.locks import locked
+from tasks_pkg.files.locks import locked
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store.connection.server import OLDEST_SERVER

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tasks_pkg.files.locks import locked
 from tasks_pkg.local import fetch
-from tasks_pkg.local.locks import locked
 
 _FOLDER = Path(__file__).parents[2] / ".cache" / "programs"
 _PACKAGES = {
