@@ -9,11 +9,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import BinaryIO
 
 from msgspec import structs
 
-from tasks_pkg.files.locks import locked, try_lock
+from tasks_pkg.files.locks import is_locked, locked, try_lock
 from tasks_pkg.local.layout import Layout, StartOptions
 from tasks_pkg.local.listening import (
     Endpoint,
@@ -90,11 +89,13 @@ class EmbeddedPool:
                         "If you only need more queues or slots, run `jobyard worker` instead."
                     )
                 return False
-            with alive_lock:
+            try:
                 options = self._with_server(options)
                 self._configure_listening(options.listen)
                 self._layout.write_options(options)
                 self._spawn_daemon(alive_lock)
+            finally:
+                os.close(alive_lock)
             self._await_services()
             return True
 
@@ -107,17 +108,17 @@ class EmbeddedPool:
         if not self._layout.alive_lock.exists():
             return False
         with locked(self._layout.start_stop_lock):
-            if not self._is_locked():
+            if not is_locked(self._layout.alive_lock):
                 return False
             self._signal_daemon()
-            while self._is_locked():
+            while is_locked(self._layout.alive_lock):
                 time.sleep(0.5 if now else 0.02)
                 if now:
                     self._signal_daemon()
             return True
 
     def is_up(self) -> bool:
-        return self._layout.alive_lock.exists() and self._is_locked()
+        return self._layout.alive_lock.exists() and is_locked(self._layout.alive_lock)
 
     def _with_server(self, options: StartOptions) -> StartOptions:
         """Return the options with a server program: the last one if it is still there."""
@@ -137,7 +138,7 @@ class EmbeddedPool:
         quoted_password = json.dumps(ensure_password(password_file))
         write_private(config, f"bind {address}\nport {port}\nrequirepass {quoted_password}\n")
 
-    def _lock_unless_up(self) -> BinaryIO | None:
+    def _lock_unless_up(self) -> int | None:
         """Take the alive lock and return it, or return None if the pool is up.
 
         A pool that holds the lock but does not answer is restarting its server or shutting down,
@@ -166,18 +167,18 @@ class EmbeddedPool:
             return False
         return True
 
-    def _spawn_daemon(self, alive_lock: BinaryIO) -> None:
+    def _spawn_daemon(self, alive_lock: int) -> None:
         """Start the daemon, which inherits the lock, and wait until it is in the background."""
         self._layout.reset_restart_count()
         with open(self._layout.daemon_log, "wb") as log:
             subprocess.run(
-                [sys.executable, "-P", "-m", _DAEMON, str(alive_lock.fileno())],
+                [sys.executable, "-P", "-m", _DAEMON, str(alive_lock)],
                 env=service_env(self.settings),
                 cwd=NEUTRAL_FOLDER,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[alive_lock.fileno()],
+                pass_fds=[alive_lock],
                 start_new_session=True,
                 check=False,
             )
@@ -186,7 +187,7 @@ class EmbeddedPool:
         """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
         deadline = time.monotonic() + _START_TIMEOUT
         store = self._store
-        while time.monotonic() < deadline and self._is_locked():
+        while time.monotonic() < deadline and is_locked(self._layout.alive_lock):
             if self._services_are_running(store):
                 return
             if self._layout.read_restart_count() >= _RESTARTS_TO_GIVE_UP:
@@ -210,14 +211,6 @@ class EmbeddedPool:
         except (PoolUnreachable, psutil.Error):
             return False
         return has_monitor and any(worker.pid in children for worker in workers)
-
-    def _is_locked(self) -> bool:
-        """Return whether another process holds the alive lock."""
-        lock = try_lock(self._layout.alive_lock)
-        if lock is None:
-            return True
-        lock.close()
-        return False
 
     def _daemon_pid(self) -> int | None:
         """Return the daemon's process id, or None if it does not run.

@@ -1,7 +1,6 @@
 """Provides the folders that attempts run in, and keeps their copies of projects for reuse."""
 
 import contextlib
-import fcntl
 import itertools
 import os
 import socket
@@ -10,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from tasks_pkg.files import locks
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.spec import Origin
 from tasks_pkg.project.unpack import CodeCache
@@ -105,16 +105,13 @@ class WorkdirPool:
     def _create_folder(self) -> None:
         node = self._path.parent
         node.mkdir(parents=True, exist_ok=True)
-        turn = _lock(node, fcntl.LOCK_EX)
-        try:
+        with locks.locked(node):
             for other in node.iterdir():
                 with contextlib.suppress(OSError):
-                    os.close(_lock(other, fcntl.LOCK_EX | fcntl.LOCK_NB))
-                    remove(other)
+                    if other.is_dir() and not locks.is_locked(other):
+                        remove(other)
             self._path.mkdir(mode=0o700)
-            _lock(self._path, fcntl.LOCK_EX)
-        finally:
-            os.close(turn)
+            locks.lock(self._path)  # It stays locked for as long as this process lives.
 
     def _take_or_create(self, origin: Origin) -> Workdir:
         with self._lock:
@@ -139,13 +136,3 @@ class WorkdirPool:
             surplus = self._idle[: -self._max_idle]
             del self._idle[: -self._max_idle]
         discard(oldest.folder for oldest in surplus)
-
-
-def _lock(folder: Path, how: int) -> int:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, how)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
