@@ -1,4 +1,4 @@
-"""Pickles a call for tasks_pkg.runtime.function to load."""
+"""Pickles a call for tasks_pkg.runtime.fork_server.function to load."""
 
 import functools
 import io

@@ -9,9 +9,9 @@ from tasks_pkg.model.spec import Spec
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
-from workers.attempt.stop_token import StopToken
 from workers.launchers.launcher import Launcher
 from workers.resources.allocation import Allocation
+from workers.stop_token import StopToken
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from functools import partial
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime.protocol import Exit
-from workers.attempt.stop_token import StopToken
 from workers.launchers.launcher import JobProcess
 from workers.output.buffer import SEND_PERIOD, OutputBuffer
 from workers.rpc.server import JobRpcServer
+from workers.stop_token import StopToken
 
 _KILL_TIMEOUT = 5.0
 """If a killed job has not ended after this many seconds, its launcher is taken to have hung."""

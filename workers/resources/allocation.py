@@ -18,10 +18,10 @@ from tasks_pkg.scheduling import packing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
 from tasks_pkg.store.resources.nodes import UpdateResult
-from workers.attempt.stop_token import StopToken
 from workers.resources.sampler import NodeSampler
 from workers.resources.stage_requests import stage_request
 from workers.resources.usage import UsageTracker
+from workers.stop_token import StopToken
 
 _ALIVE_CHECK_PERIOD = 0.1
 

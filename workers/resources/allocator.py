@@ -17,10 +17,10 @@ from tasks_pkg.scheduling import packing
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import Demand, Held
-from workers.attempt.stop_token import StopToken
 from workers.pool_errors import POOL_ERRORS
 from workers.resources.allocation import Allocation, WorkerResources
 from workers.resources.sampler import NodeSampler
+from workers.stop_token import StopToken
 
 logger = logging.getLogger("jobyard.worker")
 

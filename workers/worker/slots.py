@@ -4,7 +4,7 @@ import threading
 from typing import NamedTuple
 
 from tasks_pkg.model.states import Cause
-from workers.attempt.stop_token import StopToken
+from workers.stop_token import StopToken
 
 
 class RunningAttempt(NamedTuple):

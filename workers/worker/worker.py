@@ -22,11 +22,11 @@ from tasks_pkg.store.attempts.writer import AttemptWriter
 from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.workers.registry import Lease
 from workers.attempt.attempt import Attempt
-from workers.attempt.stop_token import StopToken
 from workers.attempt.supervisor import Supervisor
 from workers.launchers.selection import Launchers
 from workers.resources.allocator import FreeSlots, NodeAllocator
 from workers.resources.sampler import NodeSampler
+from workers.stop_token import StopToken
 from workers.worker.heartbeat import Heartbeat
 from workers.worker.housekeeping import Housekeeping
 from workers.worker.slots import Slots

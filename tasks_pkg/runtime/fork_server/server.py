@@ -16,8 +16,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime import function, messages, processes, protocol
-from tasks_pkg.runtime.fork_server import preloading
+from tasks_pkg.runtime import messages, processes, protocol
+from tasks_pkg.runtime.fork_server import function, preloading
 from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Launch, Report
 

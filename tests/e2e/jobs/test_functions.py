@@ -111,7 +111,7 @@ def test_a_failure_carries_the_remote_traceback_and_the_original(pool):
         job.result()
     assert repr(caught.value.__cause__) == "ValueError('bad value')"
     assert job.why() == "Failed: ValueError: bad value"
-    assert "runtime/function.py" not in job.logs()
+    assert "fork_server/function.py" not in job.logs()
 
 
 class Awkward(Exception):

@@ -10,7 +10,7 @@ from tasks_pkg.runtime.tracing import sitecustomize as tracer
 
 EXIT = """
 import atexit, gc, os, sys, threading
-from tasks_pkg.runtime.fast_exit import exit_process
+from tasks_pkg.runtime.fork_server.fast_exit import exit_process
 
 def print_after_main_thread():
     threading.main_thread().join()

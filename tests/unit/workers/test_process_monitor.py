@@ -9,7 +9,7 @@ import pytest
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from workers.attempt import process_monitor
-from workers.attempt.stop_token import StopToken
+from workers.stop_token import StopToken
 
 
 def first_signal(stop_token):
@@ -46,7 +46,7 @@ def test_a_kill_that_comes_just_after_a_look_at_the_clock_gives_no_grace(monkeyp
 @pytest.mark.parametrize(("seconds_later", "signal"), [(9, "terminate"), (10, "kill")])
 def test_a_job_is_killed_only_when_its_whole_grace_has_passed(monkeypatch, seconds_later, signal):
     with StopToken() as stop_token:
-        monkeypatch.setattr("workers.attempt.stop_token.time", SimpleNamespace(monotonic=lambda: 0))
+        monkeypatch.setattr("workers.stop_token.time", SimpleNamespace(monotonic=lambda: 0))
         stop_token.stop(Cause.STOPPED, grace=10)
         monkeypatch.setattr(
             process_monitor, "time", SimpleNamespace(monotonic=lambda: seconds_later)

@@ -1,7 +1,7 @@
 import pytest
 
 from tasks_pkg.model.states import Cause
-from workers.attempt.stop_token import StopToken
+from workers.stop_token import StopToken
 from workers.worker.slots import Slots
 
 LONG_GRACE = 10**9

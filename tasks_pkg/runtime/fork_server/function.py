@@ -19,10 +19,10 @@ from tasks_pkg.cache.signature import outline
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.runtime import current, protocol
-from tasks_pkg.runtime.fast_exit import exit_process
 from tasks_pkg.runtime.fork_server import preloading
+from tasks_pkg.runtime.fork_server.fast_exit import exit_process
+from tasks_pkg.runtime.fork_server.reporting import report_failure, write_report
 from tasks_pkg.runtime.protocol import FunctionLaunch, Report
-from tasks_pkg.runtime.reporting import report_failure, write_report
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 
 _tracer = tracer.Tracer()
