@@ -12,13 +12,13 @@ import time
 from tasks_pkg import Point
 from tests.support.cluster import Cluster
 
-CARD = 24
+GPU_GB = 24
 WORKERS = [
-    {"cpus": 16, "memory": 6, "cards": 4},
-    {"cpus": 8, "memory": 3, "cards": 2},
-    {"cpus": 8, "memory": 2, "cards": 0},
+    {"cpus": 16, "memory": 6, "gpus": 4},
+    {"cpus": 8, "memory": 3, "gpus": 2},
+    {"cpus": 8, "memory": 2, "gpus": 0},
 ]
-# How often, and what it asks for: CPUs, GB of memory, whole cards, GB of a card.
+# How often, and what it asks for: CPUs, GB of memory, whole GPUs, GB of a GPU.
 KINDS = [
     (3, (1, 0.2, 0, 0)),
     (2, (4, 0.8, 0, 0)),
@@ -33,7 +33,7 @@ def lower_bound(jobs):
     work = {
         "cpus": sum(seconds * cpus for seconds, (cpus, _, _, _) in jobs),
         "memory": sum(seconds * memory for seconds, (_, memory, _, _) in jobs),
-        "cards": sum(seconds * (gpus + share / CARD) for seconds, (_, _, gpus, share) in jobs),
+        "gpus": sum(seconds * (gpus + share / GPU_GB) for seconds, (_, _, gpus, share) in jobs),
     }
     busiest = max(total / sum(each[name] for each in WORKERS) for name, total in work.items())
     return max(busiest, *(seconds for seconds, _ in jobs))
@@ -45,7 +45,7 @@ def rest(seconds):
 
 def measure(cluster, jobs):
     for each in WORKERS:
-        gpus = ",".join(f"{index}:{CARD}GB" for index in range(each["cards"])) or "none"
+        gpus = ",".join(f"{index}:{GPU_GB}GB" for index in range(each["gpus"])) or "none"
         sizes = {"JOBYARD_CPUS": each["cpus"], "JOBYARD_MEMORY": f"{each['memory']}GB"}
         cluster.worker(slots=each["cpus"], JOBYARD_GPUS=gpus, **sizes)
     points = [

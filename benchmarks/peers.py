@@ -66,7 +66,7 @@ class Turn:
         self.add(ROUND_TRIP, median_ms(self.one_trip, self.figures.size(100)))
 
     def sklearn(self):
-        """After a first few, in which Jobyard's keepers import it."""
+        """After a first few, in which Jobyard's fork servers import it."""
         self.rate(self.calls.with_sklearn, 1 if self.name == "RQ" else 4 * SLOTS)
         self.add(SKLEARN, self.rate(self.calls.with_sklearn, 6 if self.name == "RQ" else 200))
 

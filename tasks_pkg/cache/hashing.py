@@ -62,7 +62,7 @@ def digest(value: object, alias: Alias = lambda _: None, *, with_code: bool = Tr
         raise Unhashable("it is nested too deeply") from None
 
 
-def travels_by_value(definition: Any) -> bool:
+def is_pickled_by_value(definition: Any) -> bool:
     """Return whether cloudpickle sends the code of a function or class, and not only its name."""
     import cloudpickle
 
@@ -181,7 +181,7 @@ class _Hasher:
 
     def _hash_reference(self, definition: Any) -> bytes:
         """Hash a function or class as its name if the job imports it, and otherwise as a number."""
-        if not travels_by_value(definition):
+        if not is_pickled_by_value(definition):
             return _node("name", _utf8(definition.__module__), _utf8(definition.__qualname__))
         if id(definition) not in self._definition_numbers:
             self._definition_numbers[id(definition)] = len(self._definitions)
@@ -341,7 +341,7 @@ def _global_data_reached(function: types.FunctionType) -> dict[str, object]:
     for caller in functions:  # The list grows as callees are found.
         for name, value in _globals_used(caller).items():
             if isinstance(value, types.FunctionType):
-                if travels_by_value(value) and value not in functions:
+                if is_pickled_by_value(value) and value not in functions:
                     functions.append(value)
             elif not isinstance(value, type | types.ModuleType | types.BuiltinFunctionType):
                 # Two modules may each have a global of this name.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.cache.outside import CODE_ONLY, OutsideWatch
+from tasks_pkg.cache.outside import CODE_ONLY, InputWatcher
 from tasks_pkg.cache.reads import Tree, differences, look_alike
 from tasks_pkg.cache.upstream import full_key, read_upstream
 from tasks_pkg.files.store import FileStore
@@ -76,7 +76,7 @@ class CacheLookup:
             if not path.endswith(CODE_ONLY)
         }
         origin = structs.replace(spec.origin, outside=inputs)
-        if problem := OutsideWatch(origin, home).problem():
+        if problem := InputWatcher(origin, home).problem():
             return CacheDecision(decision.key, miss=one_line(problem, 400))
         return decision
 

@@ -22,14 +22,14 @@ def explain_cache(store: Store, record: Record) -> list[str]:
     if options.cache is CacheMode.REFRESH:
         lines.append("It skips the cache, and replaces what was there.")
     elif _has_missed(record):
-        reason = state.miss or against_nearest(store, record.spec, state.seq)
+        reason = state.miss or explain_miss(store, record.spec, state.seq)
         lines.append(f"Missed the cache. {reason}")
     if state.uncached:
         lines.append(f"Not entered in the cache: {state.uncached}")
     return lines
 
 
-def against_nearest(store: Store, spec: Spec, before: float) -> str:
+def explain_miss(store: Store, spec: Spec, before: float) -> str:
     """Return a sentence that says how the most similar cached job differs from `spec`.
 
     The candidates are the jobs of the same function or script whose `seq` is less than `before`.

@@ -55,7 +55,7 @@ class _InputState(NamedTuple):
     stamps: dict[str, Stamp]
 
 
-class OutsideWatch:
+class InputWatcher:
     """Checks that a job's inputs outside its snapshot match its cache key, and stay unchanged."""
 
     def __init__(self, origin: Origin, home: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from tasks_pkg.model.targets.calls import HAS_STARS, Call
 
 
-def outline(call: Call, root: str) -> str:
+def describe_signature(call: Call, root: str) -> str:
     """Return a string that identifies the names, kinds and defaults of a function's parameters.
 
     It does not depend on `root`, which is where this process has the project.

@@ -210,7 +210,7 @@ class Batch(ResultRef, Sequence[Job]):
         control.unpause(self._connection, query.Named("batch", self.id))
         return self
 
-    def _size(self) -> int:
+    def _job_count(self) -> int:
         return len(self)
 
     def _state(self) -> BatchState:

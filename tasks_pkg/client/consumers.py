@@ -12,7 +12,7 @@ from tasks_pkg.model.errors import InvalidInput, ShardsFailed
 from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.points import check_points
-from tasks_pkg.model.shards import Plan, Progress, check_files, whole
+from tasks_pkg.model.shards import Progress, ShardPlan, check_files, check_integer
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import check_line
@@ -36,11 +36,11 @@ def create_set(
     """Check the arguments of `Pool.shards`, create the set, and return its id."""
     if isinstance(shuffle, bool):
         shuffle = secrets.randbits(32) if shuffle else None
-    plan = Plan(
+    plan = ShardPlan(
         files=check_files(files),
-        size=whole(size, "size", 1),
-        epochs=whole(epochs, "epochs", 1),
-        seed=None if shuffle is None else whole(shuffle, "shuffle", 0),
+        size=check_integer(size, "size", 1),
+        epochs=check_integer(epochs, "epochs", 1),
+        seed=None if shuffle is None else check_integer(shuffle, "shuffle", 0),
         kind="training",
         version=None,
     )
@@ -50,7 +50,7 @@ def create_set(
             raise InvalidInput(
                 "timeout=0 would take every shard back at once. Leave it out for none."
             )
-    return connection.store.shards.create(plan, whole(retries, "retries", 0), timeout)
+    return connection.store.shards.create(plan, check_integer(retries, "retries", 0), timeout)
 
 
 def start_consumers(

@@ -16,7 +16,7 @@ from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import InvalidInput, JobFailed, JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import Stored
-from tasks_pkg.model.shards import whole
+from tasks_pkg.model.shards import check_integer
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.model.values.units import MB
@@ -69,7 +69,7 @@ def start_map(
         raise InvalidInput("A map cannot be a draft. Drop draft=True.")
     fixed_size = None
     if chunksize is not None:
-        fixed_size = whole(chunksize, "chunksize", 1)
+        fixed_size = check_integer(chunksize, "chunksize", 1)
     elif is_cached(options):
         fixed_size = 1  # Sizes that follow the clock would differ each time, and so never hit.
     results = _Map(connection, options, call, items, fixed_size).results()

@@ -195,7 +195,7 @@ class Shards(Dependable):
 
     def failures(self, limit: int | None = None) -> list[Failure]:
         """List the shards that have used up their retries, each with its last `message`."""
-        limit = None if limit is None else rules.whole(limit, "limit", 0)
+        limit = None if limit is None else rules.check_integer(limit, "limit", 0)
         return self._exchange.session().failures(limit)
 
     def retry(self) -> Self:
@@ -208,7 +208,7 @@ class Shards(Dependable):
         from tasks_pkg.client.consumers import start_consumers
         from tasks_pkg.model.options import Options
 
-        count = rules.whole(workers, "workers", 1)
+        count = rules.check_integer(workers, "workers", 1)
         return start_consumers(self._connect(), self._options or Options(), self, fn, count)
 
     def wait(self, timeout: Duration | None = None, *, progress: bool = True) -> bool:

@@ -15,7 +15,7 @@ Files = dict[str, JobFile]
 _MAX_LINK_HOPS = 8
 
 
-def as_seen_from(folder: str, files: Files) -> Files:
+def relative_to_folder(folder: str, files: Files) -> Files:
     """Return a job's files by their paths from its working folder, with links resolved.
 
     `folder` and the names in `files` are relative to the project's root. A link is replaced by the

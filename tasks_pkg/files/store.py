@@ -51,7 +51,9 @@ class FileStore:
             hasher.update(block)
             yield block
         if start == 0 and hasher.hexdigest() != stored.digest:
-            raise FileUnavailable(f"{whereabouts(stored)} has changed since the job stored it.")
+            raise FileUnavailable(
+                f"{describe_location(stored)} has changed since the job stored it."
+            )
 
     def save(self, stored: Stored, path: Path, *, executable: bool = False) -> None:
         """Write a file's content to `path`, which is either replaced whole or left alone."""
@@ -100,7 +102,7 @@ class FileStore:
                     folder.rmdir()
         return True
 
-    def under(self, folder: str) -> list[Stored]:
+    def list_folder(self, folder: str) -> list[Stored]:
         """List a folder of a file store, without digests. Return an empty list if that fails."""
         try:
             filesystem, path = locate(folder)
@@ -132,11 +134,11 @@ class FileStore:
                 else "Check that it exists, and that this machine can reach the file store."
             )
             raise FileUnavailable(
-                f"Cannot read {whereabouts(stored)} ({describe_error(error)}). {fix}"
+                f"Cannot read {describe_location(stored)} ({describe_error(error)}). {fix}"
             ) from None
 
 
-def whereabouts(stored: Stored) -> str:
+def describe_location(stored: Stored) -> str:
     """Describe where a file is, for a message: as a path on a node, or as a redacted URL."""
     return f"{stored.url} on {stored.node}" if stored.node else redact(stored.url)
 

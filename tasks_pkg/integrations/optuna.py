@@ -16,7 +16,7 @@ from tasks_pkg.client.submitting import Target
 from tasks_pkg.model.errors import InvalidInput, JobNotFound, JobyardError, NotFound, suggest
 from tasks_pkg.model.options import named
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.shards import whole
+from tasks_pkg.model.shards import check_integer
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.scheduling.explain import explain_end
@@ -52,8 +52,8 @@ def optimize(
     if isinstance(space, Mapping) and not _distributions_in(space):
         say("The space has no distribution of Optuna's, so every trial is the same.")
     pool = (pool or Pool()).options(draft=False)
-    n_trials = whole(n_trials, "n_trials", 0)
-    parallel = None if parallel is None else whole(parallel, "parallel", 1)
+    n_trials = check_integer(n_trials, "n_trials", 0)
+    parallel = None if parallel is None else check_integer(parallel, "parallel", 1)
 
     def most_at_once() -> int:
         return parallel or query.count_slots(pool.connection, pool.defaults.queue) or 1

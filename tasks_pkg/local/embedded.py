@@ -46,7 +46,7 @@ class EmbeddedPool:
         self._say = say
 
     @property
-    def listens(self) -> Endpoint | None:
+    def endpoint(self) -> Endpoint | None:
         """The address at which other machines can reach the pool, if it is open to them."""
         return self._layout.read_options().listen
 
@@ -57,7 +57,7 @@ class EmbeddedPool:
         Unless a file store is set, job files go to a folder in the home. Other machines could not
         reach that folder, so a pool that is open to them keeps the files in Redis.
         """
-        if self._settings.files or self.listens:
+        if self._settings.files or self.endpoint:
             return self._settings
         return dataclasses.replace(self._settings, files=str(self._settings.home / "files"))
 

@@ -23,7 +23,7 @@ class Dependable:
     kind: str
     id: str
 
-    def _size(self) -> int:
+    def _job_count(self) -> int:
         """Return the number of jobs to record in a dependency on this."""
         return 1
 
@@ -50,7 +50,7 @@ def with_results(value: Any, result_of: Callable[[str], Any]) -> Any:
     return {name: with_results(item, result_of) for name, item in value.items()}
 
 
-def handles_in(value: object) -> list[ResultRef]:
+def result_refs_in(value: object) -> list[ResultRef]:
     """Return the jobs and batches in a value, at any depth of its dicts, lists, tuples and sets."""
     if isinstance(value, ResultRef):
         return [value]
@@ -61,4 +61,4 @@ def handles_in(value: object) -> list[ResultRef]:
         items = value
     else:
         return []
-    return [handle for item in items for handle in handles_in(item)]
+    return [handle for item in items for handle in result_refs_in(item)]

@@ -131,14 +131,14 @@ class Curves:
         return True
 
 
-def whole(step: float) -> float:
+def int_if_whole(step: float) -> float:
     """Return a whole number as an int. Steps are stored as floats, although most are whole."""
     return int(step) if float(step).is_integer() else step
 
 
 def history(curve: Curve, packed: bytes) -> list[Sample]:
     """Unpack a metric's history, and append the last value if thinning has skipped it."""
-    samples = [Sample(whole(step), value) for step, value in POINT.iter_unpack(packed)]
+    samples = [Sample(int_if_whole(step), value) for step, value in POINT.iter_unpack(packed)]
     if curve.seen > curve.kept and samples[-1].step != curve.step:
-        samples.append(Sample(whole(curve.step), curve.last))
+        samples.append(Sample(int_if_whole(curve.step), curve.last))
     return samples

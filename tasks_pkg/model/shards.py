@@ -90,7 +90,7 @@ class Progress(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ShardPlan:
     """The shards of one call of `shards` or `add`, numbered from 0 through all their epochs."""
 
     files: list[tuple[str, int, int]]
@@ -168,7 +168,7 @@ def _check_file(name: object, extent: object) -> tuple[str, int, int]:
     else:
         start, count = 0, extent
     try:
-        return os.fsdecode(name), whole(start, "start", 0), whole(count, "count", 0)
+        return os.fsdecode(name), check_integer(start, "start", 0), check_integer(count, "count", 0)
     except InvalidInput:
         raise InvalidInput(
             f"files[{name!r}] is {describe(extent)}. Give a count of records, or "
@@ -185,7 +185,7 @@ def check_kind(kind: object) -> str:
 def check_version(version: object) -> int | str | None:
     if version is None or isinstance(version, str):
         return version
-    return whole(version, "version", 0)
+    return check_integer(version, "version", 0)
 
 
 def check_counters(counters: object) -> dict[str, float]:
@@ -204,7 +204,7 @@ def check_counters(counters: object) -> dict[str, float]:
     return checked
 
 
-def whole(value: Any, what: str, least: int) -> int:
+def check_integer(value: Any, what: str, least: int) -> int:
     """Check that the argument named `what` is an integer of at least `least`, and return it."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise InvalidInput(

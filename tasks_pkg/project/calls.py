@@ -49,7 +49,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         A job or a batch resolves to its result.
         """
         if type(value) is str and self._snapshot and value.startswith(self._root):
-            relative = self._snapshot.holds(value)
+            relative = self._snapshot.workspace_path(value)
             return ("path", relative) if relative else None
         if isinstance(value, ResultRef):
             self.handles.append(value)

@@ -23,7 +23,7 @@ from tasks_pkg.project.git import inspect_repository
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
 
 # A manifest stores reasons as phrases, so its readers compare them with these.
-SURPRISING = (Reason.SECRET.value, Reason.LARGE_FILE.value, Reason.DATA_FOLDER.value)
+REPORTED_REASONS = (Reason.SECRET.value, Reason.LARGE_FILE.value, Reason.DATA_FOLDER.value)
 """The reasons that the user is told about, because no rule of theirs caused them."""
 ENVIRONMENT = Reason.ENVIRONMENT.value
 

@@ -16,7 +16,7 @@ from tasks_pkg.project.discovery import is_too_broad
 from tasks_pkg.project.exclusions import Exclusion, Reason
 from tasks_pkg.project.fingerprint import Stamp, WalkFingerprint, is_settled, stamp_of
 from tasks_pkg.project.ignores import is_clutter
-from tasks_pkg.project.selection import SURPRISING, Selection, select
+from tasks_pkg.project.selection import REPORTED_REASONS, Selection, select
 
 _MAX_LEFT_OUT_LISTED = 500
 _BLOCK_BYTES = 1 << 20
@@ -27,7 +27,7 @@ _last_snapshot: "dict[object, tuple[WalkFingerprint, Snapshot]]" = {}
 """The latest snapshot, if it can be reused, under the arguments that `freeze` was given."""
 
 
-class ChangedMeanwhile(Exception):
+class FileChanged(Exception):
     """A file was edited after it was hashed and before it was uploaded."""
 
 
@@ -47,7 +47,7 @@ class Snapshot:
 
         It lists a limited number of the paths that were left out, and the surprising ones first.
         """
-        left_out = sorted(self.left_out.items(), key=lambda item: item[1] not in SURPRISING)
+        left_out = sorted(self.left_out.items(), key=lambda item: item[1] not in REPORTED_REASONS)
         listed = dict(left_out[:_MAX_LEFT_OUT_LISTED])
         return encode(Manifest(self.entries, listed, self.empty_folders))
 
@@ -61,7 +61,7 @@ class Snapshot:
         """Return the root, and every folder under which a file or link is shipped."""
         return {"."} | {folder for path in self.entries for folder in folders_of(path)}
 
-    def holds(self, path: str) -> str | None:
+    def workspace_path(self, path: str) -> str | None:
         """Return the relative form of an absolute path, if it should point into the workspace.
 
         Return None for a path outside the project. Do so too for a path into something that was
@@ -86,7 +86,7 @@ class Snapshot:
         return data
 
     def contents(self, digests: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Yield each digest with its file's content. Raise `ChangedMeanwhile` if they disagree."""
+        """Yield each digest with its file's content. Raise `FileChanged` if they disagree."""
         paths = {entry.digest: path for path, entry in self.entries.items()}
         for digest in digests:
             path = paths[digest]
@@ -95,11 +95,11 @@ class Snapshot:
                     # Read only the part that was hashed, since a log may be growing.
                     data = file.read(self.entries[path].size)
             except OSError:
-                raise ChangedMeanwhile(path) from None
+                raise FileChanged(path) from None
             if hashlib.sha256(data).hexdigest() != digest:
                 _known_digests.pop(str(self.root / path), None)
                 _last_snapshot.clear()
-                raise ChangedMeanwhile(path)
+                raise FileChanged(path)
             yield digest, data
 
     @cached_property
@@ -108,7 +108,7 @@ class Snapshot:
         return {folder for path in self.left_out for folder in folders_of(path)}
 
 
-def freeze(root: Path, inputs: Iterable[str], state_folder: Path) -> Snapshot:
+def take_snapshot(root: Path, inputs: Iterable[str], state_folder: Path) -> Snapshot:
     """Take a snapshot of a project, or return the previous one if nothing has changed.
 
     `inputs` are the paths that the user asked for, relative to the root. `state_folder` is

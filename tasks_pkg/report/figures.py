@@ -71,7 +71,7 @@ def curves(
     return _figure(traces, "step", metric, showlegend=True)
 
 
-def against(
+def scatter(
     runs: Sequence[Run], metric: str, param: str, labels: dict[str, str], best: str | None
 ) -> Figure:
     """Return a scatter plot of each completed job's last value of a metric against a parameter."""

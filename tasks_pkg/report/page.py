@@ -102,7 +102,7 @@ def _sections(
     add("Curves", "halves", (figures.curves(runs, name, labels, best) for name in metrics))
     if metrics:
         main, charted = metrics[0], params[:_CHARTED_PARAMS]
-        scatters = (figures.against(runs, main, name, labels, best) for name in charted)
+        scatters = (figures.scatter(runs, main, name, labels, best) for name in charted)
         add(f"{main} against each parameter", "halves", scatters)
     add("Timeline by worker", "whole", [figures.timeline(runs, labels)])
     add("Time of each stage", "whole", [figures.stages(runs)])

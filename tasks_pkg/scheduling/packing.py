@@ -178,7 +178,7 @@ def could_ever_fit(need: ResourceRequest, capacity: Capacity) -> bool:
     return fit(need, headroom_of(empty_node), capacity) is not None
 
 
-def in_time(need: ResourceRequest, node: Node) -> Grant | None:
+def grant_after_release(need: ResourceRequest, node: Node) -> Grant | None:
     """Return what a request would get once the node's reservations have all been released.
 
     None means that waiting for them would not help: the node is too small, or what is in the way
@@ -216,7 +216,7 @@ def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
         grant = fit(candidate.need, _subtract(headroom, set_aside), node.capacity)
         if grant is not None:
             return Choice(candidate.job, grant, passed)
-        future_grant = in_time(candidate.need, node)
+        future_grant = grant_after_release(candidate.need, node)
         if future_grant is not None:
             passed.append(candidate.job)
             if candidate.passes >= MOST_PASSES:
@@ -263,7 +263,7 @@ def _waiting_since(reservation: Reservation) -> int:
 # Which job must stop
 
 
-def deadlocked(node: Node) -> str | None:
+def deadlock_victim(node: Node) -> str | None:
     """Return the job to stop if all jobs wait for memory that only the others can free.
 
     The first stage that would fit if its job were alone is favoured. Of the other jobs, the one
@@ -284,7 +284,7 @@ def deadlocked(node: Node) -> str | None:
     return None
 
 
-def furthest_over(node: Node, *, short: bool) -> str | None:
+def oom_victim(node: Node, *, short: bool) -> str | None:
     """Return the job that is furthest over its memory reservation, if it must be stopped.
 
     It must be stopped in two cases:
@@ -308,7 +308,7 @@ def furthest_over(node: Node, *, short: bool) -> str | None:
 # How much to request
 
 
-def measured(need: ResourceRequest, node: Node, peak: int, gpu_peak: int) -> ResourceRequest:
+def resolve_auto(need: ResourceRequest, node: Node, peak: int, gpu_peak: int) -> ResourceRequest:
     """Return the request with each "auto" replaced by a size, from the peaks of the job's batch.
 
     A peak is 0 until a job of the batch has ended. Until then, "auto" means half the node's memory
@@ -324,7 +324,7 @@ def measured(need: ResourceRequest, node: Node, peak: int, gpu_peak: int) -> Res
     return structs.replace(need, auto=())
 
 
-def grown(
+def grow_request(
     need: ResourceRequest, had: Grant, peak: int, nodes: Sequence[Node], *, on_gpu: bool
 ) -> ResourceRequest:
     """Return the request for the next attempt of a job that ran out of memory or GPU memory.

@@ -130,6 +130,6 @@ def _start_embedded(settings: Settings, say: Say) -> Settings:
         say(
             f"Started a pool on this machine, in {settings.home}{resumed}. `jobyard down` stops it."
         )
-        if pool.listens:
+        if pool.endpoint:
             say("It is open to other machines, as `jobyard up --listen` last asked.")
     return pool.settings

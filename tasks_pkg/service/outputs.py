@@ -21,7 +21,7 @@ class Download(NamedTuple):
 def list_files(connection: Connection, record: Record) -> dict[str, JobFile]:
     """Return the files that a job created or changed, by their paths from the folder it ran in."""
     files = connection.store.outputs.files(record.state.output)
-    return downloads.as_seen_from(record.spec.origin.folder, files)
+    return downloads.relative_to_folder(record.spec.origin.folder, files)
 
 
 def download(connection: Connection, job: str, path: str, to: str) -> Download:

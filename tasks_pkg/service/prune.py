@@ -272,7 +272,7 @@ class Pruner:
         stores = {worker.files for worker in self._store.workers.read().workers}
         for store in filter(None, {*stores, settings.files, str(settings.home / KEPT)}):
             for prefix in prefixes:
-                for stored in self._connection.files.under(f"{store.rstrip('/')}/{prefix}"):
+                for stored in self._connection.files.list_folder(f"{store.rstrip('/')}/{prefix}"):
                     yield f"{prefix}/{stored.url.rpartition('/')[2]}", stored
 
 

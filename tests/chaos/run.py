@@ -114,9 +114,9 @@ class Chaos:
     def steer(self):
         status = self.choose.choice(["running", "running", "queued", "completed"])
         if jobs := self.pool.list_jobs(status=status, limit=20):
-            job, verb = self.choose.choice(jobs), self.choose.choice(["stop", "reset"])
-            self.done[verb] += 1
-            if verb == "reset":
+            job, action = self.choose.choice(jobs), self.choose.choice(["stop", "reset"])
+            self.done[action] += 1
+            if action == "reset":
                 job.reset().launch()
             elif (state := job.stop()._state()).status in ("stopping", "stopped"):
                 self.stopped[job.id] = len(state.attempts)
@@ -192,7 +192,7 @@ class Chaos:
                 services = {
                     each.pid for each in [*self.workers, *self.monitors, self.cluster.server]
                 }
-                # An id may have been used again, by a service or by a worker's keeper.
+                # An id may have been used again, by a service or by a worker's fork server.
                 return [
                     pid
                     for pid in of_jobs

@@ -22,7 +22,7 @@ class Proxy:
         while self._sockets:
             _hang_up(self._sockets.pop())
 
-    def mend(self):
+    def restore(self):
         self._cut = False
 
     def lose_reply_to(self, text):

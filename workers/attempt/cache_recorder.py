@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tasks_pkg.cache.outside import OutsideWatch
+from tasks_pkg.cache.outside import InputWatcher
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Record
@@ -27,7 +27,7 @@ class CacheRecorder:
         self._record = record
         self._writer = writer
         self._key = key
-        self._outside = OutsideWatch(record.spec.origin, home)
+        self._outside = InputWatcher(record.spec.origin, home)
         self._input_key: str | None = None
 
     def note_input_key(self) -> None:

@@ -83,7 +83,7 @@ class Dependencies:
         if job not in self._records:
             raise NotFound(f"This job does not depend on {job}.")
         record = self._records[job]
-        return downloads.as_seen_from(
+        return downloads.relative_to_folder(
             record.spec.origin.folder, self._store.outputs.files(record.state.output)
         )
 

@@ -175,7 +175,7 @@ class Allocation:
             return peaks
         had = self.reservation.grant if on_gpu else self._latest_total
         nodes = self._nodes_of_queue()
-        larger = packing.grown(self._state.need, had, self.usage.peak, nodes, on_gpu=on_gpu)
+        larger = packing.grow_request(self._state.need, had, self.usage.peak, nodes, on_gpu=on_gpu)
         gpu_boost = 2 * self._state.gpu_boost if on_gpu else self._state.gpu_boost
         return structs.replace(peaks, need=larger or None, gpu_boost=gpu_boost)
 

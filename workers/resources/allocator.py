@@ -160,11 +160,11 @@ class NodeAllocator:
         This works without Redis, so that a node is protected in an outage too.
         """
         node = self._local_view(tuple(allocation.reservation for allocation in allocations))
-        if not packing.furthest_over(node, short=True):
+        if not packing.oom_victim(node, short=True):
             return
         with contextlib.suppress(PoolUnreachable):
             node = self._full_view(self._store.nodes.demand(self._sampler.node, ()))
-        job = packing.furthest_over(node, short=self._sampler.is_short)
+        job = packing.oom_victim(node, short=self._sampler.is_short)
         for allocation in allocations:
             if allocation.job == job and allocation.stop_token.process_alive:
                 allocation.stop_token.stop(Cause.OUT_OF_MEMORY, 0)
@@ -192,10 +192,12 @@ class NodeAllocator:
         self._in_demand.set()
 
         node = self._full_view(demand)
-        if (deadlocked := packing.deadlocked(node)) in running:
+        if (deadlocked := packing.deadlock_victim(node)) in running:
             running[deadlocked].stop_token.stop(Cause.OUT_OF_MEMORY, 0)
         held = self._held_candidates(demand, queues, node)
-        will_fit = [candidate for candidate in held if packing.in_time(candidate.need, node)]
+        will_fit = [
+            candidate for candidate in held if packing.grant_after_release(candidate.need, node)
+        ]
         if _are_starved_by_stages(will_fit, node):
             self._starving.set()
         else:
@@ -230,7 +232,9 @@ class NodeAllocator:
         queues_are_ranked = self._settings.queue_order == "listed"
         return [
             packing.Candidate(
-                held.job, packing.measured(held.need, node, held.peak, held.gpu_peak), held.passes
+                held.job,
+                packing.resolve_auto(held.need, node, held.peak, held.gpu_peak),
+                held.passes,
             )
             for held in held_in_turn(demand, queues, queues_are_ranked=queues_are_ranked)
         ]

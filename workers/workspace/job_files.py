@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from tasks_pkg.files.store import FileStore, whereabouts
+from tasks_pkg.files.store import FileStore, describe_location
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
 from tasks_pkg.model.record import JobFile
@@ -97,7 +97,7 @@ class JobFiles:
         if local := [content for content in contents if content.node_local_reason]:
             self._note(
                 f"{counted(len(local), 'file')} stayed on the node, such as "
-                f"{whereabouts(local[0])}, because {local[0].node_local_reason}."
+                f"{describe_location(local[0])}, because {local[0].node_local_reason}."
             )
         return problems
 

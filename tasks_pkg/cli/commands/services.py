@@ -64,7 +64,7 @@ def up(
     pool = EmbeddedPool(settings, say)
     started = pool.start(_parse_queues(queues), slots, listen)
     say(f"The pool in {settings.home} is {'up' if started else 'up already'}.")
-    if endpoint := pool.listens:
+    if endpoint := pool.endpoint:
         say(how_to_join(endpoint, settings.password_file))
     if not settings.is_embedded:
         say(f"The other commands do not use it while the address {settings.url} is set.")

@@ -15,7 +15,7 @@ import types
 from collections.abc import Callable
 from typing import Any, BinaryIO, NoReturn
 
-from tasks_pkg.cache.signature import outline
+from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.runtime import current, protocol
@@ -157,7 +157,7 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
     except (Exception, SystemExit) as error:  # noqa: BLE001 - loading imports the user's modules
         return report_failure(Cause.NOT_STARTED, error, "Cannot load the function: "), error
 
-    signature = outline(call, launch.root) if launch.reports_signature else None
+    signature = describe_signature(call, launch.root) if launch.reports_signature else None
     try:
         result = call_and_await(call.function, *call.args, **call.kwargs)
     except current.StopRequested:

@@ -98,7 +98,7 @@ class CacheKeyBuilder:
             if type(value) is str and value.startswith(root):
                 if isinstance(target, Command) and value not in target.moved:
                     return None
-                relative = snapshot.holds(value)
+                relative = snapshot.workspace_path(value)
                 return relative and f"project {relative}"
             if isinstance(value, ResultRef):
                 return f"result {dependencies.index(value.id)}"

@@ -17,8 +17,8 @@ from tasks_pkg.model.targets.commands import Line
 from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.project import discovery as projects
 from tasks_pkg.project.git import inspect_repository
-from tasks_pkg.project.selection import ENVIRONMENT, SURPRISING
-from tasks_pkg.project.snapshot import Snapshot, freeze
+from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
+from tasks_pkg.project.snapshot import Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
 
 
@@ -46,7 +46,9 @@ class CodeBundle:
         root = project.root
         inputs = tuple(_locate(path, root, options.in_place) for path in options.inputs)
         shipped = [path for path in inputs if not os.path.isabs(path)]
-        snapshot = None if options.in_place else freeze(root, shipped, connection.settings.home)
+        snapshot = (
+            None if options.in_place else take_snapshot(root, shipped, connection.settings.home)
+        )
         python = projects.interpreter(for_command=for_command)
 
         def import_path(path: str) -> str:
@@ -109,7 +111,9 @@ class CodeBundle:
         if (snapshot := self.snapshot) is None:
             return ()
         words = (value for value in values if isinstance(value, str))
-        return tuple(word for word in words if snapshot.holds(re.sub(r"^[\w.-]+=", "", word)))
+        return tuple(
+            word for word in words if snapshot.workspace_path(re.sub(r"^[\w.-]+=", "", word))
+        )
 
     def input_contents(self, path: str, outside: dict[str, str]) -> object:
         """Return the digests of an input, and add those of its unshipped parts to `outside`."""
@@ -169,7 +173,9 @@ def _warn_of_surprises(connection: Connection, snapshot: Snapshot, cwd: Path) ->
     """Tell the user where a job's folder may differ from what they expect."""
     if cwd != Path.cwd():
         connection.say_once(f"The working folder is outside the project; jobs run in {cwd}.")
-    left_out = [f"{path} {why}" for path, why in snapshot.left_out.items() if why in SURPRISING]
+    left_out = [
+        f"{path} {why}" for path, why in snapshot.left_out.items() if why in REPORTED_REASONS
+    ]
     if left_out:
         more = f"; and {len(left_out) - 4} more" if len(left_out) > 4 else ""
         connection.say_once(

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import structs
 
-from tasks_pkg.cache.hashing import travels_by_value
-from tasks_pkg.cache.signature import outline
+from tasks_pkg.cache.hashing import is_pickled_by_value
+from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.handles import Dependable, ResultRef, handles_in
+from tasks_pkg.model.handles import Dependable, ResultRef, result_refs_in
 from tasks_pkg.model.options import Options, check_argument
 from tasks_pkg.model.spec import Command, Dependency, Function, Spec
 from tasks_pkg.model.targets.calls import Call
@@ -60,7 +60,7 @@ class SpecMaker:
         build_argv(line, values, flags=options.flags)  # This refuses what the worker would.
         words = () if isinstance(line, str) else line
         command = Command(line, moved=self.code.paths_into_project([*words, *values.values()]))
-        after = dependencies(after, options, handles_in(dict(params)))
+        after = dependencies(after, options, result_refs_in(dict(params)))
         spec = Spec(command, self.code.origin, options.stored(), values, after)
         return self.key_builder.identified(spec, options, {}) if is_cached(options) else spec
 
@@ -135,7 +135,7 @@ class FunctionSpecFactory:
     def _signature(self) -> str | None:
         if _carries_its_defaults(self._call):
             return None
-        return outline(self._example, self._maker.code.origin.root)
+        return describe_signature(self._example, self._maker.code.origin.root)
 
 
 def dependencies(
@@ -151,7 +151,7 @@ def dependencies(
 
 
 def _dependency(handle: Dependable, *, passed: bool) -> Dependency:
-    return Dependency(handle.kind, handle.id, passed, handle._size())
+    return Dependency(handle.kind, handle.id, passed, handle._job_count())
 
 
 def shown(params: Mapping[str, object]) -> dict[str, Any]:
@@ -185,4 +185,4 @@ def _configured_log_level() -> int | None:
 
 def _carries_its_defaults(call: Call) -> bool:
     """Return whether the pickle has the defaults. Otherwise the job takes them from the files."""
-    return isinstance(call.function, types.FunctionType) and travels_by_value(call.function)
+    return isinstance(call.function, types.FunctionType) and is_pickled_by_value(call.function)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from tasks_pkg.cache.lookup import CacheLookup, LookupResult
-from tasks_pkg.cache.misses import against_nearest
+from tasks_pkg.cache.misses import explain_miss
 from tasks_pkg.model.capabilities import required_by
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.options import Options
@@ -17,7 +17,7 @@ from tasks_pkg.model.states import CacheMode, Status
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import Line, unused
 from tasks_pkg.model.values.units import counted
-from tasks_pkg.project.snapshot import ChangedMeanwhile
+from tasks_pkg.project.snapshot import FileChanged
 from tasks_pkg.runtime.current import LOADING_VARIABLE
 from tasks_pkg.scheduling.explain import Demand
 from tasks_pkg.service.connection import Connection
@@ -164,7 +164,7 @@ class Submission:
         if not spec.identity or spec.options.cache is CacheMode.REFRESH:
             return "It does not use the cache."
         if verdict == "new":
-            return result.decision.miss or against_nearest(self._store, spec, float("inf"))
+            return result.decision.miss or explain_miss(self._store, spec, float("inf"))
         return ""
 
     def _warn(self) -> None:
@@ -191,7 +191,7 @@ def retry_if_files_change(prepare: Callable[[], _T]) -> _T:
     for _ in range(5):
         try:
             return prepare()
-        except ChangedMeanwhile as error:
+        except FileChanged as error:
             path = error.args[0]
     raise InvalidInput(f"{path} keeps changing as it is read. List it in .jobyardignore.")
 

@@ -9,7 +9,7 @@ from more_itertools import chunked
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import JobNotFound
-from tasks_pkg.model.metrics import STEP, Curve, whole
+from tasks_pkg.model.metrics import STEP, Curve, int_if_whole
 from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
@@ -37,7 +37,7 @@ def decode_record(reply: Sequence[Any]) -> Record:
         state=state,
         spec=spec_templates.join(spec_templates.SpecParts(template, overrides)),
         curves={name: decode(value, Curve) for name, value in sorted(curves.items())},
-        step=None if step is None else whole(json.loads(step)),
+        step=None if step is None else int_if_whole(json.loads(step)),
         now=float(now),
         counted_attempts=tuple(attempt for attempt in state.logged if attempt.token in counted),
         elapsed=round(float(elapsed), 3) if counted else None,

@@ -9,8 +9,8 @@ from typing import Any
 from more_itertools import chunked
 
 from tasks_pkg.model.errors import InvalidInput, NotFound
-from tasks_pkg.model.metrics import whole
-from tasks_pkg.model.shards import KINDS, Exchanged, Failure, Plan, Progress, Range
+from tasks_pkg.model.metrics import int_if_whole
+from tasks_pkg.model.shards import KINDS, Exchanged, Failure, Progress, Range, ShardPlan
 from tasks_pkg.model.values import limits
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import Superseded
@@ -31,7 +31,7 @@ class ShardSession:
         self._client = client
         self.id = set_id
         self._caller = set_id, job, holder
-        self._plans: dict[int, Plan] = {}
+        self._plans: dict[int, ShardPlan] = {}
         self._idle_subscriptions: list[Subscription] = []
         """Several threads may wait at once, and each needs a subscription of its own."""
 
@@ -68,9 +68,9 @@ class ShardSession:
         size, epochs, seed = json.loads(layout)
         if kind != "training":
             epochs, seed = 1, None
-        self.add_plan(Plan(files, size, epochs, seed, kind, version))
+        self.add_plan(ShardPlan(files, size, epochs, seed, kind, version))
 
-    def add_plan(self, plan: Plan, settings: Mapping[str, str] | None = None) -> None:
+    def add_plan(self, plan: ShardPlan, settings: Mapping[str, str] | None = None) -> None:
         """Add a plan's shards. With `settings`, this creates the set."""
         if plan.count > limits.SHARDS:
             raise InvalidInput(
@@ -94,7 +94,7 @@ class ShardSession:
         if layout is None:
             raise not_found(self.id)
         totals = {
-            name.decode(): whole(json.loads(amount))
+            name.decode(): int_if_whole(json.loads(amount))
             for name, amount in sorted(pairs(counters).items())
         }
         done = int(done or 0)
@@ -138,7 +138,7 @@ class ShardSession:
             )
             if text is None:
                 raise not_found(self.id)
-            self._plans[plan] = Plan(*json.loads(text))
+            self._plans[plan] = ShardPlan(*json.loads(text))
         return self._plans[plan].shard(index)
 
     def _require_ok(self, verdict: bytes) -> None:

@@ -3,7 +3,7 @@
 import json
 
 from tasks_pkg.model.record import new_id
-from tasks_pkg.model.shards import Plan
+from tasks_pkg.model.shards import ShardPlan
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.shards import scripts
@@ -16,7 +16,7 @@ class ShardSets:
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
-    def create(self, plan: Plan, retries: int, timeout: float | str | None) -> str:
+    def create(self, plan: ShardPlan, retries: int, timeout: float | str | None) -> str:
         session = self.session(new_id())
         settings = {
             "layout": json.dumps([plan.size, plan.epochs, plan.seed]),

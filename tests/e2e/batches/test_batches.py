@@ -230,7 +230,7 @@ def test_the_table_has_a_row_for_each_job_sorted_and_filtered(pool):
         batch.table(sort="ac")
 
 
-def test_an_interrupted_submission_is_mended_by_repeating_it(cluster, gate, monkeypatch):
+def test_an_interrupted_submission_is_completed_by_repeating_it(cluster, gate, monkeypatch):
     from tasks_pkg.store.connection.client import RedisClient
     from tasks_pkg.store.jobs import control
     from tasks_pkg.store.jobs.scripts import Submit

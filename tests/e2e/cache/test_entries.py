@@ -100,7 +100,9 @@ print(job.result())
 
 
 @pytest.mark.parametrize("end", ["stop", "reset", "delete", "fail"])
-def test_twins_wait_say_so_and_one_takes_over_if_the_first_does_not_complete(cached, gate, end):
+def test_duplicates_wait_say_so_and_one_takes_over_if_the_first_does_not_complete(
+    cached, gate, end
+):
     def work():
         gate.wait()
         assert len(gate.marks("started")) > 1
@@ -120,7 +122,7 @@ def test_twins_wait_say_so_and_one_takes_over_if_the_first_does_not_complete(cac
     assert (fourth.status, len(gate.marks("started"))) == ("stopped", 2)
 
 
-def test_a_twin_waits_across_a_comment_but_not_across_an_edit_or_for_a_dead_queue(
+def test_a_duplicate_waits_across_a_comment_but_not_across_an_edit_or_for_a_dead_queue(
     cached, project, gate
 ):
     def work():

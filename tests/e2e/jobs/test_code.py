@@ -111,7 +111,7 @@ def test_in_place_ships_nothing_and_runs_in_the_submitters_folder(pool, project)
     assert (job.files(), job.left_out()) == ([], {})
 
 
-def test_in_place_on_a_node_without_the_folder_fails_with_the_mend(pool, project, tmp_path):
+def test_in_place_on_a_node_without_the_folder_fails_with_the_fix(pool, project, tmp_path):
     job = pool.options(in_place=True, draft=True).run("true")
     project.root.rename(tmp_path / "moved")
     with pytest.raises(JobFailed, match="Mount it there"):

@@ -73,7 +73,7 @@ def test_an_exit_code_fails_the_job_with_its_last_words(pool):
         (["python", "-c", "import private"], ["private.py was not shipped"]),
     ],
 )
-def test_what_is_missing_is_named_with_its_mend_in_why_and_the_log(pool, project, command, said):
+def test_what_is_missing_is_named_with_its_fix_in_why_and_the_log(pool, project, command, said):
     project.write(
         {
             "plain.py": "open('data/train.csv')",

@@ -15,8 +15,8 @@ from tests.support.inside import echo, held, until
 
 
 def services(home):
-    steward = psutil.Process(int((home / "pool/steward.pid").read_text()))
-    return {child.pid for child in steward.children() if is_alive(child.pid)}
+    daemon = psutil.Process(int((home / "pool/steward.pid").read_text()))
+    return {child.pid for child in daemon.children() if is_alive(child.pid)}
 
 
 def test_two_first_uses_at_once_make_one_pool_in_a_long_home(embedded, monkeypatch, project):
@@ -60,12 +60,12 @@ def test_it_restarts_whatever_dies_and_keeps_jobs_through_down_and_up(embedded, 
     assert len(list(embedded.glob("files/*/*/*model"))) == 1
 
 
-def test_a_killed_steward_takes_its_services_along_and_the_next_use_starts_afresh(embedded):
+def test_a_killed_daemon_takes_its_services_along_and_the_next_use_starts_afresh(embedded):
     job = Pool().submit(echo, 1)
     job.wait()
-    steward = int((embedded / "pool/steward.pid").read_text())
-    psutil.Process(steward).kill()
-    until(lambda: not is_alive(steward))
+    daemon = int((embedded / "pool/steward.pid").read_text())
+    psutil.Process(daemon).kill()
+    until(lambda: not is_alive(daemon))
     assert Pool().submit(echo, 2).result() == 2
     assert job.result() == 1
 

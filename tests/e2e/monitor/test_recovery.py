@@ -173,7 +173,7 @@ def test_a_worker_that_alone_is_cut_off_counts_as_lost(cluster, proxy, gate):
     proxy.cut()
     until(lambda: job.status == "queued")
     assert is_alive(old)
-    proxy.mend()
+    proxy.restore()
     gate.reached(times=2)
     assert not is_alive(old)
     gate.open()

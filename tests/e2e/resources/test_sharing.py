@@ -38,7 +38,7 @@ def nvml(tmp_path):
 
     def write(*gpus):
         (tmp_path / "new").write_text(
-            json.dumps({"cards": [{"total": 24 * GB} | gpu for gpu in gpus]})
+            json.dumps({"gpus": [{"total": 24 * GB} | gpu for gpu in gpus]})
         )
         (tmp_path / "new").replace(tmp_path / "nvml.json")
         return {

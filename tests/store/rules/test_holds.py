@@ -3,7 +3,7 @@
 import pytest
 
 from tasks_pkg.model.resources import ResourceRequest
-from tasks_pkg.model.shards import Plan
+from tasks_pkg.model.shards import ShardPlan
 from tasks_pkg.model.states import Hold
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import PeakUsage
@@ -105,7 +105,9 @@ def test_a_request_that_grew_is_put_back_by_a_reset(played):
 def test_a_shard_returns_with_its_attempt_and_is_charged_unless_that_is_blameless(
     played, cause, failed
 ):
-    shards = played.store.shards.create(Plan([("f", 0, 1)], 1, 1, None, "training", None), 0, None)
+    shards = played.store.shards.create(
+        ShardPlan([("f", 0, 1)], 1, 1, None, "training", None), 0, None
+    )
     played.submit()
     writer = played.start_next()
     session = played.store.shards.session(shards, writer.token, writer.job)

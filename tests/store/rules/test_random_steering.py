@@ -9,7 +9,7 @@ import os
 import random
 
 from tasks_pkg import NotFound, Status, WrongState
-from tasks_pkg.model.shards import Plan
+from tasks_pkg.model.shards import ShardPlan
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import Superseded
 
@@ -31,7 +31,7 @@ class World:
         self.played, self.store, self.random = played, played.store, random.Random(seed)
         self.jobs, self.batches, self.writers = [], [], []
         self.shards = self.store.shards.create(
-            Plan([("f", 0, 3)], 1, 1, None, "training", None), 9, None
+            ShardPlan([("f", 0, 3)], 1, 1, None, "training", None), 9, None
         )
 
     def chance(self, probability):

@@ -1,7 +1,7 @@
-"""Stands in for NVML, as its API reference describes it. $FAKE_NVML names a JSON file of cards.
+"""Stands in for NVML, as its API reference describes it. $FAKE_NVML names a JSON file of GPUs.
 
-A card has `total`, and may have `used` by outsiders, `processes` (id to bytes, or null where the
-driver cannot tell), and an `error` that its queries fail with. `init_error` fails nvmlInit.
+A GPU has `total`, and may have `used` by other processes, `processes` (id to bytes, or null where
+the driver cannot tell), and an `error` that its queries fail with. `init_error` fails nvmlInit.
 """
 
 import json
@@ -31,8 +31,8 @@ def _state():
     return json.loads(Path(os.environ["FAKE_NVML"]).read_text())
 
 
-def _card(handle):
-    gpu = _state()["cards"][handle]
+def _gpu(handle):
+    gpu = _state()["gpus"][handle]
     if "error" in gpu:
         raise NVMLError(gpu["error"])
     return gpu
@@ -47,13 +47,13 @@ def nvmlInit():
 
 
 def nvmlDeviceGetCount():
-    return len(_state()["cards"])
+    return len(_state()["gpus"])
 
 
 def nvmlDeviceGetHandleByIndex(index):
     if index >= nvmlDeviceGetCount():
         raise NVMLError(NVML_ERROR_INVALID_ARGUMENT)
-    if (error := _state()["cards"][index].get("error")) == NVML_ERROR_NO_PERMISSION:
+    if (error := _state()["gpus"][index].get("error")) == NVML_ERROR_NO_PERMISSION:
         raise NVMLError(error)
     return index
 
@@ -63,11 +63,11 @@ def nvmlDeviceGetUUID(handle):
 
 
 def nvmlDeviceGetMemoryInfo(handle):
-    gpu = _card(handle)
+    gpu = _gpu(handle)
     used = gpu.get("used", 0) + sum(filter(None, gpu.get("processes", {}).values()))
     return SimpleNamespace(total=gpu["total"], used=used, free=gpu["total"] - used)
 
 
 def nvmlDeviceGetComputeRunningProcesses(handle):
-    processes = _card(handle).get("processes", {})
+    processes = _gpu(handle).get("processes", {})
     return [SimpleNamespace(pid=int(pid), usedGpuMemory=used) for pid, used in processes.items()]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks_pkg import InvalidInput
-from tasks_pkg.cache.signature import outline
+from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.targets.calls import Call
 
 SIGNATURES = ["", "a", "a, b=2", "a, *, b, c=3", "a=1, /, b=2", "a, *b", "a=1, **c", "*, a=1"]
@@ -46,5 +46,7 @@ def test_any_other_signature_has_another_outline(wrap):
         "**a",
         "a, /",
     ]
-    outlines = {outline(Call(wrap(defined(each)), (), {}), "/root") for each in signatures}
+    outlines = {
+        describe_signature(Call(wrap(defined(each)), (), {}), "/root") for each in signatures
+    }
     assert len(outlines) == len(signatures)

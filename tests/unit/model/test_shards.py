@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks_pkg.model.shards import Plan, shuffled
+from tasks_pkg.model.shards import ShardPlan, shuffled
 
 FILES = st.lists(st.tuples(st.integers(0, 50), st.integers(0, 40)), max_size=4)
 
@@ -14,7 +14,7 @@ def ranges(plan):
 @given(FILES, st.integers(1, 12), st.integers(1, 3), st.none() | st.integers(0, 99))
 def test_each_epoch_in_its_turn_covers_every_record_once(extents, size, epochs, seed):
     files = [(f"file{at}", start, count) for at, (start, count) in enumerate(extents)]
-    made = ranges(Plan(files, size, epochs, seed, "training", None))
+    made = ranges(ShardPlan(files, size, epochs, seed, "training", None))
     assert [each.epoch for each in made] == sorted(each.epoch for each in made)
     assert all(0 < each.end - each.start <= size for each in made)
     covered = [(each.epoch, each.name, at) for each in made for at in range(each.start, each.end)]
@@ -28,7 +28,9 @@ def test_each_epoch_in_its_turn_covers_every_record_once(extents, size, epochs, 
 
 def test_a_shuffle_differs_by_seed_and_by_epoch_and_by_nothing_else():
     def starts(seed):
-        return [each.start for each in ranges(Plan([("a", 0, 50)], 1, 2, seed, "training", None))]
+        return [
+            each.start for each in ranges(ShardPlan([("a", 0, 50)], 1, 2, seed, "training", None))
+        ]
 
     assert starts(None) == [*range(50)] * 2
     assert starts(1) == starts(1) != starts(2)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tasks_pkg.project import fingerprint
-from tasks_pkg.project.snapshot import freeze
+from tasks_pkg.project.snapshot import take_snapshot
 from tests.support.inside import until
 
 
@@ -32,7 +32,7 @@ def test_a_client_freezes_again_after_any_change_and_only_then(project, monkeypa
     monkeypatch.setattr(fingerprint, "SETTLED_NS", 2 * 10**7)
 
     def frozen():
-        return freeze(project.root, [], project.root / "home")
+        return take_snapshot(project.root, [], project.root / "home")
 
     first = until(lambda: frozen() is frozen() and frozen())
     assert os.system(change) == 0
@@ -46,6 +46,6 @@ def test_a_file_that_has_only_just_been_written_is_not_trusted(
     project.write({"a": "1"})
     now = os.stat("a").st_ctime_ns + seconds_old * 10**9
     monkeypatch.setattr(fingerprint, "time", SimpleNamespace(time_ns=lambda: now))
-    first = freeze(project.root, [], project.root.parent / "home")
-    second = freeze(project.root, [], project.root.parent / "home")
+    first = take_snapshot(project.root, [], project.root.parent / "home")
+    second = take_snapshot(project.root, [], project.root.parent / "home")
     assert (second is first) == is_trusted

@@ -9,16 +9,16 @@ from tasks_pkg import InvalidInput
 from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.model.values import limits
 from tasks_pkg.project.discovery import find_project
-from tasks_pkg.project.snapshot import ChangedMeanwhile, freeze
+from tasks_pkg.project.snapshot import FileChanged, take_snapshot
 from tasks_pkg.project.unpack import CodeCache
 
 
 @pytest.fixture
-def take_snapshot(project):
-    return lambda *inputs: freeze(project.root, inputs, project.root / "state")
+def snapshot_with(project):
+    return lambda *inputs: take_snapshot(project.root, inputs, project.root / "state")
 
 
-def test_ignore_files_are_read_as_git_reads_them(project, take_snapshot):
+def test_ignore_files_are_read_as_git_reads_them(project, snapshot_with):
     names = "a.log keep.log sub/b.log sub/c.tmp c.tmp private forced.log"
     names += " build/x build/forced sub/build/y"
     project.write(dict.fromkeys(names.split(), ""))
@@ -29,56 +29,56 @@ def test_ignore_files_are_read_as_git_reads_them(project, take_snapshot):
     project.write({".git/info/exclude": "private"})
     listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], text=True)
     assert "build/forced" in listed
-    assert set(take_snapshot().entries) == set(listed.split())
+    assert set(snapshot_with().entries) == set(listed.split())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_jobyardignore_leaves_out_and_brings_back(project, take_snapshot, encoding):
+def test_jobyardignore_leaves_out_and_brings_back(project, snapshot_with, encoding):
     project.write({"notes/a": "", "out/b": "", "test.pem": "", ".gitignore": "out/"})
     project.write({".jobyardignore": "notes/\r\n!out/\r\n!test.pem\r\n.*ignore".encode(encoding)})
-    assert list(take_snapshot().entries) == ["out/b", "test.pem"]
-    assert take_snapshot().left_out["notes/"] == "is in .jobyardignore"
+    assert list(snapshot_with().entries) == ["out/b", "test.pem"]
+    assert snapshot_with().left_out["notes/"] == "is in .jobyardignore"
 
 
-def test_secrets_environments_and_the_state_folder_are_left_out(project, take_snapshot):
+def test_secrets_environments_and_the_state_folder_are_left_out(project, snapshot_with):
     left = ".env .env.local deep/server.key .ssh/id env/pyvenv.cfg conda/conda-meta/x state/pool"
     project.write(dict.fromkeys([*left.split(), ".env.example", "env.py", "__pycache__/x"], ""))
-    assert list(take_snapshot().entries) == [".env.example", "env.py"]
-    assert list(take_snapshot("deep").entries) == [".env.example", "env.py"]
+    assert list(snapshot_with().entries) == [".env.example", "env.py"]
+    assert list(snapshot_with("deep").entries) == [".env.example", "env.py"]
 
 
-def test_an_input_deep_in_an_ignored_folder_brings_only_itself(project, take_snapshot):
+def test_an_input_deep_in_an_ignored_folder_brings_only_itself(project, snapshot_with):
     project.write({".gitignore": "data\n.*", "data/a/wanted": "", "data/a/no": "", "data/b/no": ""})
-    assert list(take_snapshot("data/a/wanted").entries) == ["data/a/wanted"]
-    assert len(take_snapshot("data").entries) == 3
+    assert list(snapshot_with("data/a/wanted").entries) == ["data/a/wanted"]
+    assert len(snapshot_with("data").entries) == 3
 
 
-def test_gigabytes_of_data_are_left_out_and_the_source_beside_them_is_not(project, take_snapshot):
+def test_gigabytes_of_data_are_left_out_and_the_source_beside_them_is_not(project, snapshot_with):
     project.write({"src/data/prepare.py": "", "src/config.yaml": "", "src/model/net.py": ""})
     for index in range(100):
         project.sparse(f"src/data/{index}.npy", 20_000_000)
         for image in range(6):
             project.sparse(f"images/{index}/{image}.jpg", 20_000_000)
-    snapshot = take_snapshot()
+    snapshot = snapshot_with()
     assert list(snapshot.entries) == ["src/config.yaml", "src/data/prepare.py", "src/model/net.py"]
     assert snapshot.left_out["src/data/"] == snapshot.left_out["images/"] == "holds a lot of data"
     assert len(snapshot.left_out) < 10
-    assert snapshot.holds(f"{project.root}/src/model") == "src/model"
-    assert snapshot.holds(f"{project.root}/src/data") is None
+    assert snapshot.workspace_path(f"{project.root}/src/model") == "src/model"
+    assert snapshot.workspace_path(f"{project.root}/src/data") is None
 
 
-def test_a_huge_tree_or_a_home_is_refused_with_the_fix(project, take_snapshot, monkeypatch):
+def test_a_huge_tree_or_a_home_is_refused_with_the_fix(project, snapshot_with, monkeypatch):
     for index in range(30):
         project.sparse(f"part{index}", 20_000_000)
     with pytest.raises(InvalidInput, match=r"largest parts are part0 \(20 MB\).*\.jobyardignore"):
-        take_snapshot()
+        snapshot_with()
     monkeypatch.setattr(limits, "CODE", 10**12)
     monkeypatch.setenv("HOME", str(project.root))
     with pytest.raises(InvalidInput, match="Move the code to a folder of its own"):
-        take_snapshot()
+        snapshot_with()
 
 
-def test_links_inside_stay_links_and_a_file_outside_is_copied(project, take_snapshot, tmp_path):
+def test_links_inside_stay_links_and_a_file_outside_is_copied(project, snapshot_with, tmp_path):
     (tmp_path / "outside").write_text("text")
     project.write({"real": ""})
     links = {
@@ -91,18 +91,18 @@ def test_links_inside_stay_links_and_a_file_outside_is_copied(project, take_snap
         os.symlink(target, name)
     os.symlink("loop", "loop")
     os.mkfifo("pipe")
-    found = {name: entry.link or entry.size for name, entry in take_snapshot().entries.items()}
+    found = {name: entry.link or entry.size for name, entry in snapshot_with().entries.items()}
     assert found == {"data": str(tmp_path), "in": "real", "out": 4, "real": 0}
 
 
-def test_an_edit_during_the_upload_is_noticed_and_a_growing_log_is_not_one(project, take_snapshot):
+def test_an_edit_during_the_upload_is_noticed_and_a_growing_log_is_not_one(project, snapshot_with):
     project.write({"log": "one"})
-    snapshot = take_snapshot()
+    snapshot = snapshot_with()
     digest = snapshot.entries["log"].digest
     project.write({"log": "one two"})
     assert list(snapshot.contents([digest])) == [(digest, b"one")]
     project.write({"log": "two"})
-    with pytest.raises(ChangedMeanwhile):
+    with pytest.raises(FileChanged):
         list(snapshot.contents([digest]))
 
 

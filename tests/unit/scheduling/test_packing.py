@@ -19,10 +19,10 @@ from tasks_pkg.scheduling.packing import (
     Candidate,
     choose,
     could_ever_fit,
-    deadlocked,
-    furthest_over,
-    grown,
-    measured,
+    deadlock_victim,
+    grow_request,
+    oom_victim,
+    resolve_auto,
     stage_candidates,
 )
 
@@ -141,12 +141,12 @@ def full_node_whose_jobs_both_want(request):
 
 
 def test_of_stages_that_wait_for_each_others_memory_the_last_is_stopped():
-    assert deadlocked(full_node_whose_jobs_both_want(ResourceRequest(memory=2))) == "b"
+    assert deadlock_victim(full_node_whose_jobs_both_want(ResourceRequest(memory=2))) == "b"
 
 
 def test_stages_that_wait_for_each_others_cpus_take_turns():
     node = full_node_whose_jobs_both_want(ResourceRequest(cpus=2))
-    assert deadlocked(node) is None
+    assert deadlock_victim(node) is None
     assert choose(node, stage_candidates(node)).job == "a"
 
 
@@ -156,7 +156,7 @@ def test_when_all_wait_a_stage_that_fits_goes_first_and_no_job_is_stopped():
         Reservation("b", "w", Grant(memory=4), waiting=2, wants=ResourceRequest(memory=1)),
     )
     node = Node(CAPACITY, FreeSample(10), reservations)
-    assert deadlocked(node) is None
+    assert deadlock_victim(node) is None
     assert choose(node, stage_candidates(node)).job == "b"
 
 
@@ -180,13 +180,13 @@ def node_whose_jobs_use(**memory):
 
 def test_the_job_furthest_over_its_request_is_stopped_only_when_the_node_is_short():
     node = node_whose_jobs_use(large=6, small=3, unreserved=1)
-    assert furthest_over(node, short=False) is None
-    assert furthest_over(node, short=True) == "small"
+    assert oom_victim(node, short=False) is None
+    assert oom_victim(node, short=True) == "small"
 
 
 def test_a_job_that_requested_no_memory_is_stopped_only_when_the_pool_exceeds_the_capacity():
-    assert furthest_over(node_whose_jobs_use(small=2, unreserved=7), short=True) is None
-    assert furthest_over(node_whose_jobs_use(small=2, unreserved=9), short=False) == "unreserved"
+    assert oom_victim(node_whose_jobs_use(small=2, unreserved=7), short=True) is None
+    assert oom_victim(node_whose_jobs_use(small=2, unreserved=9), short=False) == "unreserved"
 
 
 def idle_node(memory, gpus=()):
@@ -205,19 +205,19 @@ def starts_on(node, need):
 
 def test_memory_grows_only_as_far_as_a_suitable_node_can_give():
     need = ResourceRequest(gpus=1, memory=40 * GB)
-    larger = grown(need, Grant(memory=40 * GB), 0, NODES, on_gpu=False)
+    larger = grow_request(need, Grant(memory=40 * GB), 0, NODES, on_gpu=False)
     assert larger.memory > 55 * GB
     assert [node for node in NODES if starts_on(node, larger)] == [LARGE_NODE]
 
 
 def test_a_share_that_grows_to_a_whole_gpu_does_not_go_to_a_smaller_gpu():
     need = ResourceRequest(gpus=1, gpu_memory=20 * GB)
-    larger = grown(need, Grant(gpus={"0": 20 * GB}), 0, NODES, on_gpu=True)
+    larger = grow_request(need, Grant(gpus={"0": 20 * GB}), 0, NODES, on_gpu=True)
     assert [node for node in NODES if starts_on(node, larger)] == [LARGE_NODE]
 
 
 @pytest.mark.parametrize(("peak", "gpu_peak"), [(50 * GB, GB), (GB, 20 * GB)])
 def test_an_auto_request_starts_only_on_a_node_that_can_hold_its_peaks(peak, gpu_peak):
     auto = ResourceRequest(gpus=1, auto=("memory", "gpu_memory"))
-    able = [node for node in NODES if starts_on(node, measured(auto, node, peak, gpu_peak))]
+    able = [node for node in NODES if starts_on(node, resolve_auto(auto, node, peak, gpu_peak))]
     assert able == [LARGE_NODE]

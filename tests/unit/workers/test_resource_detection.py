@@ -51,7 +51,7 @@ def nvml(tmp_path, monkeypatch):
     monkeypatch.setenv("FAKE_NVML", str(tmp_path / "nvml.json"))
 
     def describe(gpus, **state):
-        (tmp_path / "nvml.json").write_text(json.dumps({"cards": gpus, **state}))
+        (tmp_path / "nvml.json").write_text(json.dumps({"gpus": gpus, **state}))
 
     return describe
 
