@@ -27,7 +27,9 @@ _DOS_END_OF_FILE = "\x1a"
 def read_batch_file(path: Path) -> BatchPlan:
     """Read a batch file. An error names the file, the place in it and the cause."""
     if (parse := _PARSERS.get(path.suffix.lower())) is None:
-        raise InvalidInput(f"{path} is of no known kind. Save it as one of: {', '.join(_PARSERS)}.")
+        raise InvalidInput(
+            f"{path} has an unknown extension. Save it as one of: {', '.join(_PARSERS)}."
+        )
     limit = limits.YAML_FILE if parse is parse_yaml else limits.BATCH_FILE
     try:
         return plan_of(parse(_read_text(path, limit)))

@@ -118,7 +118,9 @@ class _Reader:
         for name, axis in axes.items():
             with self._at(key, name):
                 if axis is None or (isinstance(axis, str) and "," in axis):
-                    raise InvalidInput(f"{name} is no list. Write [a, b], or [value] for just one.")
+                    raise InvalidInput(
+                        f"{name} is not a list. Write [a, b], or [value] for just one."
+                    )
                 if isinstance(axis, list):
                     check_axis(name, axis)
         with self._at(key):

@@ -22,7 +22,7 @@ def parse_endpoint(text: str) -> Endpoint | None:
     match = _ENDPOINT.fullmatch(text)
     if not match or not 0 < int(match["port"]) < 2**16:
         raise InvalidInput(
-            f"--listen {text} will not do. Give one of this machine's addresses and a port, "
+            f"--listen {text} is invalid. Give one of this machine's addresses and a port, "
             "such as 10.0.0.5:6379. Use 0.0.0.0:6379 to listen on every address, or none to "
             "close the pool to other machines."
         )

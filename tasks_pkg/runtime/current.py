@@ -151,7 +151,7 @@ class CurrentJob:
         """Say that a metric's value is not a number, once for each metric."""
         if name not in self._skipped_metrics:
             self._skipped_metrics.add(name)
-            print(f"jobyard: {name}={describe(value)} is no number; skipped.", file=sys.stderr)
+            print(f"jobyard: {name}={describe(value)} is not a number; skipped.", file=sys.stderr)
 
 
 class Dependency(NamedTuple):

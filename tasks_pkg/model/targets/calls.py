@@ -109,7 +109,7 @@ class Call(NamedTuple):
                 f"{suggest(unknown[0], signature.parameters)} "
                 "A job's own options go in pool.options(...)."
             )
-        return InvalidInput(f"{self.name}{signature} cannot be called so: {error}.")
+        return InvalidInput(f"{self.name}{signature} does not take these arguments: {error}.")
 
     def _is_decorated(self) -> bool:
         function = self._without_partials()

@@ -102,7 +102,7 @@ def test_metrics_keep_a_summary_and_a_history_of_any_kind_of_scalar(pool):
     assert all(map(math.isnan, job.metric("never")))
     assert (job.iterations, job.history("score"), job.history("none")) == (40, [(40, 9)], [])
     assert sorted(job.metrics) == ["loss", "never", "score", "self"]
-    assert "text='high' is no number" in job.logs()
+    assert "text='high' is not a number" in job.logs()
     with pytest.raises(NotFound, match="Did you mean 'loss'"):
         job.metric("los")
 

@@ -72,7 +72,7 @@ def test_an_address_that_cannot_be_listened_on_opens_nothing(embedded):
         port = taken.getsockname()[1]
         assert "in use" in jobyard("up", "--listen", f"127.0.0.1:{port}", code=2).stderr
     for wrong in ("6379", "host", "host:0"):
-        assert "will not do" in jobyard("up", "--listen", wrong, code=2).stderr
+        assert "is invalid" in jobyard("up", "--listen", wrong, code=2).stderr
     assert not (embedded / "pool/password").exists()
 
 

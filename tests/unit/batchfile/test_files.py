@@ -102,7 +102,7 @@ BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
     [
         ("a.yaml", "command: x\ngrd: {}", "line 2: there is no key 'grd'. Did you mean 'grid'"),
         ("a.yaml", "grid:\n  lr: [1]\n  lr: [2]", "line 3: the key 'lr' is given twice"),
-        ("a.yaml", "grid:\n  n: [1]\n  lr: 0.1, 0.2", "line 3: lr is no list"),
+        ("a.yaml", "grid:\n  n: [1]\n  lr: 0.1, 0.2", "line 3: lr is not a list"),
         ("a.yaml", "grid: {x: [1]}\noptions:\n  timeout: soon", "line 3: timeout='soon'"),
         ("a.yaml", "grid:\n\tx: [1]", "line 2: a tab"),
         ("a.yaml", "grid: {x: [1]}\npoints: []", "line 2: give either"),
@@ -151,7 +151,7 @@ BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("a.csv", 'lr,n\n1,"a\n2,b\n', "line 2: a quote is opened"),
         ("a.csv", "Sweep\nlr\n0.1", "either 'Sweep' or 'lr'"),
         ("a.csv", "lr,n\n", "no points"),
-        ("a.xlsx", "", "no known kind"),
+        ("a.xlsx", "", "unknown extension"),
     ],
     ids=lambda value: value[:25],
 )
