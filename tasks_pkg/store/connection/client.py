@@ -143,7 +143,7 @@ class RedisClient:
         try:
             return answer.result(TIMEOUT)
         except TimeoutError:
-            raise translate(exceptions.TimeoutError("no answer"), self.address, None) from None
+            raise translate(exceptions.TimeoutError(), self.address, None) from None
 
     def require_memory(self, size: int) -> None:
         """Refuse a large write that would use up the memory that transitions and leases need."""

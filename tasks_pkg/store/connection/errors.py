@@ -24,7 +24,7 @@ class ScriptError(Exception):
 
 def translate(error: exceptions.RedisError, address: Address, script: Bundle | None) -> Exception:
     """Return the error to raise. Only `PoolUnreachable` and `PoolFull` are worth a retry."""
-    message = str(error).rstrip(".")
+    message = "no answer" if isinstance(error, exceptions.TimeoutError) else str(error).rstrip(".")
     code = match[1] if (match := _CODE.search(message)) else None
     if isinstance(error, exceptions.NoPermissionError) or _DENIED_IN_SCRIPT.search(message):
         return PoolUnreachable(
