@@ -27,7 +27,7 @@ class Point:
             Options().updated(options)
         for name in options:
             if OPTIONS[name].in_point is Override.REFUSED:
-                raise InvalidInput(f"{name} applies to the whole batch. Set it there.")
+                raise InvalidInput(f"{name} is for the whole batch. Set it there.")
 
     def over(self, batch: Options) -> Options:
         """Return the batch's options, with this point's own applied to them."""
