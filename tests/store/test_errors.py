@@ -9,6 +9,7 @@ from tasks_pkg.store import keys
 from tasks_pkg.store.connection.errors import ScriptError
 from tasks_pkg.store.jobs.scripts import Reset
 from tasks_pkg.store.scripting.bundle import bundle_of
+from tasks_pkg.store.workers.registry import Drain
 from tests.support.cluster import REPOSITORY, Cluster
 from tests.support.played import PlayedPool
 from tests.support.programs import program
@@ -46,3 +47,17 @@ def test_a_refused_command_is_not_taken_for_an_outage(played):
     with pytest.raises(JobyardError, match="refused a command: WRONGTYPE") as raised:
         played.store.queues.paused()
     assert not isinstance(raised.value, PoolUnreachable)
+
+
+@pytest.mark.parametrize("how", ["command", "pipeline", "script"])
+def test_a_server_that_takes_no_writes_is_an_outage_however_it_is_called(played, how):
+    client = played.store.client.without_retries()
+    calls = {
+        "command": lambda: client.call(lambda redis: redis.set("a", 1)),
+        "pipeline": lambda: client.pipeline([("GET", "a"), ("SET", "a", 1)]),
+        "script": lambda: client.run(Drain("worker", draining=True)),
+    }
+    played.redis.hset(keys.worker("worker"), "description", "{}")
+    played.redis.config_set("min-replicas-to-write", 1)
+    with pytest.raises(PoolUnreachable, match="NOREPLICAS"):
+        calls[how]()

@@ -9,9 +9,9 @@ from tasks_pkg.model.values.address import Address
 from tasks_pkg.store.schema import FORMAT
 from tasks_pkg.store.scripting.bundle import Bundle
 
-# redis-py has no class for some of Redis's error codes, and Redis 6.2 quotes the code of an error
-# that a script met in the middle of a message of its own.
-_CODE = re.compile(r"(?:^|: +-)([A-Z]{3,})\b")
+# redis-py has no class for some of Redis's error codes. The code is not always first: Redis 6.2
+# quotes an error that a script met, and redis-py quotes one that a pipeline met.
+_CODE = re.compile(r"(?:^|: +-|caused error: )([A-Z]{3,})\b")
 _FULL_CODES = ("OOM", "MISCONF")
 _OUTAGE_CODES = ("BUSY", "MASTERDOWN", "NOREPLICAS", "READONLY", "UNBLOCKED")
 _DENIED_IN_SCRIPT = re.compile("ACL failure|user executing the script")
