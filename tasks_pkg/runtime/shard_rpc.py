@@ -16,6 +16,11 @@ def find_set(prefix: str) -> str:
     return str(ask_supervisor("find_shards", prefix, kind=None))
 
 
+def exchange_reply(exchanged: Exchanged) -> object:
+    """Return the supervisor's reply to "exchange", in the form that Jobyard 0.1 reads too."""
+    return [exchanged.shard, exchanged.range] if exchanged.shard else exchanged.held_by_others
+
+
 class RemoteShardSession:
     """Has the methods of the store's `ShardSession`, and runs them under the attempt's token."""
 
@@ -26,8 +31,11 @@ class RemoteShardSession:
         self, report: Mapping[str, Any] | None, take: str | None, own: Sequence[str]
     ) -> Exchanged:
         """Report on one shard and take another."""
-        shard, extent, held_by_others = self._call("exchange", report, take, own)
-        return Exchanged(shard, Range(*extent) if extent else None, held_by_others)
+        reply = self._call("exchange", report, take, own)
+        if isinstance(reply, int):
+            return Exchanged(held_by_others=reply)
+        shard, extent = reply
+        return Exchanged(shard, Range(*extent))
 
     def await_news(self, seconds: float) -> None:
         """Wait until a shard may have come free or the set may have finished, or the time is up."""

@@ -14,8 +14,23 @@ job.save("model")
 print(json.dumps({"device": device, "configs": job.configs, "package": tasks_pkg.__file__}))
 """
 
+CONSUME = """
+import sys, tasks_pkg
 
-@pytest.mark.parametrize(("worker", "python"), [("release", "today"), ("today", "release")])
+shards = tasks_pkg.Shards(sys.argv[1])
+shards.take().fail("It is tried again.")
+shards.add({"more": 5})
+for shard in shards:
+    shard.done({"records": shard.end - shard.start})
+assert shards.progress().done == 4 and shards.failures() == []
+"""
+
+either_way = pytest.mark.parametrize(
+    ("worker", "python"), [("release", "today"), ("today", "release")]
+)
+
+
+@either_way
 def test_current_job_works_under_a_worker_of_the_other_version(request, cluster, worker, python):
     request.getfixturevalue(worker).worker(cluster)
     installation = request.getfixturevalue(python)
@@ -27,3 +42,14 @@ def test_current_job_works_under_a_worker_of_the_other_version(request, cluster,
     assert result.pop("package").startswith(str(installation.folder))
     assert result == {"device": "cpu", "configs": {"settings": {"lr": 0.1}}}
     assert job.metric("loss").last == 0.5
+
+
+@either_way
+def test_shards_work_under_a_worker_of_the_other_version(request, cluster, worker, python):
+    request.getfixturevalue(worker).worker(cluster)
+    installation = request.getfixturevalue(python)
+    shards = cluster.pool.shards({"data": 25}, size=10)
+
+    cluster.pool.run([str(installation.python), "-I", "-c", CONSUME, shards.id]).result(45)
+
+    assert shards.progress().counters == {"records": 30}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from tasks_pkg.model.shards import Exchanged
+from tasks_pkg.runtime.shard_rpc import exchange_reply
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from tasks_pkg.store.shards.session import ShardSession
@@ -44,7 +45,7 @@ class ShardProxy:
         assert method in _METHODS
         session = self._session(set_id)
         if method == "exchange":
-            return self._exchange(session, pid, *args)
+            return exchange_reply(self._exchange(session, pid, *args))
         return getattr(session, method)(*args)
 
     def close(self) -> None:
