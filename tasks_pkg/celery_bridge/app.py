@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from celery import Celery
 from kombu.entity import Exchange, Queue
+from kombu.utils.scheduling import round_robin_cycle
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
@@ -44,10 +45,22 @@ def consume_from(app: Celery, names: Sequence[str]) -> None:
     app.amqp.queues.select(names)
 
 
+class TurnsAfterTheFirst(round_robin_cycle):
+    """Gives the queues turns, as kombu does, but always tries the first one before the others.
+
+    That is the worker's own queue, whose tickets have resources reserved for them.
+    """
+
+    def rotate(self, last_used: str) -> None:
+        if last_used in self.items[1:]:
+            super().rotate(last_used)  # type: ignore[no-untyped-call]
+
+
 def make_app(settings: Settings) -> Celery:
     """Return an app that uses the pool's Redis as its broker and as its result backend."""
     default_queue = Options().queue
-    queue_order = "priority" if settings.queue_order == "listed" else "round_robin"
+    in_turns = f"{__name__}:{TurnsAfterTheFirst.__name__}"  # `inspect stats` sends it as JSON.
+    queue_order = "priority" if settings.queue_order == "listed" else in_turns
     app = Celery("jobyard", set_as_current=False)
     app.conf.update(
         broker_url=settings.address.for_celery,

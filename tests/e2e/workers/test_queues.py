@@ -32,6 +32,21 @@ def test_a_worker_takes_its_queues_in_turn_if_asked(cluster, gate):
     assert "".join(gate.marks("order")) == "ababab"
 
 
+def test_a_worker_that_takes_turns_still_serves_its_reservations_first(cluster, gate):
+    worker = cluster.worker(JOBYARD_QUEUE_ORDER="turns")
+    urgent = cluster.pool.options(priority="high")
+    urgent.options(cpus=1).submit(held, gate)
+    gate.reached()
+    jobs = [
+        urgent.options(cpus=1).submit(leave_mark, gate, "reserved"),
+        urgent.submit(leave_mark, gate, "plain"),
+    ]
+    cluster.await_heartbeats(worker, 2)
+    gate.open()
+    assert all(job.wait() for job in jobs)
+    assert gate.marks("order") == ["reserved", "plain"]
+
+
 def test_a_busy_worker_hoards_nothing_so_a_second_takes_the_oldest(cluster, gate):
     cluster.monitor(wait=False)
     cluster.worker()
