@@ -55,7 +55,7 @@ def run_ticket(task: Task, job: str) -> None:
     _worker.take(job, task.request.id)
 
 
-class WorkerStep(bootsteps.Step):  # type: ignore[misc]
+class WorkerStep(bootsteps.StartStopStep):  # type: ignore[misc]
     """Makes the worker once Celery knows its number of slots, and ties it to Celery's signals."""
 
     requires = ("celery.worker.components:Pool",)
@@ -73,6 +73,13 @@ class WorkerStep(bootsteps.Step):  # type: ignore[misc]
         signals.worker_ready.connect(self._on_ready, weak=False)
         signals.worker_shutting_down.connect(self._on_shutdown_signal, weak=False)
         signals.worker_shutdown.connect(self._on_exit, weak=False)
+
+    def stop(self, controller: Any) -> None:
+        """Wait for the slots, once the consumer has stopped. Not every shutdown has a signal."""
+        self._worker.leave(at_once=False)
+        controller.pool.join()
+
+    terminate = stop
 
     def _on_ready(self, **_: Any) -> None:
         gc.freeze()  # Otherwise each full collection would walk all of Celery, between two jobs.
@@ -103,9 +110,14 @@ class SlotPool(TaskPool):  # type: ignore[misc]
         return result
 
     def on_stop(self) -> None:
-        # The pool is about to wait for its slots, and not every shutdown begins with a signal.
-        if _worker:
-            _worker.leave(at_once=False)
+        """Leave the waiting to `join`.
+
+        A cold shutdown calls this in a signal handler, which may have interrupted the holder of a
+        lock that a slot needs.
+        """
+
+    def join(self) -> None:
+        """Wait for the busy slots."""
         super().on_stop()
 
 

@@ -1,4 +1,6 @@
 import signal
+import threading
+from unittest.mock import MagicMock
 
 from tasks_pkg import Pool
 from tests.support.cluster import jobyard
@@ -69,8 +71,22 @@ def test_a_freed_slot_wakes_celerys_event_loop():
     pool = SlotPool(1)
     pool.register_with_event_loop(type("Hub", (), {"call_soon": staticmethod(calls.append)}))
     pool.on_apply(lambda: None, (), {}, lambda _: None)
-    pool.on_stop()
+    pool.join()
     assert len(calls) == 1
+
+
+def test_celerys_signal_handler_does_not_wait_for_a_busy_slot():
+    from workers.celery_app import SlotPool
+
+    pool, released = SlotPool(1), threading.Event()
+    pool.register_with_event_loop(MagicMock())
+    slot = pool.on_apply(released.wait, (30,), {}, lambda _: None)
+    until(slot.f.running)
+    pool.stop()
+    assert not slot.f.done()
+    released.set()
+    pool.join()
+    assert slot.f.done()
 
 
 def test_celerys_own_broker_flag_is_enough(cluster):
