@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from enum import StrEnum
 
-from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolUnreachable
+from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.states import Cause
 from tasks_pkg.store.attempts.writer import Outcome, Superseded
@@ -15,6 +15,7 @@ from workers.attempt.phases.collect import collect
 from workers.attempt.phases.prepare import prepare
 from workers.attempt.phases.run import run
 from workers.output.buffer import OutputBuffer
+from workers.pool_errors import CANNOT_RECORD
 from workers.workspace.workdirs import Workdir, WorkdirPool
 
 logger = logging.getLogger("jobyard.worker")
@@ -67,7 +68,7 @@ class Supervisor:
                 ran = run(attempt, prepared, output, cleanup)
             with self._phase(Phase.COLLECT):
                 collected = collect(prepared, ran, workdir)
-        except (PoolUnreachable, NewerFormat):
+        except CANNOT_RECORD:
             raise
         except (JobyardError, OSError) as error:
             with self._phase(Phase.RECORD):

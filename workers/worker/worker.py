@@ -24,6 +24,7 @@ from tasks_pkg.store.workers.registry import Lease
 from workers.attempt.attempt import Attempt
 from workers.attempt.supervisor import Supervisor
 from workers.launchers.selection import Launchers
+from workers.pool_errors import CANNOT_RECORD
 from workers.resources.allocator import FreeSlots, NodeAllocator
 from workers.resources.sampler import NodeSampler
 from workers.stop_token import StopToken
@@ -167,7 +168,7 @@ class Worker:
     def _look_up_in_cache(self, store: Store, record: Record) -> CacheDecision:
         try:
             return CacheLookup(store).decide(record.spec, self._settings.home)
-        except (PoolUnreachable, NewerFormat):
+        except CANNOT_RECORD:
             raise
         except Exception:
             # If this were raised, every worker would drop the job's ticket, for ever.

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Mapping
 
 from tasks_pkg.cache.hashing import DIGEST_BYTES
-from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolUnreachable
+from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.model.spec import Function
@@ -25,6 +25,7 @@ from workers.attempt.phases.prepare import Prepared
 from workers.attempt.phases.run import Ran
 from workers.attempt.report_file import ReportFile
 from workers.output.buffer import OutputBuffer
+from workers.pool_errors import CANNOT_RECORD
 from workers.workspace.workdirs import Workdir
 
 _MAX_INLINE_RESULT = 64 * KB
@@ -46,7 +47,7 @@ class Recorder:
             return self._finish(outcome, on_gpu=ran.short_of_gpu_memory)
         try:
             outcome = self._completed(prepared, ran, collected)
-        except (PoolUnreachable, NewerFormat):
+        except CANNOT_RECORD:
             raise
         except (JobyardError, OSError) as error:
             report = Report(Cause.BAD_RESULT, could_not("keep its result", error))
