@@ -67,7 +67,7 @@ class Supervisor:
             with self._phase(Phase.RUN):
                 ran = run(attempt, prepared, output, cleanup)
             with self._phase(Phase.COLLECT):
-                collected = collect(prepared, ran, workdir)
+                collected = collect(prepared, ran, workdir, output)
         except CANNOT_RECORD:
             raise
         except (JobyardError, OSError) as error:

@@ -8,6 +8,7 @@ from tasks_pkg.model.errors import JobyardError, PoolUnreachable
 from tasks_pkg.model.states import Cause
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt import supervisor
+from workers.attempt.phases.collect import Collected, collect
 
 
 @pytest.fixture
@@ -59,3 +60,11 @@ def test_an_attempt_that_gets_no_folder_is_recorded_as_not_started(phases):
     supervise(attempt, workdirs)
     [outcome] = attempt.writer.finish.call_args.args
     assert (outcome.cause, called(phases)) == (Cause.NOT_STARTED, [])
+
+
+def test_a_job_that_ran_is_not_said_to_have_failed_to_start(phases, monkeypatch):
+    monkeypatch.setattr(supervisor, "collect", collect)
+    phases.prepare.return_value.workspace.copy.diff.side_effect = OSError("I/O error")
+    supervise()
+    phases.record_error.assert_not_called()
+    assert phases.record.call_args.args[-1] == Collected(problem="I/O error")

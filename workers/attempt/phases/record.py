@@ -55,7 +55,7 @@ class Recorder:
         return self._finish(outcome)
 
     def record_error(self, error: Exception) -> Cause:
-        """Record that an earlier phase raised `error`, and return the cause."""
+        """Record that `error` kept the job from starting, and return the cause."""
         report = Report(Cause.NOT_STARTED, could_not("start", error))
         return self._finish(self._not_completed(report, None, None))
 
@@ -68,8 +68,8 @@ class Recorder:
 
     def _completed(self, prepared: Prepared, ran: Ran, collected: Collected) -> Outcome:
         attempt, spec, report = self._attempt, self._attempt.spec, ran.report
-        if collected.upload_problems:
-            raise JobyardError(f"{collected.upload_problems[0][-300:]}. Its other files are kept.")
+        if collected.problem:
+            raise JobyardError(collected.problem)
         view = json.loads(report.view)
         numbers = numbers_in(view if isinstance(view, dict) else {"result": view})
         self._output.log_final(numbers, unless_logged=isinstance(spec.target, Function))
