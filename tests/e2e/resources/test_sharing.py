@@ -382,3 +382,19 @@ def test_a_mapped_file_is_not_the_jobs_memory_and_declaring_no_gpus_hides_them(
     assert job.result() == ""
     [attempt] = job.attempts
     assert attempt.peak < 100 * MB
+
+
+def test_a_stage_gets_its_resources_although_redis_is_full(cluster, gate):
+    def staged():
+        held(gate)
+        with current_job().stage("fit", cpus=1):
+            gate.mark("inside", 1)
+
+    cluster.worker()
+    job = cluster.pool.submit(staged)
+    gate.reached()
+    cluster.redis.config_set("maxmemory", 1)
+    gate.open()
+    gate.reached("inside")
+    cluster.redis.config_set("maxmemory", 0)
+    job.result()
