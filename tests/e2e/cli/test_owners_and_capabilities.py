@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import sys
 
 import pytest
 
@@ -21,6 +22,12 @@ def test_a_job_belongs_to_the_login_name_by_default(pool):
 
 def test_a_job_belongs_to_its_submitter_whoever_reads_it(adas_job):
     assert adas_job.owner == "ada"
+
+
+def test_a_job_that_a_job_submits_has_the_same_owner(pool):
+    submit = [sys.executable, "-m", "tasks_pkg", "run", "--draft", "--name", "child", "--", "true"]
+    jobyard("run", "--wait", "--", *submit, env={"JOBYARD_USER": "ada"})
+    assert [job.owner for job in pool.list_jobs() if job.name == "child"] == ["ada"]
 
 
 def test_show_names_the_owner(adas_job):

@@ -35,7 +35,9 @@ def request_for(project, tmp_path):
                 interpreter=interpreter, root=str(root), paths=(".",), snapshot=None, commit=None
             ),
         )
-        record = SimpleNamespace(spec=spec, state=SimpleNamespace(id="id", attempts=[None]))
+        record = SimpleNamespace(
+            spec=spec, state=SimpleNamespace(id="id", attempts=[None], owner="ada")
+        )
         workspace = Workspace(tmp_path, None, root, root, root, {})
         request = LaunchRequest(record, workspace, {}, {}, {}, "socket", lambda _: None)
         return dataclasses.replace(request, **variables)

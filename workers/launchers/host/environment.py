@@ -72,6 +72,8 @@ def job_variables(
     variables = {
         "PATH": os.pathsep.join(programs),
         "PWD": str(workspace.cwd),
+        # The jobs that it submits belong to its owner, and not to the worker's account.
+        **({"JOBYARD_USER": state.owner} if state.owner else {}),
         **import_time_variables(request),
         **request.trace_variables,
         "JOBYARD_JOB_ID": state.id,
