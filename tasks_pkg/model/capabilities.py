@@ -6,6 +6,7 @@ job that sets the option requires it, and a worker whose table has the option su
 
 from collections.abc import Iterable
 
+from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS, Options
 
 OPTIONS_OF_EVERY_VERSION = frozenset(
@@ -31,3 +32,12 @@ def required_by(options: Options) -> tuple[str, ...]:
 def missing(required: Iterable[str], available: Iterable[str]) -> list[str]:
     """Return the required capabilities that are not available."""
     return sorted(set(required).difference(available))
+
+
+def require_support(job: str, required: Iterable[str]) -> None:
+    """Refuse to clone or run a job that requires a capability which this version lacks."""
+    if unknown := missing(required, supported()):
+        raise InvalidInput(
+            f"Job {job} uses {', '.join(unknown)}, which this version of Jobyard does not know. "
+            "Upgrade Jobyard here."
+        )

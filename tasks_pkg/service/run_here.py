@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from tasks_pkg.local.services import NEUTRAL_FOLDER, here_command, service_env
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import WrongState
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
@@ -18,6 +19,7 @@ def run_here(connection: Connection, job: str) -> None:
     before = connection.store.records.state(job)
     if before.status is not Status.CREATED:
         raise WrongState(f"Only a draft can run here, and job {job} is {before.status}. Clone it.")
+    capabilities.require_support(job, before.requires)
     sys.stdout.flush()
     env = service_env(connection.settings)
     with _without_suspension():

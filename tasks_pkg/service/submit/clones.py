@@ -29,11 +29,7 @@ def clone(
     current_code: bool,
 ) -> str:
     """Submit a draft that is `parent` with other parameters and options, and return its id."""
-    if unknown := capabilities.missing(parent.state.requires, capabilities.supported()):
-        raise InvalidInput(
-            f"Job {parent.state.id} uses {', '.join(unknown)}, which this version of Jobyard does "
-            "not know, so a clone would lack it. Upgrade Jobyard here."
-        )
+    capabilities.require_support(parent.state.id, parent.state.requires)
     overrides = named({} if params is None else params, "params")
     options = _options(parent, changes)
 

@@ -24,3 +24,10 @@ def test_a_client_does_not_clone_a_job_whose_option_it_would_drop(pool, later_cl
     later_client.undo()
     with pytest.raises(InvalidInput, match=r"uses version, .* Upgrade Jobyard"):
         job.clone()
+
+
+def test_a_client_does_not_run_such_a_draft_in_its_terminal(pool, later_client):
+    draft = pool.options(version="1", draft=True).submit(echo, 1)
+    later_client.undo()
+    with pytest.raises(InvalidInput, match=r"uses version, .* Upgrade Jobyard"):
+        draft.run_here()
