@@ -60,7 +60,7 @@ def _digest_of_shards(store: Store, set_id: str) -> str | None:
         progress = store.shards.session(set_id).progress()
     except NotFound:
         return None
-    if progress.ended != progress.size:
+    if not progress.finished:
         return None
     text = json.dumps([set_id, progress])
     return hashlib.sha256(text.encode()).hexdigest()

@@ -120,7 +120,7 @@ class Batch(ResultRef, Sequence[Job]):
                 if display:
                     done = [change.job for change in changes if change.status is Status.COMPLETED]
                     display.update(state, self._store.records.get_many(done))
-        return state.ended == state.size
+        return state.finished
 
     def results(self, timeout: Duration | None = None) -> list[Any]:
         """Wait, and return every job's result in order.
@@ -143,7 +143,7 @@ class Batch(ResultRef, Sequence[Job]):
         yielded: set[str] = set()
         has_ended = False
         for state, changes in self._watch(timeout, None, with_changes=True):
-            has_ended = state.ended == state.size
+            has_ended = state.finished
             ended = [change.job for change in changes if change.status.final]
             for record in self._store.records.get_many(ended):
                 if record.state.status.final and record.state.id not in yielded:
@@ -252,7 +252,7 @@ class Batch(ResultRef, Sequence[Job]):
                     unheard = store.events.changes(self.id, self._listener.position)
                     self._run_callbacks(state, unheard)
                 yield state, changes
-                if state.ended == state.size:
+                if state.finished:
                     return
                 if state.counts[Status.CREATED] and seconds is None:
                     self._connection.say_once(
@@ -274,7 +274,7 @@ class Batch(ResultRef, Sequence[Job]):
             if kind := kind_of(change):
                 job = Job(self._connection, change.job)
                 listener.notify(Event(kind, change.elapsed, job, self))
-        if state.ended == state.size and self._finish_announced_at != listener.position:
+        if state.finished and self._finish_announced_at != listener.position:
             self._finish_announced_at = listener.position
             elapsed = max(0, self._last_change_time - state.created)
             listener.notify(Event("batch_finish", elapsed, batch=self))

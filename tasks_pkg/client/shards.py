@@ -174,8 +174,7 @@ class Shards(Dependable):
     @property
     def finished(self) -> bool:
         """This says whether every shard, of every kind and epoch, is done or has failed."""
-        progress = self.progress()
-        return progress.ended == progress.size
+        return self.progress().finished
 
     def take(self) -> Shard | None:
         """Take the next shard, or return None if none is free now."""
@@ -230,7 +229,7 @@ class Shards(Dependable):
                 session = self._connect().patient_store(until).shards.session(self.id)
                 stack.callback(session.close)
             counts = self._watch(session, until, draw)
-        if counts.ended < counts.size:
+        if not counts.finished:
             return False
         if counts.failed:
             named = "".join(f"\n  {failure}" for failure in self.failures(_FAILURES_NAMED))
@@ -282,7 +281,7 @@ class Shards(Dependable):
             if draw:
                 draw(counts.ended, counts.size, f"Shards {self.id}: {counts}")
             seconds_left = until - time.monotonic()
-            if counts.ended == counts.size or seconds_left <= 0:
+            if counts.finished or seconds_left <= 0:
                 return counts
             if counts != previous or counts.doing:
                 previous, last_active = counts, time.monotonic()

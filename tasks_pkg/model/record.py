@@ -308,6 +308,10 @@ class BatchState(Struct, frozen=True):
     def ended(self) -> int:
         return sum(count for status, count in self.counts.items() if status.final)
 
+    @property
+    def finished(self) -> bool:
+        return self.ended == self.size
+
 
 class Change(NamedTuple):
     """An entry of an event stream: a job has come to have a status."""

@@ -82,6 +82,10 @@ class Progress(NamedTuple):
     def ended(self) -> int:
         return self.done + self.failed
 
+    @property
+    def finished(self) -> bool:
+        return self.ended == self.size
+
     def __str__(self) -> str:
         counts = {"to do": self.todo, "doing": self.doing, "done": self.done, "failed": self.failed}
         summary = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)

@@ -181,8 +181,7 @@ class Pruner:
 
     def _is_finished(self, set_id: str) -> bool:
         with contextlib.suppress(NotFound):
-            progress = self._store.shards.session(set_id).progress()
-            return progress.ended == progress.size
+            return self._store.shards.session(set_id).progress().finished
         return False
 
     def _output_sizes(

@@ -38,7 +38,7 @@ class ShardSetDetails(ShardSetView, frozen=True):
 def describe_shard_set(connection: Connection, set_id: str) -> ShardSetView:
     """Describe the shard set with this full id."""
     progress = connection.store.shards.session(set_id).progress()
-    return ShardSetView(set_id, progress.ended == progress.size, **progress._asdict())
+    return ShardSetView(set_id, progress.finished, **progress._asdict())
 
 
 def describe_shard_sets(connection: Connection) -> list[ShardSetView]:
