@@ -272,16 +272,6 @@ class WorkerInfo(Struct, frozen=True):
             return "draining" if self.jobs else "drained"
         return "busy" if self.jobs else "idle"
 
-    @property
-    def reading(self) -> FreeSample:
-        """The name of `free` in Jobyard 0.1."""
-        return self.free
-
-    @property
-    def holdings(self) -> tuple[Reservation, ...]:
-        """The name of `reservations` in Jobyard 0.1."""
-        return self.reservations
-
 
 class BatchState(Struct, frozen=True):
     """A batch at one moment."""
