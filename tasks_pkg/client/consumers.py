@@ -16,12 +16,11 @@ from tasks_pkg.model.shards import Progress, ShardPlan, check_files, check_integ
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import check_line
+from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.units import counted, parse_duration
 from tasks_pkg.scheduling.explain import explain_end
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.submission import Submission
-
-_MOST_RETRIES = 1000
 
 
 def create_set(
@@ -61,7 +60,7 @@ def start_consumers(
     options = options.updated({"cache": False})
     if options.retries is None:
         # This is enough for one consumer to outlast a shard that kills it on every try.
-        options = options.updated({"retries": min(sets.retries(shards.id) + 1, _MOST_RETRIES)})
+        options = options.updated({"retries": min(sets.retries(shards.id) + 1, limits.RETRIES)})
     checked = Call(target, (shards,), {}) if callable(target) else check_line(target)
     params = {} if callable(target) else {"shards": shards.id}
     requests = [(point.params, options) for point in check_points([params] * count)]

@@ -289,7 +289,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     retries: Annotated[
         int | None,
         Option(
-            parsers.integer(0, 1000),
+            parsers.integer(0, limits.RETRIES),
             Flag(
                 "--retries N",
                 Group.RESOURCES,
