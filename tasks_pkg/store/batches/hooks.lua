@@ -125,7 +125,7 @@ on_member('claimed', count_as_admitted)
 on_member('set_aside', function(job)
   redis.call('SREM', keys.admitted(job.batch), job.id)
   call.defer(function()
-    admission.release('batch:' .. job.batch)
+    admission.release(limits.wait_list('batch', job.batch))
   end)
 end)
 

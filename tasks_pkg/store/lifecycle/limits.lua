@@ -15,13 +15,17 @@ function limits.register(limit)
   table.insert(registered, limit)
 end
 
+function limits.wait_list(kind, group)
+  return kind .. ':' .. group
+end
+
 -- Holds a queued job if any limit applies to it, and returns whether it did.
 function limits.try_hold(job)
   for _, limit in ipairs(registered) do
     local group = limit.group_of(job)
     local reason = group and limit.hold_reason(group, job)
     if reason then
-      local wait_list = limit.kind .. ':' .. group
+      local wait_list = limits.wait_list(limit.kind, group)
       queueing.hold(job, reason, wait_list)
       redis.call('SADD', keys.limited_groups(), wait_list)
       return true
