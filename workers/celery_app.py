@@ -144,7 +144,7 @@ class ConsumerQueues:
         """Guards `_paused`."""
         self._paused: tuple[str, ...] | None = None
         """The queues to go back to, or None while they are being consumed."""
-        consume_from(controller.app, [own_queue, *controller.app.amqp.queues.consume_from])
+        consume_from(controller.app, own_queue, list(controller.app.amqp.queues.consume_from))
 
     def names(self) -> tuple[str, ...]:
         with self._lock:

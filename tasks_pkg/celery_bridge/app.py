@@ -38,11 +38,13 @@ def ticket_queue(name: str) -> Queue:
     return Queue(name, Exchange(name, type="direct"), routing_key=name)  # type: ignore[no-untyped-call]
 
 
-def consume_from(app: Celery, names: Sequence[str]) -> None:
-    """Declare these queues, and make the app's worker consume from them, in this order."""
+def consume_from(app: Celery, own_queue: str, names: Sequence[str]) -> None:
+    """Make the app's worker consume from its own queue, and then from the named ones in order."""
+    # Only scripts send to it, and its declaration would stay in Redis after the worker has gone.
+    app.amqp.queues.add(Queue(own_queue, no_declare=True))  # type: ignore[no-untyped-call]
     for name in names:
         app.amqp.queues.add(ticket_queue(name))
-    app.amqp.queues.select(names)
+    app.amqp.queues.select([own_queue, *names])
 
 
 class TurnsAfterTheFirst(round_robin_cycle):

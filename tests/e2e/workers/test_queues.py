@@ -2,6 +2,8 @@ import signal
 import threading
 from unittest.mock import MagicMock
 
+import pytest
+
 from tasks_pkg import Pool
 from tests.support.cluster import jobyard
 from tests.support.inside import echo, held, leave_mark, until
@@ -87,6 +89,16 @@ def test_celerys_signal_handler_does_not_wait_for_a_busy_slot():
     released.set()
     pool.join()
     assert slot.f.done()
+
+
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL])
+def test_a_worker_leaves_no_key_behind(cluster, signum):
+    cluster.monitor()
+    worker = cluster.worker()
+    pattern = f"*{cluster.pool.list_workers()[0].id}*"
+    assert cluster.redis.keys(pattern)
+    worker.send_signal(signum)
+    until(lambda: not cluster.redis.keys(pattern))
 
 
 def test_celerys_own_broker_flag_is_enough(cluster):
