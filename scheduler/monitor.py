@@ -18,7 +18,7 @@ ENTRIES = (BEGIN_ROUND, *CHECKS)
 
 
 class Monitor:
-    """One monitor process. Several may serve a pool, and their rounds then count as one's."""
+    """Runs the checks in one monitor process. Several monitors may serve a pool at once."""
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings

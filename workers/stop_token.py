@@ -23,7 +23,7 @@ class StopToken:
         self.superseded = False
         """Whether the store no longer accepts anything from the attempt."""
         self.process_alive = False
-        """Whether the job's process tree exists."""
+        """Whether the job's process tree exists, and so whether an order has anything to end."""
         self._stopped_at = math.inf
         self._kill_at = math.inf
         self._wakeup = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)

@@ -83,7 +83,7 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     identity: dict[str, str] = {}
     """For a cached job, a digest of each part of its cache key except its dependencies' results."""
     custom_key: bool = False
-    """Whether the cache key comes from the option `cache_key`."""
+    """Whether the cache key comes from the option `cache_key`, or from a clone's pickles."""
 
     @property
     def title(self) -> str:

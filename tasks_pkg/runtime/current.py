@@ -214,7 +214,7 @@ def ask_supervisor(
 
 
 def has_been_called() -> bool:
-    """Return whether this process has called `current_job()`, which fixes its answer."""
+    """Return whether this process has called `current_job()`, which keeps its first answer."""
     return _current is not None
 
 

@@ -84,7 +84,7 @@ class Report(NamedTuple):
     imported: Sequence[str] = ()
     """The modules that the job imported and that could have been preloaded."""
     changed_variable: str | None = None
-    """A variable that the job changed, and that those modules read as they are imported."""
+    """A variable, or "sys.path", that the job changed and that affects those modules' import."""
 
 
 class Exit(NamedTuple):

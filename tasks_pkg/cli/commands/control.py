@@ -132,7 +132,7 @@ def rm(
 ) -> None:
     """Delete jobs, with their logs and files.
 
-    For a batch or a filter, it lists what would be lost, and asks first.
+    For a filter, or a batch of several jobs, it lists what would be lost, and asks first.
     """
     from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.service import control

@@ -59,6 +59,6 @@ def split_pairs(words: Iterable[str], what: str) -> dict[str, str]:
         if not name or not equals:
             raise InvalidInput(f"{word!r} is not a {what}. Write it as NAME=VALUE.")
         if name in pairs:
-            raise InvalidInput(f"The {what} {name!r} is given twice. Keep one.")
+            raise InvalidInput(f"{name!r} is the name of more than one {what}. Keep one.")
         pairs[name] = value
     return pairs

@@ -79,7 +79,10 @@ def _current_code(connection: Connection, parent: Spec, options: Options) -> Cod
 
 def _parents_code(connection: Connection, parent: Spec, options: Options) -> CodeBundle:
     if parent.options.in_place and not options.in_place:
-        raise InvalidInput("The job ran in place, so it has no frozen code. Use the current code.")
+        raise InvalidInput(
+            "The job ran in place, so it has no snapshot. "
+            "Clone it with current_code=True (--current-code)."
+        )
     snapshot = None if options.in_place else parent.origin.snapshot
     origin = structs.replace(parent.origin, outside={}, snapshot=snapshot)
     return CodeBundle.as_it_was(connection, origin)

@@ -143,7 +143,10 @@ class CodeBundle:
             full = os.path.normpath(os.path.join(origin.root, origin.folder, path))
             relative, snapshot = relative_to(full, origin.root), self.snapshot
             if relative and snapshot and relative not in {*snapshot.entries, *snapshot.folders}:
-                raise InvalidInput(f"The frozen code has no {path!r}. Clone with the current code.")
+                raise InvalidInput(
+                    f"The job's snapshot has no {path!r}. "
+                    "Clone it with current_code=True (--current-code)."
+                )
             located.append(relative or full)
         self.origin = structs.replace(origin, inputs=tuple(located))
 

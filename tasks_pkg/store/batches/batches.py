@@ -94,7 +94,10 @@ class Batches:
         return str(found[0].decode())
 
     def pause(self, batch: str, *, seconds: float | None = None) -> None:
-        """Pause a batch for some seconds, or else until `unpause`. The two are lifted apart."""
+        """Pause a batch for some seconds, or else until `unpause`.
+
+        A batch can have both kinds of pause, and the end of one leaves the other in force.
+        """
         was_paused = self.state(batch).paused
         if seconds is None:
             self._set(batch, {"paused": 1})

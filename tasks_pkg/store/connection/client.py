@@ -106,7 +106,7 @@ class RedisClient:
         return self.call(send)
 
     def now(self) -> float:
-        """Return the time by Redis's clock, which every stored time is taken from."""
+        """Return the time by Redis's clock, which every time in a job's record comes from."""
         seconds, microseconds = self.call(lambda redis: redis.time())
         return float(seconds + microseconds / 1e6)
 
