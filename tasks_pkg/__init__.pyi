@@ -13,6 +13,7 @@ from tasks_pkg.model.errors import JobFailed as JobFailed
 from tasks_pkg.model.errors import JobNotFound as JobNotFound
 from tasks_pkg.model.errors import JobStopped as JobStopped
 from tasks_pkg.model.errors import JobyardError as JobyardError
+from tasks_pkg.model.errors import NewerFormat as NewerFormat
 from tasks_pkg.model.errors import NotFound as NotFound
 from tasks_pkg.model.errors import PoolFull as PoolFull
 from tasks_pkg.model.errors import PoolUnreachable as PoolUnreachable
