@@ -16,7 +16,6 @@ from tasks_pkg.model.values.units import counted, show_size
 from tasks_pkg.scheduling.explain import NO_MONITOR
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.schema import FORMAT
 
 Verdict = Literal["ok", "warning", "problem"]
 _Results = Iterator[tuple[Verdict, str]]
@@ -74,7 +73,7 @@ class HealthChecks:
 
     def format(self) -> _Results:
         """Name the pool's format. A newer one would have been refused on connecting."""
-        yield "ok", f"The pool has format {FORMAT}, which this Jobyard reads."
+        yield "ok", f"The pool has format {self._server.pool_format}, which this Jobyard reads."
 
     def eviction(self) -> _Results:
         """Check that Redis does not evict keys."""

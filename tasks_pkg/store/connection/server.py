@@ -27,6 +27,7 @@ class Server(NamedTuple):
     used_memory: int
     max_memory: int
     """It is 0 if there is no limit."""
+    pool_format: int
 
     @property
     def eviction_problem(self) -> str | None:
@@ -89,4 +90,5 @@ def inspect_server(client: Any, address: Address) -> Server:
         info.get("aof_last_write_status") != "err",
         info.get("used_memory", 0),
         info.get("maxmemory", 0),
+        int(found or schema.FORMAT),
     )
