@@ -147,16 +147,18 @@ def wait(
     from tasks_pkg.service.query import resolve_job_or_batch
 
     seconds = None if timeout is None else parse_duration(timeout, "--timeout")
+    if ids and len(ids) == 1:
+        pool = open_pool()
+        named = resolve_job_or_batch(pool.connection, ids[0])
+        if named.kind == "batch":
+            with detach_on_ctrl_c():
+                wait_for_batch(pool.connection, pool.get_batch(named.id), seconds)
+            return
     selection = Selection(ids, status, queue, project, tag, everything)
-    pool = open_pool()
-    only = resolve_job_or_batch(pool.connection, ids[0]) if ids and len(ids) == 1 else None
-    if only and only.kind == "batch":
-        with detach_on_ctrl_c():
-            wait_for_batch(pool.connection, pool.get_batch(only.id), seconds)
-    else:
-        jobs = selection.jobs(pool.connection)
-        with detach_on_ctrl_c(jobs):
-            wait_for_jobs(pool.connection, jobs, seconds)
+    connection = open_pool().connection
+    jobs = selection.jobs(connection)
+    with detach_on_ctrl_c(jobs):
+        wait_for_jobs(connection, jobs, seconds)
 
 
 @commands.add("jobyard cp 3f2a:model.pt .", "jobyard cp '3f2a:plots/*.png' figures")
