@@ -108,6 +108,8 @@ class _Converter:
             line = _line(key)
             if not isinstance(key, ScalarNode):
                 raise Malformed("a key is not plain text. Quote a value that starts with {.", line)
+            if ":" in key.value and key.style is None and item.value == "":
+                raise Malformed(f"{key.value!r} has no value. Put a space after the colon.", line)
             if key.value in mapping:
                 raise Malformed(f"the key {key.value!r} is given twice. Keep one.", line)
             self.lines[(*place, key.value)] = line

@@ -102,6 +102,8 @@ BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
     [
         ("a.yaml", "command: x\ngrd: {}", "line 2: there is no key 'grd'. Did you mean 'grid'"),
         ("a.yaml", "grid:\n  lr: [1]\n  lr: [2]", "line 3: the key 'lr' is given twice"),
+        ("a.yaml", "points:\n  - {lr:0.1}", "line 2: 'lr:0.1' has no value. Put a space"),
+        ("a.yaml", "points:\n  - {n: 1, lr:0.1, m: 2}", "line 2: 'lr:0.1' has no value"),
         ("a.yaml", "grid:\n  n: [1]\n  lr: 0.1, 0.2", "line 3: lr is not a list"),
         ("a.yaml", "grid: {x: [1]}\noptions:\n  timeout: soon", "line 3: timeout='soon'"),
         ("a.yaml", "grid:\n\tx: [1]", "line 2: a tab"),
