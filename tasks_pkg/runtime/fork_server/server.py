@@ -184,6 +184,8 @@ def _execute(folder: str, argv: list[str]) -> NoReturn:
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not os.path.exists(argv[0]):
             fix = "Install it there, or give its full path."
+        elif isinstance(error, FileNotFoundError) and "/" not in argv[0]:
+            fix = f"It is not on PATH. Write ./{argv[0]}, or name its interpreter first."
         else:
             fix = "Make it executable with a valid #! line, or name its interpreter first."
         detail = f"Cannot run {argv[0]!r} on {socket.gethostname()}: {error.strerror}. {fix}"

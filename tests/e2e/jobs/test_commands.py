@@ -64,6 +64,7 @@ def test_an_exit_code_fails_the_job_with_its_last_words(pool):
     [
         (["no-such-program"], ["Cannot run 'no-such-program'", "Install it"]),
         ("no-such-program --now", ["not found", "Install that program"]),
+        (["plain.py"], ["not on PATH", "Write ./plain.py"]),
         (["./plain.py"], ["Permission denied", "name its interpreter"]),
         (
             ["python", "-c", "import no_such_module"],
