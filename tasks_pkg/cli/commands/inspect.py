@@ -80,7 +80,7 @@ def ls(
 
 @commands.add("jobyard show 3f2a")
 def show(job_id: JobId, as_json: AsJson = False) -> None:
-    """Show all that is known of a job."""
+    """Show a job's state, parameters, attempts and results."""
     from tasks_pkg.cli.display import print_json
     from tasks_pkg.cli.render.jobs import print_details
     from tasks_pkg.service.views.jobs import describe_job_in_full
