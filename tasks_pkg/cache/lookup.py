@@ -19,7 +19,7 @@ from tasks_pkg.model.spec import Function, Manifest, Spec
 from tasks_pkg.model.states import CacheMode, Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
-from tasks_pkg.store.cache.entries import CacheBucket, CacheDecision, Entry
+from tasks_pkg.store.cache.entries import CacheBucket, CacheDecision, CacheEntry
 
 _MAX_CHANGES_SHOWN = 3
 
@@ -135,7 +135,7 @@ class CacheLookup:
             shown.append("more")
         return one_line(", ".join(shown), 500) or None
 
-    def _check_files(self, entry: Entry) -> str | None:
+    def _check_files(self, entry: CacheEntry) -> str | None:
         """Return why an entry's files cannot be used, or None. Remove it if they were deleted."""
         for stored in entry.references().values():
             present = self._files.has(stored)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import typer
 
 from tasks_pkg.client.console import say
-from tasks_pkg.service.control import Outcome, Report
+from tasks_pkg.service.control import ActionOutcome, Report
 
 
 @contextlib.contextmanager
@@ -17,7 +17,7 @@ def printing_outcomes(*, quiet: bool = False) -> Iterator[Report]:
     """
     refusals = []
 
-    def report(outcome: Outcome) -> None:
+    def report(outcome: ActionOutcome) -> None:
         if outcome.refusal:
             refusals.append(outcome)
             say(outcome.refusal)

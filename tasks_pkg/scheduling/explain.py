@@ -59,7 +59,7 @@ def explain_end(record: Record) -> str:
     return f"Failed{tries}: {state.detail}"
 
 
-class Demand(NamedTuple):
+class Requirements(NamedTuple):
     """What a job asks of a worker."""
 
     queue: str
@@ -67,18 +67,18 @@ class Demand(NamedTuple):
     requires: tuple[str, ...]
 
 
-def warn_of(demand: Demand, workers: Sequence[WorkerInfo]) -> str | None:
+def warn_of(requirements: Requirements, workers: Sequence[WorkerInfo]) -> str | None:
     """Return a warning for the submitter if none of these workers could ever run a job."""
-    serving = [worker for worker in workers if demand.queue in worker.queues]
+    serving = [worker for worker in workers if requirements.queue in worker.queues]
     if not serving:
-        return f"No worker serves the queue {demand.queue!r} yet; jobs wait."
-    able = _supporting(demand.requires, serving)
+        return f"No worker serves the queue {requirements.queue!r} yet; jobs wait."
+    able = _supporting(requirements.requires, serving)
     if not able:
         return (
-            f"No worker of the queue {demand.queue!r} supports {', '.join(demand.requires)}; "
-            "jobs wait. Upgrade Jobyard on one."
+            f"No worker of the queue {requirements.queue!r} supports "
+            f"{', '.join(requirements.requires)}; jobs wait. Upgrade Jobyard on one."
         )
-    warning = _beyond_all(demand.request, able)
+    warning = _beyond_all(requirements.request, able)
     return warning and f"A job waits. {warning}"
 
 

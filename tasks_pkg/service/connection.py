@@ -13,7 +13,7 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
-from tasks_pkg.scheduling.explain import Demand, warn_of
+from tasks_pkg.scheduling.explain import Requirements, warn_of
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
@@ -43,21 +43,21 @@ class Connection:
         self.store.connect()
         self.files = FileStore(self.store.file_chunks)
         self._messages = _Messages(say)
-        self._checked_demands: set[Demand] = set()
+        self._checked_requirements: set[Requirements] = set()
 
     def say_once(self, text: str) -> None:
         """Pass a message to the `say` callback, unless this connection has done so before."""
         self._messages.say_once(text)
 
-    def warn_if_unserved(self, demands: set[Demand]) -> None:
-        """Warn of each demand that no live worker can meet. Each is checked only once."""
-        unchecked = demands - self._checked_demands
+    def warn_if_unserved(self, of_jobs: set[Requirements]) -> None:
+        """Warn of requirements that no live worker can meet. Equal ones are checked only once."""
+        unchecked = of_jobs - self._checked_requirements
         if not unchecked:
             return
-        self._checked_demands |= unchecked
+        self._checked_requirements |= unchecked
         workers = self.store.workers.read().workers
-        for demand in sorted(unchecked, key=str):
-            if warning := warn_of(demand, workers):
+        for requirements in sorted(unchecked, key=str):
+            if warning := warn_of(requirements, workers):
                 self.say_once(warning)
 
     def changes(

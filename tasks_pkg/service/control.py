@@ -24,7 +24,7 @@ STOPPABLE = tuple(status for status in Status if not status.final)
 RESUMABLE = (Status.STOPPED, Status.FAILED)
 
 
-class Outcome(Struct, frozen=True):
+class ActionOutcome(Struct, frozen=True):
     """Says what a bulk action did to one job."""
 
     job: str
@@ -34,7 +34,7 @@ class Outcome(Struct, frozen=True):
     """The reason that it refused."""
 
 
-Report = Callable[[Outcome], None]
+Report = Callable[[ActionOutcome], None]
 """A callback that gets each job's outcome as soon as it is known."""
 
 
@@ -193,10 +193,10 @@ def _apply(
             action(job)
         except (WrongState, JobNotFound) as error:
             if report:
-                report(Outcome(job, refusal=str(error)))
+                report(ActionOutcome(job, refusal=str(error)))
         else:
             if report:
-                report(Outcome(job, _status_unless_deleted(connection, job)))
+                report(ActionOutcome(job, _status_unless_deleted(connection, job)))
 
 
 def _status_unless_deleted(connection: Connection, job: str) -> Status | None:

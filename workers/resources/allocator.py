@@ -236,7 +236,7 @@ class NodeAllocator:
                 packing.resolve_auto(held.need, node, held.peak, held.gpu_peak),
                 held.passes,
             )
-            for held in held_in_turn(demand, queues, queues_are_ranked=queues_are_ranked)
+            for held in held_jobs_that_are_next(demand, queues, queues_are_ranked=queues_are_ranked)
         ]
 
     def _local_view(self, reservations: tuple[Reservation, ...]) -> Node:
@@ -253,7 +253,9 @@ class NodeAllocator:
         return structs.replace(node, usage=next(views, node).usage | node.usage)
 
 
-def held_in_turn(demand: Demand, queues: Sequence[str], *, queues_are_ranked: bool) -> list[Held]:
+def held_jobs_that_are_next(
+    demand: Demand, queues: Sequence[str], *, queues_are_ranked: bool
+) -> list[Held]:
     """Return the held jobs in the queues' order, up to the first job that needs only a slot."""
 
     def turn(rank: int, queue: str, place: int) -> tuple[int, int, int]:

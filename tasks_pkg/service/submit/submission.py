@@ -19,7 +19,7 @@ from tasks_pkg.model.targets.commands import Line, unused
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.snapshot import FileChanged
 from tasks_pkg.runtime.current import LOADING_VARIABLE
-from tasks_pkg.scheduling.explain import Demand
+from tasks_pkg.scheduling.explain import Requirements
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import Request, SpecMaker
@@ -179,7 +179,7 @@ class Submission:
             self._connection.say_once("A job that runs in place is not cached.")
         self._connection.warn_if_unserved(
             {
-                Demand(spec.options.queue, spec.options.need, required_by(spec.options))
+                Requirements(spec.options.queue, spec.options.need, required_by(spec.options))
                 for spec, lookup in zip(self._specs, self._lookups, strict=True)
                 if not (lookup.decision.accept or spec.options.draft)
             }

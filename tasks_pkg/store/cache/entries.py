@@ -14,7 +14,7 @@ from tasks_pkg.store.connection.client import PAGE, RedisClient, decoded
 from tasks_pkg.store.scripting.script import Script
 
 
-class Entry(Struct, frozen=True):
+class CacheEntry(Struct, frozen=True):
     """A completed job whose result later jobs with the same key may share."""
 
     job: str
@@ -37,7 +37,7 @@ class Entry(Struct, frozen=True):
 class CacheBucket(Struct, frozen=True):
     """All that is known under one cache key."""
 
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[CacheEntry, ...] = ()
     in_flight: tuple[str, ...] = ()
     """The snapshots of the jobs with this key that run or wait for a worker."""
     latest: Status | None = None

@@ -7,7 +7,7 @@ from tasks_pkg.model.resources import Capacity, Gpu, Grant, Reservation, Resourc
 from tasks_pkg.model.values.units import GB
 from tasks_pkg.store.resources.nodes import Demand, Held
 from workers.resources.allocation import GrantVariables
-from workers.resources.allocator import held_in_turn
+from workers.resources.allocator import held_jobs_that_are_next
 from workers.resources.stage_requests import stage_request
 
 NODE = Capacity(cpus=4, memory=16 * GB, gpus=(Gpu("0", 24 * GB), Gpu("1", 24 * GB)))
@@ -71,7 +71,9 @@ def held(job, place, queue="a", rank=1):
 
 def order(jobs, plain=(), *, ranked=True):
     demand = Demand(0, (), jobs, list(plain))
-    return [job.job for job in held_in_turn(demand, ("a", "b"), queues_are_ranked=ranked)]
+    return [
+        job.job for job in held_jobs_that_are_next(demand, ("a", "b"), queues_are_ranked=ranked)
+    ]
 
 
 def test_held_jobs_go_by_priority_then_queue_then_age():
