@@ -1,6 +1,7 @@
 """A callable with its arguments, and the names that those arguments go by."""
 
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -89,14 +90,12 @@ class Call(NamedTuple):
         A decorator may add or remove arguments, so the wrapped function's signature is used only if
         the arguments fit it.
         """
-        import inspect
-
         try:
-            signature = inspect.signature(self.function)
+            signature = _signature_of(self.function, follow_wrapped=True)
             try:
                 signature.bind(*self.args, **self.kwargs)
             except TypeError:
-                return inspect.signature(self.function, follow_wrapped=False)
+                return _signature_of(self.function, follow_wrapped=False)
         except (TypeError, ValueError):
             return None
         return signature
@@ -121,6 +120,20 @@ class Call(NamedTuple):
         while isinstance(function, functools.partial):
             function = function.func
         return function
+
+
+def _signature_of(function: Callable[..., Any], *, follow_wrapped: bool) -> "inspect.Signature":
+    import inspect
+
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        # By default this would evaluate the annotations, which may use names that exist only for
+        # type checkers.
+        return inspect.signature(
+            function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF
+        )
+    return inspect.signature(function, follow_wrapped=follow_wrapped)
 
 
 def _takes_any_keyword(signature: "inspect.Signature") -> bool:

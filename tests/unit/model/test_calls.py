@@ -1,4 +1,5 @@
 import functools
+import sys
 
 import pytest
 from hypothesis import given
@@ -50,3 +51,16 @@ def test_any_other_signature_has_another_outline(wrap):
         describe_signature(Call(wrap(defined(each)), (), {}), "/root") for each in signatures
     }
     assert len(outlines) == len(signatures)
+
+
+@pytest.mark.skipif(
+    sys.version_info < (3, 14), reason="Earlier versions evaluate annotations at once."
+)
+def test_an_annotation_may_name_a_type_that_only_type_checkers_import():
+    namespace = {}
+    exec("def train(model: Module, lr: float = 0.1): pass", namespace)
+    call = Call(namespace["train"], ("small",), {})
+    assert call.named(defaults=True) == {"model": "small", "lr": 0.1}
+    assert call.parameters() == ("model", "lr")
+    with pytest.raises(InvalidInput, match="missing a required argument"):
+        Call(namespace["train"], (), {}).named()
