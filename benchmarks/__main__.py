@@ -33,7 +33,10 @@ def go_offline():
 
 def with_peers(figures):
     names = ["Jobyard", "RQ", "Celery"]
-    if is_offline() and importlib.util.find_spec("ray"):
+    if figures.quick:
+        # Tests make quick runs on a busy machine, and Ray gives up if it needs 30 s to start.
+        print("Ray is left out of a quick run.")
+    elif is_offline() and importlib.util.find_spec("ray"):
         names.append("Ray")
     else:
         print("Ray is left out: it is not installed, or no network namespace could be made.")
