@@ -14,7 +14,7 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest, Usage
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.runtime import protocol
-from tasks_pkg.scheduling import packing
+from tasks_pkg.scheduling import sizing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
 from tasks_pkg.store.resources.nodes import UpdateResult
@@ -175,7 +175,7 @@ class Allocation:
             return peaks
         had = self.reservation.grant if on_gpu else self._latest_total
         nodes = self._nodes_of_queue()
-        larger = packing.grow_request(self._state.need, had, self.usage.peak, nodes, on_gpu=on_gpu)
+        larger = sizing.grow_request(self._state.need, had, self.usage.peak, nodes, on_gpu=on_gpu)
         gpu_boost = 2 * self._state.gpu_boost if on_gpu else self._state.gpu_boost
         return structs.replace(peaks, need=larger or None, gpu_boost=gpu_boost)
 

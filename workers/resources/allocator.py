@@ -13,7 +13,7 @@ from tasks_pkg.model.errors import PoolUnreachable
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import Grant, Node, Reservation, Usage
 from tasks_pkg.model.states import Cause
-from tasks_pkg.scheduling import packing
+from tasks_pkg.scheduling import packing, sizing
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import Demand, Held
@@ -233,7 +233,7 @@ class NodeAllocator:
         return [
             packing.Candidate(
                 held.job,
-                packing.resolve_auto(held.need, node, held.peak, held.gpu_peak),
+                sizing.resolve_auto(held.need, node, held.peak, held.gpu_peak),
                 held.passes,
             )
             for held in held_jobs_that_are_next(demand, queues, queues_are_ranked=queues_are_ranked)

@@ -9,7 +9,7 @@ from msgspec import structs
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.resources import Capacity, Reservation, ResourceRequest
-from tasks_pkg.scheduling import packing
+from tasks_pkg.scheduling import packing, sizing
 
 _STAGE_OPTIONS = ("cpus", "memory", "gpus", "gpu_memory", "device")
 
@@ -44,7 +44,7 @@ def stage_request(
     if gpu_boost == 1 or not request.gpus:
         return request
     share = request.gpu_memory * gpu_boost if request.gpu_memory else math.inf
-    return packing.with_share(request, share, [capacity])
+    return sizing.with_share(request, share, [capacity])
 
 
 def _parse(asked: Mapping[str, Any]) -> ResourceRequest:

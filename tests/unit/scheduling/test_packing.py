@@ -20,11 +20,10 @@ from tasks_pkg.scheduling.packing import (
     choose,
     could_ever_fit,
     deadlock_victim,
-    grow_request,
     oom_victim,
-    resolve_auto,
     stage_candidates,
 )
+from tasks_pkg.scheduling.sizing import grow_request, resolve_auto
 
 CAPACITY = Capacity(cpus=4, memory=10, gpus=(Gpu("0", 8), Gpu("1", 8), Gpu("2", 4)))
 requests = st.builds(
