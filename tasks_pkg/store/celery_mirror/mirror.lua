@@ -8,8 +8,20 @@ local records = require('store.jobs.records')
 
 local mirror = {}
 
+local LARGEST_COPIED_RESULT = 2000
+
 local function traceback_of(job)
   return job.status == 'failed' and outputs.get_field(job, 'traceback') or nil
+end
+
+-- Each hit would store another copy of a large result, so it gets a description of that instead.
+local function result_of(job)
+  local size = job.source and redis.call('HSTRLEN', keys.output(job.output), 'json') or 0
+  if size <= LARGEST_COPIED_RESULT then
+    return outputs.get_field(job, 'json')
+  end
+  local description = '<the result of job %s, from the cache: %d bytes of JSON>'
+  return cjson.encode(description:format(job.source.id, size))
 end
 
 function mirror.write_entry(job)
@@ -17,7 +29,7 @@ function mirror.write_entry(job)
     id = job.id,
     status = job.status,
     detail = job.detail,
-    result_json = job.status == 'completed' and outputs.get_field(job, 'json') or nil,
+    result_json = job.status == 'completed' and result_of(job) or nil,
     traceback = traceback_of(job),
     date_done = records.is_final(job) and call.date or nil,
   })
