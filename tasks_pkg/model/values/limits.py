@@ -22,6 +22,10 @@ CONFIGS = 1 * MB
 
 RETRIES = 1_000
 
+# A job's state lists its dependencies, and one script must be able to check them all.
+DEPENDENCY_JOBS = 20_000
+DEPENDENCY_GROUPS = 1_000
+
 BATCH_JOBS = 1_000_000
 BATCH_FILE = 20 * MB
 YAML_FILE = 1 * MB

@@ -147,6 +147,13 @@ def dependencies(
         found.setdefault(handle.id, _dependency(handle, passed=False))
     for handle in passed:
         found[handle.id] = _dependency(handle, passed=True)
+    jobs = sum(dependency.kind == "job" for dependency in found.values())
+    if jobs > limits.DEPENDENCY_JOBS or len(found) - jobs > limits.DEPENDENCY_GROUPS:
+        raise InvalidInput(
+            f"The job has {len(found):,} dependencies. The limit is {limits.DEPENDENCY_JOBS:,} "
+            f"jobs, and {limits.DEPENDENCY_GROUPS:,} batches or sets of shards. Submit those jobs "
+            "as one batch, which may have any size, and depend on that."
+        )
     return tuple(found.values())
 
 
