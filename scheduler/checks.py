@@ -52,6 +52,11 @@ def release_held(store: Store, settings: Settings) -> None:
     store.maintenance.release_held()
 
 
+def continue_backlog(store: Store, settings: Settings) -> None:
+    """Go on with what large changes have left to do, such as releasing very many dependents."""
+    store.backlog.work_for(settings.monitor_period / 2)
+
+
 def resend_tickets(store: Store, settings: Settings) -> None:
     """Send a new ticket for each one that left the broker and was never claimed."""
     # Resending too soon costs only a stale ticket, so this need not wait a whole lease.
@@ -73,6 +78,7 @@ CHECKS: dict[str, Callable[[Store, Settings], None]] = {
         enforce_deadlines,
         reclaim_shards,
         release_held,
+        continue_backlog,
         resend_tickets,
         brief_flower,
     )

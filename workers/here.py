@@ -50,7 +50,7 @@ def _stop_on_signals(store: Store, job: str) -> None:
     graces = itertools.chain([None], itertools.repeat(0))
 
     def stop(*_: object) -> None:
-        threading.Thread(target=store.jobs.stop, args=(job, next(graces)), name="stop").start()
+        threading.Thread(target=store.jobs.stop, args=([job], next(graces)), name="stop").start()
 
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(signum, stop)

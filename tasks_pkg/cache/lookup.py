@@ -1,7 +1,7 @@
 """Finds the cache entry that a job can use, or the reason that it can use none."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +10,12 @@ from msgspec import structs
 
 from tasks_pkg.cache.outside import CODE_ONLY, InputWatcher
 from tasks_pkg.cache.reads import Tree, differences, look_alike
-from tasks_pkg.cache.upstream import full_key, read_upstream
+from tasks_pkg.cache.upstream import Upstream, full_key, read_upstream
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.reads import Reads
-from tasks_pkg.model.spec import Function, Manifest, Spec
+from tasks_pkg.model.spec import Dependency, Function, Manifest, Spec
 from tasks_pkg.model.states import CacheMode, Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
@@ -45,12 +45,15 @@ class CacheLookup:
         self._read_only = read_only
         self.trees: dict[str, Tree] = {}
         """The snapshots read so far, by digest. A submitter adds one that it has not uploaded."""
-        self._cached_upstream = cache(partial(read_upstream, store))
+        self._upstream: dict[Dependency, Upstream] = {}
         self._cached_code_changes = cache(self._code_changes)
         self._cached_look_alike = cache(self._look_alike)
 
     def look_up(self, specs: Sequence[Spec]) -> list[LookupResult]:
         """Return a result for each spec. A job that has no cache key gets an empty decision."""
+        needed = {dependency for spec in specs if spec.identity for dependency in spec.after}
+        for upstream in read_upstream(self._store, list(needed - self._upstream.keys())):
+            self._upstream[upstream.dependency] = upstream
         keys = [self._key(spec) for spec in specs]
         buckets = iter(self._store.entries.buckets([key for key in keys if key]))
         results = []
@@ -62,11 +65,15 @@ class CacheLookup:
         return results
 
     def decide(self, spec: Spec, home: Path) -> CacheDecision:
-        """Look up a job that was submitted earlier.
+        return self.decide_many([spec], home)[0]
 
-        Its inputs outside the project may have changed since then. If so, it is not a hit.
-        """
-        decision = self.look_up([spec])[0].decision
+    def decide_many(self, specs: Sequence[Spec], home: Path) -> list[CacheDecision]:
+        """Look up jobs that were submitted earlier."""
+        results = zip(specs, self.look_up(specs), strict=True)
+        return [self._check_inputs(spec, result.decision, home) for spec, result in results]
+
+    def _check_inputs(self, spec: Spec, decision: CacheDecision, home: Path) -> CacheDecision:
+        """Turn a hit into a miss if the job's inputs outside the project have changed."""
         if not decision.accept:
             return decision
         # A job stands for its code as it was at submission, so only the data is checked.
@@ -83,7 +90,7 @@ class CacheLookup:
     def _key(self, spec: Spec) -> str | None:
         if not spec.identity:
             return None
-        return full_key(spec, [self._cached_upstream(dependency) for dependency in spec.after])
+        return full_key(spec, [self._upstream[dependency] for dependency in spec.after])
 
     def _choose_entry(self, spec: Spec, key: str, bucket: CacheBucket) -> LookupResult:
         """Accept the first entry that fits the job. If none fits, say why, and find duplicates."""
@@ -137,7 +144,7 @@ class CacheLookup:
 
     def _check_files(self, entry: CacheEntry) -> str | None:
         """Return why an entry's files cannot be used, or None. Remove it if they were deleted."""
-        for stored in entry.references().values():
+        for stored in self._store.entries.references(entry):
             present = self._files.has(stored)
             if present is None:
                 return "its files cannot be reached from here"

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tasks_pkg.cache.identity import key_of
@@ -23,13 +24,22 @@ class Upstream(NamedTuple):
     """A digest of all that a dependent job can see of it, or None if it has not ended."""
 
 
-def read_upstream(store: Store, dependency: Dependency) -> Upstream:
-    """Read a dependency from the store, and hash its outcome if it has ended."""
-    if dependency.kind == "shards":
-        return Upstream(dependency, [], _digest_of_shards(store, dependency.id))
-    ids = [dependency.id] if dependency.kind == "job" else store.batches.members(dependency.id)
-    records = list(store.records.get_many(ids))
-    return Upstream(dependency, records, _digest_of_jobs(store, dependency, records))
+def read_upstream(store: Store, dependencies: Sequence[Dependency]) -> list[Upstream]:
+    """Read dependencies from the store, and hash the outcomes of those that have ended."""
+    members = {dependency: _jobs_of(store, dependency) for dependency in dependencies}
+    all_jobs = [job for jobs in members.values() for job in jobs]
+    records = {record.state.id: record for record in store.records.get_many(all_jobs)}
+    outputs = [record.state.output or "" for record in records.values()]
+    digests = dict(zip(records, store.outputs.digests(outputs), strict=True))
+    upstream = []
+    for dependency in dependencies:
+        own = [records[job] for job in members[dependency] if job in records]
+        if dependency.kind == "shards":
+            digest = _digest_of_shards(store, dependency.id)
+        else:
+            digest = _digest_of_jobs(dependency, own, digests)
+        upstream.append(Upstream(dependency, own, digest))
+    return upstream
 
 
 def full_key(spec: Spec, upstream: list[Upstream]) -> str | None:
@@ -40,15 +50,23 @@ def full_key(spec: Spec, upstream: list[Upstream]) -> str | None:
     return key_of(spec.identity, digests)
 
 
-def _digest_of_jobs(store: Store, dependency: Dependency, records: list[Record]) -> str | None:
+def _jobs_of(store: Store, dependency: Dependency) -> list[str]:
+    if dependency.kind == "batch":
+        return store.batches.members(dependency.id)
+    return [dependency.id] if dependency.kind == "job" else []
+
+
+def _digest_of_jobs(
+    dependency: Dependency, records: list[Record], output_digests: Mapping[str, str]
+) -> str | None:
     """Hash the names, parameters and outputs of jobs. Return None unless all have ended."""
     if not all(record.state.status.final for record in records):
         return None
-    output_digests = store.outputs.digests([record.state.output or "" for record in records])
     jobs = []
-    for record, output_digest in zip(records, output_digests, strict=True):
+    for record in records:
         # A job that did not complete counts by its id, so that no other job can stand in for it.
-        outcome = output_digest if record.state.status is Status.COMPLETED else record.state.id
+        job = record.state.id
+        outcome = output_digests[job] if record.state.status is Status.COMPLETED else job
         jobs.append([record.state.name, _stable_params(record.spec), outcome])
     text = json.dumps([dependency.kind, dependency.passed, jobs], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()

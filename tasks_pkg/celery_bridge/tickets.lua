@@ -11,6 +11,20 @@ local function broker_list(queue, priority)
   return step == 0 and queue or queue .. formats.PRIORITY_SEPARATOR .. step
 end
 
+local blocked_queues = {}
+
+-- Returns whether another program has a key with the name of one of a queue's lists.
+function tickets.is_blocked(queue)
+  if blocked_queues[queue] == nil then
+    blocked_queues[queue] = false
+    for priority in pairs(formats.PRIORITY_STEPS) do
+      local kind = redis.call('TYPE', broker_list(queue, priority)).ok
+      blocked_queues[queue] = blocked_queues[queue] or (kind ~= 'list' and kind ~= 'none')
+    end
+  end
+  return blocked_queues[queue]
+end
+
 -- A worker discards a task whose id was once revoked, so each ticket of a job has its own id.
 function tickets.id(job_id, number)
   return number == 1 and job_id or job_id .. formats.TICKET_SEPARATOR .. number
@@ -38,12 +52,16 @@ function tickets.push(ticket)
   }
   local message = envelope.encode('[["' .. ticket.job_id .. '"],{},{}]', headers, properties)
   local command = ticket.to_front and 'RPUSH' or 'LPUSH'
-  redis.call(command, broker_list(ticket.queue, ticket.priority), message)
+  -- In a blocked queue the ticket is lost, and the monitor sends another once the key has gone.
+  redis.pcall(command, broker_list(ticket.queue, ticket.priority), message)
 end
 
 -- Returns the place of the ticket that a worker would get next. That is '+inf' if the list is
--- empty, and nil if the next message is not a ticket.
+-- empty, and nil if the queue is blocked or the next message is not a ticket.
 function tickets.next_place(queue, priority)
+  if tickets.is_blocked(queue) then
+    return nil
+  end
   local message = redis.call('LINDEX', broker_list(queue, priority), -1)
   if not message then
     return '+inf'

@@ -69,6 +69,25 @@ class NewerFormat(JobyardError):
     """A later Jobyard has upgraded the pool, and this one can no longer use it."""
 
 
+class QueueBlocked(JobyardError):
+    """Another program has a key in Redis with the name of a queue."""
+
+    @classmethod
+    def of(cls, queue: str) -> "QueueBlocked":
+        return cls(
+            f"The queue {queue!r} cannot be used, because the pool's Redis has another program's "
+            "key of that name. Use another queue, or give the pool a database of its own."
+        )
+
+
+class DamagedRecord(JobyardError):
+    """A job's record in Redis cannot be read."""
+
+    @classmethod
+    def of(cls, job: str) -> "DamagedRecord":
+        return cls(f"The record of job {job} is damaged. Delete it with: jobyard rm -f {job}")
+
+
 class FileUnavailable(JobyardError):
     """Stored data cannot be read from this machine."""
 

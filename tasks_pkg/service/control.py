@@ -4,17 +4,20 @@ A bulk action takes job ids, oldest first. A job that refuses does not hold up t
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TypeVar
 
-from msgspec import Struct
+from more_itertools import chunked
 
-from tasks_pkg.model.errors import JobNotFound, WrongState
+from tasks_pkg.model.errors import QueueBlocked
 from tasks_pkg.model.options import check_queue
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.states import Status
 from tasks_pkg.service import query
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.blobs import payloads
+from tasks_pkg.store.cache.entries import CacheDecision
+from tasks_pkg.store.jobs.control import Changed as Changed
 
 _T = TypeVar("_T")
 
@@ -24,50 +27,35 @@ STOPPABLE = tuple(status for status in Status if not status.final)
 RESUMABLE = (Status.STOPPED, Status.FAILED)
 
 
-class ActionOutcome(Struct, frozen=True):
-    """Says what a bulk action did to one job."""
-
-    job: str
-    status: Status | None = None
-    """Its new status. It has none if it was deleted, or if it refused."""
-    refusal: str | None = None
-    """The reason that it refused."""
-
-
-Report = Callable[[ActionOutcome], None]
+Report = Callable[[Changed], None]
 """A callback that gets each job's outcome as soon as it is known."""
+
+_REPORTED_AT_ONCE = 600
 
 
 def launch(connection: Connection, job: str, queue: str | None = None) -> None:
     """Queue a draft, or complete it from the cache. With `queue`, move it there."""
-    from tasks_pkg.cache.lookup import CacheLookup  # Only a launch needs this slow import.
-
-    store = connection.store
-    queue = None if queue is None else check_queue(queue)
-    decision = CacheLookup(store).decide(store.records.get(job).spec, connection.settings.home)
-    store.jobs.launch(job, queue, decision)
+    launch_jobs(connection, [job], queue, _raise_refusal)
 
 
 def stop(connection: Connection, job: str, grace: float | None = None) -> None:
     """Stop a job without waiting. `grace` replaces the job's own grace period."""
-    connection.store.jobs.stop(job, grace)
+    stop_jobs(connection, [job], grace, _raise_refusal)
 
 
 def resume(connection: Connection, job: str) -> None:
     """Queue a stopped or failed job again."""
-    connection.store.jobs.resume(job)
+    resume_jobs(connection, [job], _raise_refusal)
 
 
 def reset(connection: Connection, job: str) -> None:
     """Kill a job if it is running, discard its output, and make it a draft."""
-    connection.store.jobs.reset(job)
-    connection.empty_trash()
+    reset_jobs(connection, [job], _raise_refusal)
 
 
 def delete(connection: Connection, job: str, *, force: bool = False) -> None:
     """Delete a job with its logs and files. A running job needs `force`, and is killed."""
-    connection.store.jobs.delete(job, force=force)
-    connection.empty_trash()
+    delete_jobs(connection, [job], _raise_refusal, force=force)
 
 
 def delete_with_arguments(connection: Connection, job: str) -> None:
@@ -96,7 +84,18 @@ def launch_jobs(
     report: Report | None = None,
 ) -> None:
     """Launch each of these drafts."""
-    _apply(connection, jobs, lambda job: launch(connection, job, queue), report)
+    from tasks_pkg.cache.lookup import CacheLookup  # Only a launch needs this slow import.
+
+    store, home = connection.store, connection.settings.home
+    queue = None if queue is None else check_queue(queue)
+
+    def launch_page(page: Sequence[str]) -> list[Changed]:
+        specs = {record.state.id: record.spec for record in store.records.get_many(page)}
+        decisions = CacheLookup(store).decide_many(list(specs.values()), home)
+        decided = dict(zip(specs, decisions, strict=True))
+        return store.jobs.launch({job: decided.get(job, CacheDecision()) for job in page}, queue)
+
+    _apply(jobs, launch_page, report)
 
 
 def stop_jobs(
@@ -107,18 +106,18 @@ def stop_jobs(
 ) -> None:
     """Stop each of these jobs."""
     ordered = _order_for_stopping(connection, jobs)
-    _apply(connection, ordered, lambda job: stop(connection, job, grace), report)
+    _apply(ordered, partial(connection.store.jobs.stop, grace=grace), report)
 
 
 def resume_jobs(connection: Connection, jobs: Sequence[str], report: Report | None = None) -> None:
     """Resume each of these jobs."""
-    _apply(connection, jobs, lambda job: resume(connection, job), report)
+    _apply(jobs, connection.store.jobs.resume, report)
 
 
 def reset_jobs(connection: Connection, jobs: Sequence[str], report: Report | None = None) -> None:
     """Reset each of these jobs."""
-    ordered = _order_for_stopping(connection, jobs)
-    _apply(connection, ordered, lambda job: reset(connection, job), report)
+    _apply(_order_for_stopping(connection, jobs), connection.store.jobs.reset, report)
+    connection.empty_trash()
 
 
 def delete_jobs(
@@ -130,7 +129,8 @@ def delete_jobs(
 ) -> None:
     """Delete each of these jobs."""
     ordered = _order_for_stopping(connection, jobs)
-    _apply(connection, ordered, lambda job: delete(connection, job, force=force), report)
+    _apply(ordered, partial(connection.store.jobs.delete, force=force), report)
+    connection.empty_trash()
 
 
 def launch_batch(connection: Connection, batch: str) -> None:
@@ -177,30 +177,24 @@ def drain(connection: Connection, word: str, *, undo: bool = False) -> list[Work
 
 
 def _order_for_stopping(connection: Connection, jobs: Sequence[str]) -> list[str]:
-    records = connection.store.records.get_many(jobs)
-    running = {record.state.id for record in records if record.state.status.active}
+    running = set(connection.store.records.active() if len(jobs) > 1 else ())
     return in_stop_order(jobs, lambda job: job in running)
 
 
 def _apply(
-    connection: Connection,
-    jobs: Sequence[str],
-    action: Callable[[str], None],
-    report: Report | None,
+    jobs: Sequence[str], action: Callable[[Sequence[str]], list[Changed]], report: Report | None
 ) -> None:
-    for job in jobs:
-        try:
-            action(job)
-        except (WrongState, JobNotFound) as error:
-            if report:
-                report(ActionOutcome(job, refusal=str(error)))
-        else:
-            if report:
-                report(ActionOutcome(job, _status_unless_deleted(connection, job)))
+    for page in chunked(jobs, _REPORTED_AT_ONCE):
+        for changed in action(page):
+            (report or _pass_over_refusal)(changed)
 
 
-def _status_unless_deleted(connection: Connection, job: str) -> Status | None:
-    try:
-        return connection.store.records.state(job).status
-    except JobNotFound:
-        return None
+def _raise_refusal(changed: Changed) -> None:
+    if changed.refusal:
+        raise changed.refusal
+
+
+def _pass_over_refusal(changed: Changed) -> None:
+    """Raise only a refusal that every job would meet, and not one that concerns this job."""
+    if isinstance(changed.refusal, QueueBlocked):
+        raise changed.refusal

@@ -124,7 +124,7 @@ class Pruner:
         cached = set(self._store.entries.jobs())
 
         # Dependents are newer than their dependencies, so they are removed first.
-        jobs = [state for state in candidates if self._store.jobs.prune(state)]
+        jobs = self._store.jobs.prune(candidates)
         shard_sets = []
         for set_id in choice.shard_sets:
             if set_id in previewed.shard_sets and self._is_finished(set_id):

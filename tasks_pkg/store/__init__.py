@@ -7,6 +7,7 @@ Each feature has a folder, with its Lua beside its Python. `lifecycle` is the st
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys, migrations
 from tasks_pkg.store.attempts.writer import AttemptWriter
+from tasks_pkg.store.backlog.backlog import Backlog
 from tasks_pkg.store.batches.batches import Batches
 from tasks_pkg.store.blobs.blobs import Blobs
 from tasks_pkg.store.blobs.chunks import Chunks
@@ -40,6 +41,7 @@ class Store:
         self.nodes = Nodes(client)
         self.workers = WorkerRegistry(client)
         self.maintenance = Maintenance(client)
+        self.backlog = Backlog(client)
         self.blobs = Blobs(client)
         self.file_chunks = Chunks(client, keys.file, "file")
         """Large results, and the files and logs of a pool that has no other file store."""

@@ -24,11 +24,15 @@ class Key:
 format = Key("format")  # the version of this layout
 migrating_from = Key("migrating_from")  # the old format, until a migration has finished
 sequence = Key("sequence")  # a counter that orders submissions, tickets and cache entries
-applied = Key("done:{request_id}")  # exists for ten minutes after a user's request took effect
+applied = Key("done:{request_id}")  # a user's request took effect; holds its reply for ten minutes
+backlog = Key("backlog")  # sorted set: the KIND:SUBJECT of unfinished tasks, with their cursors
 nothing = Key("nothing")  # never exists; see allow_when_oom in scripting/call.lua
 
 # Jobs. The indexes are sorted sets of ids, in the order of submission.
-job = Key("job:{job}")  # hash: "head" is its JobState, and "spec" its SpecOverrides
+job = Key(
+    "job:{job}"
+)  # hash: "head" is its JobState, "spec" its SpecOverrides; see also watches.lua
+damaged = Key("damaged")  # hash: what is wrong with each record that could not be used
 spec_templates = Key("molds")  # hash: the parts of specs that jobs share, by digest
 ids = Key("ids")  # sorted by id, for finding a job from the start of its id
 jobs = Key("jobs")

@@ -8,8 +8,12 @@ from tasks_pkg.model.states import Cause, Priority, Status
 FORMAT = 1
 """Raise it, and add to migrations.py, only for a change that an older Jobyard would misread."""
 
+BUDGET = 120
+"""How many ordinary jobs one script may change, and its tasks as many again. See budget.lua."""
+
 FOR_LUA = {
     "FORMAT": FORMAT,
+    "BUDGET": BUDGET,
     "JOB_FIELDS": {field.name: field.encode_name for field in structs.fields(JobState)},
     "FINAL": {status: status.final for status in Status},
     "ACTIVE": {status: True for status in Status if status.active},

@@ -30,14 +30,14 @@ def test_an_error_in_a_script_names_the_real_file_and_line_and_is_not_retried(pl
     job = played.submit()
     played.redis.set(keys.events(), "not a stream")
     with pytest.raises(ScriptError, match="WRONGTYPE") as raised:
-        played.store.jobs.stop(job, None)
+        played.stop(job)
     assert line_with("'XADD'", "tasks_pkg/store/events/hooks.lua") in str(raised.value)
 
 
 def test_a_misspelt_field_is_an_error_and_not_nil(played):
     bundle = bundle_of(Reset)
     misspelt = bundle.text.replace("  outputs.free(job)", "  outputs.free(job.ouptut and job)")
-    call = f'{{"args":{{"job":"{played.submit()}","request_id":"r"}},"binary_paths":[],"db":0}}'
+    call = f'{{"args":{{"jobs":["{played.submit()}"],"request_id":"r"}},"binary_paths":[],"db":0}}'
     with pytest.raises(ScriptError, match=r"ending\.lua:\d+: A job has no field ouptut"):
         played.store.client.call(lambda redis: redis.eval(misspelt, 0, call), bundle)
 

@@ -74,6 +74,11 @@ def check_store(client):
     _check_cache({state["id"]: state for state in states}, picture)
     _check_shards(states, picture)
     tokens = set(tokens)
+    assert "damaged" not in picture, client.hgetall(keys.damaged())
+    # Until the backlog is done, it stands for the files and the logs that are being discarded.
+    for task in picture.get("backlog", ()):
+        kind, _, subject = task.partition(":")
+        {"files": outputs, "log_parts": tokens}.get(kind, set()).add(subject)
     for name, value in picture.items():
         kind, _, rest = name.partition(":")
         is_ours = not name.startswith("celery-task-meta-")
@@ -98,7 +103,7 @@ def _check_job(state, picture):
         assert _logged(state)[-1]["cause"] == "completed", state
     if state.get("hold") == "resources":
         assert state["gate"] in picture[f"needs:{state['queue']}"], state
-    if state.get("hold") == "max_parallel":
+    if state.get("hold") == "max_parallel" and "backlog" not in picture:
         batch = picture[f"batch:{state['batch']}"]
         is_full = len(picture.get(f"admitted:{state['batch']}", ())) >= int(batch["max_parallel"])
         assert is_full or "paused" in batch or "paused_until" in batch, state
@@ -133,7 +138,7 @@ def _check_cache(states, picture):
             elif kind == "flight":
                 assert _is_under_way(state), state
     assert entered == set(picture.get("entries", ()))
-    for state in states.values():
+    for state in () if "backlog" in picture else states.values():
         if state.get("hold") == "identical":
             assert _is_under_way(states[state["awaited"]]), state
         elif state.get("hold") == "dependency" and state["awaited"].startswith("job"):
@@ -161,7 +166,9 @@ def _check_shards(states, picture):
     assert {name: set(ids) for name, ids in picture.items() if name.startswith("holder:")} == held
     tokens = {each["token"] for state in states for each in _logged(state) if "ended" not in each}
     assert set(picture.get("suspects", ())) <= tokens
-    assert {name.removeprefix("holder:") for name in held} <= {*tokens, *picture.get("holders", ())}
+    leaving = {task.split()[0] for task in picture.get("backlog", ())}
+    holders = {name.removeprefix("holder:") for name in held.keys() - leaving}
+    assert holders <= {*tokens, *picture.get("holders", ())}
 
 
 def _is_under_way(state):

@@ -21,6 +21,12 @@ def broker_list(queue):
     return f"{queue}\x06\x163"
 
 
+def _raise_refusal(changes):
+    [changed] = changes
+    if changed.refusal:
+        raise changed.refusal
+
+
 class PlayedPool:
     def __init__(self, store, redis):
         self.store, self.redis = store, redis
@@ -55,6 +61,22 @@ class PlayedPool:
         jobs = self.store.jobs.submit(new_jobs, "ada")
         self.store.batches.publish(batch, "name")
         return batch, jobs
+
+    def launch(self, job):
+        decision = self.decide(self.store.records.get(job).spec)
+        _raise_refusal(self.store.jobs.launch({job: decision}, None))
+
+    def stop(self, job):
+        _raise_refusal(self.store.jobs.stop([job], None))
+
+    def resume(self, job):
+        _raise_refusal(self.store.jobs.resume([job]))
+
+    def reset(self, job):
+        _raise_refusal(self.store.jobs.reset([job]))
+
+    def delete(self, job, force=False):
+        _raise_refusal(self.store.jobs.delete([job], force=force))
 
     def pop_ticket(self, *queues):
         """Take the next ticket as Celery would: from the worker's own queue, or else from these."""

@@ -26,7 +26,7 @@ class Dependencies:
         self._store = store
         self._files = FileStore(store.file_chunks)
         self._folder = folder
-        self.upstream = [read_upstream(store, dependency) for dependency in spec.after]
+        self.upstream = read_upstream(store, spec.after)
         self._records = {
             record.state.id: record for upstream in self.upstream for record in upstream.records
         }

@@ -67,7 +67,7 @@ def stop(
     selection = Selection(ids, status, queue, project, tag, everything)
     connection = connect()
     jobs = selection.jobs(connection, control.STOPPABLE)
-    with printing_outcomes() as report:
+    with printing_outcomes(len(jobs)) as report:
         control.stop_jobs(connection, jobs, seconds, report)
 
 
@@ -87,7 +87,7 @@ def resume(
     selection = Selection(ids, status, queue, project, tag, everything)
     connection = connect()
     jobs = selection.jobs(connection, control.RESUMABLE)
-    with printing_outcomes() as report:
+    with printing_outcomes(len(jobs)) as report:
         control.resume_jobs(connection, jobs, report)
 
 
@@ -113,7 +113,7 @@ def reset(
     jobs = selection.jobs(connection)
     if jobs and not yes:
         _confirm_loss(connection, "Reset", jobs, loses_logs=False)
-    with printing_outcomes() as report:
+    with printing_outcomes(len(jobs)) as report:
         control.reset_jobs(connection, jobs, report)
 
 
@@ -142,7 +142,7 @@ def rm(
     jobs = selection.jobs(connection)
     if len(jobs) > len(ids or ()) and not yes:
         _confirm_loss(connection, "Delete", jobs, loses_logs=True)
-    with printing_outcomes() as report:
+    with printing_outcomes(len(jobs)) as report:
         control.delete_jobs(connection, jobs, report, force=force)
 
 

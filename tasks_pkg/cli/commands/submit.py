@@ -135,7 +135,7 @@ def launch(
     selection = Selection(ids, project=project, tag=tag, everything=everything)
     pool = open_pool()
     jobs = selection.jobs(pool.connection, control.LAUNCHABLE)
-    with printing_outcomes(quiet=wait) as report:
+    with printing_outcomes(len(jobs), quiet=wait) as report:
         control.launch_jobs(pool.connection, jobs, queue, report)
     if wait and len(jobs) == 1:
         _announce_and_follow(pool, pool.get_job(jobs[0]), wait=True, here=False)

@@ -1,5 +1,7 @@
 -- Keeps a batch's indexes, holds its jobs for a pause or max_parallel, and lets jobs depend on it.
 local admission = require('store.lifecycle.admission')
+local backlog = require('store.backlog.backlog')
+local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')
 local dependencies = require('store.dependencies.dependencies')
 local hooks = require('store.lifecycle.hooks')
@@ -7,6 +9,7 @@ local keys = require('store.keys')
 local limits = require('store.lifecycle.limits')
 local schema = require('store.schema')
 local sets = require('store.shards.sets')
+local states = require('store.dependencies.states')
 
 -- The field of a batch that holds the state which its dependents last saw.
 local NOTIFIED_STATE = 'standing'
@@ -17,6 +20,7 @@ end
 
 local function read_state(dependency)
   local batch = dependency.id
+  budget.spend_on_commands(10)
   if redis.call('EXISTS', keys.batch(batch)) == 0 then
     return 'deleted'
   end
@@ -38,19 +42,20 @@ local function read_state(dependency)
 end
 
 -- Dependents are looked at only when the batch as a whole changes, not for each of its jobs.
+backlog.register('batch', function(batch)
+  local state = read_state({ id = batch, size = 0 }) .. redis.call('ZCARD', keys.members(batch))
+  if state ~= redis.call('HGET', keys.batch(batch), NOTIFIED_STATE) then
+    if redis.call('EXISTS', keys.batch(batch)) == 1 then
+      redis.call('HSET', keys.batch(batch), NOTIFIED_STATE, state)
+    end
+    dependencies.notify(batch)
+  end
+end)
+
 local function notify_dependents(batch)
-  call.defer(function()
-    if redis.call('EXISTS', keys.dependents(batch)) == 0 then
-      return
-    end
-    local state = read_state({ id = batch, size = 0 }) .. redis.call('ZCARD', keys.members(batch))
-    if state ~= redis.call('HGET', keys.batch(batch), NOTIFIED_STATE) then
-      if redis.call('EXISTS', keys.batch(batch)) == 1 then
-        redis.call('HSET', keys.batch(batch), NOTIFIED_STATE, state)
-      end
-      dependencies.notify(batch)
-    end
-  end)
+  if redis.call('EXISTS', keys.dependents(batch)) == 1 then
+    backlog.add('batch', batch)
+  end
 end
 
 local function hold_reason(batch, job)
@@ -88,7 +93,7 @@ local function on_member(name, handler)
   end)
 end
 
-dependencies.register('batch', read_state)
+states.register('batch', read_state)
 
 limits.register({
   kind = 'batch',
@@ -100,7 +105,9 @@ limits.register({
 
 hooks.on('submitted', function(job)
   for _, dependency in ipairs(job.after or {}) do
-    redis.call('HDEL', keys.batch(dependency.id), NOTIFIED_STATE)
+    if dependency.kind == 'batch' then
+      redis.call('HDEL', keys.batch(dependency.id), NOTIFIED_STATE)
+    end
   end
 end)
 
@@ -124,9 +131,7 @@ on_member('claimed', count_as_admitted)
 
 on_member('set_aside', function(job)
   redis.call('SREM', keys.admitted(job.batch), job.id)
-  call.defer(function()
-    admission.release(limits.wait_list('batch', job.batch))
-  end)
+  admission.release(limits.wait_list('batch', job.batch))
 end)
 
 on_member('deleted', function(job)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from more_itertools import chunked
 from msgspec import Struct
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import PAGE, RedisClient, decoded
+from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.connection.paging import run_paged
+from tasks_pkg.store.outputs.reader import Outputs
 from tasks_pkg.store.scripting.script import Script
 
 
@@ -23,15 +24,11 @@ class CacheEntry(Struct, frozen=True):
     hits: int
     reads: str | None = None
     """The blob that lists what it read in that snapshot."""
+    output: str = ""
     files: tuple[str, ...] = ()
+    has_many_files: bool = False
+    """Whether there were too many to list in `files`."""
     stored: str | None = None
-
-    def references(self) -> dict[str, Stored]:
-        """Return what a hit needs from the file store, by URL."""
-        contents = [decode(file, JobFile).content for file in self.files]
-        if self.stored:
-            contents.append(decode(self.stored, Stored))
-        return {content.url: content for content in contents if content}
 
 
 class CacheBucket(Struct, frozen=True):
@@ -89,17 +86,23 @@ class Entries:
         self._client = client
 
     def buckets(self, cache_keys: Sequence[str]) -> list[CacheBucket]:
-        return [
-            decode(text, CacheBucket)
-            for page in chunked(cache_keys, PAGE)
-            for text in self._client.run(ReadBuckets(page))
-        ]
+        texts = run_paged(self._client, ReadBuckets, cache_keys)
+        return [decode(text, CacheBucket) for text in texts]
+
+    def references(self, entry: CacheEntry) -> list[Stored]:
+        """Return what a hit on an entry needs from the file store."""
+        files = [decode(file, JobFile) for file in entry.files]
+        if entry.has_many_files:
+            files = list(Outputs(self._client).files(entry.output).values())
+        contents = [file.content for file in files if file.content]
+        return [*contents, decode(entry.stored, Stored)] if entry.stored else contents
 
     def jobs(self, limit: int | None = None) -> list[str]:
         """Return the jobs that have entries, newest first."""
-        last = limit - 1 if limit else -1
+        if not limit:
+            return self._client.sorted_members(keys.cached_jobs())[::-1]
         return decoded(
-            self._client.call(lambda redis: redis.zrevrange(keys.cached_jobs(), 0, last))
+            self._client.call(lambda redis: redis.zrevrange(keys.cached_jobs(), 0, limit - 1))
         )
 
     def by_target(self, target: str, before: float, limit: int) -> list[str]:
@@ -113,7 +116,7 @@ class Entries:
 
     def forget(self, jobs: Sequence[str]) -> int:
         """Remove the entries that these jobs made or came from, and return how many there were."""
-        return sum(self._client.run(ForgetEntries(page)) for page in chunked(jobs, PAGE))
+        return sum(map(bool, run_paged(self._client, ForgetEntries, jobs)))
 
     def savings(self) -> Savings:
         count, (hits, milliseconds) = self._client.read_together(

@@ -1,5 +1,6 @@
 -- Removes the cache entries that jobs made or came from. The jobs keep their results.
--- Returns how many entries were removed.
+-- Returns for each job that it got to whether an entry was removed.
+local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')
 local entries = require('store.cache.entries')
 local records = require('store.jobs.records')
@@ -7,11 +8,8 @@ local records = require('store.jobs.records')
 local args = ...
 
 call.allow_when_oom()
-local count = 0
-for _, id in ipairs(args.jobs) do
+return budget.map(args.jobs, function(id)
   local job = records.load(id)
-  if job and entries.forget(job) then
-    count = count + 1
-  end
-end
-return count
+  budget.spend_on_commands(4)
+  return job and entries.forget(job)
+end)

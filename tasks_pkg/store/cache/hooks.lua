@@ -2,7 +2,7 @@
 -- Only Python can tell whether an entry from another snapshot fits a job, by comparing source
 -- files. Its answer is the `decision`, a CacheDecision of entries.py.
 local admission = require('store.lifecycle.admission')
-local call = require('store.scripting.call')
+local backlog = require('store.backlog.backlog')
 local entries = require('store.cache.entries')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
@@ -11,6 +11,8 @@ local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
 local schema = require('store.schema')
 local status = require('store.lifecycle.status')
+
+local MOST_ALIKE = 20
 
 local function followers_of(leader_id)
   return 'job:' .. leader_id
@@ -69,7 +71,7 @@ end
 
 -- Holds the job if an identical one is in flight, and returns whether it did.
 local function try_follow(job, decision, claiming)
-  for _, code in ipairs({ job.code, unpack(decision.alike or {}) }) do
+  for _, code in ipairs({ job.code, unpack(decision.alike or {}, 1, MOST_ALIKE) }) do
     local id = redis.call('HGET', keys.in_flight(job.key), code)
     local leader = id and id ~= job.id and records.load(id)
     if leader and is_worth_following(job, leader, claiming) then
@@ -82,17 +84,24 @@ local function try_follow(job, decision, claiming)
 end
 
 -- The followers share the leader's result, or else the first of them takes over.
-local function release_followers(leader_id)
-  local followers = redis.call('ZRANGE', keys.wait_list(followers_of(leader_id)), 0, -1)
-  local leader = followers[1] and records.load(leader_id)
-  for _, id in ipairs(followers) do
-    local job, decision = records.load(id), {}
-    if leader and leader.status == 'completed' and leader.code == job.code then
+backlog.register('followers', function(leader_id, cursor)
+  local index = keys.wait_list(followers_of(leader_id))
+  local leader = records.load(leader_id)
+
+  local function release(job)
+    local decision = {}
+    -- The backlog may have news of the job's dependencies, which would make its key out of date.
+    local has_current_key = not job.after or backlog.is_empty()
+    if leader and leader.status == 'completed' and leader.code == job.code and has_current_key then
       decision.accept = leader.source and leader.source.id or leader.id
     end
     admission.reconsider(job, decision)
   end
-end
+
+  return backlog.walk(index, cursor, function(id)
+    records.visit(id, release, index)
+  end)
+end)
 
 local function leave_cache(job)
   set_key(job, nil)
@@ -152,10 +161,8 @@ hooks.on('set_aside', function(job)
   if job.key then
     remove_if_ours(job, keys.in_flight(job.key), job.code)
   end
-  if job.cache then
-    call.defer(function()
-      release_followers(job.id)
-    end)
+  if job.cache and redis.call('EXISTS', keys.wait_list(followers_of(job.id))) == 1 then
+    backlog.add('followers', job.id)
   end
 end)
 

@@ -1,10 +1,13 @@
 -- Obeys what Celery clients have written to the backend entries of running jobs.
--- Returns pairs of a job and what was done: 'stopped', 'status_changed', 'forgotten' or 'reset'.
+-- Returns for each job that it got to what was done: 'stopped', 'status_changed', 'forgotten',
+-- 'reset', or false for nothing.
 local backend = require('celery_bridge.backend')
+local budget = require('store.scripting.budget')
 local ending = require('store.lifecycle.ending')
-local keys = require('store.keys')
 local records = require('store.jobs.records')
 local rounds = require('store.maintenance.rounds')
+
+local args = ...
 
 local FORGOTTEN_ROUNDS_BEFORE_RESET = 4
 
@@ -24,9 +27,11 @@ local function count_forgotten_round(job)
   return 'reset'
 end
 
-local reply = {}
-for _, id in ipairs(redis.call('ZRANGE', keys.by_status('running'), 0, -1)) do
-  local job, state = records.load(id), backend.read_state(id)
+local function obey(job)
+  if job.status ~= 'running' then
+    return nil
+  end
+  local state = backend.read_state(job.id)
   local order = backend.stop_order(state)
   local action
   if order then
@@ -40,7 +45,10 @@ for _, id in ipairs(redis.call('ZRANGE', keys.by_status('running'), 0, -1)) do
   end
   if action then
     records.save(job)
-    table.insert(reply, { id, action })
   end
+  return action
 end
-return reply
+
+return budget.map(args.jobs, function(id)
+  return records.visit(id, obey)
+end)

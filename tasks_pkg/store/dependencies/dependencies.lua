@@ -1,26 +1,23 @@
 -- Whether what a job depends on has completed, and what follows when that changes.
--- A dependency's state is 'waiting', 'completed', or how it did not complete, such as 'failed'.
 local admission = require('store.lifecycle.admission')
-local call = require('store.scripting.call')
+local backlog = require('store.backlog.backlog')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
 local schema = require('store.schema')
+local states = require('store.dependencies.states')
+local watches = require('store.dependencies.watches')
 
 local dependencies = {}
-
-local state_readers = {}
-
--- Lets jobs depend on a kind of thing. `read_state` takes a Dependency of model/spec.py.
-function dependencies.register(kind, read_state)
-  state_readers[kind] = read_state
-end
 
 -- Returns the dependency that keeps a job from running, and its state, or nil if none does.
 -- One that did not complete is preferred to one that has yet to end.
 function dependencies.blocking(job)
-  local awaited
-  for _, dependency in ipairs(job.after or {}) do
-    local state = state_readers[dependency.kind](dependency)
+  if not job.after then
+    return nil
+  end
+  local state_of, awaited = states.of(job.after), nil
+  for _, dependency in ipairs(job.after) do
+    local state = state_of[dependency.id]
     if state == 'waiting' then
       awaited = awaited or dependency
     elseif state ~= 'completed' and not job.always then
@@ -36,21 +33,32 @@ local function reconsider(job)
       admission.reconsider(job)
     end
   elseif job.status == 'stopped' and job.cause == 'dependency' then
-    local _, state = dependencies.blocking(job)
+    local dependency, state = dependencies.blocking(job)
     if state == nil or state == 'waiting' then
       admission.enqueue(job)
       records.save(job)
+    else
+      watches.set(job, dependency, state)
     end
+  else
+    watches.set(job)
   end
 end
 
--- Has the jobs that depend on `id` looked at again, once the script is done.
-function dependencies.notify(id)
-  call.defer(function()
-    for _, dependent in ipairs(redis.call('ZRANGE', keys.dependents(id), 0, -1)) do
-      reconsider(records.load(dependent))
+backlog.register('dependents', function(id, cursor)
+  local index = keys.dependents(id)
+  return backlog.walk(index, cursor, function(dependent)
+    if not watches.rule_out(dependent, id) then
+      records.visit(dependent, reconsider, index)
     end
   end)
+end)
+
+-- Has the jobs that depend on `id` looked at again. Until they are, their claims keep them right.
+function dependencies.notify(id)
+  if redis.call('EXISTS', keys.dependents(id)) == 1 then
+    backlog.add('dependents', id)
+  end
 end
 
 -- Returns whether a change of status matters to dependents: the job has ended, or starts over.

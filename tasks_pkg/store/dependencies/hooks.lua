@@ -1,18 +1,11 @@
 -- Holds a job until what it depends on has completed, and stops it if that does not complete.
+local budget = require('store.scripting.budget')
 local dependencies = require('store.dependencies.dependencies')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
 local queueing = require('store.lifecycle.queueing')
-local records = require('store.jobs.records')
 local status = require('store.lifecycle.status')
-
-dependencies.register('job', function(dependency)
-  local job = records.load(dependency.id)
-  if not job then
-    return 'deleted'
-  end
-  return records.is_final(job) and job.status or 'waiting'
-end)
+local watches = require('store.dependencies.watches')
 
 hooks.on('submitted', function(job)
   for _, dependency in ipairs(job.after or {}) do
@@ -23,6 +16,7 @@ end)
 hooks.on('keeps_back', function(job)
   local dependency, state = dependencies.blocking(job)
   if not dependency then
+    watches.clear(job)
     return false
   end
   local name = dependency.kind .. ' ' .. dependency.id
@@ -33,6 +27,7 @@ hooks.on('keeps_back', function(job)
     local how = state == 'failed' and 'failed' or 'was ' .. state
     status.set(job, 'stopped', 'dependency', 'It depends on ' .. name .. ', which ' .. how .. '.')
   end
+  watches.set(job, dependency, state)
   hooks.fire('inputs_changed', job)
   return true
 end)
@@ -40,6 +35,7 @@ end)
 hooks.on('blocks_draft', dependencies.blocking)
 
 hooks.on('status_changed', function(job, previous)
+  watches.clear(job)
   if dependencies.are_affected(job, previous) then
     dependencies.notify(job.id)
   end
@@ -48,6 +44,7 @@ end)
 hooks.on('deleted', function(job)
   for _, dependency in ipairs(job.after or {}) do
     redis.call('ZREM', keys.dependents(dependency.id), job.id)
+    budget.spend_on_commands(1)
   end
   dependencies.notify(job.id)
 end)

@@ -1,28 +1,36 @@
 """Submits jobs, and makes the other changes that users ask for."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from more_itertools import chunked
-from msgspec import Struct
+from more_itertools import constrained_batches
+from msgspec import Struct, structs
 
 from tasks_pkg.celery_bridge.formats import control_channel, revokes_in
 from tasks_pkg.model import capabilities
-from tasks_pkg.model.errors import WrongState
+from tasks_pkg.model.codec import convert
+from tasks_pkg.model.errors import DamagedRecord, JobyardError, QueueBlocked, WrongState
 from tasks_pkg.model.record import JobState, new_id
 from tasks_pkg.model.resources import encode_request
 from tasks_pkg.model.spec import Spec
+from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import MB
+from tasks_pkg.store.backlog.backlog import Backlog
 from tasks_pkg.store.cache.entries import CacheDecision
-from tasks_pkg.store.connection.client import RedisClient
+from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.connection.pubsub import PubSubMessage
 from tasks_pkg.store.jobs import scripts, spec_templates
 from tasks_pkg.store.jobs.records import not_found
+from tasks_pkg.store.schema import BUDGET
 from tasks_pkg.store.scripting.script import new_token
 
-_SUBMITTED_AT_ONCE = 200
+_SUBMITTED_BYTES_AT_ONCE = 1 * MB
 _OVERHEAD_PER_JOB = 2000
 """Bytes of Redis's memory for a job's indexes, ticket and backend entry."""
+_OVERHEAD_PER_DEPENDENCY = 250
 
 
 class NewJob(Struct, frozen=True):
@@ -35,8 +43,20 @@ class NewJob(Struct, frozen=True):
     batch_size: int | None = None
 
 
+_Entry = tuple[NewJob, spec_templates.SpecParts]
+
+
+class Changed(NamedTuple):
+    """What a user's request did to one job."""
+
+    job: str
+    status: Status | None = None
+    """Its new status. It has none if it was deleted, or if it refused."""
+    refusal: JobyardError | None = None
+
+
 class Jobs:
-    """The transitions that users ask for. A refused one raises `JobNotFound` or `WrongState`."""
+    """The transitions that users ask for. A job that refuses one does not hold up the others."""
 
     def __init__(self, client: RedisClient) -> None:
         self._client = client
@@ -44,31 +64,50 @@ class Jobs:
     def submit(self, new_jobs: Sequence[NewJob], owner: str) -> list[str]:
         """Record jobs whose blobs are in the store already, and return their ids."""
         parts = [spec_templates.split(job.spec) for job in new_jobs]
-        self._client.require_memory(
-            sum(map(len, {part.template for part in parts}))
-            + sum(len(part.overrides) + _OVERHEAD_PER_JOB for part in parts)
+        entries = list(zip(new_jobs, parts, strict=True))
+        templates_size = sum(map(len, {part.template for part in parts}))
+        self._client.require_memory(templates_size + sum(map(_size_in_redis, entries)))
+        pages = constrained_batches(
+            entries, _SUBMITTED_BYTES_AT_ONCE, BUDGET, get_len=_size_in_redis, strict=False
         )
-        pages = chunked(zip(new_jobs, parts, strict=True), _SUBMITTED_AT_ONCE)
         return [job for page in pages for job in self._submit_page(page, owner)]
 
-    def launch(self, job: str, queue: str | None, decision: CacheDecision) -> None:
-        self._request(scripts.Launch(job, new_token(), queue, decision))
+    def launch(self, decisions: Mapping[str, CacheDecision], queue: str | None) -> list[Changed]:
+        """Queue drafts, each with the cache's decision on it."""
 
-    def stop(self, job: str, grace: float | None) -> None:
-        self._request(scripts.Stop(job, new_token(), "A user asked for it.", grace))
+        def request(page: Sequence[str]) -> scripts.Launch:
+            return scripts.Launch(page, new_token(), queue, {job: decisions[job] for job in page})
 
-    def resume(self, job: str) -> None:
-        self._request(scripts.Resume(job, new_token()))
+        return self._apply(request, list(decisions))
 
-    def reset(self, job: str) -> None:
-        self._request(scripts.Reset(job, new_token()))
+    def stop(self, jobs: Sequence[str], grace: float | None) -> list[Changed]:
+        detail = "A user asked for it."
+        return self._apply(lambda page: scripts.Stop(page, new_token(), detail, grace), jobs)
 
-    def delete(self, job: str, *, force: bool) -> None:
-        self._request(scripts.Delete(job, new_token(), force))
+    def resume(self, jobs: Sequence[str]) -> list[Changed]:
+        return self._apply(lambda page: scripts.Resume(page, new_token()), jobs)
 
-    def prune(self, state: JobState) -> bool:
-        """Delete a job unless it has moved on from `state` or is needed. Return whether it went."""
-        return bool(self._client.run(scripts.Prune(state.id, state.status, len(state.attempts))))
+    def reset(self, jobs: Sequence[str]) -> list[Changed]:
+        return self._apply(lambda page: scripts.Reset(page, new_token()), jobs)
+
+    def delete(self, jobs: Sequence[str], *, force: bool) -> list[Changed]:
+        return self._apply(lambda page: scripts.Delete(page, new_token(), force), jobs)
+
+    def prune(self, states: Sequence[JobState]) -> list[JobState]:
+        """Delete jobs unless they have moved on or are needed, and return those that went."""
+        choices = [
+            scripts.PruneChoice(state.id, state.status, len(state.attempts)) for state in states
+        ]
+        removed, done = [], 0
+        while done < len(choices):
+            for outcome in self._client.run(scripts.Prune(choices[done : done + BUDGET])):
+                if isinstance(outcome, int):
+                    choices[done] = structs.replace(choices[done], dependents_checked=outcome)
+                    break
+                if outcome == b"removed":
+                    removed.append(states[done])
+                done += 1
+        return removed
 
     def obey_revokes(self, messages: Sequence[PubSubMessage]) -> None:
         """Stop the jobs that Celery's control commands among `messages` revoke."""
@@ -76,11 +115,9 @@ class Jobs:
             if message.channel == control_channel(self._client.address.db):
                 for job, request_id in revokes_in(message.data):
                     detail = "It was revoked through Celery."
-                    self._client.run(scripts.Stop(job, request_id, detail, None))
+                    self._client.run(scripts.Stop([job], request_id, detail, None))
 
-    def _submit_page(
-        self, page: Sequence[tuple[NewJob, spec_templates.SpecParts]], owner: str
-    ) -> list[str]:
+    def _submit_page(self, page: Sequence[_Entry], owner: str) -> list[str]:
         templates = {parts.template_name: parts.template for _, parts in page}
         while True:  # It is tried again in the rare case that a random id is taken.
             ids = [new_id() for _ in page]
@@ -94,21 +131,56 @@ class Jobs:
                 )
                 for job_id, (job, parts) in zip(ids, page, strict=True)
             ]
-            if self._client.run(scripts.Submit(jobs, templates)) == b"ok":
-                return ids
+            match decoded(self._client.run(scripts.Submit(jobs, templates))):
+                case ["ok"]:
+                    return ids
+                case ["blocked", queue]:
+                    raise QueueBlocked.of(queue)
 
-    def _request(self, request: scripts.JobRequest) -> None:
-        reply = self._client.run(request).decode()
-        if reply == "missing":
-            raise not_found(request.job)
-        if reply != "ok":
-            raise WrongState.refusal(type(request).__name__.lower(), request.job, reply)
+    def _apply(
+        self, request_for: Callable[[Sequence[str]], scripts.JobRequest], jobs: Sequence[str]
+    ) -> list[Changed]:
+        """Make a request a page at a time, and see to all that follows from it for other jobs."""
+        changes: list[Changed] = []
+        unfinished: list[bytes] = []
+        while page := jobs[len(changes) : len(changes) + BUDGET]:
+            request = request_for(page)
+            outcomes, tasks = self._client.run(request)
+            if not outcomes:
+                raise JobyardError(f"An earlier try to change job {page[0]} failed halfway.")
+            changes += map(partial(_changed, type(request).__name__.lower()), page, outcomes)
+            unfinished += tasks
+        Backlog(self._client).finish(dict.fromkeys(unfinished))
+        return changes
+
+
+def _changed(action: str, job: str, outcome: Sequence[bytes]) -> Changed:
+    """Decode an outcome of requests.lua."""
+    match decoded(outcome):
+        case ["done"]:
+            return Changed(job)
+        case ["done", status]:
+            return Changed(job, convert(status, Status))
+        case ["wrong_state", status]:
+            return Changed(job, refusal=WrongState.refusal(action, job, status))
+        case ["blocked", queue]:
+            return Changed(job, refusal=QueueBlocked.of(queue))
+        case ["damaged"]:
+            return Changed(job, refusal=DamagedRecord.of(job))
+    return Changed(job, refusal=not_found(job))
+
+
+def _size_in_redis(entry: _Entry) -> int:
+    job, parts = entry
+    dependencies = _OVERHEAD_PER_DEPENDENCY * len(job.spec.after)
+    return len(parts.overrides) + _OVERHEAD_PER_JOB + dependencies
 
 
 def _initial_state(job: NewJob) -> dict[str, object]:
     """Return what the scripts need to know of a new job, since they never read its spec."""
     spec, options, title = job.spec, job.spec.options, job.spec.title
     requires = capabilities.required_by(options)
+    after = sorted(spec.after, key=lambda on: on.id)  # dependencies/watches.lua says why.
     state: dict[str, object] = {
         "name": options.name or title,
         "label": one_line(repr(spec.params), 300),
@@ -120,7 +192,7 @@ def _initial_state(job: NewJob) -> dict[str, object]:
         "retries": options.retries or 0,
         "timeout": options.timeout,
         "grace": options.grace,
-        "after": [{"kind": on.kind, "id": on.id, "size": on.size} for on in spec.after] or None,
+        "after": [{"kind": on.kind, "id": on.id, "size": on.size} for on in after] or None,
         "always": options.always or None,
         "batch": job.batch,
         "index": job.index,

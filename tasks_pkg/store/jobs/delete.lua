@@ -1,18 +1,24 @@
--- Removes a job and all that it wrote.
--- Returns 'ok', 'missing', or without `force` the status of a job that has an open attempt.
+-- Removes jobs and all that they wrote.
+-- Returns what `requests.apply` does. Without `force`, it refuses a job that has an open attempt.
 local call = require('store.scripting.call')
 local records = require('store.jobs.records')
 local removal = require('store.lifecycle.removal')
+local requests = require('store.jobs.requests')
 
 local args = ...
 
-local job = records.load(args.job)
-if not job then
-  return call.was_applied(args.request_id) and 'ok' or 'missing'
-elseif records.is_active(job) and not args.force then
-  return job.status
+local function delete(job)
+  if records.is_active(job) and not args.force then
+    return requests.wrong_state(job)
+  end
+  removal.remove(job)
+  return { 'done' }
 end
+
+local function delete_damaged(id)
+  removal.remove_unreadable(id)
+  return { 'done' }
+end
+
 call.allow_when_oom()
-call.mark_applied(args.request_id)
-removal.remove(job)
-return 'ok'
+return requests.apply(args.request_id, args.jobs, delete, delete_damaged)

@@ -1,26 +1,25 @@
--- Queues a draft.
--- Returns 'ok', 'missing', or the status of a job that is not a draft.
+-- Queues drafts.
+-- Returns what `requests.apply` does. It refuses a job that is not a draft.
 local admission = require('store.lifecycle.admission')
-local call = require('store.scripting.call')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
+local requests = require('store.jobs.requests')
+local tickets = require('celery_bridge.tickets')
 
 local args = ...
 
-local job = records.load(args.job)
-if call.was_applied(args.request_id) then
-  return 'ok'
-elseif not job then
-  return 'missing'
-elseif job.status ~= 'created' then
-  return job.status
-end
-call.mark_applied(args.request_id)
-if args.queue then
-  redis.call('ZREM', keys.by_queue(job.queue), job.id)
-  redis.call('ZADD', keys.by_queue(args.queue), job.seq, job.id)
-  job.queue = args.queue
-end
-admission.enqueue(job, args.decision)
-records.save(job)
-return 'ok'
+return requests.apply(args.request_id, args.jobs, function(job)
+  local queue = args.queue or job.queue
+  if job.status ~= 'created' then
+    return requests.wrong_state(job)
+  elseif tickets.is_blocked(queue) then
+    return { 'blocked', queue }
+  end
+  if queue ~= job.queue then
+    redis.call('ZREM', keys.by_queue(job.queue), job.id)
+    redis.call('ZADD', keys.by_queue(queue), job.seq, job.id)
+    job.queue = queue
+  end
+  admission.enqueue(job, args.decisions[job.id])
+  records.save(job)
+end)

@@ -1,11 +1,11 @@
--- Reads records at one moment.
--- Returns a record for each job, which is empty if there is no such job.
+-- Reads some of these records at one moment.
+-- Returns a record for each job. That is empty if there is no such job, and false if it is damaged.
+local budget = require('store.scripting.budget')
 local records = require('store.jobs.records')
 
 local args = ...
 
-local reply = {}
-for index, id in ipairs(args.jobs) do
-  reply[index] = records.read(id)
-end
-return reply
+return budget.map(args.jobs, function(id)
+  local is_sound, record = pcall(records.read, id)
+  return is_sound and record
+end)

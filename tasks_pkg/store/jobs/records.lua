@@ -1,5 +1,6 @@
 -- Loads and saves a job's state. Its fields are those of JobState in model/record.py: any other
 -- name is an error, and a field that is stored under another name is translated here.
+local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')
 local keys = require('store.keys')
 local schema = require('store.schema')
@@ -20,6 +21,8 @@ local JOB = {
 }
 
 local function decode(text)
+  budget.spend(0.1)
+  budget.spend_on_text(text)
   return setmetatable({ _stored = cjson.decode(text) }, JOB)
 end
 
@@ -40,7 +43,28 @@ end
 -- cjson cannot tell an empty list from an empty map, so a field holds nil in place of either.
 -- Fields that only a later Jobyard knows are written back as they were.
 function records.save(job)
-  redis.call('HSET', keys.job(job.id), 'head', cjson.encode(job._stored))
+  local text = cjson.encode(job._stored)
+  budget.spend(0.9)
+  budget.spend_on_text(text)
+  redis.call('HSET', keys.job(job.id), 'head', text)
+end
+
+-- Calls `action` with a job, if it exists, and returns what that gives. A damaged record is noted
+-- for `doctor` and passed over, so that it does not keep the script from the other jobs. A job that
+-- cannot be loaded is taken off the `work_list`, if one is given.
+function records.visit(id, action, work_list)
+  local is_sound, job = pcall(records.load, id)
+  local result = job
+  if is_sound and job then
+    is_sound, result = pcall(action, job)
+  elseif work_list then
+    redis.call('ZREM', work_list, id)
+  end
+  if is_sound then
+    return result
+  end
+  budget.spend(1)
+  redis.call('HSET', keys.damaged(), id, tostring(type(result) == 'table' and result.err or result))
 end
 
 function records.is_active(job)
@@ -103,11 +127,17 @@ function records.read(id)
   for _, attempt in ipairs(records.counted_attempts(job)) do
     table.insert(counted_tokens, attempt.token)
   end
+  local template = redis.call('HGET', keys.spec_templates(), job.template)
+  local metrics = job.output and redis.call('HGETALL', keys.metrics(job.output)) or {}
+  budget.spend(0.3)
+  budget.spend_on_text(template or '')
+  budget.spend_on_text(overrides or '')
+  budget.spend_on_commands(#metrics / 4)
   return {
     state,
-    redis.call('HGET', keys.spec_templates(), job.template),
+    template,
     overrides,
-    job.output and redis.call('HGETALL', keys.metrics(job.output)) or {},
+    metrics,
     counted_tokens,
     tostring(records.elapsed(job)),
     tostring(call.now),

@@ -1,21 +1,24 @@
 """Reads jobs' records, singly and through the indexes."""
 
+import contextlib
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from more_itertools import chunked
-
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.errors import JobNotFound
+from tasks_pkg.model.errors import DamagedRecord, JobNotFound, JobyardError
 from tasks_pkg.model.metrics import STEP, Curve, int_if_whole
 from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import RedisClient, decoded, pairs
+from tasks_pkg.store.connection.client import PAGE, RedisClient, decoded, pairs
+from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.jobs import scripts, spec_templates
+
+logger = logging.getLogger("jobyard")
 
 _READ_AT_ONCE = 250
 
@@ -51,22 +54,37 @@ class Records:
         self._client = client
 
     def get(self, job: str) -> Record:
-        if record := next(self.get_many([job]), None):
-            return record
-        raise not_found(job)
+        [reply] = self._client.run(scripts.ReadJobs([job]))
+        if reply == []:
+            raise not_found(job)
+        return self._decode(job, reply)
 
     def get_many(self, jobs: Sequence[str]) -> Iterator[Record]:
-        """Yield the records of those of `jobs` that exist."""
-        for page in chunked(jobs, _READ_AT_ONCE):
-            replies = self._client.run(scripts.ReadJobs(page))
-            yield from (decode_record(reply) for reply in replies if reply)
+        """Yield the records of those of `jobs` that exist. A damaged one gives only a warning."""
+        for job, reply in zip(jobs, run_paged(self._client, scripts.ReadJobs, jobs), strict=True):
+            if reply != []:
+                try:
+                    yield self._decode(job, reply)
+                except DamagedRecord as error:
+                    logger.warning("%s", error)
 
     def state(self, job: str) -> JobState:
         """Read only a job's state, which is cheaper than its whole record."""
         text = self._client.call(lambda redis: redis.hget(keys.job(job), "head"))
         if text is None:
             raise not_found(job)
-        return decode(text, JobState)
+        with self._noting_damage(job):
+            return decode(text, JobState)
+
+    def active(self) -> list[str]:
+        """Return the jobs that have an open attempt."""
+        indexes = [keys.by_status(status) for status in Status if status.active]
+        return [job for index in indexes for job in self._client.sorted_members(index)]
+
+    def damaged(self) -> dict[str, str]:
+        """Return what is wrong with each record that some process has failed to use."""
+        found = self._client.call(lambda redis: dict(redis.hscan_iter(keys.damaged(), count=PAGE)))
+        return {job.decode(): problem.decode(errors="replace") for job, problem in found.items()}
 
     def resolve(self, prefix: str) -> str:
         """Return the id of the one job whose id starts with `prefix`."""
@@ -123,6 +141,21 @@ class Records:
     def watch(self, ids: Sequence[str]) -> Subscription:
         """Subscribe to the changes of some jobs or batches: statuses, log text and metrics."""
         return Subscription(self._client, list(map(keys.updates, ids)))
+
+    def _decode(self, job: str, reply: Any) -> Record:
+        with self._noting_damage(job):
+            return decode_record(reply)
+
+    @contextlib.contextmanager
+    def _noting_damage(self, job: str) -> Iterator[None]:
+        """Turn a failure to decode a record into `DamagedRecord`, and note it for `doctor`."""
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            note = "HSET", keys.damaged(), job, str(error)
+            with contextlib.suppress(JobyardError):
+                self._client.without_retries().pipeline([note])
+            raise DamagedRecord.of(job) from error
 
     def _count(self, indexes: Sequence[str]) -> int:
         return sum(self._client.pipeline([("ZCARD", index) for index in indexes]))

@@ -23,15 +23,15 @@ class Submit(Script, frozen=True):
 
 
 class JobRequest(Script, frozen=True):
-    """What a user asks of one job. `request_id` is random, and makes a repeat do nothing."""
+    """What a user asks of some jobs. `request_id` is random, and makes a repeat do nothing."""
 
-    job: str
+    jobs: Sequence[str]
     request_id: str
 
 
 class Launch(JobRequest, frozen=True):
     queue: str | None
-    decision: CacheDecision
+    decisions: Mapping[str, CacheDecision]
 
 
 class Stop(JobRequest, frozen=True):
@@ -52,10 +52,17 @@ class Delete(JobRequest, frozen=True):
     force: bool
 
 
-class Prune(Script, frozen=True):
+class PruneChoice(Struct, frozen=True):
+    """A job as it was when it was chosen."""
+
     job: str
     status: Status
     attempt_count: int
+    dependents_checked: int = 0
+
+
+class Prune(Script, frozen=True):
+    choices: Sequence[PruneChoice]
 
 
 class ReadJobs(Script, frozen=True):

@@ -1,5 +1,6 @@
 -- Records new jobs, and queues those that are not drafts.
--- Returns 'ok', or 'taken' with nothing written if another job has one of the ids.
+-- Returns {'ok'}. With nothing written, it returns {'taken'} if another job has one of the ids, and
+-- {'blocked', queue} if a queue cannot take tickets.
 local admission = require('store.lifecycle.admission')
 local call = require('store.scripting.call')
 local hooks = require('store.lifecycle.hooks')
@@ -7,16 +8,19 @@ local keys = require('store.keys')
 local records = require('store.jobs.records')
 local refcounts = require('store.outputs.refcounts')
 local status = require('store.lifecycle.status')
+local tickets = require('celery_bridge.tickets')
 
 local args = ...
 
 local unrecorded = {}
 for _, submitted in ipairs(args.jobs) do
   local existing = redis.call('HGET', keys.job(submitted.state.id), 'spec')
-  if not existing then
+  if not submitted.draft and tickets.is_blocked(submitted.state.queue) then
+    return { 'blocked', submitted.state.queue }
+  elseif not existing then
     table.insert(unrecorded, submitted)
   elseif existing ~= submitted.overrides then
-    return 'taken'
+    return { 'taken' }
   end
 end
 
@@ -45,4 +49,4 @@ for _, submitted in ipairs(unrecorded) do
   end
   records.save(job)
 end
-return 'ok'
+return { 'ok' }

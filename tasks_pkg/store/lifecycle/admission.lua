@@ -1,15 +1,17 @@
 -- Decides whether a queued job may be dispatched, and releases held jobs when that changes.
+local backlog = require('store.backlog.backlog')
+local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
 local limits = require('store.lifecycle.limits')
 local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
+local schema = require('store.schema')
 local status = require('store.lifecycle.status')
 
 local admission = {}
 
-local RELEASED_AT_ONCE = 1000
 local BACKOFF = 'backoff'
 
 -- Holds, completes or stops a queued job that must not run now, and returns whether it did.
@@ -51,29 +53,35 @@ function admission.back_off(job, seconds)
   job.due = due
 end
 
--- Admits a limited group's jobs while its limit allows. Returns whether there may be more.
+-- Has a limited group's jobs admitted, for as long as its limit allows.
 function admission.release(wait_list)
-  for _ = 1, RELEASED_AT_ONCE do
-    local id = redis.call('ZRANGE', keys.wait_list(wait_list), 0, 0)[1]
-    if not id then
-      redis.call('SREM', keys.limited_groups(), wait_list)
-      return false
-    elseif not limits.is_open(wait_list) then
+  if redis.call('EXISTS', keys.wait_list(wait_list)) == 1 then
+    backlog.add('group', wait_list)
+  end
+end
+
+backlog.register('group', function(wait_list)
+  local index = keys.wait_list(wait_list)
+  local is_unfinished = backlog.walk(index, 0, function(id)
+    if not limits.is_open(wait_list) then
       return false
     end
-    admission.reconsider(records.load(id))
-  end
-  return true
+    records.visit(id, admission.reconsider, index)
+  end)
+  return is_unfinished and 0 -- Those that were admitted have left the list.
+end)
+
+-- Calls `action` with the jobs whose time in a sorted set has come, as far as the budget allows.
+function admission.visit_due(index, action)
+  local due = redis.call('ZRANGEBYSCORE', index, '-inf', call.now, 'LIMIT', 0, schema.BUDGET)
+  budget.map(due, function(id)
+    records.visit(id, action, index)
+  end)
 end
 
 -- Admits the jobs whose back-off is over, and lets features see to what else is due.
 function admission.release_due()
-  local backing_off = keys.wait_list(BACKOFF)
-  local due =
-    redis.call('ZRANGEBYSCORE', backing_off, '-inf', call.now, 'LIMIT', 0, RELEASED_AT_ONCE)
-  for _, id in ipairs(due) do
-    admission.reconsider(records.load(id))
-  end
+  admission.visit_due(keys.wait_list(BACKOFF), admission.reconsider)
   hooks.fire('time_passed')
 end
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from more_itertools import chunked
+from more_itertools import consume
 
-from tasks_pkg.store.connection.client import PAGE, RedisClient
+from tasks_pkg.store.backlog.backlog import Backlog
+from tasks_pkg.store.connection.client import RedisClient
+from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.scripting.script import Script
 
 
@@ -12,18 +14,15 @@ class ApplyLimits(Script, frozen=True):
     jobs: Sequence[str]
 
 
-class ReleaseGroup(Script, frozen=True):
-    kind: str
-    group: str
+class ReleaseGroups(Script, frozen=True):
+    wait_lists: Sequence[str]
 
 
 def apply_limits(client: RedisClient, jobs: Sequence[str]) -> None:
     """Hold the jobs that a new limit applies to. If we die halfway, their claims hold the rest."""
-    for page in chunked(jobs, PAGE):
-        client.run(ApplyLimits(page))
+    consume(run_paged(client, ApplyLimits, jobs))
 
 
 def release_group(client: RedisClient, kind: str, group: str) -> None:
     """Admit the jobs that a lifted limit held. If we die halfway, the monitor admits the rest."""
-    while client.run(ReleaseGroup(kind, group)):
-        pass
+    Backlog(client).finish(client.run(ReleaseGroups([f"{kind}:{group}"])))

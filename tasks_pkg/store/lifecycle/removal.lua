@@ -1,21 +1,17 @@
 -- Removes a job and all that it wrote.
+local budget = require('store.scripting.budget')
 local ending = require('store.lifecycle.ending')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
 local outputs = require('store.outputs.outputs')
 local records = require('store.jobs.records')
 local refcounts = require('store.outputs.refcounts')
+local schema = require('store.schema')
 local status = require('store.lifecycle.status')
 
 local removal = {}
 
-function removal.remove(job)
-  -- An unfinished job is stopped first, so that whoever waits for it wakes up.
-  ending.abandon_attempt(job, 'stopped', 'It was deleted.')
-  if not records.is_final(job) then
-    status.set(job, 'stopped', 'stopped', 'It was deleted.')
-  end
-  hooks.fire('deleted', job)
+local function free_what_it_shares(job)
   outputs.free(job)
   for _, attempt in ipairs(job.attempts or {}) do
     outputs.free_log(attempt.token)
@@ -23,12 +19,41 @@ function removal.remove(job)
   if refcounts.release('template', job.template) then
     redis.call('HDEL', keys.spec_templates(), job.template)
   end
-  redis.call('ZREM', keys.ids(), job.id)
-  redis.call('ZREM', keys.by_status(job.status), job.id)
-  for _, index in ipairs(records.indexes(job)) do
-    redis.call('ZREM', index, job.id)
+end
+
+local function remove_record(id, indexes)
+  budget.spend(1)
+  for _, index in ipairs(indexes) do
+    redis.call('ZREM', index, id)
   end
-  redis.call('UNLINK', keys.job(job.id))
+  redis.call('ZREM', keys.ids(), id)
+  redis.call('HDEL', keys.damaged(), id)
+  redis.call('UNLINK', keys.job(id))
+end
+
+function removal.remove(job)
+  -- A delete by Jobyard 0.1 could fail after it had freed what the job shares and left this index.
+  local is_half_deleted = not redis.call('ZSCORE', keys.by_status(job.status), job.id)
+  -- An unfinished job is stopped first, so that whoever waits for it wakes up.
+  ending.abandon_attempt(job, 'stopped', 'It was deleted.')
+  if not records.is_final(job) then
+    status.set(job, 'stopped', 'stopped', 'It was deleted.')
+  end
+  hooks.fire('deleted', job)
+  if not is_half_deleted then
+    free_what_it_shares(job)
+  end
+  redis.call('ZREM', keys.by_status(job.status), job.id)
+  remove_record(job.id, records.indexes(job))
+end
+
+-- Removes a record that cannot be loaded. What it wrote stays, since nothing says where that is.
+function removal.remove_unreadable(id)
+  local indexes = { keys.jobs() }
+  for name in pairs(schema.FINAL) do
+    table.insert(indexes, keys.by_status(name))
+  end
+  remove_record(id, indexes)
 end
 
 return removal

@@ -20,11 +20,12 @@ end
 
 if args.after_outage or gap > 1.5 * args.period then
   for _, id in ipairs(redis.call('ZRANGE', keys.leases(), 0, -1)) do
-    local lease = records.load(id).lease
-    if may_hide_outage(lease) then
-      redis.call('ZADD', keys.leases(), 'XX', 'GT', call.now + lease, id)
-      redis.call('ZADD', keys.deadlines(), 'XX', 'GT', call.now + lease, id)
-    end
+    records.visit(id, function(job)
+      if may_hide_outage(job.lease) then
+        redis.call('ZADD', keys.leases(), 'XX', 'GT', call.now + job.lease, id)
+        redis.call('ZADD', keys.deadlines(), 'XX', 'GT', call.now + job.lease, id)
+      end
+    end)
   end
   for _, holder in ipairs(redis.call('ZRANGE', keys.shard_leases(), 0, -1)) do
     if may_hide_outage(sets.lease_of(holder)) then

@@ -1,5 +1,6 @@
--- Ends the attempts whose lease (for the cause 'lost') or deadline (for 'timeout') has passed.
+-- Ends some attempts whose lease (for the cause 'lost') or deadline (for 'timeout') has passed.
 -- Returns pairs of a job and its new status.
+local budget = require('store.scripting.budget')
 local ending = require('store.lifecycle.ending')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
@@ -13,11 +14,15 @@ if args.cause == 'timeout' then
 end
 
 local reply = {}
-for _, id in ipairs(rounds.expired(index)) do
-  local job = records.load(id)
+
+local function expire(job)
   ending.end_attempt(job, args.cause, detail:format(records.last_attempt(job).worker))
   ending.wake_worker(job)
   records.save(job)
-  table.insert(reply, { id, job.status })
+  table.insert(reply, { job.id, job.status })
 end
+
+budget.map(rounds.expired(index), function(id)
+  records.visit(id, expire, index)
+end)
 return reply

@@ -1,9 +1,7 @@
--- Admits the jobs that no longer have a reason to be held: a back-off is over, a pause has lapsed,
--- or whoever lifted a pause died before releasing them all.
+-- Admits the jobs whose back-off is over, and lets features see to what else is due.
+-- Returns whether it ran out of budget, and so may have left some.
 local admission = require('store.lifecycle.admission')
-local keys = require('store.keys')
+local budget = require('store.scripting.budget')
 
 admission.release_due()
-for _, wait_list in ipairs(redis.call('SMEMBERS', keys.limited_groups())) do
-  admission.release(wait_list)
-end
+return budget.is_spent()

@@ -20,10 +20,10 @@ function rounds.is_monitor_alive()
   return call.now - rounds.began_at() < 3 * field('period') + 2
 end
 
--- Returns the members of a sorted set whose time ran out before this round began. An outage after
+-- Returns some members of a sorted set whose time ran out before this round began. An outage after
 -- that moment therefore makes nothing expire.
 function rounds.expired(index)
-  return redis.call('ZRANGEBYSCORE', index, '-inf', '(' .. rounds.began_at())
+  return redis.call('ZRANGEBYSCORE', index, '-inf', '(' .. rounds.began_at(), 'LIMIT', 0, 500)
 end
 
 return rounds

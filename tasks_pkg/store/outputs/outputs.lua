@@ -1,9 +1,13 @@
 -- Writes and frees what attempts produce: results, logs, metrics and files.
+local backlog = require('store.backlog.backlog')
+local budget = require('store.scripting.budget')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
 local refcounts = require('store.outputs.refcounts')
 
 local outputs = {}
+
+local DISCARDED_AT_ONCE = 100
 
 function outputs.get_field(job, name)
   return job.output and redis.call('HGET', keys.output(job.output), name) or nil
@@ -63,12 +67,43 @@ function outputs.discard_file(file)
   outputs.discard(content and cjson.encode(content))
 end
 
-function outputs.free_log(token)
-  if refcounts.release('log', token) then
-    for _, part in ipairs(redis.call('LRANGE', keys.log_parts(token), 0, -1)) do
-      outputs.discard(part)
+-- Makes a step of the backlog that calls `discard_some` with a key until that has gone.
+local function emptying(key_of, discard_some)
+  return function(name)
+    while redis.call('EXISTS', key_of(name)) == 1 do
+      if budget.is_spent() then
+        return 0
+      end
+      discard_some(key_of(name))
     end
-    redis.call('UNLINK', keys.log(token), keys.log_tail(token), keys.log_parts(token))
+  end
+end
+
+local function discard_some_parts(key)
+  local parts = redis.call('LPOP', key, DISCARDED_AT_ONCE)
+  redis.call('SADD', keys.trash(), unpack(parts))
+  budget.spend_on_commands(#parts)
+end
+
+local function discard_some_files(key)
+  local files = redis.call('HRANDFIELD', key, DISCARDED_AT_ONCE, 'WITHVALUES')
+  for index = 1, #files, 2 do
+    outputs.discard_file(files[index + 1])
+    redis.call('HDEL', key, files[index])
+  end
+  budget.spend_on_commands(2 * #files)
+end
+
+backlog.register('log_parts', emptying(keys.log_parts, discard_some_parts))
+backlog.register('files', emptying(keys.files, discard_some_files))
+
+function outputs.free_log(token)
+  budget.spend_on_commands(4)
+  if refcounts.release('log', token) then
+    redis.call('UNLINK', keys.log(token), keys.log_tail(token))
+    if redis.call('EXISTS', keys.log_parts(token)) == 1 then
+      backlog.add('log_parts', token)
+    end
   end
 end
 
@@ -84,12 +119,13 @@ function outputs.free(job)
   end
   for _, name in ipairs(redis.call('HKEYS', keys.metrics(output))) do
     redis.call('UNLINK', keys.curve(output, name))
+    budget.spend_on_commands(1)
   end
-  for _, file in ipairs(redis.call('HVALS', keys.files(output))) do
-    outputs.discard_file(file)
+  if redis.call('EXISTS', keys.files(output)) == 1 then
+    backlog.add('files', output)
   end
   outputs.discard(redis.call('HGET', keys.output(output), 'stored'))
-  redis.call('UNLINK', keys.output(output), keys.metrics(output), keys.files(output))
+  redis.call('UNLINK', keys.output(output), keys.metrics(output))
 end
 
 -- Gives a job the output and the logs of `source`. Either job can then be deleted on its own.

@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from more_itertools import chunked
-
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.scripting.script import Script
 
 # An output has one of each of these fields for every attempt, by the attempt's number.
@@ -18,7 +17,6 @@ STAGES_FIELD = "stages:{}"
 INPUT_KEY_FIELD = "premises:{}"
 READS_FIELD = "reads:{}"
 
-_RESULTS_AT_ONCE = 100
 
 Result = bytes | Stored | str
 """A function's pickled result, a reference to that, or a command's JSON."""
@@ -50,9 +48,8 @@ class Outputs:
 
     def results(self, jobs: Sequence[str]) -> Iterator[Result | None]:
         """Yield each job's result, or None if it has not completed."""
-        for page in chunked(jobs, _RESULTS_AT_ONCE):
-            for reply in self._client.bulk.run(ReadResults(page)):
-                yield _decode_result(*reply) if reply else None
+        for reply in run_paged(self._client.bulk, ReadResults, jobs):
+            yield _decode_result(*reply) if reply else None
 
     def json_result(self, output: str) -> bytes | None:
         return self._field(output, "json")

@@ -1,6 +1,6 @@
 -- A job with a resource request gets no ticket on its queue. It waits until a worker reserves the
 -- resources for it, and its ticket then goes to that worker alone.
-local call = require('store.scripting.call')
+local admission = require('store.lifecycle.admission')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
 local queueing = require('store.lifecycle.queueing')
@@ -64,10 +64,8 @@ end)
 
 -- A worker reserved resources for these jobs, and then died or found its slots taken.
 hooks.on('time_passed', function()
-  local overdue = redis.call('ZRANGEBYSCORE', keys.unclaimed_reservations(), '-inf', call.now)
-  for _, id in ipairs(overdue) do
-    local job = records.load(id)
+  admission.visit_due(keys.unclaimed_reservations(), function(job)
     queueing.dispatch(job, true)
     records.save(job)
-  end
+  end)
 end)

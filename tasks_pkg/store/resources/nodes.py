@@ -1,8 +1,8 @@
 """Reserves a node's resources, and reads the jobs that wait for some."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
@@ -52,6 +52,8 @@ class ReadDemand(Script, frozen=True):
     node: str
     queues: Sequence[str]
     supports: Sequence[str]
+    cursors: Mapping[str, str]
+    """Where to start in each queue whose wait lists have yet to be read."""
 
 
 class Reserve(Script, frozen=True):
@@ -86,16 +88,21 @@ class Nodes:
 
     def demand(self, node: str, queues: Sequence[str]) -> Demand:
         """Read a node's reservations, and the waiting jobs of some queues that we could run."""
-        script = ReadDemand(node, queues, capabilities.supported())
-        version, reservations, held, plain = self._client.run(script)
+        cursors = dict.fromkeys(queues, "0")
+        pages: list[list[Any]] = []
+        while cursors or not pages:
+            script = ReadDemand(node, queues, capabilities.supported(), cursors)
+            *page, unfinished = self._client.run(script)
+            pages.append(page)
+            cursors = {queue.decode(): cursor.decode() for queue, cursor in unfinished}
+        version, reservations, _, _ = pages[-1]
+        held = {row[0]: _decode_held(*row) for _, _, rows, _ in pages for row in rows}
+        plain = {(rank, queue.decode(), place) for *_, rows in pages for rank, queue, place in rows}
         return Demand(
             version,
             tuple(decode(text, Reservation) for text in reservations),
-            [
-                Held(job.decode(), decode_request(request), queue.decode(), *rest)
-                for job, request, queue, *rest in held
-            ],
-            [(rank, queue.decode(), place) for rank, queue, place in plain],
+            list(held.values()),
+            sorted(plain),
         )
 
     def reserve(
@@ -129,3 +136,7 @@ class Nodes:
     def listen(self) -> Subscription:
         """Subscribe to news that a job waits for resources, or that some were freed."""
         return Subscription(self._client, [keys.resource_updates()])
+
+
+def _decode_held(job: bytes, request: bytes, queue: bytes, *numbers: int) -> Held:
+    return Held(job.decode(), decode_request(request), queue.decode(), *numbers)

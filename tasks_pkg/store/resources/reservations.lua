@@ -1,5 +1,6 @@
 -- What is reserved on each node. Workers decide that, and the node's version keeps two of them from
 -- reserving the same resources.
+local budget = require('store.scripting.budget')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
 
@@ -29,15 +30,15 @@ function reservations.drop(job)
   job.node, job.reservation = nil, nil
 end
 
--- Notes that another job has gone ahead of each of these waiting jobs.
+-- Notes that another job has gone ahead of these waiting jobs, or of the first of very many.
 function reservations.count_passes(ids)
-  for _, id in ipairs(ids) do
+  budget.map(ids, function(id)
     local job = records.load(id)
     if job and job.hold == 'resources' then
       job.passes = (job.passes or 0) + 1
       records.save(job)
     end
-  end
+  end)
 end
 
 return reservations

@@ -1,4 +1,4 @@
--- The running call of a script: its named arguments, the time, and the work that it has deferred.
+-- The running call of a script: its named arguments, and the time.
 -- script.py writes ARGV[1]. Arguments that are bytes follow it, since JSON cannot hold them.
 local keys = require('store.keys')
 local schema = require('store.schema')
@@ -16,14 +16,6 @@ end
 local clock = redis.call('TIME')
 call.now = tonumber(clock[1]) + math.floor(tonumber(clock[2]) / 1000) / 1000
 
-local deferred = {}
-
--- Runs `action` after the script has returned, and so after it has saved its own job.
--- Whatever changes other jobs is deferred, and loads them afresh.
-function call.defer(action)
-  table.insert(deferred, action)
-end
-
 -- Lets the rest of the script write although Redis is full. Redis refuses a script whose first
 -- write could use more memory, and lets any other run to its end.
 function call.allow_when_oom()
@@ -35,21 +27,19 @@ function call.was_applied(request_id)
   return redis.call('EXISTS', keys.applied(request_id)) == 1
 end
 
-function call.mark_applied(request_id)
-  redis.call('SET', keys.applied(request_id), 1, 'EX', 600)
+function call.mark_applied(request_id, reply)
+  redis.call('SET', keys.applied(request_id), reply or 1, 'EX', 600)
 end
 
--- Runs a script and then its deferred work, unless the pool has been upgraded past this code.
+-- Runs a script and then any `call.before_reply`, unless the pool has been upgraded past this code.
 function call.run(script)
   local format = tonumber(redis.call('GET', keys.format())) or schema.FORMAT
   if format > schema.FORMAT then
     return redis.error_reply('NEWERFORMAT ' .. format)
   end
   local reply = script(call.args)
-  local index = 1
-  while deferred[index] do -- An action may defer more.
-    deferred[index]()
-    index = index + 1
+  if call.before_reply then
+    call.before_reply()
   end
   return reply
 end

@@ -1,9 +1,9 @@
 -- Returns an attempt's shards when it ends, and lets jobs depend on a set of shards.
-local dependencies = require('store.dependencies.dependencies')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
 local schema = require('store.schema')
 local sets = require('store.shards.sets')
+local states = require('store.dependencies.states')
 
 -- To the iterator, an exception in a loop's body looks like a break, which costs the shard nothing.
 -- So if the job then fails, the shard that it last gave back is charged a retry afterwards.
@@ -16,7 +16,7 @@ local function charge(last_returned, failure)
   end
 end
 
-dependencies.register('shards', function(dependency)
+states.register('shards', function(dependency)
   return sets.state(dependency.id)
 end)
 

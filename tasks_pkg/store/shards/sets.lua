@@ -2,6 +2,8 @@
 -- A shard is 'PLAN:INDEX', which model/shards.py turns into a range of records. A set's to-do list
 -- has each plan with shards left to make, and each shard that has come back. A holder is an
 -- attempt's token, or a client's 'ID/LEASE'.
+local backlog = require('store.backlog.backlog')
+local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')
 local dependencies = require('store.dependencies.dependencies')
 local keys = require('store.keys')
@@ -144,11 +146,29 @@ function sets.put_back(set, shard, failure)
   sets.notify(set)
 end
 
--- Puts back every shard that a holder has.
-function sets.release_holder(holder, failure)
-  for _, held in ipairs(redis.call('SMEMBERS', keys.held_shards(holder))) do
+-- Returns whether the holder has shards left.
+local function release_some(holder, failure)
+  repeat
+    local held = redis.call('SRANDMEMBER', keys.held_shards(holder))
+    if not held then
+      return false
+    end
     local set, id = held:match('^(.-):(.*)$')
     sets.put_back(set, sets.close_hand_out(set, id).shard, failure)
+    budget.spend_on_commands(20)
+  until budget.is_spent()
+  return redis.call('EXISTS', keys.held_shards(holder)) == 1
+end
+
+backlog.register('holder', function(subject)
+  local holder, failure = subject:match('^(%S*) (.*)$')
+  return release_some(holder, failure ~= '' and failure or nil) and 0 or nil
+end)
+
+-- Puts back every shard that a holder has.
+function sets.release_holder(holder, failure)
+  if release_some(holder, failure) then
+    backlog.add('holder', holder .. ' ' .. (failure or ''))
   end
 end
 

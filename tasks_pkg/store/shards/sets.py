@@ -66,4 +66,5 @@ class ShardSets:
         return self._client.set_members(keys.shard_consumers(set_id))
 
     def delete(self, set_id: str) -> None:
-        self._client.run(scripts.DeleteSet(set_id))
+        while self._client.run(scripts.DeleteSet(set_id)):
+            pass

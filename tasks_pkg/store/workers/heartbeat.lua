@@ -1,6 +1,7 @@
 -- Keeps a worker listed, renews its leases, and gives it its orders.
 -- Returns whether to drain, then for each attempt 'go', 'superseded', or the seconds of grace left.
 local admission = require('store.lifecycle.admission')
+local backlog = require('store.backlog.backlog')
 local call = require('store.scripting.call')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
@@ -25,8 +26,8 @@ local function update_deadline(job, process_alive)
 end
 
 local function renew(attempt)
-  local job = records.load_if_owned(attempt.job, attempt.token)
-  if not job then
+  local is_sound, job = pcall(records.load_if_owned, attempt.job, attempt.token)
+  if not (is_sound and job) then
     return 'superseded'
   end
   redis.call('ZADD', keys.leases(), call.now + args.lease, job.id)
@@ -44,5 +45,7 @@ local reply = { redis.call('HGET', worker, 'draining') }
 for _, attempt in ipairs(args.attempts) do
   table.insert(reply, renew(attempt))
 end
+-- These go on without a monitor, though more slowly.
 admission.release_due()
+backlog.resume_some()
 return reply

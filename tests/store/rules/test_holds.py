@@ -22,7 +22,7 @@ def held_for_dependency(played):
 
 def held_for_identical(played):
     leader, job = (played.submit(identity="x", version="1") for _ in range(2))
-    return job, lambda: played.store.jobs.stop(leader, None)
+    return job, lambda: played.stop(leader)
 
 
 def held_for_queue_paused(played):
@@ -70,7 +70,7 @@ def test_a_dependent_stops_with_its_dependency_and_returns_with_it(played):
     played.finish(played.start_next(), "exception")
     assert played.state(job).detail == f"It depends on job {first}, which failed."
 
-    played.store.jobs.resume(first)
+    played.resume(first)
 
     assert played.state(job).hold == "dependency"
 
@@ -96,7 +96,7 @@ def test_a_request_that_grew_is_put_back_by_a_reset(played):
     played.finish(played.start_next(), "out_of_memory", PeakUsage(need=larger))
     assert played.state(job).need == larger
 
-    played.store.jobs.reset(job)
+    played.reset(job)
 
     assert played.state(job).need == ResourceRequest(memory=10**9)
 

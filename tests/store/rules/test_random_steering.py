@@ -8,10 +8,13 @@ import contextlib
 import os
 import random
 
+import pytest
+
 from tasks_pkg import NotFound, Status, WrongState
 from tasks_pkg.model.shards import ShardPlan
-from tasks_pkg.store import keys
+from tasks_pkg.store import keys, schema
 from tasks_pkg.store.attempts.writer import Superseded
+from tasks_pkg.store.scripting.bundle import bundle_of
 
 QUEUES = "ab"
 STEPS = 80
@@ -59,13 +62,10 @@ class World:
             self.batches.append(batch)
             self.jobs += jobs
 
-    def launch(self, job):
-        self.store.jobs.launch(job, None, self.played.decide(self.store.records.get(job).spec))
-
     def steer(self):
-        jobs = self.store.jobs
-        actions = [jobs.resume, jobs.resume, jobs.reset, self.launch, self.launch]
-        actions += [lambda job: jobs.stop(job, None), lambda job: jobs.delete(job, force=True)]
+        played = self.played
+        actions = [played.resume, played.resume, played.reset, played.launch, played.launch]
+        actions += [played.stop, lambda job: played.delete(job, force=True)]
         self.random.choice(actions)(self.random.choice(self.jobs))
 
     def pause(self):
@@ -122,6 +122,7 @@ class World:
 
     def take_random_step(self):
         rare = [self.submit, self.pause, self.forget_reservations, self.take_shard]
+        rare.append(lambda: self.store.backlog.work_for(0))
         common = [self.steer, self.reserve, self.claim, self.claim, self.finish]
         with contextlib.suppress(NotFound, WrongState, Superseded):
             self.random.choice(rare + 2 * common)()
@@ -138,9 +139,11 @@ class World:
         for batch in self.batches:
             self.store.batches.unpause(batch)
         for record in self.store.records.find(statuses=[Status.CREATED]):
-            self.launch(record.state.id)
+            self.played.launch(record.state.id)
         self.played.end_backoffs()
-        while self.reserve() or self.claim() or self.writers:
+        backlog = self.store.backlog
+        while self.reserve() or self.claim() or self.writers or backlog.size():
+            backlog.work_for(0)
             self.finish(["completed"])
 
 
@@ -156,14 +159,25 @@ def play(played, seed):
     states = [record.state for record in played.store.records.all()]
     assert [state for state in states if not state.status.final] == []
     for state in states:
-        played.store.jobs.delete(state.id, force=False)
+        played.delete(state.id)
     played.store.shards.delete(world.shards)
+    played.store.backlog.work_for(600)
     left = {name.decode() for name in played.redis.keys("jobyard:*")} - set(OUTLIVE_JOBS)
     assert {name for name in left if not name.startswith(keys.applied(""))} == set()
 
 
+@pytest.fixture(params=[schema.BUDGET, 1], ids=["whole_budget", "budget_of_one"])
+def _budget(request, monkeypatch):
+    """With a budget of one job, nearly all that follows from a change goes through the backlog."""
+    monkeypatch.setitem(schema.FOR_LUA, "BUDGET", request.param)
+    bundle_of.cache_clear()
+    yield
+    bundle_of.cache_clear()
+
+
+@pytest.mark.usefixtures("_budget")
 def test_no_job_starts_when_it_should_not_and_none_is_held_for_ever(played, request):
-    runs = 25 if request.node.get_closest_marker("real_server") else 2
+    runs = 15 if request.node.get_closest_marker("real_server") else 1
     seeds = [int(os.environ["SEED"])] if "SEED" in os.environ else random.sample(range(10**9), runs)
     for seed in seeds:
         print(f"SEED={seed}")

@@ -22,7 +22,6 @@ from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Command, Origin, Spec
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import LogText, Outcome, OutputDelta, Superseded
-from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.jobs.control import NewJob
 from tests.support.played import broker_list
 
@@ -111,32 +110,26 @@ def machine(played):
         def steer(self, index, action):
             job = self.pick(index)
             if action == "launch":
-                if self.attempt_to(
-                    job.status == "created",
-                    job,
-                    lambda id: store.jobs.launch(id, None, CacheDecision()),
-                ):
+                if self.attempt_to(job.status == "created", job, played.launch):
                     job.status = "queued"
             elif action == "resume":
                 allowed = job.status in ("queued", "running", "stopped", "failed")
-                if self.attempt_to(allowed, job, store.jobs.resume) and job.status in (
+                if self.attempt_to(allowed, job, played.resume) and job.status in (
                     "stopped",
                     "failed",
                 ):
                     job.restart("queued")
             elif action == "stop":
-                self.attempt_to(True, job, lambda id: store.jobs.stop(id, None))
+                self.attempt_to(True, job, played.stop)
                 after = {"created": "stopped", "queued": "stopped", "running": "stopping"}
                 job.status, job.backing_off = after.get(job.status, job.status), False
             elif action == "reset":
-                if self.attempt_to(True, job, store.jobs.reset):
+                if self.attempt_to(True, job, played.reset):
                     if job.status in ACTIVE:
                         job.causes.append("reset")
                     job.restart("created")
                     job.files = set()
-            elif self.attempt_to(
-                job.status not in ACTIVE, job, lambda id: store.jobs.delete(id, force=False)
-            ):
+            elif self.attempt_to(job.status not in ACTIVE, job, played.delete):
                 job.status = "deleted"
 
         @precondition(lambda self: client.llen(BROKER_LIST))

@@ -12,7 +12,6 @@ from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.scheduling.explain import explain
 from tasks_pkg.store import keys, migrations, schema
 from tasks_pkg.store.attempts.writer import PeakUsage
-from tasks_pkg.store.cache.entries import CacheDecision
 
 
 @pytest.fixture
@@ -111,7 +110,7 @@ def test_a_process_that_is_connected_already_refuses_a_pool_that_has_been_upgrad
     job = played.submit(draft=True)
     played.redis.set(keys.format(), schema.FORMAT + 1)
     with pytest.raises(NewerFormat, match=rf"format {schema.FORMAT + 1}.*Upgrade Jobyard"):
-        played.store.jobs.launch(job, None, CacheDecision())
+        played.launch(job)
     assert played.state(job).status == "created"
 
 
