@@ -16,6 +16,7 @@ from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.ignores import is_environment
 from tasks_pkg.store.attempts.writer import AttemptWriter
+from workers.workspace.unchanged_files import UnchangedFiles
 from workers.workspace.workspace import Workspace
 
 _FILES_PER_COMMIT = 200
@@ -45,6 +46,7 @@ class JobFiles:
         """Guards the fields below. It is held for the whole of an upload."""
         self._uploads = uploads
         self._kept: dict[str, JobFile] = {}
+        self._unchanged = UnchangedFiles(workspace.folder)
         self._not_restored: set[str] = set()
         """Their absence from the workspace does not mean that the job deleted them."""
 
@@ -152,15 +154,22 @@ class JobFiles:
                 reason = getattr(error, "strerror", None) or error
                 problems.append(f"{os.path.relpath(path, self._root)}: {reason}")
 
+            # After the job has ended, every file is read once more, whatever its stamp says.
+            is_last_pass = allow_local_fallback
+            if not is_last_pass:
+                self._unchanged.begin_pass()
             walks = (self._walk(self._path(name), on_error) for name in names)
             for path, status in itertools.chain.from_iterable(walks):
                 name = relative_to(path, str(self._root)) or os.path.relpath(path, self._root)
                 gone.discard(name)
                 if name not in self._kept and self._workspace.is_untouched(name, status):
                     continue
+                if not is_last_pass and name in self._kept and self._unchanged.has(name, status):
+                    continue
                 try:
                     if file := self._upload(name, path, status, allow_local_fallback):
                         changes[name] = file
+                    self._unchanged.note(name, status)
                 except (OSError, FileUnavailable) as error:
                     on_error(path, error)
                 if len(changes) >= _FILES_PER_COMMIT:
