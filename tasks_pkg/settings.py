@@ -36,6 +36,7 @@ class Settings:
     redis_files_limit: int = 1 * GB
     code_cache_limit: int = 5 * GB
     lease: float = 20.0
+    stall_limit: float = 600.0
     monitor_period: float = 1.0
     outside_signals: bool = True
     queue_order: str = "listed"
@@ -242,6 +243,7 @@ _PARSERS: dict[str, _Parser] = {
     "redis_files_limit": parse_size,
     "code_cache_limit": parse_size,
     "lease": _parse_period,
+    "stall_limit": _parse_period,
     "monitor_period": _parse_period,
     "outside_signals": _choice_parser(_BOOLEANS),
     "cpus": _positive_parser(float),

@@ -5,6 +5,7 @@ import logging
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -20,6 +21,7 @@ from tasks_pkg.celery_bridge.formats import TICKET_TASK
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.resources.nodes import own_queue
+from workers.worker.slots import MOST_LENT
 from workers.worker.worker import Worker, new_worker_id
 
 _worker: Worker | None = None
@@ -99,6 +101,8 @@ class SlotPool(TaskPool):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._event_loop: Any = None
+        # `limit` decides how many tickets run, and grows while jobs lend their slots.
+        self.executor = ThreadPoolExecutor(max_workers=self.limit + MOST_LENT)
 
     def register_with_event_loop(self, loop: Any) -> None:
         self._event_loop = loop
@@ -157,6 +161,10 @@ class ConsumerQueues:
             is_consuming = self._paused is None
         if consuming != is_consuming:
             self._controller.consumer.call_soon(self._resume if consuming else self._pause)
+
+    def set_slots(self, count: int) -> None:
+        self._controller.pool.limit = count
+        self._controller.consumer.call_soon(lambda: None)
 
     def shut_down(self) -> None:
         # Celery's own signal handlers set this flag, and its loop reads it at every turn.

@@ -23,6 +23,9 @@ class _NoQueues:
     def set_consuming(self, consuming: bool) -> None:
         pass
 
+    def set_slots(self, count: int) -> None:
+        pass
+
     def shut_down(self) -> None:
         self.has_failed.set()
 

@@ -24,6 +24,12 @@ class StopToken:
         """Whether the store no longer accepts anything from the attempt."""
         self.process_alive = False
         """Whether the job's process tree exists, and so whether an order has anything to end."""
+        self.has_run = False
+        """Whether the job's process was ever started."""
+        self.ordered_at = math.inf
+        """The monotonic time of the first order."""
+        self.hurried_at = math.inf
+        """When it was told not to wait even for uploads that are making progress."""
         self._stopped_at = math.inf
         self._kill_at = math.inf
         self._wakeup = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
@@ -43,6 +49,7 @@ class StopToken:
         """
         with self._lock:
             self.cause = self.cause or cause
+            self.ordered_at = min(self.ordered_at, time.monotonic())
             if grace is None:
                 self._stopped_at = min(self._stopped_at, time.monotonic())
             else:
@@ -50,11 +57,17 @@ class StopToken:
             if self._wakeup >= 0:
                 os.eventfd_write(self._wakeup, 1)
 
+    def hurry(self, cause: Cause) -> None:
+        """Kill the job now, and cut its uploads short."""
+        with self._lock:
+            self.hurried_at = min(self.hurried_at, time.monotonic())
+            self.stop(cause, 0)
+
     def supersede(self) -> None:
         """End the attempt at once, because it can no longer record anything."""
         with self._lock:
             self.superseded = True
-            self.stop(Cause.LOST, 0)
+            self.hurry(Cause.LOST)
 
     def is_stopped(self) -> bool:
         return self.cause is not None
@@ -82,7 +95,7 @@ class StopToken:
     def process_running(self) -> Iterator[None]:
         """Make `process_alive` true for the length of the context."""
         with self._lock:
-            self.process_alive = True
+            self.process_alive = self.has_run = True
         try:
             yield
         finally:

@@ -1,6 +1,7 @@
 """Presents a pool as a `concurrent.futures.Executor`."""
 
 import contextlib
+import itertools
 import os
 import threading
 import time
@@ -11,6 +12,7 @@ from typing import Any
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import JobFailed, JobyardError
 from tasks_pkg.model.states import Status
+from tasks_pkg.runtime.waiting import MOST_NAMED, waiting_for
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.control import in_stop_order
 from tasks_pkg.service.results import own_error
@@ -88,6 +90,9 @@ class _Tracker:
         self._open: dict[str, JobFuture] = {}
         self._newly_added: set[str] = set()
         self._thread: threading.Thread | None = None
+        # These two belong to that thread.
+        self._position: str | None = None
+        self._recheck_at = 0.0
 
     def add(self, future: JobFuture) -> None:
         with self._lock:
@@ -107,30 +112,39 @@ class _Tracker:
             self._lock.wait_for(lambda: self._thread in (None, threading.current_thread()))
 
     def _follow(self) -> None:
-        position, recheck_at = None, 0.0
+        self._position, self._recheck_at = None, 0.0
         while True:
             with self._lock:
                 if not self._open:
                     self._thread = None
                     self._lock.notify_all()
                     return
-                # A new job's events may have passed before it was added here.
-                to_check, self._newly_added = self._newly_added, set()
-                if time.monotonic() > recheck_at:
-                    to_check, recheck_at = set(self._open), time.monotonic() + _RECHECK_SECONDS
-            try:
-                position = position or self._store.events.last_position()
-                if not to_check:
-                    self._store.events.await_change(position, 0.1)
-                for change in self._store.events.changes(None, position):
-                    position = change.position
-                    to_check.add(change.job)
-            except JobyardError as error:
-                for job in list(self._open):
-                    self._resolve(job, error=error)
-            for job in to_check:
-                if job in self._open:
-                    self._check(job)
+                oldest = list(itertools.islice(self._open, MOST_NAMED))
+            # Nothing tells us when the caller blocks on a future, so a job lends its slot while
+            # it has any open.
+            with waiting_for(oldest):
+                while any(job in self._open for job in oldest):
+                    self._check_changed_jobs()
+
+    def _check_changed_jobs(self) -> None:
+        with self._lock:
+            # A new job's events may have passed before it was added here.
+            to_check, self._newly_added = self._newly_added, set()
+            if time.monotonic() > self._recheck_at:
+                to_check, self._recheck_at = set(self._open), time.monotonic() + _RECHECK_SECONDS
+        try:
+            self._position = self._position or self._store.events.last_position()
+            if not to_check:
+                self._store.events.await_change(self._position, 0.1)
+            for change in self._store.events.changes(None, self._position):
+                self._position = change.position
+                to_check.add(change.job)
+        except JobyardError as error:
+            for job in list(self._open):
+                self._resolve(job, error=error)
+        for job in to_check:
+            if job in self._open:
+                self._check(job)
 
     def _check(self, job: str) -> None:
         future = self._open[job]

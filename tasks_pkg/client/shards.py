@@ -25,6 +25,7 @@ from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, counted, parse_duration
 from tasks_pkg.runtime import shard_rpc
 from tasks_pkg.runtime.current import current_job
+from tasks_pkg.runtime.waiting import waiting_for
 
 if TYPE_CHECKING:
     from tasks_pkg.client.batch import Batch
@@ -228,6 +229,8 @@ class Shards(Dependable):
             else:  # A session of its own keeps to the timeout during an outage.
                 session = self._connect().patient_store(until).shards.session(self.id)
                 stack.callback(session.close)
+            if seconds:
+                stack.enter_context(waiting_for([self.id]))
             counts = self._watch(session, until, draw)
         if not counts.finished:
             return False

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from tasks_pkg.files.time_limits import TimeLimit, each_within, within
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
@@ -24,6 +25,8 @@ BLOCK = 1 * MB
 """How many bytes are read or written at a time."""
 IN_REDIS = "pool:"
 """The prefix of the URL of a file that is stored in the pool's Redis."""
+
+_STALL_SECONDS = 30
 
 
 class RedisChunks(Protocol):
@@ -38,7 +41,8 @@ class RedisChunks(Protocol):
 class FileStore:
     """Reads and deletes the file that a `Stored` refers to, wherever it is."""
 
-    def __init__(self, chunks: RedisChunks) -> None:
+    def __init__(self, chunks: RedisChunks, time_limit: TimeLimit | None = None) -> None:
+        self._time_limit = time_limit or within(_STALL_SECONDS)
         self._chunks = chunks
 
     def read(self, stored: Stored, start: int = 0) -> Iterator[bytes]:
@@ -72,9 +76,7 @@ class FileStore:
         if stored.url.startswith(IN_REDIS):
             return not self._chunks.missing([stored.url.removeprefix(IN_REDIS)])
         try:
-            filesystem, path = locate(stored.url)
-            filesystem.invalidate_cache(path)
-            return bool(filesystem.size(path) == stored.size)
+            return self._time_limit(lambda: _size_at(stored.url)) == stored.size
         except FileNotFoundError:
             return None if _written_on_another_node(stored) else False
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
@@ -89,44 +91,26 @@ class FileStore:
             self._chunks.delete(stored.url.removeprefix(IN_REDIS))
             return True
         try:
-            filesystem, path = locate(stored.url)
-            filesystem.rm_file(path)
+            self._time_limit(lambda: _delete_at(stored))
         except FileNotFoundError:
             return not _written_on_another_node(stored)
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return False
-        if stored.node:
-            # Remove the attempt's folder and then the job's, if they are now empty.
-            with contextlib.suppress(OSError):
-                for folder in Path(path).parents[:2]:
-                    folder.rmdir()
         return True
 
     def list_folder(self, folder: str) -> list[Stored]:
         """List a folder of a file store, without digests. Return an empty list if that fails."""
         try:
-            filesystem, path = locate(folder)
-            filesystem.invalidate_cache(path)
-            listing = filesystem.ls(path, detail=True)
+            return self._time_limit(lambda: _list_at(folder))
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return []
-        node = node_of(filesystem)
-        files = []
-        for entry in listing:
-            name = entry["name"].rpartition("/")[2]
-            files.append(Stored(f"{folder}/{name}", entry["size"], digest="", node=node))
-        return files
 
     def _read_blocks(self, stored: Stored, start: int) -> Iterator[bytes]:
         if stored.url.startswith(IN_REDIS):
             yield from self._chunks.read(stored.url.removeprefix(IN_REDIS), start)
             return
         try:
-            filesystem, path = locate(stored.url)
-            with filesystem.open(path, "rb") as file:
-                file.seek(start)
-                while block := file.read(BLOCK):
-                    yield block
+            yield from each_within(self._time_limit, _read_at(stored.url, start))
         except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
             fix = (
                 f"It stayed there because {stored.node_local_reason}. Copy it from that node."
@@ -166,6 +150,41 @@ def describe_error(error: Exception) -> str:
     message = re.sub(r"(://[^:@/\s]*:)[^@\s]*@", r"\1***@", message)  # scheme://user:PASSWORD@
     message = redact(message) or type(error).__name__
     return one_line(message, 300).rstrip(".")
+
+
+def _size_at(url: str) -> int:
+    filesystem, path = locate(url)
+    filesystem.invalidate_cache(path)
+    return int(filesystem.size(path))
+
+
+def _read_at(url: str, start: int) -> Iterator[bytes]:
+    filesystem, path = locate(url)
+    with filesystem.open(path, "rb") as file:
+        file.seek(start)
+        while block := file.read(BLOCK):
+            yield block
+
+
+def _delete_at(stored: Stored) -> None:
+    filesystem, path = locate(stored.url)
+    filesystem.rm_file(path)
+    if stored.node:
+        # Remove the attempt's folder and then the job's, if they are now empty.
+        with contextlib.suppress(OSError):
+            for folder in Path(path).parents[:2]:
+                folder.rmdir()
+
+
+def _list_at(folder: str) -> list[Stored]:
+    filesystem, path = locate(folder)
+    filesystem.invalidate_cache(path)
+    node = node_of(filesystem)
+    files = []
+    for entry in filesystem.ls(path, detail=True):
+        name = entry["name"].rpartition("/")[2]
+        files.append(Stored(f"{folder}/{name}", entry["size"], digest="", node=node))
+    return files
 
 
 def _written_on_another_node(stored: Stored) -> bool:

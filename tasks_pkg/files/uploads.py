@@ -6,10 +6,12 @@ import io
 import os
 import re
 import socket
+import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from tasks_pkg.files.store import BLOCK, IN_REDIS, RedisChunks, describe_error, locate, node_of
+from tasks_pkg.files.time_limits import Stalled, TimeLimit, within
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
@@ -34,12 +36,25 @@ class _HashingReader:
         self.expected_size = expected_size
         self.size = 0
         self.hasher = hashlib.sha256()
+        self._lock = threading.Lock()
+        self._is_closed = False
 
     def __iter__(self) -> Iterator[bytes]:
-        while block := self._source.read(min(BLOCK, self.expected_size - self.size)):
+        while block := self._read():
             self.size += len(block)
             self.hasher.update(block)
             yield block
+
+    def close(self) -> None:
+        """Leave the source alone from now on. An upload that was given up may yet wake up."""
+        with self._lock:
+            self._is_closed = True
+
+    def _read(self) -> bytes:
+        with self._lock:
+            if self._is_closed:
+                raise Stalled
+            return self._source.read(min(BLOCK, self.expected_size - self.size))
 
 
 class Uploads:
@@ -49,7 +64,15 @@ class Uploads:
     of them are kept in Redis.
     """
 
-    def __init__(self, chunks: RedisChunks, settings: Settings, prefix: str, limit: int) -> None:
+    def __init__(
+        self,
+        chunks: RedisChunks,
+        settings: Settings,
+        prefix: str,
+        limit: int,
+        time_limit: TimeLimit,
+    ) -> None:
+        self._time_limit = time_limit
         self._chunks = chunks
         self._settings = settings
         self._prefix = prefix
@@ -88,7 +111,7 @@ class Uploads:
             try:
                 if file_store is None:
                     return self._put_in_redis(reader, name, replaces)
-                return _put_at(f"{file_store.rstrip('/')}/{name}", reader)
+                return self._put_in_file_store(f"{file_store.rstrip('/')}/{name}", reader)
             except PoolUnreachable:
                 raise
             except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
@@ -116,6 +139,10 @@ class Uploads:
         if not file_store:
             return [None]
         return [None, file_store] if to_redis else [file_store]
+
+    def _put_in_file_store(self, url: str, reader: _HashingReader) -> Stored:
+        with contextlib.closing(reader):
+            return self._time_limit(lambda: _put_at(url, reader), lambda: reader.size)
 
     def _put_in_redis(self, reader: _HashingReader, name: str, replaces: Stored | None) -> Stored:
         """Write an upload to Redis, or raise `PoolFull` if it would exceed the limit."""
@@ -147,14 +174,19 @@ class Uploads:
         return stored.size if stored.url.startswith(IN_REDIS + self._prefix) else 0
 
 
-def probe(store: str) -> str | None:
+def probe(store: str, seconds: float = 20) -> str | None:
     """Write, read and delete a small file in a file store. Return what went wrong, or None."""
     url = f"{store.rstrip('/')}/probe-{os.urandom(6).hex()}"
-    try:
+
+    def write_and_read() -> bytes:
         _put_at(url, _HashingReader(io.BytesIO(_PROBE_CONTENT), len(_PROBE_CONTENT)))
         filesystem, path = locate(url)
-        data = filesystem.cat_file(path)
+        data: bytes = filesystem.cat_file(path)
         filesystem.rm_file(path)
+        return data
+
+    try:
+        data = within(seconds)(write_and_read)
     except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
         return describe_error(error)
     return None if data == _PROBE_CONTENT else "a test file was read back with different content"

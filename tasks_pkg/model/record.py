@@ -16,7 +16,7 @@ from tasks_pkg.model.resources import (
     decode_request,
 )
 from tasks_pkg.model.spec import Dependency, Spec
-from tasks_pkg.model.states import CacheMode, Cause, Hold, Priority, Status
+from tasks_pkg.model.states import CacheMode, Cause, Hold, Phase, Priority, Status
 
 ID_LENGTH = 12
 
@@ -48,6 +48,8 @@ class Attempt(Struct, frozen=True):
     in_terminal: bool = False
     reported: bool = False
     """Whether its own worker recorded its end."""
+    node_fault: bool = False
+    """Whether its node was at fault, so that the job went back to its queue at no cost."""
 
 
 class StopOrder(Struct, frozen=True):
@@ -161,6 +163,12 @@ class JobState(Struct, frozen=True):
     reservation: str | None = field(default=None, name="holding")
     """What has been reserved for it, until a worker claims it."""
 
+    # Workers that lack something which it needs. See store/avoidance.
+    avoids: tuple[str, ...] = ()
+    """The ids of those on which it has failed."""
+    route: str | None = None
+    """It is set once the job is kept from some workers, and equal for jobs that avoid the same."""
+
     # The cache.
     cache: CacheMode | None = None
     key: str | None = None
@@ -223,6 +231,18 @@ class JobFile(Struct, frozen=True, omit_defaults=True):
     link: str | None = None
 
 
+class Activity(Struct, frozen=True, omit_defaults=True):
+    """What a worker's attempt is doing, if its job is not simply running."""
+
+    phase: Phase
+    seconds: int
+    """How long it has been in that phase."""
+    file_store_stall: int = 0
+    """For how many seconds the file store has not answered it."""
+    awaited: tuple[str, ...] = ()
+    """The jobs or batches that the job waits for, while it lends its slot."""
+
+
 class WorkerInfo(Struct, frozen=True):
     """A live worker, as of its last heartbeat."""
 
@@ -248,6 +268,11 @@ class WorkerInfo(Struct, frozen=True):
     files_problem: str | None = None
     supports: tuple[str, ...] = ()
     """Its capabilities. It runs only jobs that require no others."""
+    problem: str | None = None
+    """What is wrong with its node. While anything is, it takes no jobs."""
+    activities: dict[str, Activity] = {}
+    lent_slots: int = 0
+    """How many of its jobs have lent their slots, because they wait for other jobs."""
 
     def view(self, workers: "list[WorkerInfo]") -> Node:
         """Return its node, with the usage that all of that node's workers report."""
@@ -262,7 +287,11 @@ class WorkerInfo(Struct, frozen=True):
 
     @property
     def takes_jobs(self) -> bool:
-        return not (self.draining or self.leaving)
+        return not (self.draining or self.leaving or self.problem)
+
+    @property
+    def free_slots(self) -> int:
+        return max(0, self.slots + self.lent_slots - len(self.jobs))
 
     @property
     def state(self) -> str:
@@ -270,6 +299,8 @@ class WorkerInfo(Struct, frozen=True):
             return "leaving"
         if self.draining:
             return "draining" if self.jobs else "drained"
+        if self.problem:
+            return "unwell"
         return "busy" if self.jobs else "idle"
 
 
@@ -315,12 +346,3 @@ class Change(NamedTuple):
     @property
     def time(self) -> float:
         return int(self.position.partition("-")[0]) / 1000
-
-
-class QueueContext(NamedTuple):
-    """What explains a job's wait, besides its own record."""
-
-    workers: list[WorkerInfo]
-    monitored: bool
-    ahead: int
-    """How many jobs are before it in its queue."""

@@ -171,6 +171,8 @@ class Reservation(Struct, frozen=True, omit_defaults=True):
     """The waiting stage's request. It is None while the job only waits for its turn to load."""
     pinned: tuple[str, ...] = ()
     """The GPUs of its first stage that had any. What is left on them counts as the job's own."""
+    lends_cpus: bool = False
+    """Whether the job waits for other jobs, which may use its CPUs meanwhile."""
 
     @property
     def total(self) -> Grant:

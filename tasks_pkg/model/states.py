@@ -88,6 +88,15 @@ class Cause(_StoredEnum):
         return not self.is_error and self not in (Cause.TIMEOUT, Cause.LOST)
 
 
+class Phase(_StoredEnum):
+    """The steps of an attempt, in their order."""
+
+    PREPARE = "prepare"
+    RUN = "run"
+    COLLECT = "collect"
+    RECORD = "record"
+
+
 class Hold(_StoredEnum):
     """Why a queued job has no ticket yet. scheduling/explain.py has a sentence for each."""
 

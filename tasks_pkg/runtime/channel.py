@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from collections.abc import Iterator
 from typing import Any
 
 from tasks_pkg.runtime import legacy, messages, protocol
@@ -42,6 +43,18 @@ class Channel:
         else:
             _idle_connections.append(connection)
         return reply
+
+    @contextlib.contextmanager
+    def hold_request(self, *request: object) -> Iterator[None]:
+        """Make a request that lasts until the context ends, or until this process does."""
+        with self._connect() as connection:
+            try:
+                self._send_packet(connection, Message(Kind.OPEN_REQUESTS))
+                self._exchange(connection, Message(Kind.REQUEST, request))
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)  # A fork may have a copy of it.
 
     def read_context(self, folder: str) -> Any:
         """Return the configs and the dependencies that the worker has left in a folder."""

@@ -20,6 +20,8 @@ CHANNEL_PREFIX = "jobyard-framed-"
 
 CONFIGS_VARIABLE = "JOBYARD_CONFIGS"
 
+WAIT_REQUEST = "wait"
+"""Says that the job waits for other jobs, until the connection that made this request closes."""
 GPU_VARIABLES = "cards"
 """This key holds the GPUs' variables in the reply to "begin_stage", as it did in Jobyard 0.1."""
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
-from tasks_pkg.model.record import JobState, QueueContext, Record, WorkerInfo
+from tasks_pkg.model.record import Activity, JobState, Record, WorkerInfo
 from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
-from tasks_pkg.model.states import Cause, Hold, Status
+from tasks_pkg.model.states import Cause, Hold, Phase, Status
 from tasks_pkg.model.values.units import counted, show_duration
+from tasks_pkg.scheduling.avoidance import Lacks, Requirements, able_workers, avoided
 from tasks_pkg.scheduling.packing import could_ever_fit, headroom_of
 
 NO_MONITOR = (
@@ -16,6 +17,24 @@ NO_MONITOR = (
     "Start one: celery -A scheduler beat"
 )
 _WORKERS_NAMED = 5
+
+
+_PHASES = {
+    Phase.PREPARE: "its worker is fetching its code, inputs and earlier files",
+    Phase.RUN: "its process is starting or running",
+    Phase.COLLECT: "its process has ended, and its worker is uploading its files",
+    Phase.RECORD: "its worker is storing its result and the end of its log",
+}
+
+
+class QueueContext(NamedTuple):
+    """What explains a job's wait, besides its own record."""
+
+    workers: list[WorkerInfo]
+    monitored: bool
+    ahead: int
+    """How many jobs are before it in its queue."""
+    lacks: Lacks = Lacks()
 
 
 def explain(record: Record, context: QueueContext) -> str:
@@ -57,14 +76,6 @@ def explain_end(record: Record) -> str:
         return f"Failed after {attempts} ran out of memory. {state.detail}"
     tries = f" after {state.errors} tries" if state.errors > 1 else ""
     return f"Failed{tries}: {state.detail}"
-
-
-class Requirements(NamedTuple):
-    """What a job asks of a worker."""
-
-    queue: str
-    request: ResourceRequest
-    requires: tuple[str, ...]
 
 
 def warn_of(requirements: Requirements, workers: Sequence[WorkerInfo]) -> str | None:
@@ -114,8 +125,26 @@ def _explain_run(record: Record, workers: list[WorkerInfo]) -> list[str]:
     for worker in workers:
         if state.id in worker.jobs:
             lines += _explain_stage_wait(state.id, worker.view(workers))
+            if activity := worker.activities.get(state.id):
+                lines += _explain_activity(activity)
     if not any(worker.name == record.worker for worker in workers):
         lines.append("That worker has gone silent.")
+    return lines
+
+
+def _explain_activity(activity: Activity) -> list[str]:
+    lines = []
+    if activity.phase is not Phase.RUN:
+        doing = _PHASES.get(activity.phase, "a later Jobyard knows what that is")
+        lines.append(f"In the phase {activity.phase} for {activity.seconds} s: {doing}.")
+    if activity.file_store_stall:
+        lines.append(
+            f"The file store has not answered for {activity.file_store_stall} s, in the phase "
+            f"{activity.phase}. If you stop the job, its files stay on the node."
+        )
+    if activity.awaited:
+        awaited = ", ".join(activity.awaited[:_WORKERS_NAMED])
+        lines.append(f"It waits for {awaited}, and lends its slot and its CPUs meanwhile.")
     return lines
 
 
@@ -140,16 +169,37 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     if not serving:
         lines += _explain_unserved_queue(state.queue, context.workers)
     elif not taking:
-        lines.append(f"Every worker of the queue {state.queue!r} is draining or leaving.")
+        states = " or ".join(sorted({worker.state for worker in serving}))
+        states = states if "unwell" in states else "draining or leaving"
+        lines.append(f"Every worker of the queue {state.queue!r} is {states}.")
     elif not able:
         lines += _explain_lack_of_support(state, taking)
     elif state.hold is Hold.RESOURCES and state.need:
         lines += _explain_shortage(state.need, able, context.workers)
+    elif not hold and state.route:
+        lines.append(f"Waits for a slot in {state.queue!r}, on a worker that it does not avoid.")
     elif not hold:
         lines.append(_explain_place(state.queue, context.ahead, able))
+    unwell = [explain_unwell(worker.name, worker.problem) for worker in serving if worker.problem]
+    lines += unwell[:_WORKERS_NAMED]
+    lines += _explain_avoidance(state, context)[:_WORKERS_NAMED]
     if state.cause:
         lines.append(f"Attempt {len(state.attempts)} ended ({state.cause}): {state.detail}")
     return lines
+
+
+def explain_unwell(worker: str, problem: str) -> str:
+    return f"{worker} takes no jobs until it is well again: {problem}."
+
+
+def _explain_avoidance(state: JobState, context: QueueContext) -> list[str]:
+    able = able_workers(Requirements.of(state), context.workers)
+    ids = avoided(context.lacks, able)
+    return [
+        f"It avoids {worker.name}: {context.lacks.for_batch.get(worker.id, 'it failed there')}."
+        for worker in able
+        if worker.id in ids
+    ]
 
 
 def _explain_hold(record: Record) -> str | None:
@@ -198,14 +248,14 @@ def _explain_shortage(
     lines = [f"Waits for {need}."]
     large_enough = [worker for worker in able if could_ever_fit(need, worker.capacity)]
     for worker in large_enough[:_WORKERS_NAMED]:
-        slots = counted(worker.slots - len(worker.jobs), "slot")
+        slots = counted(worker.free_slots, "slot")
         lines.append(f"Free on {worker.name}: {slots}, {headroom_of(worker.view(workers))}.")
     return lines
 
 
 def _explain_place(queue: str, ahead: int, workers: list[WorkerInfo]) -> str:
     place = f"{counted(ahead, 'job')} ahead of it" if ahead else "next"
-    if all(len(worker.jobs) >= worker.slots for worker in workers):
+    if not any(worker.free_slots for worker in workers):
         slots = counted(sum(worker.slots for worker in workers), "slot")
         return f"Waits for a slot: {place} in {queue!r}, with {slots} busy."
     return f"Waits for a worker to take it: {place} in {queue!r}."

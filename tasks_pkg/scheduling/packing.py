@@ -4,7 +4,7 @@ The rules are:
 
 - A request must fit both in what is unreserved and in what is really free. So a reservation counts
   in full before it is used, and use by other processes counts too.
-- For CPUs, only reservations count. A job that waits at the start of a stage lends its CPUs out.
+- For CPUs, only reservations count. A job that waits for a stage or a job lends its CPUs out.
 - A whole GPU is given only if nobody has a share of it and other processes hardly use it.
 - A share goes to the fullest GPU that has room for it, which keeps the other GPUs whole.
 - The first candidate that fits is chosen, so a small job may overtake a large one.
@@ -114,9 +114,11 @@ def memory_used_by_jobs(node: Node) -> int:
 
 
 def _cpus_left(node: Node) -> float:
-    """Return the unreserved CPUs. A job that waits for a stage computes nothing, so it has none."""
+    """Return the unreserved CPUs. A job that waits computes nothing, so it has none."""
     return node.capacity.cpus - sum(
-        reservation.total.cpus for reservation in node.reservations if reservation.waiting is None
+        reservation.total.cpus
+        for reservation in node.reservations
+        if reservation.waiting is None and not reservation.lends_cpus
     )
 
 

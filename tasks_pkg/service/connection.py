@@ -13,7 +13,9 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
-from tasks_pkg.scheduling.explain import Requirements, warn_of
+from tasks_pkg.runtime.waiting import waiting_for
+from tasks_pkg.scheduling.avoidance import Requirements
+from tasks_pkg.scheduling.explain import warn_of
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
@@ -71,7 +73,9 @@ class Connection:
         until = math.inf if timeout is None else time.monotonic() + timeout
         store = self.patient_store(until)
         yield store
-        with store.records.watch(ids) as subscription:
+        if timeout == 0:
+            return
+        with waiting_for(ids), store.records.watch(ids) as subscription:
             while (left := until - time.monotonic()) > 0:
                 subscription.wait(min(left, period or _RECHECK_SECONDS))
                 yield store

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from tasks_pkg.files.uploads import probe
 from tasks_pkg.local.embedded import EmbeddedPool
-from tasks_pkg.model.errors import InvalidInput, JobyardError, suggest
+from tasks_pkg.model.errors import DamagedRecord, InvalidInput, JobyardError, QueueBlocked, suggest
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import counted, show_size
-from tasks_pkg.scheduling.explain import NO_MONITOR
+from tasks_pkg.scheduling.explain import NO_MONITOR, explain_unwell
+from tasks_pkg.service.explain import find_deadlock
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
@@ -21,6 +22,7 @@ Verdict = Literal["ok", "warning", "problem"]
 _Results = Iterator[tuple[Verdict, str]]
 
 _NEARLY_FULL = 0.75
+_JOBS_EXAMINED = 1000
 
 
 class Finding(Struct, frozen=True):
@@ -112,8 +114,11 @@ class HealthChecks:
         """Check that every queue with waiting jobs has a worker, and that none is paused."""
         workers = [worker for worker in self._workers if worker.takes_jobs]
         served = {queue for worker in workers for queue in worker.queues}
-        queued = self._store.records.find(statuses=[Status.QUEUED], limit=1000)
+        queued = self._store.records.find(statuses=[Status.QUEUED], limit=_JOBS_EXAMINED)
         waiting = self._store.queues.with_tickets() | {record.state.queue for record in queued}
+        listed = {queue for worker in self._workers for queue in worker.queues}
+        for queue in self._store.queues.blocked(sorted(waiting | listed)):
+            yield "problem", str(QueueBlocked.of(queue))
         for queue in sorted(waiting - served):
             yield "problem", f"Nobody takes the jobs in {queue!r}. Run: jobyard worker -Q {queue}"
         for queue in self._store.queues.paused():
@@ -122,6 +127,35 @@ class HealthChecks:
             yield "ok", f"{', '.join(sorted(served))}: served by {counted(len(workers), 'worker')}."
         else:
             yield "warning", "No worker takes jobs. Run: jobyard worker"
+
+    def nodes(self) -> _Results:
+        """Check that no node is unwell, and that none lacks something that queued jobs need."""
+        unwell = [worker for worker in self._workers if worker.problem]
+        for worker in unwell:
+            yield "problem", explain_unwell(worker.name, worker.problem or "")
+        names = {worker.id: worker.name for worker in self._workers}
+        queued = self._store.records.find(statuses=[Status.QUEUED], limit=_JOBS_EXAMINED)
+        batches = sorted({record.state.batch for record in queued if record.state.batch})
+        for batch, lacks in self._store.avoidance.of_batches(batches).items():
+            for worker_id in lacks.keys() & names.keys():
+                text = (
+                    f"A job of batch {batch} failed on {names[worker_id]}: {lacks[worker_id]}. "
+                    "Mend that, and restart the worker."
+                )
+                yield "warning", text
+        if not unwell:
+            yield "ok", "Every node is well."
+
+    def jobs(self) -> _Results:
+        """Check that no jobs wait for each other, and that no damaged record has been met."""
+        problems = [str(DamagedRecord.of(job)) for job in self._store.records.damaged()]
+        for worker in self._workers:
+            found = (find_deadlock(self._store, job, self._workers) for job in worker.activities)
+            problems += filter(None, [next(filter(None, found), None)])
+        for problem in problems:
+            yield "problem", problem
+        if not problems:
+            yield "ok", "No job is deadlocked or damaged."
 
     def python(self) -> _Results:
         """Check that every worker has the same minor version of Python as this process."""

@@ -1,25 +1,56 @@
-"""Says why jobs wait or have ended. It reads the facts, and scheduling/explain.py words them."""
+"""Says why jobs wait or have ended. It reads the facts, and `scheduling` words them."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from tasks_pkg.model.record import QueueContext, Record
-from tasks_pkg.scheduling.explain import explain
+from tasks_pkg.model.errors import QueueBlocked
+from tasks_pkg.model.record import JobState, Record, WorkerInfo
+from tasks_pkg.model.states import Status
+from tasks_pkg.scheduling.avoidance import Lacks
+from tasks_pkg.scheduling.deadlocks import explain_deadlock
+from tasks_pkg.scheduling.explain import QueueContext, explain
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.store import Store
+
+_MEMBERS_EXAMINED = 50
 
 
 def explain_states(connection: Connection, records: Sequence[Record]) -> list[str]:
-    """Say why each job is in its state, with two reads however many jobs there are."""
-    workers, monitored = connection.store.workers.read()
-    counts_ahead = connection.store.queues.count_ahead([record.state for record in records])
-    return [
-        explain(record, QueueContext(workers, monitored, ahead))
-        for record, ahead in zip(records, counts_ahead, strict=True)
-    ]
+    """Say why each job is in its state, with a few reads however many jobs there are."""
+    store, states = connection.store, [record.state for record in records]
+    workers, monitored = store.workers.read()
+    counts_ahead = store.queues.count_ahead(states)
+    batches = {state.batch for state in states if state.batch and state.status is Status.QUEUED}
+    lacks = store.avoidance.of_batches(list(batches))
+    explanations = []
+    for record, ahead in zip(records, counts_ahead, strict=True):
+        own_lacks = Lacks(record.state.avoids, lacks.get(record.state.batch or "", {}))
+        explanations.append(explain(record, QueueContext(workers, monitored, ahead, own_lacks)))
+    return explanations
 
 
 def explain_job(connection: Connection, record: Record) -> str:
-    """Say why a job is in its state, and why it missed the cache."""
+    """Say why a job is in its state, whether it is deadlocked, and why it missed the cache."""
     from tasks_pkg.cache.misses import explain_cache  # A listing does not need this slow import.
 
-    [reason] = explain_states(connection, [record])
-    return "\n".join([reason, *explain_cache(connection.store, record)])
+    store, state = connection.store, record.state
+    lines = explain_states(connection, [record])
+    if state.status is Status.QUEUED and store.queues.blocked([state.queue]):
+        lines.append(str(QueueBlocked.of(state.queue)))
+    if not state.status.final:
+        workers = store.workers.read().workers
+        lines += filter(None, [find_deadlock(store, state.id, workers)])
+    return "\n".join([*lines, *explain_cache(store, record)])
+
+
+def find_deadlock(store: Store, job: str, workers: Sequence[WorkerInfo]) -> str | None:
+    """Name the deadlock that a job is part of or waits for, if there is one."""
+    activities = [activity for worker in workers for activity in worker.activities.values()]
+    if not any(activity.awaited for activity in activities):
+        return None
+    return explain_deadlock(job, workers, partial(_unfinished, store))
+
+
+def _unfinished(store: Store, job_or_batch: str) -> list[JobState]:
+    ids = [job_or_batch, *store.batches.first_unfinished(job_or_batch, _MEMBERS_EXAMINED)]
+    return [record.state for record in store.records.get_many(ids) if not record.state.status.final]

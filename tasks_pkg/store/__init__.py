@@ -7,6 +7,7 @@ Each feature has a folder, with its Lua beside its Python. `lifecycle` is the st
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys, migrations
 from tasks_pkg.store.attempts.writer import AttemptWriter
+from tasks_pkg.store.avoidance.lacks import Avoidance
 from tasks_pkg.store.backlog.backlog import Backlog
 from tasks_pkg.store.batches.batches import Batches
 from tasks_pkg.store.blobs.blobs import Blobs
@@ -39,6 +40,7 @@ class Store:
         self.events = Events(client)
         self.shards = ShardSets(client)
         self.nodes = Nodes(client)
+        self.avoidance = Avoidance(client)
         self.workers = WorkerRegistry(client)
         self.maintenance = Maintenance(client)
         self.backlog = Backlog(client)

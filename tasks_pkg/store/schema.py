@@ -18,6 +18,7 @@ FOR_LUA = {
     "FINAL": {status: status.final for status in Status},
     "ACTIVE": {status: True for status in Status if status.active},
     "SPOILS_OUTPUT": {cause: True for cause in Cause if cause.spoils_output},
+    "ERRORS": {cause: True for cause in Cause if cause.is_error},
     "BLAMELESS": {cause: True for cause in Cause if cause.is_blameless},
     "PRIORITY_RANKS": {priority: priority.rank for priority in Priority},
 }

@@ -136,12 +136,12 @@ class Cluster:
         self.server.kill()
         self.server.wait()
 
-    def worker(self, queues="default", slots=1, *, wait=True, flags=(), **env):
+    def worker(self, queues="default", slots=1, *, wait=True, flags=(), prefix=(), **env):
         """A worker with a home of its own, as on another node."""
         name = f"w{len(self._processes)}@test"
         command = [BIN / "celery", *flags, "-A", "workers", "worker", "-Q", queues, "-c", slots]
         env = {"JOBYARD_HOME": self.folder / name} | env
-        process = self.spawn([*command, "-n", name, "-l", "INFO"], name, **env)
+        process = self.spawn([*prefix, *command, "-n", name, "-l", "INFO"], name, **env)
         process.home = Path(env["JOBYARD_HOME"])
         if wait:
             until(lambda: name in [each.name for each in self.pool.list_workers()], what=name)

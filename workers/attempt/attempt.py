@@ -1,5 +1,7 @@
 """Defines what every phase of an attempt is given."""
 
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from tasks_pkg.files.store import FileStore
@@ -9,6 +11,8 @@ from tasks_pkg.model.spec import Spec
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
+from workers.attempt.clock import PhaseClock
+from workers.health.health import Health
 from workers.launchers.launcher import Launcher
 from workers.resources.allocation import Allocation
 from workers.stop_token import StopToken
@@ -26,6 +30,10 @@ class Attempt:
     stop_token: StopToken
     allocation: Allocation
     launcher: Launcher
+    clock: PhaseClock
+    health: Health
+    lend_slot: Callable[[Sequence[str]], AbstractContextManager[None]]
+    """Lends the job's slot for as long as it waits for these jobs or batches."""
     attached: bool
     """Whether the job shares this process's terminal."""
 
@@ -39,10 +47,15 @@ class Attempt:
         return len(self.record.state.attempts)
 
     @property
+    def worker(self) -> str:
+        return self.record.state.attempts[-1].worker
+
+    @property
     def file_store(self) -> FileStore:
-        return FileStore(self.store.file_chunks)
+        return FileStore(self.store.file_chunks, self.clock.limit_file_store)
 
     def uploads(self, kind: str, redis_limit: int) -> Uploads:
         """Return an uploader for one kind of data, which may put `redis_limit` bytes in Redis."""
         prefix = f"{self.writer.job}/{self.writer.token}/{kind}"
-        return Uploads(self.store.file_chunks, self.settings, prefix, redis_limit)
+        chunks, time_limit = self.store.file_chunks, self.clock.limit_file_store
+        return Uploads(chunks, self.settings, prefix, redis_limit, time_limit)

@@ -8,7 +8,7 @@ from typing import Any
 from tasks_pkg.cache.upstream import Upstream, read_upstream
 from tasks_pkg.files import downloads
 from tasks_pkg.files.store import FileStore
-from tasks_pkg.model.errors import JobyardError, NotFound
+from tasks_pkg.model.errors import NotFound, WrongState
 from tasks_pkg.model.record import Record, Stored
 from tasks_pkg.model.spec import Function, Spec
 from tasks_pkg.model.states import Status
@@ -22,9 +22,9 @@ class Dependencies:
     Making one raises if a dependency has been reset since the job was released.
     """
 
-    def __init__(self, store: Store, spec: Spec, folder: Path) -> None:
+    def __init__(self, store: Store, files: FileStore, spec: Spec, folder: Path) -> None:
         self._store = store
-        self._files = FileStore(store.file_chunks)
+        self._files = files
         self._folder = folder
         self.upstream = read_upstream(store, spec.after)
         self._records = {
@@ -115,5 +115,5 @@ def _is_complete(upstream: Upstream) -> bool:
     return statuses == {Status.COMPLETED} and len(upstream.records) >= upstream.dependency.size
 
 
-def _was_reset(dependency: str) -> JobyardError:
-    return JobyardError(f"{dependency}, which it depends on, has been reset.")
+def _was_reset(dependency: str) -> WrongState:
+    return WrongState(f"{dependency}, which it depends on, has been reset.")

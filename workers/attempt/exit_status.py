@@ -40,7 +40,7 @@ def interrupted(cause: Cause, spec: Spec, worker: str) -> Report:
 def exited(code: int | None, last_error_line: LastLine) -> Report:
     """Report on a process that left no report of its own, and is not a command that succeeded."""
     if code is None:
-        return Report(Cause.SIGNAL, "Its fork server process was killed, and the job with it.")
+        return Report(Cause.LOST, "Its fork server process was killed, and the job with it.")
     if code < 0:
         detail = f"It was killed by {_signal_name(-code)}."
         if -code == signal.SIGSEGV:

@@ -2,14 +2,16 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
-from enum import StrEnum
+import threading
+import traceback
+from concurrent.futures import Future, wait
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.metrics import Curves
-from tasks_pkg.model.states import Cause
-from tasks_pkg.store.attempts.writer import Outcome, Superseded
+from tasks_pkg.model.states import Cause, Phase
+from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt.attempt import Attempt
+from workers.attempt.clock import CHECK_PERIOD
 from workers.attempt.phases import record
 from workers.attempt.phases.collect import collect
 from workers.attempt.phases.prepare import prepare
@@ -21,66 +23,86 @@ from workers.workspace.workdirs import Workdir, WorkdirPool
 logger = logging.getLogger("jobyard.worker")
 
 
-class Phase(StrEnum):
-    """Names the steps of an attempt, in their order."""
-
-    PREPARE = "prepare"
-    RUN = "run"
-    COLLECT = "collect"
-    RECORD = "record"
-
-
 class Supervisor:
-    """Runs an attempt's phases in its slot's thread, and passes each one's result to the next."""
+    """Runs an attempt's phases, and passes each one's result to the next.
+
+    They run in a thread of their own, which the slot's thread watches. A call to a disk that hangs
+    cannot be interrupted, but the slot can end the attempt without it.
+    """
 
     def __init__(self, attempt: Attempt, workdirs: WorkdirPool) -> None:
         self._attempt = attempt
         self._workdirs = workdirs
+        self._ended: Future[Cause] = Future()
 
     def supervise(self) -> Cause | None:
         """Return the cause that was recorded, or None if the attempt was superseded."""
+        attempt = self._attempt
+        threading.Thread(target=self._work, name="attempt", daemon=True).start()
+        try:
+            while wait([self._ended], CHECK_PERIOD).not_done:
+                if attempt.clock.is_overdue():
+                    return self._abandon()
+            return self._ended.result()
+        except Superseded:
+            return None
+
+    def _abandon(self) -> Cause:
+        """End the attempt without its thread, which can write nothing if it ever wakes up."""
+        try:
+            return record.record_abandonment(self._attempt)
+        finally:
+            self._attempt.stop_token.supersede()
+
+    def _work(self) -> None:
+        try:
+            with self._attempt.clock.working():
+                self._ended.set_result(self._run_and_clean_up())
+        except BaseException as error:  # noqa: BLE001 - raised again in the slot's thread
+            self._ended.set_exception(error)
+
+    def _run_and_clean_up(self) -> Cause:
+        attempt = self._attempt
         try:
             # The cleaning up comes after the outcome is recorded, so that nobody waits for it.
             with contextlib.ExitStack() as cleanup:
                 return self._run_phases(cleanup)
+        except CANNOT_RECORD:
+            raise
         except Superseded:
             # The store has put in the trash whatever we uploaded and it refused.
             with contextlib.suppress(JobyardError):
-                self._attempt.store.outputs.empty_trash(self._attempt.file_store.delete)
-            return None
+                attempt.store.outputs.empty_trash(attempt.file_store.delete)
+            raise
+        except Exception as error:
+            logger.exception("Job %s met a bug in Jobyard.", attempt.writer.job)
+            return record.record_bug(attempt, error, traceback.format_exc())
 
     def _run_phases(self, cleanup: contextlib.ExitStack) -> Cause:
-        attempt = self._attempt
+        attempt, clock = self._attempt, self._attempt.clock
         try:
             workdir = cleanup.enter_context(self._workdirs.borrow(attempt.spec.origin))
         except OSError as error:
-            with self._phase(Phase.RECORD):
-                outcome = Outcome(Cause.NOT_STARTED, record.could_not("start", error))
-                attempt.writer.finish(outcome)
-                return outcome.cause
+            return record.record_no_folder(attempt, error)
+
         output = cleanup.enter_context(contextlib.closing(self._open_output(workdir)))
         recorder = record.Recorder(attempt, workdir, output)
-
         try:
-            with self._phase(Phase.PREPARE):
-                prepared = prepare(attempt, workdir, output)
-            with self._phase(Phase.RUN):
-                ran = run(attempt, prepared, output, cleanup)
-            with self._phase(Phase.COLLECT):
-                collected = collect(prepared, ran, workdir, output)
+            prepared = prepare(attempt, workdir, output)
+            clock.enter(Phase.RUN)
+            ran = run(attempt, prepared, output, cleanup)
         except CANNOT_RECORD:
             raise
         except (JobyardError, OSError) as error:
-            with self._phase(Phase.RECORD):
-                return recorder.record_error(error)
-        with self._phase(Phase.RECORD):
-            return recorder.record(prepared, ran, collected)
+            clock.enter(Phase.RECORD)
+            return recorder.record_error(error)
 
-    @contextlib.contextmanager
-    def _phase(self, phase: Phase) -> Iterator[None]:
-        """Enclose one phase. A rule that holds for every phase belongs here."""
-        logger.debug("Job %s enters the phase %s.", self._attempt.writer.job, phase)
-        yield
+        clock.enter(Phase.COLLECT)
+        if cause := recorder.hand_back_if_node_is_at_fault(ran.report):
+            return cause
+        collected = collect(prepared, ran, workdir, output)
+        clock.enter(Phase.RECORD)
+        return recorder.record(prepared, ran, collected)
 
     def _open_output(self, workdir: Workdir) -> OutputBuffer:
         attempt = self._attempt

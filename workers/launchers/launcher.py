@@ -84,6 +84,9 @@ class Launcher(Protocol):
     def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
         """Take note of what a job imported and changed, so that jobs like it can start faster."""
 
+    def problem(self) -> str | None:
+        """Return why it can start no job at all, as a phrase, or None if it can."""
+
     def trim(self) -> None:
         """Release whatever has been idle for too long."""
 

@@ -17,6 +17,10 @@ class Launchers:
         """Return the launcher that runs this job. Every job runs on the host."""
         return self._host
 
+    def problem(self) -> str | None:
+        """Return why the node can start no job, or None. Every launcher relies on the host's."""
+        return self._host.problem()
+
     def trim(self) -> None:
         for launcher in self._all:
             launcher.trim()

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 
 from tasks_pkg.files.uploads import Uploads
+from tasks_pkg.model.errors import PoolFull
 from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values import limits
@@ -66,6 +67,8 @@ class OutputBuffer:
         self._sent_size = 0
         self._sent_open_line = b""
         self._sent_step = curves.step
+        self._refused: OutputDelta | None = None
+        """What a full Redis did not take. Nothing newer is sent before it."""
         self._tail_start = 0
         """The log up to here has moved from Redis to the file store."""
 
@@ -117,6 +120,8 @@ class OutputBuffer:
     def final_delta(self) -> OutputDelta:
         """Stop sending, write the stages' times, and return the rest, to go with the outcome."""
         self._stop_sending()
+        if self._refused:
+            self._writer.append_output(self._refused, is_last=True)
         if self._curves.overflowed:
             self.note(f"Only the first {limits.METRIC_NAMES:,} names of metrics were kept.")
         if stages := self.stages.timed():
@@ -157,11 +162,17 @@ class OutputBuffer:
         # The supervisor meets the same error when it sends the rest, and deals with it.
         with contextlib.suppress(Superseded, *POOL_ERRORS):
             while True:
-                delta = self._take_delta(_MAX_LIVE_TAIL)
-                if delta.log or delta.metrics or delta.step is not None:
-                    self._writer.append_output(delta)
+                self._send_news()
                 if self._closing.wait(SEND_PERIOD):
                     return
+
+    def _send_news(self) -> None:
+        delta, self._refused = self._refused or self._take_delta(_MAX_LIVE_TAIL), None
+        if delta.log or delta.metrics or delta.step is not None:
+            try:
+                self._writer.append_output(delta)
+            except PoolFull:
+                self._refused = delta
 
     def _take_delta(self, max_tail: int) -> OutputDelta:
         """Return what is new since the last call, and count it as sent."""

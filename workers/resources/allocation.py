@@ -1,8 +1,9 @@
 """Manages one attempt's share of its node: its grant, its stages, and its needs if it runs out."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ class Allocation:
         self.began = time.monotonic()
 
         self._lock = threading.RLock()
-        """Guards changes to the four fields below. It is held while one is written to the store.
+        """Guards changes to the five fields below. It is held while one is written to the store.
 
         Each value is immutable, so a reader needs no lock, and is not held up by an outage.
         """
@@ -95,6 +96,7 @@ class Allocation:
         self._latest_total = self.reservation.grant
         """The job's own grant, plus that of its latest stage."""
         self._has_loading_permit = False
+        self._waits = 0
 
         self._stage_granted = threading.Event()
         self._stage_with_resources = threading.Lock()
@@ -164,6 +166,15 @@ class Allocation:
         self._update_reservation(stage=Grant())
         self._stage_with_resources.release()
 
+    @contextlib.contextmanager
+    def lending_cpus(self) -> Iterator[None]:
+        """Let other jobs reserve this one's CPUs, for as long as any of its threads is in here."""
+        self._count_waits(+1)
+        try:
+            yield
+        finally:
+            self._count_waits(-1)
+
     def kernel_has_killed(self) -> bool:
         """Return whether the kernel has killed any process for memory since the attempt began."""
         return self._sampler.host.kernel_kills() > self._kernel_kills_before
@@ -201,6 +212,13 @@ class Allocation:
             if self._state.queue in worker.queues and worker.id != self._shared.worker_id
         ]
         return [ours, *others]
+
+    def _count_waits(self, change: int) -> None:
+        with self._lock:
+            self._waits += change
+            lends_cpus = bool(self._waits and self.reservation.total.cpus)
+            if lends_cpus != self.reservation.lends_cpus:
+                self._update_reservation(lends_cpus=lends_cpus)
 
     def _await_grant(self, request: ResourceRequest) -> None:
         self._stage_granted.clear()

@@ -13,7 +13,7 @@ from tasks_pkg.model.errors import PoolUnreachable
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import Grant, Node, Reservation, Usage
 from tasks_pkg.model.states import Cause
-from tasks_pkg.scheduling import packing, sizing
+from tasks_pkg.scheduling import avoidance, packing, sizing
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import Demand, Held
@@ -178,7 +178,7 @@ class NodeAllocator:
     def _allocate_one(self) -> bool:
         """Reserve for the next job or stage that fits. Return whether to look for another."""
         queues, free_slots = self._free_slots()
-        demand = self._store.nodes.demand(self._sampler.node, queues)
+        demand = self._without_avoiders(self._store.nodes.demand(self._sampler.node, queues))
         running = {allocation.job: allocation for allocation in self._running()}
         waiting_for_stage = {
             reservation.job
@@ -225,6 +225,23 @@ class NodeAllocator:
             self._sampler.node, demand.version, reservation, choice.passed, claim_within
         )
         return True
+
+    def _without_avoiders(self, demand: Demand) -> Demand:
+        """Leave out the held jobs that avoid this worker, because it lacks something."""
+
+        def has_met_lack(held: Held) -> bool:
+            return self._worker_id in (*held.lacks.for_job, *held.lacks.for_batch)
+
+        if not any(map(has_met_lack, demand.held)):
+            return demand
+        workers = self._store.workers.read().workers
+
+        def avoids_us(held: Held) -> bool:
+            requirements = avoidance.Requirements(held.queue, held.need, held.requires)
+            able = avoidance.able_workers(requirements, workers)
+            return self._worker_id in avoidance.avoided(held.lacks, able)
+
+        return demand._replace(held=[held for held in demand.held if not avoids_us(held)])
 
     def _held_candidates(
         self, demand: Demand, queues: Sequence[str], node: Node

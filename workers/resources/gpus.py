@@ -54,6 +54,19 @@ class Gpus:
                     busy.append(index)
         return free, tuple(busy)
 
+    def driver_problem(self) -> str | None:
+        """Say what is wrong if no GPU answers any more. One that fails is only left unused."""
+        error = None
+        for handle in self._handles.values():
+            try:
+                pynvml.nvmlDeviceGetMemoryInfo(handle)
+            except pynvml.NVMLError as failure:
+                if failure.value != pynvml.NVML_ERROR_NOT_SUPPORTED:
+                    error = failure
+                    continue
+            return None
+        return error and f"none of its GPUs answers (NVML: {error}). Check nvidia-smi there"
+
     def use_by_process(self) -> dict[int, dict[str, int]]:
         """Return the bytes that each process uses on each GPU.
 

@@ -20,13 +20,13 @@ class NodeSampler:
 
     def __init__(self, settings: Settings) -> None:
         self.host = Host()
-        self._gpus = Gpus(settings.gpus, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        self.gpus = Gpus(settings.gpus, os.environ.get("CUDA_VISIBLE_DEVICES"))
         total = self.host.memory().total
         self._margin = min(total // 20, 2 * GB)
         self.capacity = Capacity(
             settings.cpus or self.host.cpus(),
             settings.memory or total - self._margin,
-            tuple(self._gpus.gpus),
+            tuple(self.gpus.gpus),
         )
         home = hashlib.sha256(os.fsencode(os.path.realpath(settings.home))).hexdigest()
         self.node = f"{socket.gethostname()}-{home[:8]}"
@@ -55,9 +55,9 @@ class NodeSampler:
 
     def sample_jobs(self, trackers: Iterable[UsageTracker]) -> None:
         """Measure several jobs with one walk of the process table."""
-        children, gpu_use = processes.children_by_parent(), self._gpus.use_by_process()
+        children, gpu_use = processes.children_by_parent(), self.gpus.use_by_process()
         for tracker in trackers:
             tracker.sample(children, gpu_use)
 
     def _measure_free(self) -> FreeSample:
-        return FreeSample(self.host.memory().free - self._margin, *self._gpus.read())
+        return FreeSample(self.host.memory().free - self._margin, *self.gpus.read())

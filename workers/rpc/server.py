@@ -8,6 +8,7 @@ import selectors
 import socket
 import struct
 import threading
+import traceback
 from collections.abc import Callable, Mapping
 
 from tasks_pkg.model.errors import JobyardError
@@ -21,7 +22,8 @@ _MESSAGES_PER_TURN = 500
 _PEER_CREDENTIALS = struct.Struct("3I")
 
 Handlers = Mapping[str, Callable[..., object]]
-"""The requests that a job can make, by name. A handler may block."""
+"""The requests that a job can make, by name. A handler may block. If it returns a context manager,
+that stays entered until the request's connection closes."""
 
 
 class JobRpcServer:
@@ -31,7 +33,13 @@ class JobRpcServer:
     requests is handed to a thread of its own, which uses only that connection and the handlers.
     """
 
-    def __init__(self, output: OutputBuffer, handlers: Handlers) -> None:
+    def __init__(
+        self,
+        output: OutputBuffer,
+        handlers: Handlers,
+        around_request: Callable[[], contextlib.AbstractContextManager[None]],
+    ) -> None:
+        self._around_request = around_request
         self.address = protocol.CHANNEL_PREFIX + secrets.token_hex(12)
         """The socket's name in Linux's abstract namespace."""
         self._output = output
@@ -136,20 +144,29 @@ class JobRpcServer:
 
     def _serve_requests(self, connection: socket.socket, is_legacy: bool) -> None:
         connection.setblocking(True)
-        with connection, contextlib.suppress(OSError, Superseded):
+        with connection, contextlib.suppress(OSError, Superseded), contextlib.ExitStack() as held:
             if is_legacy:
                 while request := legacy.receive(connection, Kind.REQUEST):
-                    legacy.send(connection, self._reply_to(request))
+                    legacy.send(connection, self._reply_to(request, held))
             else:
                 while request := messages.receive(connection):
-                    messages.send(connection, self._reply_to(request))
+                    messages.send(connection, self._reply_to(request, held))
 
-    def _reply_to(self, request: Message) -> Message:
+    def _reply_to(self, request: Message, held: contextlib.ExitStack) -> Message:
         name, *arguments = request.body
         try:
-            return Message(Kind.REPLY, (None, self._handlers[name](*arguments)))
+            with self._around_request():
+                result = self._handlers[name](*arguments)
+            if isinstance(result, contextlib.AbstractContextManager):
+                result = held.enter_context(result)
+        except Superseded:
+            raise
         except (JobyardError, OSError) as error:
             return Message(Kind.REPLY, (type(error).__name__, str(error)))
+        except Exception:  # noqa: BLE001 - the job raises it, and so ends with this traceback
+            text = f"Jobyard itself failed. Please report this.\n{traceback.format_exc()}"
+            return Message(Kind.REPLY, (JobyardError.__name__, text))
+        return Message(Kind.REPLY, (None, result))
 
 
 def _peer_uid(connection: socket.socket) -> int:

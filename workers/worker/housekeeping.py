@@ -5,8 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 
 from tasks_pkg.files.store import FileStore
-from tasks_pkg.files.uploads import probe
-from tasks_pkg.model.values.address import redact
 from tasks_pkg.project.trimming import trim_caches
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -26,11 +24,9 @@ class Housekeeping:
     ) -> None:
         self._settings = settings
         self._store = store.without_retries()
-        self._steps = [*extra_steps, self._trim_caches, self._probe_file_store, self._empty_trash]
+        self._steps = [*extra_steps, self._trim_caches, self._empty_trash]
         self._closed = threading.Event()
         self._round = 0
-        self.files_problem: str | None = None
-        """What is wrong with the file store. Only the housekeeping thread changes it."""
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="housekeeping", daemon=True).start()
@@ -58,17 +54,3 @@ class Housekeeping:
     def _trim_caches(self) -> None:
         if self._costly_steps_are_due():
             trim_caches(self._settings)
-
-    def _probe_file_store(self) -> None:
-        """Try the file store, so that a fault is reported before a long job needs the store."""
-        url = self._settings.files
-        if not url or not (self.files_problem or self._costly_steps_are_due()):
-            return
-        problem = probe(url)
-        if problem and problem != self.files_problem:
-            logger.warning(
-                "The file store %s fails (%s), so files will stay on this node.",
-                redact(url),
-                problem,
-            )
-        self.files_problem = problem

@@ -1,5 +1,6 @@
 """Puts a worker together: it claims the jobs of tickets, and obeys its heartbeats' orders."""
 
+import contextlib
 import logging
 import os
 import platform
@@ -7,10 +8,12 @@ import resource
 import secrets
 import socket
 import threading
+from collections.abc import Sequence
 from functools import partial
-from typing import Protocol
 
 from tasks_pkg.cache.lookup import CacheLookup
+from tasks_pkg.files.time_limits import Stalled, within
+from tasks_pkg.files.uploads import probe
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Record, WorkerInfo
@@ -22,7 +25,11 @@ from tasks_pkg.store.attempts.writer import AttemptWriter
 from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.workers.registry import Lease
 from workers.attempt.attempt import Attempt
+from workers.attempt.clock import PhaseClock
 from workers.attempt.supervisor import Supervisor
+from workers.health import probes
+from workers.health.fitness import reason_to_take_no_jobs
+from workers.health.health import Health, Part, Probe
 from workers.launchers.selection import Launchers
 from workers.pool_errors import CANNOT_RECORD
 from workers.resources.allocator import FreeSlots, NodeAllocator
@@ -30,26 +37,17 @@ from workers.resources.sampler import NodeSampler
 from workers.stop_token import StopToken
 from workers.worker.heartbeat import Heartbeat
 from workers.worker.housekeeping import Housekeeping
-from workers.worker.slots import Slots
+from workers.worker.lending import Lending
+from workers.worker.queue_source import QueueSource
+from workers.worker.slots import RunningAttempt, Slots
 from workers.workspace.workdirs import WorkdirPool
 
 logger = logging.getLogger("jobyard.worker")
 
+_HEALTH_PERIOD = 5
+_CLEANUP_SECONDS = 20
 _OPEN_FILES = 16384
 """Each slot takes about ten descriptors, and a large node has over a hundred slots."""
-
-
-class QueueSource(Protocol):
-    """Delivers tickets to a worker. Its methods may be called from any thread."""
-
-    def names(self) -> tuple[str, ...]:
-        """Return the queues that the worker serves, even while it does not consume them."""
-
-    def set_consuming(self, consuming: bool) -> None:
-        """Start or stop taking tickets from those queues."""
-
-    def shut_down(self) -> None:
-        """Make the process exit with an error once its slots are free."""
 
 
 def new_worker_id() -> str:
@@ -78,10 +76,16 @@ class Worker:
         self._launchers = Launchers(settings, slots, self._sampler.capacity.memory)
         self._allocator = NodeAllocator(settings, store, worker_id, self._sampler, self._free_slots)
         self._heartbeat = Heartbeat(settings, store, worker_id, self._beat, self._abandon_pool)
+        self._lending = Lending(store, self._slots, queues, self._allocator)
+        self._health = Health(
+            self._probes(), min(settings.lease / 2, _HEALTH_PERIOD), self._on_health_change
+        )
+        self._has_started = False
         self._housekeeping = Housekeeping(
             settings, store, [self._launchers.trim, self._workdirs.expire]
         )
         self._has_abandoned_pool = threading.Event()
+        self._health.examine()
 
     @property
     def is_leaving(self) -> bool:
@@ -93,7 +97,9 @@ class Worker:
             raise JobyardError(f"The pool at {self._settings.address} is refused. {problem}")
 
     def start(self) -> None:
-        """Start the heartbeat, housekeeping and allocator threads."""
+        """Start the heartbeat, health, housekeeping and allocator threads."""
+        self._has_started = True
+        self._health.start()
         self._heartbeat.start()
         self._housekeeping.start()
         self._allocator.start()
@@ -104,16 +110,17 @@ class Worker:
             store = self._bulk_store.with_retries(partial(self._should_retry, stop_token))
             writer = store.attempt(job)
             try:
-                if ticket and not self._slots.is_open:
+                if ticket and not self._slots.free:
                     writer.decline(ticket)
-                elif record := self._claim(store, writer, ticket, stop_token):
-                    self._run_attempt(record, store, writer, stop_token, attached=not ticket)
+                elif claimed := self._claim(store, writer, ticket, stop_token):
+                    self._run_attempt(*claimed, store, writer, attached=not ticket)
             except (PoolUnreachable, PoolFull) as error:
                 logger.warning("Job %s is left to the monitor. %s", job, error)
             except NewerFormat as error:
                 self._abandon_pool(error)
             finally:
-                self._slots.release(writer.token)
+                if released := self._slots.release(writer.token):
+                    self._lending.on_release(released)
                 self._allocator.offer_freed_slot()
 
     def leave(self, *, at_once: bool) -> None:
@@ -122,11 +129,13 @@ class Worker:
 
     def close(self) -> None:
         """Stop the threads, and release everything. No slot may be busy."""
+        self._health.close()
         self._allocator.close()
         self._housekeeping.close()
         self._heartbeat.close()
         self._launchers.close()
-        self._workdirs.close()
+        with contextlib.suppress(Stalled):  # The next worker here removes what is left.
+            within(_CLEANUP_SECONDS)(self._workdirs.close)
 
     def _should_retry(self, stop_token: StopToken, seconds_spent: float) -> bool:
         """Let an attempt wait out any outage, unless it is superseded or the worker is leaving."""
@@ -135,32 +144,46 @@ class Worker:
 
     def _claim(
         self, store: Store, writer: AttemptWriter, ticket: str | None, stop_token: StopToken
-    ) -> Record | None:
+    ) -> tuple[Record, RunningAttempt] | None:
         """Open an attempt and give it a slot. Return None if the job is not to run now."""
         messages_before = self._heartbeat.messages_heard
         look_up = partial(self._look_up_in_cache, store)
         record = writer.claim(ticket, self._id, self._name, self._settings.lease, look_up)
-        if record is not None:
-            self._slots.occupy(writer.token, writer.job, stop_token)
-            # An order for this attempt may have been announced before the attempt was listed.
-            if self._heartbeat.messages_heard != messages_before:
-                self._heartbeat.beat_now()
-        return record
+        if record is None:
+            return None
+        stall_limit, suspect = self._settings.stall_limit, self._health.examine_soon
+        clock = PhaseClock(stop_token, record.spec.options, stall_limit, suspect)
+        running = RunningAttempt(writer.job, stop_token, clock)
+        self._slots.occupy(writer.token, running)
+        # An order for this attempt may have been announced before the attempt was listed.
+        if self._heartbeat.messages_heard != messages_before:
+            self._heartbeat.beat_now()
+        return record, running
 
     def _run_attempt(
         self,
         record: Record,
+        running: RunningAttempt,
         store: Store,
         writer: AttemptWriter,
-        stop_token: StopToken,
         *,
         attached: bool,
     ) -> None:
         logger.info("Job %s (%s) starts.", writer.job, record.state.name)
-        launcher = self._launchers.for_job(record.spec)
-        with self._allocator.track(store, record, writer.token, stop_token) as allocation:
+        store = Store(store.client.for_attempt(running.clock.excused))
+        with self._allocator.track(store, record, writer.token, running.stop_token) as allocation:
             attempt = Attempt(
-                record, writer, store, self._settings, stop_token, allocation, launcher, attached
+                record=record,
+                writer=writer.through(store.client),
+                store=store,
+                settings=self._settings,
+                stop_token=running.stop_token,
+                allocation=allocation,
+                launcher=self._launchers.for_job(record.spec),
+                clock=running.clock,
+                health=self._health,
+                lend_slot=partial(self._lending.lend, running, allocation),
+                attached=attached,
             )
             cause = Supervisor(attempt, self._workdirs).supervise()
         logger.info("Job %s ends: %s.", writer.job, cause or "superseded")
@@ -178,8 +201,31 @@ class Worker:
     def _free_slots(self) -> FreeSlots:
         return FreeSlots(self._queues.names(), self._slots.free)
 
+    def _probes(self) -> dict[Part, Probe]:
+        found: dict[Part, Probe] = {
+            Part.DISK: partial(probes.disk, self._workdirs.path),
+            Part.INTERPRETER: self._launchers.problem,
+            Part.GPU_DRIVER: self._sampler.gpus.driver_problem,
+        }
+        if self._settings.files:
+            found[Part.FILE_STORE] = partial(probe, self._settings.files)
+        return found
+
+    def _on_health_change(self) -> None:
+        """Stop or start taking jobs now, so that a broken node does not empty its queues."""
+        self._update_fitness(others=())
+        if self._has_started:
+            self._heartbeat.beat_now()
+
+    def _update_fitness(self, others: Sequence[WorkerInfo]) -> None:
+        reason = reason_to_take_no_jobs(self._health.problems, self._queues.names(), others)
+        self._slots.set_problem(reason)
+
     def _beat(self, store: Store) -> None:
         """Renew the worker's listing and leases, and carry out the orders that come back."""
+        has_file_store = Part.FILE_STORE not in self._health.problems
+        workers = [] if has_file_store else store.workers.read().workers
+        self._update_fitness([worker for worker in workers if worker.id != self._id])
         running = self._slots.running()
         leases = [
             Lease(attempt.job, token, attempt.stop_token.process_alive)
@@ -192,7 +238,7 @@ class Worker:
             running[token].stop_token.supersede()
         self._slots.set_draining(orders.drain)
         if not self._slots.is_leaving:
-            self._queues.set_consuming(not (orders.drain or self._allocator.is_starving))
+            self._queues.set_consuming(self._slots.is_open and not self._allocator.is_starving)
 
     def _abandon_pool(self, error: NewerFormat) -> None:
         """Exit, because a later Jobyard has upgraded the pool.
@@ -225,7 +271,10 @@ class Worker:
             usage=self._allocator.usage_by_job(),
             files=self._settings.files and redact(self._settings.files),
             supports=capabilities.supported(),
-            files_problem=self._housekeeping.files_problem,
+            files_problem=self._health.problems.get(Part.FILE_STORE),
+            problem=self._slots.problem,
+            activities=self._slots.activities(),
+            lent_slots=self._slots.lent,
         )
 
 

@@ -73,7 +73,7 @@ class WorkdirPool:
 
     def __init__(self, home: Path, worker_id: str, max_idle: int) -> None:
         self._max_idle = max_idle
-        self._path = Path(os.path.realpath(home), "work", socket.gethostname(), worker_id)
+        self.path = Path(os.path.realpath(home), "work", socket.gethostname(), worker_id)
         self._lock = threading.Lock()
         """Guards the two fields below."""
         self._idle: list[Workdir] = []
@@ -100,18 +100,18 @@ class WorkdirPool:
         discard(workdir.folder for workdir in stale)
 
     def close(self) -> None:
-        discard([self._path])
+        discard([self.path])
 
     def _create_folder(self) -> None:
-        node = self._path.parent
+        node = self.path.parent
         node.mkdir(parents=True, exist_ok=True)
         with locks.locked(node):
             for other in node.iterdir():
                 with contextlib.suppress(OSError):
                     if other.is_dir() and not locks.is_locked(other):
                         remove(other)
-            self._path.mkdir(mode=0o700)
-            locks.lock(self._path)  # It stays locked for as long as this process lives.
+            self.path.mkdir(mode=0o700)
+            locks.lock(self.path)  # It stays locked for as long as this process lives.
 
     def _take_or_create(self, origin: Origin) -> Workdir:
         with self._lock:
@@ -119,7 +119,7 @@ class WorkdirPool:
                 if workdir.copy and workdir.copy.key == (origin.root, origin.snapshot):
                     self._idle.remove(workdir)
                     return workdir
-            folder = self._path / str(next(self._numbers))
+            folder = self.path / str(next(self._numbers))
         folder.mkdir(parents=True)
         return Workdir(folder)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.spec import Function, Spec
 from tasks_pkg.model.values.paths import below
 from tasks_pkg.project.fingerprint import stamp_of
@@ -76,7 +76,7 @@ def _write_configs(spec: Spec, folder: Path, root: Path, cwd: Path) -> dict[str,
         if Path(name).suffix and not spec.options.in_place:
             path = below(cwd, name)
             if not path.parent.resolve().is_relative_to(root):
-                raise JobyardError(f"The config {name!r} would be written through a link.")
+                raise InvalidInput(f"The config {name!r} would be written through a link.")
             _replace_file(path, data)
             stamps[str(path.relative_to(root))] = stamp_of(path.lstat())
     return stamps

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from tasks_pkg.cli.display import print_table
+from tasks_pkg.model.values.text import printable
 from tasks_pkg.model.values.units import show_size
+from tasks_pkg.scheduling.explain import explain_unwell
 from tasks_pkg.service.views.workers import NodeView, WorkerView
 
 
@@ -14,13 +16,16 @@ def print_workers(workers: Sequence[WorkerView]) -> None:
             worker.name,
             worker.node,
             worker.state,
-            f"{len(worker.jobs)}/{worker.slots}",
+            _show_slots(worker),
             ",".join(worker.queues),
             " ".join(worker.jobs),
         ]
         for worker in workers
     ]
     print_table(["WORKER", "NODE", "STATE", "SLOTS", "QUEUES", "JOBS"], rows)
+    for worker in workers:
+        if worker.problem:
+            print(printable(explain_unwell(worker.name, worker.problem)))
 
 
 def print_nodes(nodes: Sequence[NodeView]) -> None:
@@ -31,6 +36,11 @@ def print_nodes(nodes: Sequence[NodeView]) -> None:
             amounts = [resource.capacity, resource.reserved, resource.used, resource.free]
             rows.append([node.name, name, *(_show_amount(name, amount) for amount in amounts)])
     print_table(["NODE", "RESOURCE", "CAPACITY", "RESERVED", "USED", "FREE"], rows)
+
+
+def _show_slots(worker: WorkerView) -> str:
+    waiting = f" +{worker.lent_slots} waiting" if worker.lent_slots else ""
+    return f"{max(0, len(worker.jobs) - worker.lent_slots)}/{worker.slots}{waiting}"
 
 
 def _show_amount(resource: str, amount: float | None) -> str:

@@ -19,7 +19,7 @@ from tasks_pkg.model.targets.commands import Line, unused
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.snapshot import FileChanged
 from tasks_pkg.runtime.current import LOADING_VARIABLE
-from tasks_pkg.scheduling.explain import Requirements
+from tasks_pkg.scheduling.avoidance import Requirements
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import Request, SpecMaker

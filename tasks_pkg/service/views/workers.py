@@ -36,8 +36,12 @@ class WorkerView(Struct, frozen=True):
     node: str
     pid: int
     state: str
+    problem: str | None
+    """What is wrong with its node, for which it takes no jobs."""
     queues: tuple[str, ...]
     slots: int
+    lent_slots: int
+    """How many of its jobs have lent their slots, because they wait for other jobs."""
     jobs: tuple[str, ...]
     python: str
     supports: tuple[str, ...]
@@ -102,8 +106,10 @@ def _describe_worker(worker: WorkerInfo, node: Node) -> WorkerView:
         node=worker.node,
         pid=worker.pid,
         state=worker.state,
+        problem=worker.problem,
         queues=worker.queues,
         slots=worker.slots,
+        lent_slots=worker.lent_slots,
         jobs=worker.jobs,
         python=worker.python,
         supports=worker.supports,

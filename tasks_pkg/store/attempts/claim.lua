@@ -14,9 +14,16 @@ local status = require('store.lifecycle.status')
 
 local args = ...
 
+-- Such an attempt must not count towards the job's running time, or towards what it has read.
+local function has_left_nothing(job, attempt)
+  return attempt.node_fault
+    and job.output == attempt.token
+    and redis.call('EXISTS', keys.files(job.output), keys.metrics(job.output)) == 0
+end
+
 local function open_attempt(job)
   local previous = records.last_attempt(job)
-  if previous and schema.SPOILS_OUTPUT[previous.cause] then
+  if previous and (schema.SPOILS_OUTPUT[previous.cause] or has_left_nothing(job, previous)) then
     outputs.free(job)
   end
   job.output = job.output or args.token
@@ -62,7 +69,7 @@ elseif not args.decision and hooks.ask('needs_decision', job) then
   return { 'look_up', records.read(job.id) }
 elseif
   status.obey_stop_order(job)
-  or admission.keep_back(job, { decision = args.decision, claiming = true })
+  or admission.keep_back(job, { decision = args.decision, claimant = args.worker_id })
 then
   records.save(job)
   return {}

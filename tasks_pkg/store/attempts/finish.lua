@@ -30,6 +30,7 @@ end
 call.allow_when_oom()
 local attempt = records.last_attempt(job)
 attempt.reported, attempt.peak, attempt.gpu_peak = true, args.peak, args.gpu_peak
+attempt.node_fault = args.node_fault or nil
 outputs.append(job, args.delta)
 if ending.stop_order(job) then
   outputs.discard(args.fields.stored)

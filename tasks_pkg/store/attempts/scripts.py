@@ -61,6 +61,8 @@ class Claim(AttemptScript, frozen=True):
 
 class AppendOutput(AttemptScript, frozen=True):
     delta: EncodedDelta
+    is_last: bool
+    """Whether the job has ended. Its last output is taken even if Redis is full."""
 
 
 class WriteFields(AttemptScript, frozen=True):
@@ -83,3 +85,5 @@ class Finish(AttemptScript, frozen=True):
     gpu_peak: int | None
     next_request: str | None
     gpu_boost: int | None
+    node_fault: bool
+    lack: str | None

@@ -1,5 +1,6 @@
 -- Commits uploaded files to the job's list. The files that they replace go to the trash.
 -- Returns false if the attempt has been superseded, in which case its uploads go to the trash.
+local call = require('store.scripting.call')
 local keys = require('store.keys')
 local outputs = require('store.outputs.outputs')
 local records = require('store.jobs.records')
@@ -17,6 +18,7 @@ local function discard_uploads()
   end
 end
 
+call.allow_when_oom() -- The files are stored already, and would be lost without their list.
 local job = records.load_if_owned(args.job, args.token)
 if not job then
   discard_uploads()

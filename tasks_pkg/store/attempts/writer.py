@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode
+from tasks_pkg.model.errors import DamagedRecord
 from tasks_pkg.model.metrics import POINT, MetricDelta
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Record, Stage, Stored
@@ -50,6 +51,10 @@ class Outcome(Struct, frozen=True):
     packages: str | None = None
     """The blob that lists the installed packages."""
     entry: NewEntry = NewEntry()
+    node_fault: bool = False
+    """Whether the job goes back to its queue at no cost."""
+    lack: str | None = None
+    """What this worker lacks for the job, if that is why it failed."""
 
 
 class LogText(NamedTuple):
@@ -75,11 +80,17 @@ class OutputDelta(NamedTuple):
 class AttemptWriter:
     """Claims a job, and writes for that attempt. Once it is over, a write raises `Superseded`."""
 
-    def __init__(self, client: RedisClient, job: str, token: str | None = None) -> None:
+    def __init__(
+        self,
+        client: RedisClient,
+        job: str,
+        token: str | None = None,
+        requires: tuple[str, ...] = (),
+    ) -> None:
         self._client = client
         self.job = job
         self.token = token or new_token()
-        self._requires: tuple[str, ...] = ()
+        self._requires = requires
 
     def claim(
         self,
@@ -97,19 +108,30 @@ class AttemptWriter:
             self.job, self.token, ticket, worker_id, worker_name, capabilities.supported(), lease
         )
         while reply := self._client.run(claim):
-            record = decode_record(reply[1])
+            try:
+                record = decode_record(reply[1])
+            except (TypeError, ValueError):
+                if reply[0] == b"claimed":
+                    self.finish(Outcome(Cause.NOT_STARTED, str(DamagedRecord.of(self.job))))
+                    return None
+                claim = structs.replace(claim, decision=CacheDecision())
+                continue
             if reply[0] == b"claimed":
                 self._requires = record.state.requires
                 return record
             claim = structs.replace(claim, decision=look_up(record))
         return None
 
+    def through(self, client: RedisClient) -> "AttemptWriter":
+        """Return a writer for the same attempt that makes its calls through another client."""
+        return AttemptWriter(client, self.job, self.token, self._requires)
+
     def decline(self, ticket: str) -> None:
         """Put the job back at the front of its queue, instead of claiming it."""
         self._client.run(scripts.Decline(self.job, ticket))
 
-    def append_output(self, delta: OutputDelta) -> None:
-        self._write(scripts.AppendOutput(self.job, self.token, _encode_delta(delta)))
+    def append_output(self, delta: OutputDelta, *, is_last: bool = False) -> None:
+        self._write(scripts.AppendOutput(self.job, self.token, _encode_delta(delta), is_last))
 
     def write_files(self, files: Mapping[str, JobFile | None]) -> None:
         """Add, replace or (with None) remove files."""
@@ -146,6 +168,8 @@ class AttemptWriter:
                 gpu_peak=usage.gpu_peak,
                 next_request=encode_request(usage.need, self._requires) if usage.need else None,
                 gpu_boost=usage.gpu_boost,
+                node_fault=outcome.node_fault,
+                lack=outcome.lack,
             )
         )
 

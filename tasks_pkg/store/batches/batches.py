@@ -84,6 +84,12 @@ class Batches:
         index = keys.members_by_status(batch, status) if status else keys.members(batch)
         return self._client.sorted_members(index)
 
+    def first_unfinished(self, batch: str, limit: int) -> list[str]:
+        """Return a batch's oldest jobs in each status that is not final."""
+        indexes = [keys.members_by_status(batch, status) for status in Status if not status.final]
+        pages = self._client.pipeline([("ZRANGE", index, 0, limit - 1) for index in indexes])
+        return [job.decode() for page in pages for job in page]
+
     def member(self, batch: str, index: int) -> str:
         position = operator.index(index)
         found = self._client.call(

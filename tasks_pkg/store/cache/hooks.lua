@@ -131,7 +131,7 @@ hooks.on('keeps_back', function(job, context)
     return true
   end
   redis.call('HSET', keys.latest_by_cache_key(), job.key, job.id)
-  return job.cache == 'on' and try_follow(job, decision, context.claiming)
+  return job.cache == 'on' and try_follow(job, decision, context.claimant ~= nil)
 end)
 
 -- The worker need not look if the job itself is all that it could find under the key.

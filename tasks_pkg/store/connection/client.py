@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from redis import exceptions
@@ -13,7 +14,7 @@ from redis import exceptions
 from tasks_pkg.model.errors import InvalidInput, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import MB, show_size
-from tasks_pkg.store.connection.errors import translate
+from tasks_pkg.store.connection.errors import is_out_of_memory, translate
 from tasks_pkg.store.connection.server import Server, inspect_server, open_client
 from tasks_pkg.store.scripting.bundle import Bundle, bundle_of
 from tasks_pkg.store.scripting.script import Script, encode_call
@@ -46,6 +47,8 @@ class RedisClient:
         self._outside_signals = outside_signals
         self._retry_policy: RetryPolicy = lambda spent: spent < TIMEOUT
         self._free_memory = _FreeMemory()
+        self._waits_for_memory = True
+        self._around_call: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def with_retries(self, retry_policy: RetryPolicy) -> "RedisClient":
         other = copy.copy(self)
@@ -54,6 +57,17 @@ class RedisClient:
 
     def without_retries(self) -> "RedisClient":
         return self.with_retries(lambda _: False)
+
+    def for_attempt(
+        self, around_call: Callable[[], AbstractContextManager[object]]
+    ) -> "RedisClient":
+        """Return a client that makes each call in a context, and never waits for free memory.
+
+        An attempt must be able to end while Redis is full, since nothing may ever free any.
+        """
+        other = copy.copy(self)
+        other._around_call, other._waits_for_memory = around_call, False
+        return other
 
     @property
     def bulk(self) -> "RedisClient":
@@ -67,10 +81,13 @@ class RedisClient:
         began, pause = time.monotonic(), 0.005
         while True:
             try:
-                return action(self.redis)
+                with self._around_call():
+                    return action(self.redis)
             except exceptions.RedisError as error:
                 failure = translate(error, self.address, script)
                 may_pass = isinstance(failure, PoolUnreachable | PoolFull)
+                if is_out_of_memory(error):
+                    may_pass = self._waits_for_memory
                 if not (may_pass and self._retry_policy(time.monotonic() - began)):
                     raise failure from None
             time.sleep(pause)

@@ -53,6 +53,12 @@ def translate(error: exceptions.RedisError, address: Address, script: Bundle | N
     return JobyardError(f"The pool's Redis at {address} refused a command: {message}.")
 
 
+def is_out_of_memory(error: exceptions.RedisError) -> bool:
+    """Tell a lack of memory from a full disk, under which Redis takes no write at all."""
+    match = _CODE.search(str(error))
+    return isinstance(error, exceptions.OutOfMemoryError) or bool(match and match[1] == "OOM")
+
+
 def newer_format(address: Address, found: int) -> NewerFormat:
     return NewerFormat(
         f"The pool at {address} has format {found}, and this Jobyard reads format {FORMAT}. "

@@ -15,7 +15,7 @@ local admission = {}
 local BACKOFF = 'backoff'
 
 -- Holds, completes or stops a queued job that must not run now, and returns whether it did.
--- `context` may have the cache's `decision`, and `claiming` if a worker is about to run the job.
+-- `context` may have the cache's `decision`, and the `claimant`: the worker about to run the job.
 function admission.keep_back(job, context)
   return hooks.ask('keeps_back', job, context) or limits.try_hold(job)
 end

@@ -45,7 +45,7 @@ end
 local function spend_budget(job, cause)
   if cause == 'timeout' then
     return nil
-  elseif cause == 'shutdown' then
+  elseif cause == 'shutdown' or records.last_attempt(job).node_fault then
     return 0
   elseif cause == 'lost' then
     job.lost_count = (job.lost_count or 0) + 1

@@ -7,7 +7,18 @@ from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Priority, Status
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
+from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.lifecycle.limits import apply_limits, release_group
+from tasks_pkg.store.scripting.script import Script
+
+
+class FindBlocked(Script, frozen=True):
+    queues: Sequence[str]
+
+
+class Promote(Script, frozen=True):
+    awaited: Sequence[str]
+    queues: Sequence[str]
 
 
 class Queues:
@@ -29,6 +40,15 @@ class Queues:
 
     def paused(self) -> list[str]:
         return self._client.set_members(keys.paused_queues())
+
+    def blocked(self, queues: Sequence[str]) -> list[str]:
+        """Return those of these queues whose names another program uses for keys."""
+        replies = run_paged(self._client, FindBlocked, queues)
+        return [queue for queue, is_blocked in zip(queues, replies, strict=True) if is_blocked]
+
+    def promote(self, awaited: Sequence[str], queues: Sequence[str]) -> None:
+        """Move the next job that these jobs or batches wait for to the front of one of `queues`."""
+        self._client.run(Promote(awaited, queues))
 
     def with_tickets(self) -> set[str]:
         """Return the queues in which some job has a ticket, and so waits only for a worker."""

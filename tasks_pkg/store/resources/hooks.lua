@@ -11,7 +11,10 @@ local reservations = require('store.resources.reservations')
 local function wait_list_of(job)
   -- "auto" stands for the peaks of the job's own batch.
   local batch = job.request:find('auto') and job.batch or ''
-  return table.concat({ 'resources', job.queue, job.priority, job.request, batch }, ':')
+  return table.concat(
+    { 'resources', job.queue, job.priority, job.request, job.route or batch },
+    ':'
+  )
 end
 
 local function raise_batch_peak(batch, name, peak)

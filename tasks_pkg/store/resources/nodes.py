@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.resources import Reservation, ResourceRequest, decode_request
+from tasks_pkg.scheduling.avoidance import Lacks
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import RedisClient
+from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.scripting.script import Script
 
@@ -26,6 +27,8 @@ class Held(NamedTuple):
     peak: int
     """The most memory that a completed job of its batch has used, or 0."""
     gpu_peak: int
+    requires: tuple[str, ...] = ()
+    lacks: Lacks = Lacks()
 
 
 class Demand(NamedTuple):
@@ -96,7 +99,7 @@ class Nodes:
             pages.append(page)
             cursors = {queue.decode(): cursor.decode() for queue, cursor in unfinished}
         version, reservations, _, _ = pages[-1]
-        held = {row[0]: _decode_held(*row) for _, _, rows, _ in pages for row in rows}
+        held = {row[0]: _decode_held(row) for _, _, rows, _ in pages for row in rows}
         plain = {(rank, queue.decode(), place) for *_, rows in pages for rank, queue, place in rows}
         return Demand(
             version,
@@ -138,5 +141,17 @@ class Nodes:
         return Subscription(self._client, [keys.resource_updates()])
 
 
-def _decode_held(job: bytes, request: bytes, queue: bytes, *numbers: int) -> Held:
-    return Held(job.decode(), decode_request(request), queue.decode(), *numbers)
+def _decode_held(row: Sequence[Any]) -> Held:
+    job, request, queue, rank, place, passes, peak, gpu_peak, requires, avoids, batch_lacks = row
+    return Held(
+        job.decode(),
+        decode_request(request),
+        queue.decode(),
+        rank,
+        place,
+        passes,
+        peak,
+        gpu_peak,
+        tuple(decoded(requires)),
+        Lacks(tuple(decoded(avoids)), decode(batch_lacks, dict[str, str])),
+    )

@@ -5,6 +5,7 @@
 local budget = require('store.scripting.budget')
 local capabilities = require('store.workers.capabilities')
 local keys = require('store.keys')
+local lacks = require('store.avoidance.lacks')
 local records = require('store.jobs.records')
 local reservations = require('store.resources.reservations')
 local schema = require('store.schema')
@@ -23,6 +24,9 @@ local function describe(job)
     job.passes or 0,
     tonumber(peak or 0),
     tonumber(gpu_peak or 0),
+    job.requires or {},
+    job.avoids or {},
+    job.route and lacks.as_json(job.batch) or '{}',
   }
 end
 

@@ -26,6 +26,7 @@ FEATURES = (
     "batches",
     "shards",
     "resources",
+    "avoidance",
     "events",
     "celery_mirror",
 )

@@ -22,7 +22,7 @@ end)
 
 hooks.on('attempt_ended', function(job, attempt)
   local failure
-  if not schema.BLAMELESS[attempt.cause] then
+  if not (schema.BLAMELESS[attempt.cause] or attempt.node_fault) then
     failure = 'Job ' .. job.id .. ' ended while it held it: ' .. attempt.detail
   end
   sets.release_holder(attempt.token, failure)

@@ -25,7 +25,7 @@ def hint(output, left_out=None):
         (2, b"usage\nno such flag\n", Cause.EXIT_CODE, "It exited with code 2: no such flag"),
         (-signal.SIGKILL, b"", Cause.SIGNAL, "It was killed by SIGKILL."),
         (-40, b"", Cause.SIGNAL, "It was killed by signal 40."),
-        (None, b"", Cause.SIGNAL, "Its fork server process was killed, and the job with it."),
+        (None, b"", Cause.LOST, "Its fork server process was killed, and the job with it."),
     ],
 )
 def test_an_exit_is_described(code, stderr, cause, detail):

@@ -2,7 +2,7 @@ import pytest
 
 from tasks_pkg.model.states import Cause
 from workers.stop_token import StopToken
-from workers.worker.slots import Slots
+from workers.worker.slots import MOST_LENT, RunningAttempt, Slots
 
 LONG_GRACE = 10**9
 
@@ -15,10 +15,18 @@ def stop_token():
 
 def test_a_slot_is_taken_until_it_is_released(stop_token):
     slots = Slots(2)
-    slots.occupy("token", "job", stop_token)
+    slots.occupy("token", RunningAttempt("job", stop_token, clock=None))
     assert slots.free == 1
     slots.release("token")
     assert slots.free == 2
+
+
+def test_a_job_that_waits_frees_its_slot_but_only_so_many_may(stop_token):
+    slots = Slots(1)
+    for number in range(MOST_LENT + 1):
+        assert slots.free == 1
+        slots.occupy(str(number), RunningAttempt("job", stop_token, clock=None, waits=[["child"]]))
+    assert slots.free == 0
 
 
 def test_a_draining_worker_has_no_free_slot():
@@ -30,7 +38,7 @@ def test_a_draining_worker_has_no_free_slot():
 @pytest.mark.parametrize("at_once", [False, True])
 def test_leaving_stops_the_running_jobs_with_their_grace_or_without(stop_token, at_once):
     slots = Slots(1)
-    slots.occupy("token", "job", stop_token)
+    slots.occupy("token", RunningAttempt("job", stop_token, clock=None))
     slots.leave(at_once=at_once)
     assert stop_token.cause is Cause.SHUTDOWN
     assert (stop_token.kill_at(LONG_GRACE) < LONG_GRACE) is at_once
@@ -39,7 +47,7 @@ def test_leaving_stops_the_running_jobs_with_their_grace_or_without(stop_token, 
 def test_a_job_that_is_claimed_while_the_worker_begins_to_leave_is_stopped(stop_token):
     slots = Slots(1)
     slots.leave(at_once=False)
-    slots.occupy("token", "job", stop_token)
+    slots.occupy("token", RunningAttempt("job", stop_token, clock=None))
     assert stop_token.cause is Cause.SHUTDOWN
 
 

@@ -18,11 +18,14 @@ def phases(monkeypatch):
         monkeypatch.setattr(supervisor, name, getattr(made, name))
     monkeypatch.setattr(supervisor.record, "Recorder", lambda *_: made)
     monkeypatch.setattr(supervisor, "OutputBuffer", MagicMock())
+    made.hand_back_if_node_is_at_fault = lambda _: None
     return made
 
 
 def supervise(attempt=None, workdirs=None):
-    return supervisor.Supervisor(attempt or MagicMock(), workdirs or MagicMock()).supervise()
+    attempt = attempt or MagicMock()
+    attempt.clock.is_overdue.return_value = False
+    return supervisor.Supervisor(attempt, workdirs or MagicMock()).supervise()
 
 
 def called(phases):
@@ -68,3 +71,13 @@ def test_a_job_that_ran_is_not_said_to_have_failed_to_start(phases, monkeypatch)
     supervise()
     phases.record_error.assert_not_called()
     assert phases.record.call_args.args[-1] == Collected(problem="I/O error")
+
+
+def test_a_bug_in_any_phase_ends_the_attempt_with_its_traceback(phases):
+    attempt = MagicMock()
+    phases.collect.side_effect = KeyError("our own mistake")
+    supervise(attempt)
+    [outcome] = attempt.writer.finish.call_args.args
+    assert "Jobyard itself failed" in outcome.detail
+    assert "in _run_phases" in outcome.traceback
+    assert "KeyError: 'our own mistake'" in outcome.traceback

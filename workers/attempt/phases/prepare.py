@@ -48,7 +48,7 @@ def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepare
 def _provide_dependencies(attempt: Attempt, workspace: Workspace) -> Dependencies:
     """Write the dependencies' results, and what `current_job()` tells of them and the configs."""
     spec = attempt.spec
-    dependencies = Dependencies(attempt.store, spec, workspace.folder)
+    dependencies = Dependencies(attempt.store, attempt.file_store, spec, workspace.folder)
     if isinstance(spec.target, Function):
         dependencies.write_results()
     if spec.options.configs or spec.after:

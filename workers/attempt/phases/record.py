@@ -5,8 +5,10 @@ import json
 import socket
 from collections.abc import Mapping
 
+from msgspec import structs
+
 from tasks_pkg.cache.hashing import DIGEST_BYTES
-from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.errors import InvalidInput, JobyardError, WrongState
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.model.spec import Function
@@ -14,11 +16,11 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
 from tasks_pkg.model.values.to_json import numbers_in
-from tasks_pkg.model.values.units import KB
+from tasks_pkg.model.values.units import KB, show_duration
 from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
-from workers.attempt import exit_status
+from workers.attempt import blame, exit_status
 from workers.attempt.attempt import Attempt
 from workers.attempt.phases.collect import Collected
 from workers.attempt.phases.prepare import Prepared
@@ -39,6 +41,19 @@ class Recorder:
         self._attempt = attempt
         self._workdir = workdir
         self._output = output
+        self._lack: str | None = None
+
+    def hand_back_if_node_is_at_fault(self, report: Report) -> Cause | None:
+        """Record a failure as the node's, if it is, and return the cause. Otherwise return None."""
+        if not Cause(report.cause).is_error or report.cause == Cause.OUT_OF_MEMORY:
+            return None
+        found = blame.assign(self._attempt, report, self._output.tail(), self._workdir.folder)
+        self._lack = found.lack
+        if not found.goes_back_as:
+            return None
+        outcome = _handed_back(self._attempt, found, report)
+        self._output.note(outcome.detail)
+        return self._finish(outcome)
 
     def record(self, prepared: Prepared, ran: Ran, collected: Collected) -> Cause:
         """Record how the job ended, and return the cause."""
@@ -51,19 +66,28 @@ class Recorder:
             raise
         except (JobyardError, OSError) as error:
             report = Report(Cause.BAD_RESULT, could_not("keep its result", error))
+            if cause := self.hand_back_if_node_is_at_fault(report):
+                return cause
             outcome = self._not_completed(report, None, collected.reads)
         return self._finish(outcome)
 
     def record_error(self, error: Exception) -> Cause:
         """Record that `error` kept the job from starting, and return the cause."""
         report = Report(Cause.NOT_STARTED, could_not("start", error))
+        if cause := self._attempt.stop_token.cause:
+            report = exit_status.interrupted(cause, self._attempt.spec, self._attempt.worker)
+        # These errors would be the same on any node.
+        elif not isinstance(error, InvalidInput | WrongState) and (
+            cause := self.hand_back_if_node_is_at_fault(report)
+        ):
+            return cause
         return self._finish(self._not_completed(report, None, None))
 
     def _finish(self, outcome: Outcome, *, on_gpu: bool = False) -> Cause:
         delta = self._output.final_delta()
         ran_out = outcome.cause is Cause.OUT_OF_MEMORY
         peak_usage = self._attempt.allocation.peak_usage(ran_out=ran_out, on_gpu=on_gpu)
-        self._attempt.writer.finish(outcome, peak_usage, delta)
+        self._attempt.writer.finish(structs.replace(outcome, lack=self._lack), peak_usage, delta)
         return outcome.cause
 
     def _completed(self, prepared: Prepared, ran: Ran, collected: Collected) -> Outcome:
@@ -133,6 +157,54 @@ class Recorder:
             return report_file.read_pickle()
         uploads = self._attempt.uploads("result", limits.RESULT)
         return uploads.put(report_file.file, report_file.pickle_size, "pickle", to_redis=True)
+
+
+def record_no_folder(attempt: Attempt, error: OSError) -> Cause:
+    """Record that the attempt could not even be given a folder, and return the cause."""
+    report = Report(Cause.NOT_STARTED, could_not("start", error))
+    found = blame.assign(attempt, report)
+    outcome = Outcome(Cause.NOT_STARTED, report.detail, lack=found.lack)
+    if found.goes_back_as:
+        outcome = _handed_back(attempt, found, report)
+    attempt.writer.finish(outcome)
+    return outcome.cause
+
+
+def record_bug(attempt: Attempt, error: Exception, traceback: str) -> Cause:
+    """Record an exception in Jobyard's own code, and return the cause."""
+    detail = (
+        f"Jobyard itself failed on {attempt.worker}, in the phase {attempt.clock.phase}. "
+        f"Please report this, with its traceback: {type(error).__name__}: {error}"
+    )
+    # Unlike the other errors, this cause leaves the job's saved files to its next attempt.
+    outcome = Outcome(
+        Cause.NOT_STARTED, one_line(detail, 600), traceback=printable(traceback)[-_MAX_TRACEBACK:]
+    )
+    attempt.writer.finish(outcome)
+    return outcome.cause
+
+
+def record_abandonment(attempt: Attempt) -> Cause:
+    """Record that a phase was given up, and return the cause."""
+    clock, cause = attempt.clock, attempt.stop_token.cause
+    if cause:
+        detail = exit_status.interrupted(cause, attempt.spec, attempt.worker).detail
+    else:
+        stall = show_duration(clock.stalled_for)
+        detail = f"The worker {attempt.worker} stood still for {stall} in the phase {clock.phase}."
+    attempt.health.examine_soon()
+    outcome = Outcome(cause or Cause.LOST, detail)
+    attempt.writer.finish(outcome)
+    return outcome.cause
+
+
+def _handed_back(attempt: Attempt, found: blame.Blame, report: Report) -> Outcome:
+    assert found.goes_back_as is not None
+    error = one_line(report.detail, 400)
+    detail = (
+        f"{attempt.worker} could not run it: {found.reason}. It goes back at no cost. ({error})"
+    )
+    return Outcome(found.goes_back_as, printable(detail), node_fault=True, lack=found.lack)
 
 
 def output_digest(result: bytes | Stored, files: Mapping[str, JobFile], folder: str) -> str:

@@ -55,15 +55,18 @@ def run(
     with contextlib.ExitStack() as running:
         shard_proxy = ShardProxy(attempt.store, attempt.writer)
         running.callback(shard_proxy.close)
-        rpc_server = JobRpcServer(output, _handlers(attempt, prepared, shard_proxy))
+        rpc_server = JobRpcServer(
+            output, _handlers(attempt, prepared, shard_proxy), attempt.clock.working
+        )
         running.callback(rpc_server.close)
         fallback_report = protocol.fallback_report_path(rpc_server.address)
         cleanup.callback(discard, [fallback_report])
 
         request = _launch_request(attempt, prepared, rpc_server.address)
-        process = running.enter_context(
-            attempt.launcher.open(request, stop_token.is_stopped, output.note)
-        )
+        with attempt.clock.excused():
+            process = running.enter_context(
+                attempt.launcher.open(request, stop_token.is_stopped, output.note)
+            )
         if stop_token.cause:
             return Ran(_interrupted(attempt, stop_token.cause))
         code = _watch(attempt, process, output, rpc_server)
@@ -98,6 +101,7 @@ def _handlers(attempt: Attempt, prepared: Prepared, shard_proxy: ShardProxy) -> 
         "end_stage": attempt.allocation.end_stage,
         "find_shards": attempt.store.shards.resolve,
         "shards": shard_proxy.serve,
+        protocol.WAIT_REQUEST: attempt.lend_slot,
     }
 
 
@@ -135,7 +139,7 @@ def _watch(
 
 
 def _interrupted(attempt: Attempt, cause: Cause) -> Report:
-    return exit_status.interrupted(cause, attempt.spec, attempt.record.worker or "")
+    return exit_status.interrupted(cause, attempt.spec, attempt.worker)
 
 
 def _report_from_exit(attempt: Attempt, code: int | None, output: OutputBuffer) -> Report:

@@ -19,7 +19,7 @@ from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Readiness
 from workers.resources.host import memory_of
 
-_BOOT = Path(tasks_pkg.runtime.__file__).with_name("boot.py")
+BOOT = Path(tasks_pkg.runtime.__file__).with_name("boot.py")
 _START_TIMEOUT = 120
 _STOP_CHECK_MILLISECONDS = 20
 
@@ -54,7 +54,7 @@ class ForkServer:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
         with far_end:
             self._process = subprocess.Popen(
-                [spec.interpreter, "-P", _BOOT, str(far_end.fileno()), *spec.preloads],
+                [spec.interpreter, "-P", BOOT, str(far_end.fileno()), *spec.preloads],
                 env={**inherited, **dict(spec.env)},
                 cwd="/",
                 stdin=subprocess.DEVNULL,

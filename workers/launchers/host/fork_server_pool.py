@@ -3,13 +3,16 @@
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from tasks_pkg.files.store import describe_error
+from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.runtime import processes
-from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
+from workers.launchers.host.fork_server import BOOT, ForkServer, ForkServerSpec
 
 _ORPHAN_TIMEOUT = 5
 _MAX_IDLE_SECONDS = 300
@@ -33,6 +36,7 @@ class ForkServerPool:
         self._inherited = inherited
         self._max_idle = max_idle
         self._max_idle_memory = max_idle_memory
+        self._has_failed = False
         self._lock = threading.Lock()
         """Guards the two fields below."""
         self._idle: list[_Idle] = []
@@ -43,11 +47,13 @@ class ForkServerPool:
     @contextlib.contextmanager
     def borrow(self, spec: ForkServerSpec, is_stopped: Callable[[], bool]) -> Iterator[ForkServer]:
         """Lend a fork server. When the context ends, no process of its job is alive."""
-        server = self._take_or_start(spec)
+        with self._noting_failure():
+            server = self._take_or_start(spec)
         is_reusable = False
         try:
             if server.readiness is None:
-                server.await_ready(is_stopped)
+                with self._noting_failure():
+                    server.await_ready(is_stopped)
             yield server
             is_reusable = server.is_idle
         finally:
@@ -57,6 +63,22 @@ class ForkServerPool:
                 self.trim()
             else:
                 self._dismiss(server)
+
+    def problem(self) -> str | None:
+        """Return why the worker's own Python cannot be a fork server, or None if it can.
+
+        Starting one is costly, so that is tried only after some fork server has failed to start.
+        """
+        for path in (sys.executable, BOOT):
+            if not os.path.exists(path):
+                return f"{path} has gone. Put it back, or restart the worker"
+        if self._has_failed:
+            try:
+                with self.borrow(ForkServerSpec(sys.executable), lambda: False):
+                    self._has_failed = False
+            except (JobyardError, OSError) as error:
+                return f"its Python does not start ({describe_error(error)})"
+        return None
 
     def trim(self) -> None:
         """Keep the most recently used servers that fit the limits, and end the others.
@@ -86,6 +108,14 @@ class ForkServerPool:
             remaining, self._idle = self._idle, []
         for idle in remaining:
             self._dismiss(idle.server)
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (JobyardError, OSError):
+            self._has_failed = True
+            raise
 
     def _take_or_start(self, spec: ForkServerSpec) -> ForkServer:
         with self._lock:

@@ -44,6 +44,9 @@ class HostLauncher:
     def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
         self._preloads.learn(spec, imported, changed_variable)
 
+    def problem(self) -> str | None:
+        return self._fork_servers.problem()
+
     def trim(self) -> None:
         self._fork_servers.trim()
 

@@ -1,0 +1,83 @@
+"""Decides which workers a job avoids, because they lack something. These are pure functions.
+
+A job that fails for such a lack avoids that worker, and so does the rest of its batch. Avoiding is
+only a preference: when no other worker is left, the job runs anyway, and fails with the cause.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from tasks_pkg.model import capabilities
+from tasks_pkg.model.record import Attempt, JobState, WorkerInfo
+from tasks_pkg.model.resources import ResourceRequest
+from tasks_pkg.model.states import Cause
+from tasks_pkg.scheduling.packing import could_ever_fit
+
+MOST_NODE_FAULTS = 50
+"""How often in a row a job goes back to its queue for faults of nodes."""
+MOST_SICKENED_NODES = 3
+"""How many nodes may become unwell while one job runs on them, before it is taken for the cause."""
+
+
+class Requirements(NamedTuple):
+    """What a job asks of a worker."""
+
+    queue: str
+    request: ResourceRequest
+    requires: tuple[str, ...]
+
+    @classmethod
+    def of(cls, state: JobState) -> "Requirements":
+        return cls(state.queue, state.need, state.requires)
+
+
+class Lacks(NamedTuple):
+    """The workers that have been found to lack something, by their ids."""
+
+    for_job: tuple[str, ...] = ()
+    for_batch: Mapping[str, str] = {}
+    """What each lacked for some job of the same batch."""
+
+
+def able_workers(requirements: Requirements, workers: Sequence[WorkerInfo]) -> list[WorkerInfo]:
+    """Return the workers that could run a job. An unwell one counts, since it may come back."""
+    return [
+        worker
+        for worker in workers
+        if requirements.queue in worker.queues
+        and not (worker.draining or worker.leaving)
+        and not capabilities.missing(requirements.requires, worker.supports)
+        and could_ever_fit(requirements.request, worker.capacity)
+    ]
+
+
+def avoided(lacks: Lacks, able: Sequence[WorkerInfo]) -> set[str]:
+    """Return the ids of the workers that must leave a job to others."""
+    for ids in ({*lacks.for_job, *lacks.for_batch}, set(lacks.for_job)):
+        if any(worker.id not in ids for worker in able):
+            return ids
+    return set()
+
+
+def is_worth_another_try(lack: str, lacks: Lacks, others: Sequence[WorkerInfo]) -> bool:
+    """Return whether any of the other able workers may have what one has turned out to lack."""
+    return any(
+        worker.id not in lacks.for_job and lacks.for_batch.get(worker.id) != lack
+        for worker in others
+    )
+
+
+def may_go_back(earlier: Sequence[Attempt], *, has_sickened_node: bool) -> bool:
+    """Return whether a job may go back to its queue for yet another fault of a node."""
+
+    def is_interruption(attempt: Attempt) -> bool:
+        return attempt.node_fault or attempt.cause in (Cause.SHUTDOWN, Cause.LOST)
+
+    faults = [
+        attempt for attempt in takewhile(is_interruption, earlier[::-1]) if attempt.node_fault
+    ]
+    sickened = sum(attempt.cause is Cause.LOST for attempt in faults)
+    if has_sickened_node and sickened + 1 >= MOST_SICKENED_NODES:
+        return False
+    return len(faults) < MOST_NODE_FAULTS

@@ -1,0 +1,1 @@
+"""Keeps jobs away from the workers that lack something which they need."""

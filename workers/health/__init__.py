@@ -1,0 +1,1 @@
+"""Finds out whether the node is well enough to take jobs."""
