@@ -41,6 +41,7 @@ by_queue = Key("queue:{queue}")
 by_project = Key("project:{project}")
 by_tag = Key("tag:{tag}")
 dependents = Key("dependents:{id}")  # the jobs that depend on a job, a batch or a set of shards
+pending_links = Key("linking:{job}")  # list: dependencies whose dependents are yet to be updated
 
 # Queued jobs.
 ready = Key("line:{queue}:{priority}")  # sorted set: jobs that have a ticket, by their place

@@ -11,9 +11,13 @@ FORMAT = 1
 BUDGET = 120
 """How many ordinary jobs one script may change, and its tasks as many again. See budget.lua."""
 
+MANY_DEPENDENCIES = 20
+"""A job with more than this has a watch. See dependencies/watches.lua."""
+
 FOR_LUA = {
     "FORMAT": FORMAT,
     "BUDGET": BUDGET,
+    "MANY_DEPENDENCIES": MANY_DEPENDENCIES,
     "JOB_FIELDS": {field.name: field.encode_name for field in structs.fields(JobState)},
     "FINAL": {status: status.final for status in Status},
     "ACTIVE": {status: True for status in Status if status.active},

@@ -153,13 +153,12 @@ def test_a_job_with_many_dependencies_follows_any_of_them_that_fails_and_is_resu
         assert played.state(join).hold == "dependency"
 
 
-def test_a_job_with_8100_dependencies_is_deleted_whole(server):
-    server.redis.flushall()
-    played = PlayedPool(server.store, server.redis)
-    join = played.submit(after=[("job", job) for job in submit_many(played, 8100, draft=True)])
+def test_a_job_with_8100_dependencies_is_submitted_and_deleted_whole(played):
+    jobs = submit_many(played, 8100, draft=True)
+    join = played.submit(after=[("job", job) for job in jobs])
+    played.check()
     played.delete(join)
     assert len(list(played.store.records.all())) == 8100
-    played.check()
 
 
 def test_all_the_followers_of_an_identical_job_get_its_result(played):

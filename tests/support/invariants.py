@@ -65,6 +65,10 @@ def check_store(client):
         for index in _indexes_of(state):
             expected[index].add(state["id"])
     found = {name: set(ids) for name, ids in picture.items() if name.split(":")[0] in _INDEXES}
+    for task in picture.get("backlog", ()):
+        if task.startswith("links:"):
+            for indexes in found, expected:
+                _drop_from_dependents(indexes, task.removeprefix("links:"))
     assert found == expected
     assert set(picture.get("deadlines", ())) <= expected["leases"]
 
@@ -88,6 +92,14 @@ def check_store(client):
         assert kind not in _OF_AN_ATTEMPT or rest in tokens, f"{name} is orphaned"
         if kind == "line":
             assert rest in picture["lines"]
+
+
+def _drop_from_dependents(indexes, job):
+    """Leave out a job that the backlog is still adding to its dependencies' lists, or removing."""
+    for name in [name for name in indexes if name.startswith("dependents:")]:
+        indexes[name].discard(job)
+        if not indexes[name]:
+            del indexes[name]
 
 
 def _check_job(state, picture):

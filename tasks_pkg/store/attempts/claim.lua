@@ -48,14 +48,13 @@ local function open_attempt(job)
   status.set(job, 'running')
 end
 
-if records.load_if_owned(args.job, args.token) then
-  return { 'claimed', records.read(args.job) } -- The first reply was lost.
-end
-
 local job = records.load(args.job)
-if not job or job.ticket ~= args.ticket then
+if job and records.is_owned(job, args.token) then
+  return { 'claimed', records.read(job.id, job) } -- The first reply was lost.
+elseif not job or job.ticket ~= args.ticket then
   return {}
 end
+
 local is_supported = capabilities.cover(args.supports, job)
 if not args.ticket then
   if job.status ~= 'created' or not is_supported or hooks.ask('blocks_draft', job) then
@@ -66,7 +65,7 @@ elseif not is_supported then
   records.save(job)
   return {}
 elseif not args.decision and hooks.ask('needs_decision', job) then
-  return { 'look_up', records.read(job.id) }
+  return { 'look_up', records.read(job.id, job) }
 elseif
   status.obey_stop_order(job)
   or admission.keep_back(job, { decision = args.decision, claimant = args.worker_id })
@@ -77,4 +76,4 @@ end
 
 open_attempt(job)
 records.save(job)
-return { 'claimed', records.read(job.id) }
+return { 'claimed', records.read(job.id, job) }

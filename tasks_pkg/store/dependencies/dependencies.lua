@@ -27,7 +27,8 @@ function dependencies.blocking(job)
   return awaited, awaited and 'waiting'
 end
 
-local function reconsider(job)
+-- Holds, stops or releases a job, as the states of its dependencies now require.
+function dependencies.reconsider(job)
   if job.status == 'queued' then
     if job.hold == 'dependency' or dependencies.blocking(job) then
       admission.reconsider(job)
@@ -49,7 +50,7 @@ backlog.register('dependents', function(id, cursor)
   local index = keys.dependents(id)
   return backlog.walk(index, cursor, function(dependent)
     if not watches.rule_out(dependent, id) then
-      records.visit(dependent, reconsider, index)
+      records.visit(dependent, dependencies.reconsider, index)
     end
   end)
 end)

@@ -1,17 +1,12 @@
 -- Holds a job until what it depends on has completed, and stops it if that does not complete.
-local budget = require('store.scripting.budget')
 local dependencies = require('store.dependencies.dependencies')
 local hooks = require('store.lifecycle.hooks')
-local keys = require('store.keys')
+local links = require('store.dependencies.links')
 local queueing = require('store.lifecycle.queueing')
 local status = require('store.lifecycle.status')
 local watches = require('store.dependencies.watches')
 
-hooks.on('submitted', function(job)
-  for _, dependency in ipairs(job.after or {}) do
-    redis.call('ZADD', keys.dependents(dependency.id), job.seq, job.id)
-  end
-end)
+hooks.on('submitted', links.add)
 
 hooks.on('keeps_back', function(job)
   local dependency, state = dependencies.blocking(job)
@@ -42,9 +37,6 @@ hooks.on('status_changed', function(job, previous)
 end)
 
 hooks.on('deleted', function(job)
-  for _, dependency in ipairs(job.after or {}) do
-    redis.call('ZREM', keys.dependents(dependency.id), job.id)
-    budget.spend_on_commands(1)
-  end
+  links.remove(job)
   dependencies.notify(job.id)
 end)

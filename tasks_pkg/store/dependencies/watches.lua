@@ -4,15 +4,15 @@
 -- so in whatever order N of them end, the watch moves only about ln(N) times.
 local budget = require('store.scripting.budget')
 local keys = require('store.keys')
+local schema = require('store.schema')
 local states = require('store.dependencies.states')
 
 local watches = {}
 
-local MANY = 20
 local FIELD = 'watch'
 
 local function has_many(job)
-  return job.after and #job.after > MANY
+  return job.after and #job.after > schema.MANY_DEPENDENCIES
 end
 
 -- With no `dependency`, this notes that no news can change the job while it has its status.

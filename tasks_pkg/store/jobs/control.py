@@ -14,7 +14,7 @@ from tasks_pkg.model.codec import convert
 from tasks_pkg.model.errors import DamagedRecord, JobyardError, QueueBlocked, WrongState
 from tasks_pkg.model.record import JobState, new_id
 from tasks_pkg.model.resources import encode_request
-from tasks_pkg.model.spec import Spec
+from tasks_pkg.model.spec import Dependency, Spec
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import MB
@@ -24,7 +24,7 @@ from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.connection.pubsub import PubSubMessage
 from tasks_pkg.store.jobs import scripts, spec_templates
 from tasks_pkg.store.jobs.records import not_found
-from tasks_pkg.store.schema import BUDGET
+from tasks_pkg.store.schema import BUDGET, MANY_DEPENDENCIES
 from tasks_pkg.store.scripting.script import new_token
 
 _SUBMITTED_BYTES_AT_ONCE = 1 * MB
@@ -131,11 +131,12 @@ class Jobs:
                 )
                 for job_id, (job, parts) in zip(ids, page, strict=True)
             ]
-            match decoded(self._client.run(scripts.Submit(jobs, templates))):
-                case ["ok"]:
+            match self._client.run(scripts.Submit(jobs, templates)):
+                case [b"ok", tasks]:
+                    Backlog(self._client).finish(tasks)
                     return ids
-                case ["blocked", queue]:
-                    raise QueueBlocked.of(queue)
+                case [b"blocked", queue]:
+                    raise QueueBlocked.of(queue.decode())
 
     def _apply(
         self, request_for: Callable[[Sequence[str]], scripts.JobRequest], jobs: Sequence[str]
@@ -176,11 +177,18 @@ def _size_in_redis(entry: _Entry) -> int:
     return len(parts.overrides) + _OVERHEAD_PER_JOB + dependencies
 
 
+def _stored_dependency(dependency: Dependency) -> dict[str, object]:
+    size = dependency.size if dependency.kind == "batch" else None
+    return {"kind": dependency.kind, "id": dependency.id, "size": size}
+
+
 def _initial_state(job: NewJob) -> dict[str, object]:
     """Return what the scripts need to know of a new job, since they never read its spec."""
     spec, options, title = job.spec, job.spec.options, job.spec.title
     requires = capabilities.required_by(options)
-    after = sorted(spec.after, key=lambda on: on.id)  # dependencies/watches.lua says why.
+    after = list(spec.after)
+    if len(after) > MANY_DEPENDENCIES:
+        after.sort(key=lambda on: on.id)  # dependencies/watches.lua says why.
     state: dict[str, object] = {
         "name": options.name or title,
         "label": one_line(repr(spec.params), 300),
@@ -192,7 +200,7 @@ def _initial_state(job: NewJob) -> dict[str, object]:
         "retries": options.retries or 0,
         "timeout": options.timeout,
         "grace": options.grace,
-        "after": [{"kind": on.kind, "id": on.id, "size": on.size} for on in after] or None,
+        "after": [_stored_dependency(on) for on in after] or None,
         "always": options.always or None,
         "batch": job.batch,
         "index": job.index,

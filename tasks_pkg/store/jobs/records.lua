@@ -79,12 +79,14 @@ function records.last_attempt(job)
   return job.attempts and job.attempts[#job.attempts]
 end
 
--- Returns the job only if `token` is that of its open attempt. Every write of a worker checks this.
+-- Returns whether `token` is that of the job's open attempt. Every write of a worker checks this.
+function records.is_owned(job, token)
+  return records.is_active(job) and records.last_attempt(job).token == token
+end
+
 function records.load_if_owned(id, token)
   local job = records.load(id)
-  if job and records.is_active(job) and records.last_attempt(job).token == token then
-    return job
-  end
+  return job and records.is_owned(job, token) and job or nil
 end
 
 -- Returns the attempts that made the job's output: its own, or for a cache hit its source's.
@@ -117,12 +119,13 @@ function records.indexes(job)
 end
 
 -- Returns what `decode_record` in records.py takes, or an empty list if there is no such job.
-function records.read(id)
+-- A caller that has the job as it is saved passes that too, which saves decoding it again.
+function records.read(id, job)
   local state, overrides = unpack(redis.call('HMGET', keys.job(id), 'head', 'spec'))
   if not state then
     return {}
   end
-  local job = decode(state)
+  job = job or decode(state)
   local counted_tokens = {}
   for _, attempt in ipairs(records.counted_attempts(job)) do
     table.insert(counted_tokens, attempt.token)

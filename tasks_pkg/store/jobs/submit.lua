@@ -1,7 +1,8 @@
 -- Records new jobs, and queues those that are not drafts.
--- Returns {'ok'}. With nothing written, it returns {'taken'} if another job has one of the ids, and
--- {'blocked', queue} if a queue cannot take tickets.
+-- Returns 'ok' and the tasks that were left in the backlog. With nothing written, it returns 'taken'
+-- if another job has one of the ids, or 'blocked' and the queue if that cannot take tickets.
 local admission = require('store.lifecycle.admission')
+local backlog = require('store.backlog.backlog')
 local call = require('store.scripting.call')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
@@ -49,4 +50,4 @@ for _, submitted in ipairs(unrecorded) do
   end
   records.save(job)
 end
-return { 'ok' }
+return { 'ok', backlog.work() }

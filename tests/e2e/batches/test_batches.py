@@ -242,7 +242,7 @@ def test_an_interrupted_submission_is_completed_by_repeating_it(cluster, gate, m
 
     real = RedisClient.run
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(control, "_SUBMITTED_AT_ONCE", 4)
+        patch.setattr(control, "BUDGET", 4)
         patch.setattr(RedisClient, "run", dies_on_its_second_page)
         cluster.pool.sweep(leave_mark, gate=gate, value=range(10))
     assert (len(cluster.pool.list_jobs()), cluster.pool.list_batches()) == (4, [])
