@@ -61,3 +61,9 @@ def leave_mark(gate, value):
 
 def fail():
     raise ValueError("bad value")
+
+
+def uses_rare_package(number=0):
+    import rare_package
+
+    return rare_package.VALUE + number

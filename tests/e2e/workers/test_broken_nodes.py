@@ -12,7 +12,7 @@ import pytest
 from tasks_pkg import Cause, JobFailed
 from tests.support.cluster import jobyard
 from tests.support.faults import STAND_INS, fill_disk, worker_on_small_disk
-from tests.support.inside import echo, held, until
+from tests.support.inside import echo, held, until, uses_rare_package
 
 
 def listing(cluster, process):
@@ -25,12 +25,6 @@ def await_state(cluster, process, state):
 
 def attempts_by_worker(jobs):
     return Counter(attempt.worker for job in jobs for attempt in job.attempts)
-
-
-def uses_rare_package(number=0):
-    import rare_package
-
-    return rare_package.VALUE + number
 
 
 @pytest.fixture
