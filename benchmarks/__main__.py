@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import tempfile
 
-from benchmarks import fleet, overheads, peers, scale, targets
+from benchmarks import fleet, large_requests, overheads, peers, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY, server_program
 
@@ -46,6 +46,7 @@ def with_peers(figures):
 PARTS = {
     "peers": with_peers,
     "scale": scale.measure,
+    "large": large_requests.measure,
     "fleet": fleet.measure,
     "overheads": overheads.measure,
 }
