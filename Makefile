@@ -1,4 +1,6 @@
 PYTHON ?= python3
+JOBS ?= 5000
+FAULTS ?= 100
 BIN := .venv/bin
 FETCHED := $(BIN)/python -m tests.support.programs
 
@@ -25,7 +27,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks
 
 chaos: .venv/dev
-	$(BIN)/python -m tests.chaos.run --jobs 5000 --faults 100 $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.chaos.run --jobs $(JOBS) --faults $(FAULTS) $(if $(SEED),--seed $(SEED))
 
 big-batch: .venv/dev
 	DISTINCT=10000 $(BIN)/pytest --timeout 0 tests/e2e/batches/test_batches.py -k batch_of_10000

@@ -5,6 +5,7 @@ The seed fixes the choice of faults and of jobs. Timing is the machine's, so no 
 
 import argparse
 import contextlib
+import hashlib
 import os
 import random
 import signal
@@ -15,7 +16,9 @@ from collections import Counter, defaultdict
 import psutil
 
 from tasks_pkg import Cause, PoolUnreachable
+from tests.chaos.client import count_accepted
 from tests.chaos.consumers import NAME, Consumers
+from tests.chaos.messy_faults import MESSY_FAULTS, PARENT, MessyFaults
 from tests.chaos.takeover import check_late_report_is_refused
 from tests.support.cluster import REPOSITORY, Cluster, is_alive, marked_processes
 from tests.support.inside import until
@@ -30,6 +33,7 @@ FAULTS = [
     "kill_consumer",
     "freeze_consumer",
     "add_consumer",
+    *MESSY_FAULTS,
 ]
 
 
@@ -41,7 +45,8 @@ class Chaos:
         self.project = cluster.folder / "project"
         self.project.mkdir()
         self.ledger.touch(), self.accepted.touch()
-        self.workers = [cluster.worker(slots=3, wait=False) for _ in range(3)]
+        self.messy = MessyFaults(self)
+        self.workers = [self.messy.new_worker() for _ in range(3)]
         self.monitors = [cluster.monitor(wait=False) for _ in range(2)]
         self.client = self.new_client()
         self.consumers = Consumers(cluster, self.choose)
@@ -53,13 +58,15 @@ class Chaos:
     def new_client(self):
         args = [self.choose.random(), self.ledger, self.accepted, self.total]
         command = [sys.executable, "-m", "tests.chaos.client", *args]
-        return self.cluster.spawn(command, "client", self.project, PYTHONPATH=REPOSITORY)
+        return self.cluster.spawn(
+            command, "client", self.project, PYTHONPATH=REPOSITORY, JOBYARD_URL=self.messy.proxy.url
+        )
 
     def kill_worker(self, signum=signal.SIGKILL):
         worker = self.choose.choice(self.workers)
         self.thaw(worker)
         worker.send_signal(signum)
-        self.workers[self.workers.index(worker)] = self.cluster.worker(slots=3, wait=False)
+        self.workers[self.workers.index(worker)] = self.messy.new_worker()
 
     def stop_worker(self):
         self.kill_worker(signal.SIGTERM)
@@ -113,7 +120,9 @@ class Chaos:
 
     def steer(self):
         status = self.choose.choice(["running", "running", "queued", "completed"])
-        if jobs := self.pool.list_jobs(status=status, limit=20):
+        if jobs := [
+            job for job in self.pool.list_jobs(status=status, limit=10) if job.name != PARENT
+        ]:
             job, action = self.choose.choice(jobs), self.choose.choice(["stop", "reset"])
             self.done[action] += 1
             if action == "reset":
@@ -128,10 +137,20 @@ class Chaos:
         """Each kind of fault takes its turn, spread evenly over the submissions."""
         plan = [FAULTS[at % len(FAULTS)] for at in range(faults)]
         self.choose.shuffle(plan)
-        while plan or self.frozen or self.consumers.frozen or self.client.poll() is None:
-            if plan and len(self.ids()) >= self.total * (faults - len(plan) + 1) / (faults + 1):
+        while (
+            plan
+            or self.frozen
+            or self.consumers.frozen
+            or self.messy.lasting
+            or self.client.poll() is None
+        ):
+            if plan and count_accepted(self.accepted) >= self.total * (faults - len(plan) + 1) / (
+                faults + 1
+            ):
                 self.done[plan[-1]] += 1
-                getattr(self, plan.pop())()
+                fault = plan.pop()
+                getattr(self.messy if fault in MESSY_FAULTS else self, fault)()
+            self.messy.end_those_due()
             with contextlib.suppress(PoolUnreachable):
                 self.steer()
                 self.thaw_those_due()
@@ -164,22 +183,37 @@ class Chaos:
             "records": records,
             "jobs": dict(statuses),
             "attempts": dict(causes),
+            "node faults": sum(each.node_fault for job in jobs.values() for each in job.attempts),
             "done": dict(self.done),
         }
 
     def audit_job(self, job, events):
         state = job._state()
         last = len(state.attempts)
+        if state.after and state.attempts:
+            parent = self.pool.get_job(state.after[0].id)._state()
+            assert parent.attempts[-1].ended <= state.attempts[0].started, f"{job.id} ran early"
+        if state.cause is Cause.DEPENDENCY:
+            assert self.pool.get_job(state.after[0].id).status == "failed", state
+            return
         assert (state.status == "stopped") == (job.id in self.stopped), f"{state} against its stop"
         if state.status == "stopped":
             assert last == self.stopped[job.id], f"{job.id} ran after its stop"
         elif state.status == "failed":
-            lost = [each.cause for each in state.attempts].count(Cause.LOST)
-            assert "fail" in events[job.id, last] or lost >= 3, f"{state} failed for no reason"
+            # It must have raised its own error, or have been on three workers as they died.
+            is_own_error = "fail" in events[job.id, last]
+            deaths = sum(each.cause is Cause.LOST and not each.reported for each in state.attempts)
+            has_died = deaths >= 3 and state.cause is Cause.LOST
+            assert is_own_error or has_died, f"{state} failed for a node's fault"
         else:
             assert events[job.id, last] == ["start", "end"], f"{job.id} completed without ending"
-            signed = job.download("signature", self.cluster.folder).read_text()
-            wrote = (job.result(), int(signed), job.metric("attempt").last)
+            # A file that stayed on its node went with that node's disk. Its digest tells as much.
+            content = job._files()["signature"].content
+            assert content.digest == hashlib.sha256(b"%d" % last).hexdigest(), state
+            signed = last
+            if not content.node_local_reason:
+                signed = int(job.download("signature", self.cluster.folder).read_text())
+            wrote = (job.result(), signed, job.metric("attempt").last)
             assert wrote == (last,) * 3, f"{job.id} has the outcome of another attempt: {wrote}"
 
     def audit_processes(self):
@@ -209,10 +243,15 @@ def run(seed, jobs, faults):
         contextlib.chdir(cluster.folder),
     ):
         chaos = Chaos(cluster, seed, jobs)
-        chaos.storm(faults)
-        with contextlib.chdir(chaos.project):
-            check_late_report_is_refused(cluster, chaos.ledger)
-        return chaos.audit()
+        with contextlib.closing(chaos.messy.proxy):
+            return _run(chaos, faults)
+
+
+def _run(chaos, faults):
+    chaos.storm(faults)
+    with contextlib.chdir(chaos.project):
+        check_late_report_is_refused(chaos.cluster, chaos.ledger)
+    return chaos.audit()
 
 
 if __name__ == "__main__":
