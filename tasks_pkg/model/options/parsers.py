@@ -151,7 +151,7 @@ def _pattern(value: Any, what: str) -> str:
         raise InvalidInput(f"{what} is not a pattern. Give a regular expression as text.")
     try:
         compiled = regex.compile(text, flags & re.VERBOSE)
-    except regex.error as error:
+    except Exception as error:  # noqa: BLE001 - flags that conflict, for one, are no regex.error
         raise InvalidInput(f"{what} is not a pattern: {error}.") from None
     if compiled.groups != 1:
         raise InvalidInput(
