@@ -14,6 +14,7 @@ from tasks_pkg.model.options import check_choice
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.literals import parse_value
+from tasks_pkg.model.values.text import printable
 from tasks_pkg.model.values.units import parse_duration
 
 Row = dict[str, Any]
@@ -131,12 +132,14 @@ def _column_names(names: Iterable[str], prefix: str, taken: set[str]) -> dict[st
 def _csv_cell(value: Any) -> Any:
     """Return a value as it is written to CSV.
 
-    Text that starts like a formula gets a quote before it, because a spreadsheet would run it.
+    Control codes become text, because the file may be shown in a terminal. Text that then starts
+    like a formula gets a quote before it, because a spreadsheet would run it.
     """
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False)
+        text = json.dumps(value, ensure_ascii=False)
+        return text if text == printable(text) else json.dumps(value)
     if isinstance(value, str):
-        return _FORMULA_START.sub(r"\1'", value)
+        return _FORMULA_START.sub(r"\1'", printable(value))
     return value
 
 
