@@ -2,11 +2,20 @@
 
 import contextlib
 import socket
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tasks_pkg.runtime import legacy, messages, protocol
 from tasks_pkg.runtime.messages import Kind, Message
+
+LONGEST_NAME = 800
+"""A metric's or a stage's name is cut to this length, of which the supervisor keeps a quarter."""
+
+_PACKET_BYTES = 64 * 1024
+"""A notification is one packet, and Linux refuses one that is larger than the socket's buffer."""
+_MOST_BYTES_PER_CHARACTER = 12
+_MOST_BYTES_PER_NUMBER = 32
 
 _idle_connections: list[socket.socket] = []
 
@@ -18,12 +27,31 @@ class Channel:
         self._address = address
         self._worker_is_legacy = not address.startswith(protocol.CHANNEL_PREFIX)
         self._notifications: socket.socket | None = None
+        self._has_reported_loss = False
 
     def notify(self, kind: Kind, *arguments: object) -> None:
         """Send a message that has no reply. If the supervisor has gone, do nothing."""
-        with contextlib.suppress(OSError):
+        try:
             self._notifications = self._notifications or self._connect()
             self._send_packet(self._notifications, Message(kind, arguments))
+        except ConnectionError:
+            pass
+        except OSError as error:
+            self._report_loss(error)
+
+    def log(self, step: float | None, numbers: Mapping[str, float]) -> None:
+        """Send the values of some metrics, in as many notifications as their size needs."""
+        part: dict[str, float] = {}
+        bytes_left = _PACKET_BYTES
+        for whole_name, value in numbers.items():
+            name = whole_name[:LONGEST_NAME]
+            size = _MOST_BYTES_PER_CHARACTER * len(name) + _MOST_BYTES_PER_NUMBER
+            if size > bytes_left:
+                self.notify(Kind.LOG, step, part)
+                part, bytes_left = {}, _PACKET_BYTES
+            part[name] = value
+            bytes_left -= size
+        self.notify(Kind.LOG, step, part)
 
     def request(self, *request: object) -> Message | None:
         """Make a request, and wait for its reply. Return None if the attempt ends first."""
@@ -61,6 +89,13 @@ class Channel:
         if self._worker_is_legacy:
             return legacy.read_context(folder)
         return messages.read_file(f"{folder}/{protocol.CONTEXT}").body
+
+    def _report_loss(self, error: OSError) -> None:
+        """Say in the job's log that a notification could not be sent, the first time only."""
+        if not self._has_reported_loss:
+            self._has_reported_loss = True
+            with contextlib.suppress(OSError, ValueError):  # The job may have closed stderr.
+                print(f"jobyard: Some metrics or stages are lost: {error}.", file=sys.stderr)
 
     def _connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)

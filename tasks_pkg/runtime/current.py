@@ -17,7 +17,7 @@ from tasks_pkg.model import errors
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
 from tasks_pkg.model.values.to_json import describe, number, plain
 from tasks_pkg.runtime import protocol
-from tasks_pkg.runtime.channel import Channel, close_idle_connections
+from tasks_pkg.runtime.channel import LONGEST_NAME, Channel, close_idle_connections
 from tasks_pkg.runtime.messages import Kind
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class CurrentJob:
                 self._skip(name, value)
             else:
                 numbers[name] = converted
-        self._channel.notify(Kind.LOG, step, numbers)
+        self._channel.log(step, numbers)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Upload a file or a folder now, so that it outlives even the loss of this node."""
@@ -110,13 +110,14 @@ class CurrentJob:
         )
         threads_before = {key: os.environ.get(key) for key in granted["threads"]}
         os.environ.update(granted[protocol.GPU_VARIABLES] | granted["threads"])
-        self._channel.notify(Kind.ENTER_STAGE, str(name), time.monotonic())
+        sent_name = str(name)[:LONGEST_NAME]
+        self._channel.notify(Kind.ENTER_STAGE, sent_name, time.monotonic())
         raised = True
         try:
             yield granted["device"]
             raised = False
         finally:
-            self._channel.notify(Kind.LEAVE_STAGE, str(name), time.monotonic(), raised)
+            self._channel.notify(Kind.LEAVE_STAGE, sent_name, time.monotonic(), raised)
             _restore_variables(threads_before)
             if granted["holds"]:
                 _empty_gpu_cache()
