@@ -9,6 +9,7 @@ from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import check_argument
+from tasks_pkg.model.targets.command_size import check_words_fit
 
 Line = str | tuple[str, ...]
 """A command, as a shell line or as an argv."""
@@ -46,7 +47,10 @@ def build_argv(line: Line, params: Mapping[str, Any], *, flags: bool) -> list[st
     Nothing is appended to a shell line.
     """
     argv = _shell_argv(line, params) if isinstance(line, str) else _direct_argv(line, params, flags)
-    return [check_argument(word, f"The command's word {word[:30]!r}") for word in argv]
+    for word in argv:
+        check_argument(word, f"The command's word {word[:30]!r}")
+    check_words_fit(argv)
+    return argv
 
 
 def unused(line: str, params: Mapping[str, Any]) -> list[str]:

@@ -16,6 +16,9 @@ DATA_FOLDER_FILES = 5_000
 
 # Linux accepts at most 128 KiB in one argument or environment variable.
 ARGUMENT_TEXT = 120 * KB
+# For all of them together it accepts a quarter of the stack's limit, which is usually 8 MiB.
+USUAL_COMMAND = 2 * 2**20
+LARGEST_COMMAND = 6 * 2**20
 
 JSON_RESULT = 8 * MB
 CONFIGS = 1 * MB

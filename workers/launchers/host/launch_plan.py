@@ -6,6 +6,7 @@ from typing import Any
 
 from tasks_pkg.model.handles import with_results
 from tasks_pkg.model.spec import Command, Function, Origin
+from tasks_pkg.model.targets.command_size import check_fits_here
 from tasks_pkg.model.targets.commands import build_argv
 from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
@@ -26,6 +27,7 @@ def plan_launch(request: LaunchRequest, inherited: Mapping[str, str]) -> Launch:
     else:
         function = _function_launch(request, spec.target, paths)
     variables = job_variables(request, inherited, paths, params)
+    check_fits_here(argv, {**inherited, **variables})
     return Launch(str(request.workspace.cwd), variables, argv, function)
 
 
