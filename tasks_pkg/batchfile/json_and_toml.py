@@ -6,6 +6,7 @@ import tomllib
 from collections import Counter
 from typing import Any
 
+from tasks_pkg.batchfile.size import refuse_long_lists, refuse_many_toml_tables
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.documents import TOO_DEEP, Document, Malformed
 
@@ -13,6 +14,7 @@ _TOML_KEY = re.compile(r"""[\s\[]*([\w."' -]*)""")
 
 
 def parse_json(text: str) -> Document:
+    refuse_long_lists(text)
     try:
         return Document(json.loads(text, object_pairs_hook=_without_duplicates))
     except json.JSONDecodeError as error:
@@ -35,6 +37,8 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def parse_toml(text: str) -> Document:
+    refuse_many_toml_tables(text)
+    refuse_long_lists(text)
     _refuse_long_dotted_keys(text)
     try:
         return Document(tomllib.loads(text))

@@ -1,10 +1,15 @@
 """Finds a sheet's delimiter, its header and its rows, below any title."""
 
+import contextlib
 import csv
-import io
+import itertools
+import operator
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from tasks_pkg.batchfile.size import refuse_too_many
+from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.documents import Malformed
 
 _DELIMITERS = "\t;,|"
@@ -40,8 +45,12 @@ def find_layout(text: str) -> Sheet:
         text = "\n" + text[declared.end() :]  # The lines keep their numbers.
     delimiter = _best_delimiter(text, candidates)
     rows = _split(text, delimiter, strict=True)
-    position = _find_header(rows[:_LINES_TO_SEARCH]) or 0
-    header, below = rows[position], rows[position + 1 :]
+    top = list(itertools.islice(rows, _LINES_TO_SEARCH))
+    position = _find_header(top) or 0
+    header = top[position]
+    if text.count("\n") > limits.BATCH_JOBS:
+        refuse_too_many(_certain_data(text, delimiter, header))
+    below = [*top[position + 1 :], *rows]
 
     names = [name.lower() for name in header.filled]
     if duplicate := next((name for name in names if names.count(name) > 1), None):
@@ -58,7 +67,7 @@ def _best_delimiter(text: str, candidates: str) -> str:
     sample = "\n".join(text.split("\n", _LINES_TO_SEARCH)[:_LINES_TO_SEARCH])
     ranks = {}
     for delimiter in candidates:
-        rows = _split(sample, delimiter, strict=False)
+        rows = list(_split(sample, delimiter, strict=False))
         if (position := _find_header(rows)) is not None:
             header = rows[position]
             ranks[delimiter] = (len(header.filled), -header.line)
@@ -67,10 +76,10 @@ def _best_delimiter(text: str, candidates: str) -> str:
     return max(ranks, key=ranks.__getitem__)
 
 
-def _split(text: str, delimiter: str, *, strict: bool) -> list[Row]:
-    """Return the rows that are neither empty nor comments. Unless `strict`, stop at an error."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
+def _split(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
+    """Yield the rows that are neither empty nor comments. Unless `strict`, stop at an error."""
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
     try:
         for raw_cells in reader:
             cells = [cell.strip(_BLANKS) for cell in raw_cells]
@@ -78,12 +87,28 @@ def _split(text: str, delimiter: str, *, strict: bool) -> list[Row]:
             if strict and runs_to_the_end:
                 raise Malformed("a quote is opened and never closed.", line)
             if any(cells) and not _COMMENT.match(cells[0]):
-                rows.append(Row(line, cells))
+                yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
             raise Malformed(f"{error}.", line) from None
-    return rows
+
+
+def _certain_data(text: str, delimiter: str, header: Row) -> Iterator[str]:
+    """Yield each row that is certainly data, as one text, several times faster than `_split`."""
+    first_name, last_name = header.filled[0], header.filled[-1]
+    lines = itertools.islice(_lines(text), header.line, None)
+    with contextlib.suppress(csv.Error):  # `_split` names its line.
+        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            row = "".join(cells).strip(_BLANKS)
+            may_be_header = row.startswith(first_name) and row.endswith(last_name)
+            if row and row[0] != "#" and not may_be_header:
+                yield row
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Return the lines one at a time. A StringIO would hold four bytes for each character."""
+    return map(operator.itemgetter(0), re.finditer(r".*\n|.+", text))
 
 
 def _find_header(rows: list[Row]) -> int | None:
