@@ -1,17 +1,23 @@
 """Defines the `shards` command."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tasks_pkg.cli.arguments import AsJson, connect, open_pool
 from tasks_pkg.cli.help import BATCHES, Commands
 from tasks_pkg.client.console import say
-from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.errors import InvalidInput, ShardsFailed
+
+if TYPE_CHECKING:
+    from tasks_pkg.client.shards import Shards
+    from tasks_pkg.service.connection import Connection
 
 commands = Commands(BATCHES)
 
 _FAILURES_LISTED = 20
+_SECONDS_FOR_A_CONSUMER = 3
+"""A consumer that is no job is seen only when it takes a shard, for which it has this long."""
 
 
 @commands.add("jobyard shards", "jobyard shards 7b0e --retry --wait")
@@ -49,12 +55,44 @@ def shards(
         found.retry()
     if wait:
         with detach_on_ctrl_c():
+            _await_consumer(pool.connection, found, give_up=retry)
             found.wait()
     if as_json:
         print_json(describe_shard_set_in_full(pool.connection, found.id))
     else:
         view = describe_shard_set(pool.connection, found.id)
         print_shard_set(view, found.failures(_FAILURES_LISTED))
+
+
+def _await_consumer(connection: "Connection", found: "Shards", *, give_up: bool) -> None:
+    """Wait until something works on a set. If no job could, say so, or with `give_up` raise."""
+    from tasks_pkg.model.values.units import counted
+
+    before = found.progress()
+    while not (before.doing or found.wait(_SECONDS_FOR_A_CONSUMER, progress=False)):
+        could_consume = _has_job_that_could_consume(connection)
+        if found.progress() != before:
+            return
+        idle = f"Nothing is working on {found.id}, which has {counted(before.todo, 'shard')} to do."
+        fix = f'Start consumers with Pool().get_shards("{found.id}").run(...).'
+        if could_consume:
+            connection.say_once(f"{idle} Waiting, in case an unfinished job takes them.")
+        elif give_up:
+            raise ShardsFailed(f"{idle} {fix}")
+        else:
+            connection.say_once(f"{idle} {fix} Waiting for them.")
+
+
+def _has_job_that_could_consume(connection: "Connection") -> bool:
+    """Return whether any job runs or may start. One with a dependency may be waiting for us."""
+    from tasks_pkg.model.states import Hold, Status
+    from tasks_pkg.service.query import JobFilter, find_jobs
+
+    most = 1000
+    unfinished = find_jobs(connection, JobFilter((Status.RUNNING, Status.QUEUED)), most)
+    return len(unfinished) == most or any(
+        record.state.hold is not Hold.DEPENDENCY for record in unfinished
+    )
 
 
 def _list_sets(as_json: bool) -> None:
