@@ -8,96 +8,17 @@ import contextlib
 import os
 import signal
 import socket
-import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from tasks_pkg.local.child import AWAITED_SIGNALS, Service, wait_for_stop_signal
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.server import server_command
 from tasks_pkg.local.services import monitor_command, worker_command
-from tasks_pkg.runtime.processes import end_with_parent
 from tasks_pkg.settings import Settings
 
 WORKER_NAME = "local@%h"
-
-_AWAITED_SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
-_MAX_LOG_BYTES = 20_000_000
-_STABLE_SECONDS = 30
-"""A service that has run for this long is restarted without a delay."""
-_MAX_BACKOFF_SECONDS = 15
-
-
-class Service:
-    """A child process that the daemon keeps running."""
-
-    def __init__(
-        self, name: str, command: list[str], layout: Layout, pass_fds: tuple[int, ...] = ()
-    ) -> None:
-        self._name = name
-        self._command = command
-        self._layout = layout
-        self._log = layout.log(name)
-        self._pass_fds = pass_fds
-        self._process: subprocess.Popen[bytes] | None = None
-        self._started_at = 0.0
-        self._backoff = 0.0
-        """The least time, in seconds, between the last start and the next."""
-
-    @property
-    def alive(self) -> bool:
-        return self._process is not None and self._process.poll() is None
-
-    def ensure_running(self) -> None:
-        """Start the process unless it is running.
-
-        A process that keeps dying soon after its start waits longer each time.
-        """
-        age = time.monotonic() - self._started_at
-        if self.alive or age < self._backoff:
-            return
-        if self._process is not None:
-            print(f"{self._name} has ended with code {self._process.returncode}", flush=True)
-            with contextlib.suppress(OSError):  # A full disk must not prevent the restart.
-                self._layout.count_restart()
-        if age < _STABLE_SECONDS:
-            self._backoff = min(2 * self._backoff + 0.25, _MAX_BACKOFF_SECONDS)
-        else:
-            self._backoff = 0
-        self._start()
-
-    def rotate_log(self) -> None:
-        """Move the contents of a large log to a `.old` file.
-
-        The log is copied and truncated instead of renamed, because the process keeps it open.
-        """
-        with contextlib.suppress(OSError):
-            if self._log.stat().st_size > _MAX_LOG_BYTES:
-                self._log.with_suffix(".old").write_bytes(self._log.read_bytes())
-                os.truncate(self._log, 0)
-
-    def stop(self) -> None:
-        """Send the process SIGTERM, and wait until it has ended.
-
-        Each further stop signal that the daemon gets is passed on, to hurry the worker.
-        """
-        while self._process is not None and self.alive:
-            self._process.terminate()
-            while self.alive:
-                if _wait_for_stop_signal():
-                    break
-
-    def _start(self) -> None:
-        self._started_at = time.monotonic()
-        with open(self._log, "ab") as log:
-            self._process = subprocess.Popen(
-                self._command,
-                stdout=log,
-                stderr=log,
-                pass_fds=self._pass_fds,
-                preexec_fn=_prepare_child,
-            )
 
 
 def main(lock_fd: int) -> None:
@@ -105,7 +26,7 @@ def main(lock_fd: int) -> None:
     settings = Settings.load()
     layout = Layout(settings)
     options = layout.read_options()
-    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED_SIGNALS)
     _fork_into_background(layout.pid_file)
 
     config = layout.listen_config if options.listen else None
@@ -134,7 +55,7 @@ def _start_server(server: Service, settings: Settings) -> bool:
     server.rotate_log()
     server.ensure_running()
     while not _server_is_ready(settings.socket, settings.password_file):
-        if not server.alive or _wait_for_stop_signal(0.01):
+        if not server.alive or wait_for_stop_signal(0.01):
             return False
     return True
 
@@ -146,20 +67,8 @@ def _keep_running(services: Sequence[Service], layout: Layout) -> None:
             service.rotate_log()
             with contextlib.suppress(OSError):
                 service.ensure_running()
-        if _wait_for_stop_signal():
+        if wait_for_stop_signal():
             return
-
-
-def _wait_for_stop_signal(timeout: float = 0.5) -> bool:
-    """Wait for SIGTERM or SIGINT, and return whether one came. A child's exit ends the wait too."""
-    received = signal.sigtimedwait(_AWAITED_SIGNALS, timeout)
-    return received is not None and received.si_signo != signal.SIGCHLD
-
-
-def _prepare_child() -> None:
-    """Unblock the signals in a new service's process, and make it end when the daemon does."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    end_with_parent(signal.SIGTERM)
 
 
 def _server_is_ready(socket_path: Path, password_file: Path) -> bool:

@@ -1,18 +1,16 @@
 """Starts and stops the embedded pool."""
 
-import contextlib
 import dataclasses
 import json
 import os
-import signal
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
 from tasks_pkg.files.locks import is_locked, locked, try_lock
+from tasks_pkg.local.daemon_handle import DaemonHandle
+from tasks_pkg.local.diagnosis import log_tails
 from tasks_pkg.local.layout import Layout, StartOptions
 from tasks_pkg.local.listening import (
     Endpoint,
@@ -22,19 +20,13 @@ from tasks_pkg.local.listening import (
     write_private,
 )
 from tasks_pkg.local.server import find_server
-from tasks_pkg.local.services import NEUTRAL_FOLDER, service_env
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable
-from tasks_pkg.model.values.text import printable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
-_DAEMON = "tasks_pkg.local.daemon"
-_RELEASED_DAEMON = "tasks_pkg.local.steward"
-"""The daemon's module in Jobyard 0.1, whose pool may still be running."""
 _START_TIMEOUT = 60
 _RESTARTS_TO_GIVE_UP = 3
 """A start has failed once the daemon has had to restart its services this often."""
-_LOG_TAIL_LINES = 4
 
 
 class EmbeddedPool:
@@ -43,6 +35,7 @@ class EmbeddedPool:
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
         self._settings = dataclasses.replace(settings, url=None)
         self._layout = Layout(settings)
+        self._daemon = DaemonHandle(self._layout)
         self._say = say
 
     @property
@@ -93,7 +86,7 @@ class EmbeddedPool:
                 options = self._with_server(options)
                 self._configure_listening(options.listen)
                 self._layout.write_options(options)
-                self._spawn_daemon(alive_lock)
+                self._daemon.spawn(self.settings, alive_lock)
             finally:
                 os.close(alive_lock)
             self._await_services()
@@ -110,11 +103,11 @@ class EmbeddedPool:
         with locked(self._layout.start_stop_lock):
             if not is_locked(self._layout.alive_lock):
                 return False
-            self._signal_daemon()
+            self._daemon.terminate()
             while is_locked(self._layout.alive_lock):
                 time.sleep(0.5 if now else 0.02)
                 if now:
-                    self._signal_daemon()
+                    self._daemon.terminate()
             return True
 
     def is_up(self) -> bool:
@@ -152,36 +145,20 @@ class EmbeddedPool:
                 raise PoolUnreachable(
                     f"The pool in {self._layout.folder} is in use but does not answer. If another "
                     "machine shares this folder, give each its own JOBYARD_HOME."
-                    + self._log_tails()
+                    + log_tails(self._layout)
                 )
             time.sleep(0.05)
         return lock
 
     def _answers(self) -> bool:
         """Return whether the pool's daemon runs on this machine and its server answers."""
-        if self._daemon_pid() is None:
+        if self._daemon.pid() is None:
             return False
         try:
             self._store.client.check()
         except PoolUnreachable:
             return False
         return True
-
-    def _spawn_daemon(self, alive_lock: int) -> None:
-        """Start the daemon, which inherits the lock, and wait until it is in the background."""
-        self._layout.reset_restart_count()
-        with open(self._layout.daemon_log, "wb") as log:
-            subprocess.run(
-                [sys.executable, "-P", "-m", _DAEMON, str(alive_lock)],
-                env=service_env(self.settings),
-                cwd=NEUTRAL_FOLDER,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[alive_lock],
-                start_new_session=True,
-                check=False,
-            )
 
     def _await_services(self) -> None:
         """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
@@ -193,9 +170,9 @@ class EmbeddedPool:
             if self._layout.read_restart_count() >= _RESTARTS_TO_GIVE_UP:
                 break
             time.sleep(0.02)
-        self._signal_daemon()
+        self._daemon.terminate()
         raise PoolUnreachable(
-            f"The pool in {self._layout.folder} did not start.{self._log_tails()}"
+            f"The pool in {self._layout.folder} did not start.{log_tails(self._layout)}"
         )
 
     def _services_are_running(self, store: Store) -> bool:
@@ -207,39 +184,7 @@ class EmbeddedPool:
 
         try:
             workers, has_monitor = store.workers.read()
-            children = {child.pid for child in psutil.Process(self._daemon_pid()).children()}
+            children = {child.pid for child in psutil.Process(self._daemon.pid()).children()}
         except (PoolUnreachable, psutil.Error):
             return False
         return has_monitor and any(worker.pid in children for worker in workers)
-
-    def _daemon_pid(self) -> int | None:
-        """Return the daemon's process id, or None if it does not run.
-
-        The recorded id may have been reused. It counts only if that process runs the daemon's
-        module and has this pool's alive lock open.
-        """
-        with contextlib.suppress(OSError, ValueError):
-            pid = int(self._layout.pid_file.read_text())
-            with open(f"/proc/{pid}/cmdline", "rb") as file:
-                argv = os.fsdecode(file.read()).rstrip("\0").split("\0")
-            *_, module, lock_fd = argv
-            is_daemon = module in (_DAEMON, _RELEASED_DAEMON)
-            if is_daemon and self._layout.alive_lock.samefile(f"/proc/{pid}/fd/{lock_fd}"):
-                return pid
-        return None
-
-    def _signal_daemon(self) -> None:
-        if pid := self._daemon_pid():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
-
-    def _log_tails(self) -> str:
-        """Return the last lines of each of the pool's logs, to end an error message with."""
-        service_logs = [self._layout.log(name) for name in ("redis", "worker", "monitor")]
-        text = ""
-        for log in (self._layout.daemon_log, *service_logs):
-            if not log.exists():
-                continue
-            if lines := log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]:
-                text += f"\n{log} ends:\n  " + "\n  ".join(lines)
-        return printable(text)

@@ -1,0 +1,99 @@
+"""Starts, restarts and stops one of the daemon's child processes."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+
+from tasks_pkg.local.layout import Layout
+from tasks_pkg.runtime.processes import end_with_parent
+
+AWAITED_SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
+_MAX_LOG_BYTES = 20_000_000
+_STABLE_SECONDS = 30
+"""A service that has run for this long is restarted without a delay."""
+_MAX_BACKOFF_SECONDS = 15
+
+
+class Service:
+    """A child process that the daemon keeps running."""
+
+    def __init__(
+        self, name: str, command: list[str], layout: Layout, pass_fds: tuple[int, ...] = ()
+    ) -> None:
+        self._name = name
+        self._command = command
+        self._layout = layout
+        self._log = layout.log(name)
+        self._pass_fds = pass_fds
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started_at = 0.0
+        self._backoff = 0.0
+        """The least time, in seconds, between the last start and the next."""
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def ensure_running(self) -> None:
+        """Start the process unless it is running.
+
+        A process that keeps dying soon after its start waits longer each time.
+        """
+        age = time.monotonic() - self._started_at
+        if self.alive or age < self._backoff:
+            return
+        if self._process is not None:
+            print(f"{self._name} has ended with code {self._process.returncode}", flush=True)
+            with contextlib.suppress(OSError):  # A full disk must not prevent the restart.
+                self._layout.count_restart()
+        if age < _STABLE_SECONDS:
+            self._backoff = min(2 * self._backoff + 0.25, _MAX_BACKOFF_SECONDS)
+        else:
+            self._backoff = 0
+        self._start()
+
+    def rotate_log(self) -> None:
+        """Move the contents of a large log to a `.old` file.
+
+        The log is copied and truncated instead of renamed, because the process keeps it open.
+        """
+        with contextlib.suppress(OSError):
+            if self._log.stat().st_size > _MAX_LOG_BYTES:
+                self._log.with_suffix(".old").write_bytes(self._log.read_bytes())
+                os.truncate(self._log, 0)
+
+    def stop(self) -> None:
+        """Send the process SIGTERM, and wait until it has ended.
+
+        Each further stop signal that the daemon gets is passed on, to hurry the worker.
+        """
+        while self._process is not None and self.alive:
+            self._process.terminate()
+            while self.alive:
+                if wait_for_stop_signal():
+                    break
+
+    def _start(self) -> None:
+        self._started_at = time.monotonic()
+        with open(self._log, "ab") as log:
+            self._process = subprocess.Popen(
+                self._command,
+                stdout=log,
+                stderr=log,
+                pass_fds=self._pass_fds,
+                preexec_fn=_prepare_child,
+            )
+
+
+def wait_for_stop_signal(timeout: float = 0.5) -> bool:
+    """Wait for SIGTERM or SIGINT, and return whether one came. A child's exit ends the wait too."""
+    received = signal.sigtimedwait(AWAITED_SIGNALS, timeout)
+    return received is not None and received.si_signo != signal.SIGCHLD
+
+
+def _prepare_child() -> None:
+    """Unblock the signals in a new service's process, and make it end when the daemon does."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    end_with_parent(signal.SIGTERM)
