@@ -7,9 +7,9 @@ import subprocess
 import time
 
 from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.runtime.processes import end_with_parent
 
-AWAITED_SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
 _MAX_LOG_BYTES = 20_000_000
 _STABLE_SECONDS = 30
 """A service that has run for this long is restarted without a delay."""
@@ -64,7 +64,7 @@ class Service:
                 self._log.with_suffix(".old").write_bytes(self._log.read_bytes())
                 os.truncate(self._log, 0)
 
-    def stop(self) -> None:
+    def stop(self, signals: StopSignals) -> None:
         """Send the process SIGTERM, and wait until it has ended.
 
         Each further stop signal that the daemon gets is passed on, to hurry the worker.
@@ -72,7 +72,7 @@ class Service:
         while self._process is not None and self.alive:
             self._process.terminate()
             while self.alive:
-                if wait_for_stop_signal():
+                if signals.wait():
                     break
 
     def _start(self) -> None:
@@ -87,13 +87,7 @@ class Service:
             )
 
 
-def wait_for_stop_signal(timeout: float = 0.5) -> bool:
-    """Wait for SIGTERM or SIGINT, and return whether one came. A child's exit ends the wait too."""
-    received = signal.sigtimedwait(AWAITED_SIGNALS, timeout)
-    return received is not None and received.si_signo != signal.SIGCHLD
-
-
 def _prepare_child() -> None:
-    """Unblock the signals in a new service's process, and make it end when the daemon does."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    """Make a new service's process end when the daemon does."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     end_with_parent(signal.SIGTERM)

@@ -6,16 +6,16 @@ lock, which the caller has already taken.
 
 import contextlib
 import os
-import signal
 import socket
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tasks_pkg.local.child import AWAITED_SIGNALS, Service, wait_for_stop_signal
+from tasks_pkg.local.child import Service
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.server import server_command
 from tasks_pkg.local.services import monitor_command, worker_command
+from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.settings import Settings
 
 WORKER_NAME = "local@%h"
@@ -26,7 +26,7 @@ def main(lock_fd: int) -> None:
     settings = Settings.load()
     layout = Layout(settings)
     options = layout.read_options()
-    signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED_SIGNALS)
+    signals = StopSignals()
     _fork_into_background(layout.pid_file)
 
     config = layout.listen_config if options.listen else None
@@ -35,12 +35,12 @@ def main(lock_fd: int) -> None:
     worker = Service("worker", worker_command(options.queues, options.slots, WORKER_NAME), layout)
     monitor = Service("monitor", monitor_command(), layout)
     try:
-        if _start_server(server, settings):
-            _keep_running((server, worker, monitor), layout)
+        if _start_server(server, settings, signals):
+            _keep_running((server, worker, monitor), layout, signals)
     finally:
         # The server stops last, because the worker needs it to return its jobs to their queues.
         for service in (worker, monitor, server):
-            service.stop()
+            service.stop(signals)
 
 
 def _fork_into_background(pid_file: Path) -> None:
@@ -50,24 +50,24 @@ def _fork_into_background(pid_file: Path) -> None:
         os._exit(0)
 
 
-def _start_server(server: Service, settings: Settings) -> bool:
+def _start_server(server: Service, settings: Settings, signals: StopSignals) -> bool:
     """Start the server, and return whether it became ready before it died or was told to stop."""
     server.rotate_log()
     server.ensure_running()
     while not _server_is_ready(settings.socket, settings.password_file):
-        if not server.alive or wait_for_stop_signal(0.01):
+        if not server.alive or signals.wait(0.01):
             return False
     return True
 
 
-def _keep_running(services: Sequence[Service], layout: Layout) -> None:
+def _keep_running(services: Sequence[Service], layout: Layout, signals: StopSignals) -> None:
     """Restart the services that die, until a stop signal comes or the pool's folder is deleted."""
     while layout.alive_lock.exists():
         for service in services:
             service.rotate_log()
             with contextlib.suppress(OSError):
                 service.ensure_running()
-        if wait_for_stop_signal():
+        if signals.wait():
             return
 
 

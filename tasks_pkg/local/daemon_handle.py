@@ -8,6 +8,7 @@ import sys
 
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.services import NEUTRAL_FOLDER, service_env
+from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
 
 _DAEMON = "tasks_pkg.local.daemon"
@@ -54,6 +55,7 @@ class DaemonHandle:
         return None
 
     def terminate(self) -> None:
+        """Tell the daemon to stop the pool. Any paused process is woken, so that it can obey."""
         if pid := self.pid():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
+            processes.send([pid], signal.SIGTERM)
+            processes.send([pid, *processes.descendants(pid)], signal.SIGCONT)
