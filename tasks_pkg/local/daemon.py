@@ -77,6 +77,7 @@ def _server_is_ready(socket_path: Path, password_file: Path) -> bool:
     A connection is not enough: the server listens before it has loaded its data, which may fail.
     """
     with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
+        probe.settimeout(1)
         probe.connect(str(socket_path))
         if password_file.exists():
             probe.sendall(b"AUTH %b\r\n" % password_file.read_bytes().strip())

@@ -5,28 +5,38 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 
+from tasks_pkg.files.locks import is_locked
+from tasks_pkg.local.diagnosis import describe_absent_daemon, other_host
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.services import NEUTRAL_FOLDER, service_env
+from tasks_pkg.local.waiting import Wait
+from tasks_pkg.model.errors import PoolUnreachable
 from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
 
 _DAEMON = "tasks_pkg.local.daemon"
 _RELEASED_DAEMON = "tasks_pkg.local.steward"
 """The daemon's module in Jobyard 0.1, whose pool may still be running."""
+_SECONDS_TO_BLAME_OTHER_HOST = 1
+"""Whoever only tests the lock holds it for an instant too."""
+_SECONDS_TO_BLAME_UNKNOWN_HOST = 5
+_SECONDS_FOR_SERVER_TO_EXIT = 60
 
 
 class DaemonHandle:
     """The daemon of the pool in a folder, whether or not it runs."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, say: Callable[[str], None]) -> None:
         self._layout = layout
+        self._say = say
 
     def spawn(self, settings: Settings, alive_lock: int) -> None:
         """Start the daemon, which inherits the lock, and wait until it is in the background."""
         self._layout.reset_restart_count()
         with open(self._layout.daemon_log, "wb") as log:
-            subprocess.run(
+            process = subprocess.Popen(
                 [sys.executable, "-P", "-m", _DAEMON, str(alive_lock)],
                 env=service_env(settings),
                 cwd=NEUTRAL_FOLDER,
@@ -35,8 +45,29 @@ class DaemonHandle:
                 stderr=log,
                 pass_fds=[alive_lock],
                 start_new_session=True,
-                check=False,
             )
+        wait = Wait(self._say)
+        while process.poll() is None:
+            wait.pause(lambda: f"Waiting for {sys.executable} to start the pool's daemon.")
+
+    def runs_here(self) -> bool:
+        """Return whether the pool is up on this machine. Raise if it is up somewhere else.
+
+        The server of a daemon that was killed holds the lock until it has exited, so this may wait.
+        """
+        wait = Wait(self._say)
+        while is_locked(self._layout.alive_lock):
+            if self.pid() is not None:
+                return True
+            if wait.seconds > self._patience_without_daemon():
+                raise PoolUnreachable(describe_absent_daemon(self._layout))
+            wait.pause(lambda: f"Waiting for whatever holds {self._layout.alive_lock} to end.")
+        return False
+
+    def children(self) -> list[int]:
+        """Return the process ids of the services that the daemon runs."""
+        pid = self.pid()
+        return processes.children_by_parent().get(pid, []) if pid else []
 
     def pid(self) -> int | None:
         """Return the daemon's process id, or None if it does not run.
@@ -59,3 +90,10 @@ class DaemonHandle:
         if pid := self.pid():
             processes.send([pid], signal.SIGTERM)
             processes.send([pid, *processes.descendants(pid)], signal.SIGCONT)
+
+    def _patience_without_daemon(self) -> float:
+        if other_host(self._layout):
+            return _SECONDS_TO_BLAME_OTHER_HOST
+        if self._layout.read_host() is None:
+            return _SECONDS_TO_BLAME_UNKNOWN_HOST
+        return _SECONDS_FOR_SERVER_TO_EXIT

@@ -1,9 +1,32 @@
 """Finds out why the embedded pool does not work, from its folder and without its server."""
 
+import socket
+
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.model.values.text import printable
 
 _LOG_TAIL_LINES = 4
+
+
+def other_host(layout: Layout) -> str | None:
+    """Return the name of the machine that last started the pool, unless it is this one."""
+    host = layout.read_host()
+    return None if host == socket.gethostname() else host
+
+
+def describe_absent_daemon(layout: Layout) -> str:
+    """Say who may hold the pool's lock, when its daemon is not among this machine's processes."""
+    own_pool = "For a pool on this machine, set JOBYARD_HOME to a folder of its own."
+    if host := other_host(layout):
+        return (
+            f"The pool in {layout.folder} runs on {host}, which shares that folder. Run this "
+            f"command on {host}. {own_pool}"
+        )
+    return (
+        f"Something holds {layout.alive_lock}, but the pool's daemon is not among the processes "
+        f"here. If another machine or a container shares that folder, run this command there. "
+        f"{own_pool}"
+    )
 
 
 def log_tails(layout: Layout) -> str:

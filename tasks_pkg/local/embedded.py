@@ -5,10 +5,12 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from msgspec import structs
 
-from tasks_pkg.files.locks import is_locked, locked, try_lock
+from tasks_pkg.files.locks import is_locked, try_lock
+from tasks_pkg.local.activity import Activity
 from tasks_pkg.local.daemon_handle import DaemonHandle
 from tasks_pkg.local.diagnosis import log_tails
 from tasks_pkg.local.layout import Layout, StartOptions
@@ -20,9 +22,9 @@ from tasks_pkg.local.listening import (
     write_private,
 )
 from tasks_pkg.local.server import find_server
+from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable
 from tasks_pkg.settings import Settings
-from tasks_pkg.store import Store
 
 _START_TIMEOUT = 60
 _RESTARTS_TO_GIVE_UP = 3
@@ -35,7 +37,8 @@ class EmbeddedPool:
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
         self._settings = dataclasses.replace(settings, url=None)
         self._layout = Layout(settings)
-        self._daemon = DaemonHandle(self._layout)
+        self._daemon = DaemonHandle(self._layout, say)
+        self._activity = Activity(self._settings, self._layout, self._daemon)
         self._say = say
 
     @property
@@ -54,10 +57,6 @@ class EmbeddedPool:
             return self._settings
         return dataclasses.replace(self._settings, files=str(self._settings.home / "files"))
 
-    @property
-    def _store(self) -> Store:
-        return Store.of(self._settings).without_retries()
-
     def start(
         self, queues: Sequence[str] = (), slots: int | None = None, listen: str | None = None
     ) -> bool:
@@ -66,7 +65,7 @@ class EmbeddedPool:
         `queues`, `slots` and `listen` are remembered for later starts.
         """
         self._layout.create()
-        with locked(self._layout.start_stop_lock):
+        with self._take_turn():
             last = self._layout.read_options()
             options = structs.replace(
                 last,
@@ -83,6 +82,7 @@ class EmbeddedPool:
                     )
                 return False
             try:
+                self._layout.write_host()
                 options = self._with_server(options)
                 self._configure_listening(options.listen)
                 self._layout.write_options(options)
@@ -100,18 +100,19 @@ class EmbeddedPool:
         """
         if not self._layout.alive_lock.exists():
             return False
-        with locked(self._layout.start_stop_lock):
-            if not is_locked(self._layout.alive_lock):
-                return False
-            self._daemon.terminate()
-            while is_locked(self._layout.alive_lock):
-                time.sleep(0.5 if now else 0.02)
-                if now:
-                    self._daemon.terminate()
-            return True
+        with self._take_turn():
+            was_up = self.is_up()
+            while self._daemon.runs_here():
+                self._stop_daemon(now=now)
+            return was_up
 
     def is_up(self) -> bool:
         return self._layout.alive_lock.exists() and is_locked(self._layout.alive_lock)
+
+    def require_here(self) -> None:
+        """Raise if the pool is up on another machine that shares its folder."""
+        if self.is_up():
+            self._daemon.runs_here()
 
     def _with_server(self, options: StartOptions) -> StartOptions:
         """Return the options with a server program: the last one if it is still there."""
@@ -131,41 +132,37 @@ class EmbeddedPool:
         quoted_password = json.dumps(ensure_password(password_file))
         write_private(config, f"bind {address}\nport {port}\nrequirepass {quoted_password}\n")
 
+    def _take_turn(self) -> AbstractContextManager[None]:
+        """Wait until no other command is starting or stopping the pool, and keep the others out."""
+        lock = self._layout.start_stop_lock
+        return Wait(self._say).for_lock(lock, self._activity.describe_other_command)
+
     def _lock_unless_up(self) -> int | None:
         """Take the alive lock and return it, or return None if the pool is up.
 
         A pool that holds the lock but does not answer is restarting its server or shutting down,
         so this waits until it does answer or frees the lock.
         """
+        wait = Wait(self._say)
         deadline = time.monotonic() + _START_TIMEOUT
         while (lock := try_lock(self._layout.alive_lock)) is None:
-            if self._answers():
+            if not self._daemon.runs_here():
+                continue
+            if self._activity.server_answers():
                 return None
             if time.monotonic() > deadline:
                 raise PoolUnreachable(
-                    f"The pool in {self._layout.folder} is in use but does not answer. If another "
-                    "machine shares this folder, give each its own JOBYARD_HOME."
-                    + log_tails(self._layout)
+                    f"The pool in {self._layout.folder} is up, but its Redis does not answer. "
+                    f"Run `jobyard down` and try again.{log_tails(self._layout)}"
                 )
-            time.sleep(0.05)
+            wait.pause(self._activity.describe_server)
         return lock
-
-    def _answers(self) -> bool:
-        """Return whether the pool's daemon runs on this machine and its server answers."""
-        if self._daemon.pid() is None:
-            return False
-        try:
-            self._store.client.check()
-        except PoolUnreachable:
-            return False
-        return True
 
     def _await_services(self) -> None:
         """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
         deadline = time.monotonic() + _START_TIMEOUT
-        store = self._store
         while time.monotonic() < deadline and is_locked(self._layout.alive_lock):
-            if self._services_are_running(store):
+            if self._activity.services_are_running():
                 return
             if self._layout.read_restart_count() >= _RESTARTS_TO_GIVE_UP:
                 break
@@ -175,16 +172,10 @@ class EmbeddedPool:
             f"The pool in {self._layout.folder} did not start.{log_tails(self._layout)}"
         )
 
-    def _services_are_running(self, store: Store) -> bool:
-        """Return whether the pool has a monitor, and a worker that this daemon started.
-
-        Not any worker counts, because one from before a crash may still be listed.
-        """
-        import psutil
-
-        try:
-            workers, has_monitor = store.workers.read()
-            children = {child.pid for child in psutil.Process(self._daemon.pid()).children()}
-        except (PoolUnreachable, psutil.Error):
-            return False
-        return has_monitor and any(worker.pid in children for worker in workers)
+    def _stop_daemon(self, *, now: bool) -> None:
+        wait = Wait(self._say)
+        self._daemon.terminate()
+        while self._daemon.pid() is not None:
+            wait.pause(lambda: self._activity.describe_stop(now=now), 0.5 if now else 0.02)
+            if now:
+                self._daemon.terminate()

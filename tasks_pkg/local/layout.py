@@ -1,6 +1,7 @@
 """Names the files in the embedded pool's folder, and reads and writes the small ones."""
 
 import os
+import socket
 import stat
 from pathlib import Path
 
@@ -39,6 +40,7 @@ class Layout:
         self.pid_file = self.folder / "steward.pid"
         self.daemon_log = self.folder / "steward.log"
         self._options_file = self.folder / "plan.json"
+        self._host_file = self.folder / "host"
         self._restarts_file = self.folder / "restarts"
 
     def log(self, service: str) -> Path:
@@ -72,6 +74,16 @@ class Layout:
 
     def write_options(self, options: StartOptions) -> None:
         _write_atomically(self._options_file, encode(options))
+
+    def read_host(self) -> str | None:
+        """Return the name of the machine that last started the pool. Jobyard 0.1 wrote none."""
+        try:
+            return self._host_file.read_text().strip() or None
+        except FileNotFoundError:
+            return None
+
+    def write_host(self) -> None:
+        _write_atomically(self._host_file, socket.gethostname().encode())
 
     def read_restart_count(self) -> int:
         """Return how often the current daemon has restarted a service that died."""

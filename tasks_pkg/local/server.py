@@ -7,9 +7,10 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tasks_pkg.files.locks import locked
+from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.store.connection.server import OLDEST_SERVER
 
 SERVER_SETTINGS: Mapping[str, str] = {
@@ -25,6 +26,8 @@ SERVER_SETTINGS: Mapping[str, str] = {
 """The settings that every pool's server needs. compose.yaml repeats them."""
 
 _VALKEY_SPEC = "valkey-server >=9,<10"
+_VERSION_TIMEOUT = 10
+_FETCH_TIMEOUT = 600
 
 
 def find_server(folder: Path, say: Callable[[str], None]) -> Path:
@@ -37,7 +40,8 @@ def find_server(folder: Path, say: Callable[[str], None]) -> Path:
         if program and _is_recent(program):
             return Path(program).absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder / "fetch.lock"):
+    other_fetch = f"Waiting for another process that is fetching Valkey into {folder}."
+    with Wait(say).for_lock(folder / "fetch.lock", lambda: other_fetch):
         if not (folder / "fetched").exists():
             say("No Redis or Valkey on PATH; fetching Valkey from conda-forge, once.")
             _fetch_valkey(folder)
@@ -63,8 +67,14 @@ def server_command(
 def _is_recent(program: str) -> bool:
     """Return whether this server program runs, and has a version that Jobyard supports."""
     try:
-        output = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
-    except OSError:
+        output = subprocess.run(
+            [program, "--version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_VERSION_TIMEOUT,
+            check=False,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
         return False
     version = re.search(rb"v=(\d+)\.(\d+)", output)
     return version is not None and tuple(map(int, version.groups())) >= OLDEST_SERVER
@@ -77,17 +87,18 @@ def _fetch_valkey(folder: Path) -> None:
     already be inside one, as a notebook is.
     """
     script = Path(__file__).with_name("fetch.py")
-    process = subprocess.run(
-        [sys.executable, "-P", script, folder, "valkey", _VALKEY_SPEC],
-        capture_output=True,
-        text=True,
-        check=False,
+    command = [sys.executable, "-P", str(script), str(folder), "valkey", _VALKEY_SPEC]
+    try:
+        subprocess.run(command, capture_output=True, text=True, timeout=_FETCH_TIMEOUT, check=True)
+        return
+    except subprocess.TimeoutExpired:
+        reason = f"it took over {show_duration(_FETCH_TIMEOUT)}"
+    except subprocess.CalledProcessError as error:
+        last_line = error.stderr.strip().rpartition("\n")[2]
+        reason = one_line(last_line, 300) or f"code {error.returncode}"
+    finally:
+        shutil.rmtree(folder / "downloads", ignore_errors=True)
+    raise JobyardError(
+        f"Could not fetch Valkey ({reason}). Install valkey-server or redis-server 6.2 or "
+        "newer on PATH, or set JOBYARD_URL to a running one."
     )
-    shutil.rmtree(folder / "downloads", ignore_errors=True)
-    if process.returncode:
-        last_line = process.stderr.strip().rpartition("\n")[2]
-        reason = one_line(last_line, 300) or f"code {process.returncode}"
-        raise JobyardError(
-            f"Could not fetch Valkey ({reason}). Install valkey-server or redis-server 6.2 or "
-            "newer on PATH, or set JOBYARD_URL to a running one."
-        )

@@ -57,6 +57,7 @@ def _with_address(settings: Settings) -> Settings:
             f"No address is set, and the pool in {settings.home} is down. "
             "Run `jobyard up`, or set JOBYARD_URL."
         )
+    embedded.require_here()
     return embedded.settings
 
 

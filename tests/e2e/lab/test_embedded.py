@@ -29,7 +29,7 @@ def test_two_first_uses_at_once_make_one_pool_in_a_long_home(embedded, monkeypat
     users = [subprocess.Popen([sys.executable, "-c", code], **pipes) for _ in range(3)]
     printed, said = zip(*(user.communicate() for user in users), strict=True)
     assert printed == ("2\n",) * 3
-    [line] = "".join(said).splitlines()
+    [line] = [line for line in "".join(said).splitlines() if "Waiting for" not in line]
     assert "Started a pool" in line
     assert len(services(home)) == 3
     assert stat.S_IMODE(Settings.load().socket.stat().st_mode) == 0o700
