@@ -3,6 +3,7 @@
 from tasks_pkg.local.daemon_handle import DaemonHandle
 from tasks_pkg.local.diagnosis import other_host
 from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.persistence import read_loading
 from tasks_pkg.model.errors import JobyardError, PoolUnreachable
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.settings import Settings
@@ -29,6 +30,9 @@ class Activity:
             return False
         return True
 
+    def server_is_loading(self) -> bool:
+        return read_loading(self._store) is not None
+
     def services_are_running(self) -> bool:
         """Return whether the pool has a monitor, and a worker that this daemon started.
 
@@ -43,10 +47,14 @@ class Activity:
 
     def describe_server(self) -> str:
         """Say why the server does not answer yet."""
+        if loading := read_loading(self._store):
+            return f"The pool's Redis is loading its data: {loading}."
         return f"Waiting for the pool's Redis to answer. Its log is {self._layout.log('redis')}."
 
     def describe_other_command(self) -> str:
         """Say what the holder of the lock on starts and stops may be doing."""
+        if self.server_is_loading():
+            return self.describe_server()
         where = f", perhaps on {host}," if (host := other_host(self._layout)) else ""
         return (
             f"Waiting for another command{where} that is starting or stopping the pool in "

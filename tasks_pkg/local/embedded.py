@@ -27,6 +27,7 @@ from tasks_pkg.model.errors import InvalidInput, PoolUnreachable
 from tasks_pkg.settings import Settings
 
 _START_TIMEOUT = 60
+"""The time in which the server loads its data does not count, as a new start would repeat it."""
 _RESTARTS_TO_GIVE_UP = 3
 """A start has failed once the daemon has had to restart its services this often."""
 
@@ -100,8 +101,11 @@ class EmbeddedPool:
         """
         if not self._layout.alive_lock.exists():
             return False
+        was_up = self.is_up()
+        if self._activity.server_is_loading():
+            self._daemon.terminate()  # The command that started it keeps its turn until then.
         with self._take_turn():
-            was_up = self.is_up()
+            was_up |= self.is_up()
             while self._daemon.runs_here():
                 self._stop_daemon(now=now)
             return was_up
@@ -150,27 +154,33 @@ class EmbeddedPool:
                 continue
             if self._activity.server_answers():
                 return None
-            if time.monotonic() > deadline:
+            if self._activity.server_is_loading():
+                deadline = time.monotonic() + _START_TIMEOUT
+            elif time.monotonic() > deadline:
                 raise PoolUnreachable(
                     f"The pool in {self._layout.folder} is up, but its Redis does not answer. "
                     f"Run `jobyard down` and try again.{log_tails(self._layout)}"
                 )
-            wait.pause(self._activity.describe_server)
+            wait.pause(self._activity.describe_server, 0.1)
         return lock
 
     def _await_services(self) -> None:
         """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
+        wait = Wait(self._say)
+        while self._may_yet_start() and not self._activity.server_answers():
+            wait.pause(self._activity.describe_server)
         deadline = time.monotonic() + _START_TIMEOUT
-        while time.monotonic() < deadline and is_locked(self._layout.alive_lock):
+        while self._may_yet_start() and time.monotonic() < deadline:
             if self._activity.services_are_running():
                 return
-            if self._layout.read_restart_count() >= _RESTARTS_TO_GIVE_UP:
-                break
             time.sleep(0.02)
         self._daemon.terminate()
         raise PoolUnreachable(
             f"The pool in {self._layout.folder} did not start.{log_tails(self._layout)}"
         )
+
+    def _may_yet_start(self) -> bool:
+        return self.is_up() and self._layout.read_restart_count() < _RESTARTS_TO_GIVE_UP
 
     def _stop_daemon(self, *, now: bool) -> None:
         wait = Wait(self._say)
