@@ -13,10 +13,12 @@ from pathlib import Path
 
 from tasks_pkg.local.child import Service
 from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.persistence import Compactor
 from tasks_pkg.local.server import server_command
 from tasks_pkg.local.services import monitor_command, worker_command
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.settings import Settings
+from tasks_pkg.store import Store
 
 WORKER_NAME = "local@%h"
 
@@ -34,9 +36,10 @@ def main(lock_fd: int) -> None:
     server = Service("redis", command, layout, pass_fds=(lock_fd,))
     worker = Service("worker", worker_command(options.queues, options.slots, WORKER_NAME), layout)
     monitor = Service("monitor", monitor_command(), layout)
+    compactor = Compactor(Store.of(settings).without_retries(), layout.folder)
     try:
         if _start_server(server, settings, signals):
-            _keep_running((server, worker, monitor), layout, signals)
+            _keep_running((server, worker, monitor), compactor, layout, signals)
     finally:
         # The server stops last, because the worker needs it to return its jobs to their queues.
         for service in (worker, monitor, server):
@@ -60,13 +63,16 @@ def _start_server(server: Service, settings: Settings, signals: StopSignals) -> 
     return True
 
 
-def _keep_running(services: Sequence[Service], layout: Layout, signals: StopSignals) -> None:
+def _keep_running(
+    services: Sequence[Service], compactor: Compactor, layout: Layout, signals: StopSignals
+) -> None:
     """Restart the services that die, until a stop signal comes or the pool's folder is deleted."""
     while layout.alive_lock.exists():
         for service in services:
             service.rotate_log()
             with contextlib.suppress(OSError):
                 service.ensure_running()
+        compactor.step()
         if signals.wait():
             return
 
