@@ -1,8 +1,10 @@
 """Finds out why the embedded pool does not work, from its folder and without its server."""
 
 import socket
+from pathlib import Path
 
 from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.repair import advise_on_damage
 from tasks_pkg.model.values.text import printable
 
 _LOG_TAIL_LINES = 4
@@ -29,13 +31,28 @@ def describe_absent_daemon(layout: Layout) -> str:
     )
 
 
+def describe_failed_start(layout: Layout) -> str:
+    """Say why the pool did not start, with the fix if it is known, and the ends of its logs."""
+    text = f"The pool in {layout.folder} did not start."
+    # The server's last words name its repair tool, but not where that or the file is.
+    if "-check-aof" in "".join(_last_lines(layout.log("redis"))[-1:]):
+        text += " " + advise_on_damage(
+            layout.folder, Path(layout.read_options().server or "redis-server")
+        )
+    return text + log_tails(layout)
+
+
 def log_tails(layout: Layout) -> str:
     """Return the last lines of each of the pool's logs, to end an error message with."""
     service_logs = [layout.log(name) for name in ("redis", "worker", "monitor")]
     text = ""
     for log in (layout.daemon_log, *service_logs):
-        if not log.exists():
-            continue
-        if lines := log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]:
+        if lines := _last_lines(log):
             text += f"\n{log} ends:\n  " + "\n  ".join(lines)
     return printable(text)
+
+
+def _last_lines(log: Path) -> list[str]:
+    if not log.exists():
+        return []
+    return log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]

@@ -12,7 +12,7 @@ from msgspec import structs
 from tasks_pkg.files.locks import is_locked, try_lock
 from tasks_pkg.local.activity import Activity
 from tasks_pkg.local.daemon_handle import DaemonHandle
-from tasks_pkg.local.diagnosis import log_tails
+from tasks_pkg.local.diagnosis import describe_failed_start, log_tails
 from tasks_pkg.local.layout import Layout, StartOptions
 from tasks_pkg.local.listening import (
     Endpoint,
@@ -21,6 +21,7 @@ from tasks_pkg.local.listening import (
     parse_endpoint,
     write_private,
 )
+from tasks_pkg.local.repair import trim_zeros
 from tasks_pkg.local.server import find_server
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable
@@ -87,6 +88,7 @@ class EmbeddedPool:
                 options = self._with_server(options)
                 self._configure_listening(options.listen)
                 self._layout.write_options(options)
+                trim_zeros(self._layout.folder, self._say)
                 self._daemon.spawn(self.settings, alive_lock)
             finally:
                 os.close(alive_lock)
@@ -102,7 +104,7 @@ class EmbeddedPool:
         if not self._layout.alive_lock.exists():
             return False
         was_up = self.is_up()
-        if self._activity.server_is_loading():
+        if was_up and self._activity.server_is_loading():
             self._daemon.terminate()  # The command that started it keeps its turn until then.
         with self._take_turn():
             was_up |= self.is_up()
@@ -175,9 +177,7 @@ class EmbeddedPool:
                 return
             time.sleep(0.02)
         self._daemon.terminate()
-        raise PoolUnreachable(
-            f"The pool in {self._layout.folder} did not start.{log_tails(self._layout)}"
-        )
+        raise PoolUnreachable(describe_failed_start(self._layout))
 
     def _may_yet_start(self) -> bool:
         return self.is_up() and self._layout.read_restart_count() < _RESTARTS_TO_GIVE_UP
