@@ -4,8 +4,10 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import time
 
+from tasks_pkg.local.diagnosis import disk_problem
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.runtime.processes import end_with_parent
@@ -39,13 +41,14 @@ class Service:
     def ensure_running(self) -> None:
         """Start the process unless it is running.
 
-        A process that keeps dying soon after its start waits longer each time.
+        A process that keeps dying soon after its start waits longer each time. None is started
+        on a full disk, where the server would load all its data only to exit at its first write.
         """
         age = time.monotonic() - self._started_at
-        if self.alive or age < self._backoff:
+        if self.alive or age < self._backoff or disk_problem(self._layout):
             return
         if self._process is not None:
-            print(f"{self._name} has ended with code {self._process.returncode}", flush=True)
+            write_to_log(f"{self._name} has ended with code {self._process.returncode}")
             with contextlib.suppress(OSError):  # A full disk must not prevent the restart.
                 self._layout.count_restart()
         if age < _STABLE_SECONDS:
@@ -85,6 +88,12 @@ class Service:
                 pass_fds=self._pass_fds,
                 preexec_fn=_prepare_child,
             )
+
+
+def write_to_log(line: str) -> None:
+    """Add a line to the daemon's own log, unless its disk is full."""
+    with contextlib.suppress(OSError):
+        os.write(sys.stdout.fileno(), os.fsencode(f"{line}\n"))
 
 
 def _prepare_child() -> None:

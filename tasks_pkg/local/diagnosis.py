@@ -1,13 +1,32 @@
 """Finds out why the embedded pool does not work, from its folder and without its server."""
 
+import errno
+import os
 import socket
+import tempfile
 from pathlib import Path
 
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.repair import advise_on_damage
 from tasks_pkg.model.values.text import printable
+from tasks_pkg.model.values.units import KB
 
 _LOG_TAIL_LINES = 4
+_LEAST_ROOM = 256 * KB
+
+
+def disk_problem(layout: Layout) -> str | None:
+    """Say that the pool's disk is full, if it is. A write tells, since free space hides a quota."""
+    try:
+        with tempfile.TemporaryFile(dir=layout.folder) as file:
+            os.posix_fallocate(file.fileno(), 0, _LEAST_ROOM)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return (
+                f"The disk of {layout.folder} is full ({error.strerror}), so the pool's Redis "
+                "cannot run. Make room there, but leave its append-only file, which has the jobs."
+            )
+    return None
 
 
 def other_host(layout: Layout) -> str | None:
@@ -34,6 +53,8 @@ def describe_absent_daemon(layout: Layout) -> str:
 def describe_failed_start(layout: Layout) -> str:
     """Say why the pool did not start, with the fix if it is known, and the ends of its logs."""
     text = f"The pool in {layout.folder} did not start."
+    if problem := disk_problem(layout):
+        return f"{text} {problem}"
     # The server's last words name its repair tool, but not where that or the file is.
     if "-check-aof" in "".join(_last_lines(layout.log("redis"))[-1:]):
         text += " " + advise_on_damage(

@@ -12,7 +12,7 @@ from msgspec import structs
 from tasks_pkg.files.locks import is_locked, try_lock
 from tasks_pkg.local.activity import Activity
 from tasks_pkg.local.daemon_handle import DaemonHandle
-from tasks_pkg.local.diagnosis import describe_failed_start, log_tails
+from tasks_pkg.local.diagnosis import describe_failed_start, disk_problem, log_tails
 from tasks_pkg.local.layout import Layout, StartOptions
 from tasks_pkg.local.listening import (
     Endpoint,
@@ -84,6 +84,7 @@ class EmbeddedPool:
                     )
                 return False
             try:
+                self._require_room()
                 self._layout.write_host()
                 options = self._with_server(options)
                 self._configure_listening(options.listen)
@@ -115,10 +116,11 @@ class EmbeddedPool:
     def is_up(self) -> bool:
         return self._layout.alive_lock.exists() and is_locked(self._layout.alive_lock)
 
-    def require_here(self) -> None:
-        """Raise if the pool is up on another machine that shares its folder."""
+    def require_usable(self) -> None:
+        """Raise if the pool is up on another machine that shares its folder, or has a full disk."""
         if self.is_up():
             self._daemon.runs_here()
+        self._require_room()
 
     def _with_server(self, options: StartOptions) -> StartOptions:
         """Return the options with a server program: the last one if it is still there."""
@@ -138,6 +140,10 @@ class EmbeddedPool:
         quoted_password = json.dumps(ensure_password(password_file))
         write_private(config, f"bind {address}\nport {port}\nrequirepass {quoted_password}\n")
 
+    def _require_room(self) -> None:
+        if problem := disk_problem(self._layout):
+            raise PoolUnreachable(problem)
+
     def _take_turn(self) -> AbstractContextManager[None]:
         """Wait until no other command is starting or stopping the pool, and keep the others out."""
         lock = self._layout.start_stop_lock
@@ -156,6 +162,7 @@ class EmbeddedPool:
                 continue
             if self._activity.server_answers():
                 return None
+            self._require_room()
             if self._activity.server_is_loading():
                 deadline = time.monotonic() + _START_TIMEOUT
             elif time.monotonic() > deadline:
@@ -170,6 +177,7 @@ class EmbeddedPool:
         """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
         wait = Wait(self._say)
         while self._may_yet_start() and not self._activity.server_answers():
+            self._require_room()
             wait.pause(self._activity.describe_server)
         deadline = time.monotonic() + _START_TIMEOUT
         while self._may_yet_start() and time.monotonic() < deadline:

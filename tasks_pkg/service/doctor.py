@@ -52,12 +52,12 @@ def _with_address(settings: Settings) -> Settings:
     if settings.url is not None:
         return settings
     embedded = EmbeddedPool(settings, lambda _: None)
+    embedded.require_usable()
     if not embedded.is_up():
         raise JobyardError(
             f"No address is set, and the pool in {settings.home} is down. "
             "Run `jobyard up`, or set JOBYARD_URL."
         )
-    embedded.require_here()
     return embedded.settings
 
 

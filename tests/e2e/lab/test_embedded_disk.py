@@ -7,7 +7,7 @@ import subprocess
 
 from tasks_pkg import Pool
 from tasks_pkg.model.values.units import MB
-from tests.support.cluster import jobyard
+from tests.support.cluster import BIN, jobyard, server_program
 from tests.support.inside import echo, until
 
 
@@ -49,3 +49,28 @@ def test_other_damage_is_left_to_a_command_that_the_error_gives(embedded):
     fix = re.search("Make a copy of .* run `(.*)`", jobyard("up", code=1).stderr)[1]
     subprocess.run(fix.split(), input=b"y\n", check=True)
     jobyard("up")
+
+
+def test_a_full_disk_is_named_at_once_and_the_pool_goes_on_once_there_is_room(embedded):
+    embedded.mkdir()
+    script = f"""
+        mount -t tmpfs -o size=8m tmpfs {embedded} && cd {embedded} && PATH={BIN}:$PATH || exit
+        fill() {{ cat /dev/zero > filler; }}
+        answers() {{ {str(server_program()).removesuffix("server")}cli -s "$socket" ping; }}
+        socket=$(jobyard up -c 1 | sed s,.*://,,)
+        fill
+        while answers >&2; do sleep 0.1; done
+        jobyard ls 2>&1
+        jobyard doctor
+        rm filler
+        jobyard workers >&2 && echo "went on"
+        jobyard down
+        fill
+        jobyard up 2>&1
+    """
+    command = ["unshare", "-rm", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=90)
+    listing, doctor, recovery, start = done.stdout.splitlines()
+    for line in (listing, doctor, start):
+        assert f"The disk of {embedded}/pool is full" in line
+    assert recovery == "went on"
