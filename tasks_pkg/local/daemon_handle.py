@@ -5,16 +5,15 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tasks_pkg.files.locks import is_locked
 from tasks_pkg.local.diagnosis import describe_absent_daemon, other_host
 from tasks_pkg.local.layout import Layout
-from tasks_pkg.local.services import NEUTRAL_FOLDER, service_env
+from tasks_pkg.local.services import NEUTRAL_FOLDER
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import PoolUnreachable
 from tasks_pkg.runtime import processes
-from tasks_pkg.settings import Settings
 
 _DAEMON = "tasks_pkg.local.daemon"
 _RELEASED_DAEMON = "tasks_pkg.local.steward"
@@ -32,13 +31,13 @@ class DaemonHandle:
         self._layout = layout
         self._say = say
 
-    def spawn(self, settings: Settings, alive_lock: int) -> None:
+    def spawn(self, env: Mapping[str, str], alive_lock: int) -> None:
         """Start the daemon, which inherits the lock, and wait until it is in the background."""
         self._layout.reset_restart_count()
         with open(self._layout.daemon_log, "wb") as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", _DAEMON, str(alive_lock)],
-                env=service_env(settings),
+                env=env,
                 cwd=NEUTRAL_FOLDER,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

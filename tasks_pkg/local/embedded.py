@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from msgspec import structs
@@ -23,6 +23,7 @@ from tasks_pkg.local.listening import (
 )
 from tasks_pkg.local.repair import trim_zeros
 from tasks_pkg.local.server import find_server
+from tasks_pkg.local.services import service_env
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable
 from tasks_pkg.settings import Settings
@@ -83,18 +84,25 @@ class EmbeddedPool:
                         "If you only need more queues or slots, run `jobyard worker` instead."
                     )
                 return False
-            try:
-                self._require_room()
-                self._layout.write_host()
-                options = self._with_server(options)
-                self._configure_listening(options.listen)
-                self._layout.write_options(options)
-                trim_zeros(self._layout.folder, self._say)
-                self._daemon.spawn(self.settings, alive_lock)
-            finally:
-                os.close(alive_lock)
+            self._launch(options, alive_lock, None)
             self._await_services()
             return True
+
+    def revive(self, env: Mapping[str, str]) -> bool:
+        """Start the pool with these variables if it has died, and return whether this call did.
+
+        It waits neither for another command nor for the pool's services.
+        """
+        if not self.is_wanted() or (turn := try_lock(self._layout.start_stop_lock)) is None:
+            return False
+        try:
+            options = self._layout.read_options()
+            if not self.is_wanted() or (alive_lock := try_lock(self._layout.alive_lock)) is None:
+                return False
+            self._launch(options, alive_lock, env)
+            return True
+        finally:
+            os.close(turn)
 
     def stop(self, *, now: bool = False) -> bool:
         """Stop the pool, and return whether it was up.
@@ -106,9 +114,11 @@ class EmbeddedPool:
             return False
         was_up = self.is_up()
         if was_up and self._activity.server_is_loading():
+            self._layout.wanted.unlink(missing_ok=True)
             self._daemon.terminate()  # The command that started it keeps its turn until then.
         with self._take_turn():
-            was_up |= self.is_up()
+            was_up |= self._daemon.runs_here()
+            self._layout.wanted.unlink(missing_ok=True)
             while self._daemon.runs_here():
                 self._stop_daemon(now=now)
             return was_up
@@ -116,11 +126,31 @@ class EmbeddedPool:
     def is_up(self) -> bool:
         return self._layout.alive_lock.exists() and is_locked(self._layout.alive_lock)
 
+    def is_wanted(self) -> bool:
+        """Return whether the pool has been started, and not been stopped by `stop` since."""
+        return self._layout.wanted.exists()
+
     def require_usable(self) -> None:
         """Raise if the pool is up on another machine that shares its folder, or has a full disk."""
         if self.is_up():
             self._daemon.runs_here()
         self._require_room()
+
+    def _launch(
+        self, options: StartOptions, alive_lock: int, env: Mapping[str, str] | None
+    ) -> None:
+        """Prepare the pool's folder, and hand the lock to a new daemon."""
+        try:
+            self._require_room()
+            self._layout.write_host()
+            options = self._with_server(options)
+            self._configure_listening(options.listen)
+            self._layout.write_options(options)
+            trim_zeros(self._layout.folder, self._say)
+            self._layout.wanted.touch()
+            self._daemon.spawn(env or service_env(self.settings), alive_lock)
+        finally:
+            os.close(alive_lock)
 
     def _with_server(self, options: StartOptions) -> StartOptions:
         """Return the options with a server program: the last one if it is still there."""

@@ -34,6 +34,8 @@ class Layout:
         """A process holds this lock while it starts or stops the pool."""
         self.alive_lock = self.folder / "alive.lock"
         """The daemon and the server both hold this lock, so two servers never share the data."""
+        self.wanted = self.folder / "wanted"
+        """This file exists from a start until `jobyard down`, and so tells a death from a stop."""
         self.listen_config = self.folder / "server.conf"
         """The server's address and password go here, since every user can read a command line."""
         # Jobyard 0.1 gave these two their names, and a pool that it started may still be running.

@@ -45,6 +45,7 @@ class Connection:
         self.store.connect()
         self.files = FileStore(self.store.file_chunks)
         self._messages = _Messages(say)
+        self._on_outage = _attendant(settings, self._messages.say_once)
         self._checked_requirements: set[Requirements] = set()
 
     def say_once(self, text: str) -> None:
@@ -81,11 +82,15 @@ class Connection:
                 yield store
 
     def patient_store(self, until: float = math.inf) -> Store:
-        """Return a store that waits out a restart of Redis, up to a time of the monotonic clock."""
+        """Return a store that waits out a restart of Redis, up to a time of the monotonic clock.
+
+        Meanwhile it starts an embedded pool that has died.
+        """
         # The store must not refer to this connection, or a shard lease would keep it alive.
-        messages, address = self._messages, self.settings.address
+        messages, address, on_outage = self._messages, self.settings.address, self._on_outage
 
         def should_retry(seconds_waited: float) -> bool:
+            on_outage()
             if seconds_waited > _SILENT_OUTAGE_SECONDS:
                 messages.say_once(f"The pool at {address} is out of reach; waiting.")
             return seconds_waited < _LONGEST_OUTAGE_SECONDS and time.monotonic() < until
@@ -115,6 +120,19 @@ class _Messages:
         if text not in self._said:
             self._said.add(text)
             self._say(text)
+
+
+def _attendant(settings: Settings, say_once: Say) -> Callable[[], None]:
+    """Return what to call while the pool is out of reach.
+
+    A job starts no pool, because that would be among the job's processes, and end with it.
+    """
+    if not settings.is_embedded or CHANNEL_VARIABLE in os.environ:
+        return lambda: None
+
+    from tasks_pkg.local.revival import Reviver
+
+    return Reviver(settings, say_once).attend
 
 
 def _start_embedded(settings: Settings, say: Say) -> Settings:
