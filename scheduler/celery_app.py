@@ -15,6 +15,7 @@ from scheduler.monitor import ENTRIES, Monitor
 from tasks_pkg.celery_bridge.app import make_app, service_settings
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.store import Store
+from tasks_pkg.store.scripting.bundle import read_all_lua
 
 CHECK_TASK = "jobyard.check"
 
@@ -50,6 +51,7 @@ class InProcessScheduler(Scheduler):  # type: ignore[misc]
 def get_app() -> Celery:
     """Return the app, with a schedule entry for each check."""
     settings = service_settings()
+    read_all_lua()
     app = make_app(settings)
     app.monitor = Monitor(settings, Store.of(settings))
     app.conf.beat_scheduler = f"{__name__}:{InProcessScheduler.__name__}"

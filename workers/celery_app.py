@@ -18,6 +18,7 @@ from celery.worker.request import Request
 from tasks_pkg.celery_bridge.app import consume_from, make_app, service_settings
 from tasks_pkg.celery_bridge.control import replace_control_commands
 from tasks_pkg.celery_bridge.formats import TICKET_TASK
+from tasks_pkg.eager_loading import load_for_worker
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.resources.nodes import own_queue
@@ -66,6 +67,7 @@ class WorkerStep(bootsteps.StartStopStep):  # type: ignore[misc]
         global _worker
         worker_id, slots = new_worker_id(), controller.min_concurrency
         queues = ConsumerQueues(controller, own_queue(worker_id))
+        load_for_worker(_settings())
         try:
             self._worker = Worker(_settings(), worker_id, controller.hostname, slots, queues)
             _await_pool(self._worker)

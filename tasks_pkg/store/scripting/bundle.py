@@ -77,6 +77,17 @@ def bundle_of(script: type[Script]) -> Bundle:
     return Bundle(text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest(), files)
 
 
+def read_all_lua() -> None:
+    """Read every Lua file now, so that no script needs the disk at its first use."""
+    for path in _ROOT.rglob("*.lua"):
+        _read(path)
+
+
+@cache
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
 def _path_of(module: str) -> str:
     return f"{module.replace('.', '/')}.lua"
 
@@ -87,7 +98,7 @@ def _sources(main: str) -> dict[str, str]:
 
     def add(module: str) -> None:
         if module not in sources and module not in (_KEYS, *_CONSTANTS):
-            source = (_ROOT / _path_of(module)).read_text(encoding="utf-8")
+            source = _read(_ROOT / _path_of(module))
             for required in _REQUIRE.findall(source):
                 add(required)
             sources[module] = source
