@@ -49,7 +49,9 @@ class Activity:
         """Say why the server does not answer yet."""
         if loading := read_loading(self._store):
             return f"The pool's Redis is loading its data: {loading}."
-        return f"Waiting for the pool's Redis to answer. Its log is {self._layout.log('redis')}."
+        troubles = " ".join(trouble.text for trouble in self._layout.read_troubles())
+        hint = troubles or f"Its log is {self._layout.log('redis')}."
+        return f"Waiting for the pool's Redis to answer. {hint}"
 
     def describe_other_command(self) -> str:
         """Say what the holder of the lock on starts and stops may be doing."""

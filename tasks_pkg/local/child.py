@@ -8,7 +8,7 @@ import sys
 import time
 
 from tasks_pkg.local.diagnosis import disk_problem
-from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.layout import Layout, Trouble
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.runtime.processes import end_with_parent
 
@@ -33,6 +33,8 @@ class Service:
         self._started_at = 0.0
         self._backoff = 0.0
         """The least time, in seconds, between the last start and the next."""
+        self.trouble: Trouble | None = None
+        """Why its program could not be run at the last try, if it could not."""
 
     @property
     def alive(self) -> bool:
@@ -49,13 +51,23 @@ class Service:
             return
         if self._process is not None:
             write_to_log(f"{self._name} has ended with code {self._process.returncode}")
+        if self._process is not None or self.trouble:
             with contextlib.suppress(OSError):  # A full disk must not prevent the restart.
                 self._layout.count_restart()
         if age < _STABLE_SECONDS:
             self._backoff = min(2 * self._backoff + 0.25, _MAX_BACKOFF_SECONDS)
         else:
             self._backoff = 0
-        self._start()
+        try:
+            self._start()
+        except OSError as error:
+            self._process = None
+            self.trouble = Trouble(
+                f"The pool cannot start its {self._name}: {error}. Put that right, or run "
+                "`jobyard down` and then `jobyard up`."
+            )
+        else:
+            self.trouble = None
 
     def rotate_log(self) -> None:
         """Move the contents of a large log to a `.old` file.

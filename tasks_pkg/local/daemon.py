@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tasks_pkg.local.child import Service
-from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.child import Service, write_to_log
+from tasks_pkg.local.layout import Layout, Trouble
 from tasks_pkg.local.persistence import Compactor
 from tasks_pkg.local.server import server_command
 from tasks_pkg.local.services import monitor_command, worker_command
@@ -40,6 +40,8 @@ def main(lock_fd: int) -> None:
     try:
         if _start_server(server, settings, signals):
             _keep_running((server, worker, monitor), compactor, layout, signals)
+        else:
+            _report(layout, [server.trouble])
     finally:
         # The server stops last, because the worker needs it to return its jobs to their queues.
         for service in (worker, monitor, server):
@@ -70,11 +72,22 @@ def _keep_running(
     while layout.alive_lock.exists():
         for service in services:
             service.rotate_log()
-            with contextlib.suppress(OSError):
-                service.ensure_running()
+            service.ensure_running()
         compactor.step()
+        _report(layout, [service.trouble for service in services])
         if signals.wait():
             return
+
+
+def _report(layout: Layout, found: Sequence[Trouble | None]) -> None:
+    """Leave the troubles where commands read them, and add the new ones to the daemon's log."""
+    troubles = [trouble for trouble in found if trouble]
+    with contextlib.suppress(OSError):  # The disk may be full. The next turn tries again.
+        if troubles != (known := layout.read_troubles()):
+            layout.write_troubles(troubles)
+            for trouble in troubles:
+                if trouble not in known:
+                    write_to_log(trouble.text)
 
 
 def _server_is_ready(socket_path: Path, password_file: Path) -> bool:

@@ -33,7 +33,7 @@ class DaemonHandle:
 
     def spawn(self, env: Mapping[str, str], alive_lock: int) -> None:
         """Start the daemon, which inherits the lock, and wait until it is in the background."""
-        self._layout.reset_restart_count()
+        self._layout.forget_last_daemon()
         with open(self._layout.daemon_log, "wb") as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", _DAEMON, str(alive_lock)],

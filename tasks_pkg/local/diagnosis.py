@@ -50,6 +50,14 @@ def describe_absent_daemon(layout: Layout) -> str:
     )
 
 
+def describe_silence(layout: Layout) -> str:
+    """Say that the server of a pool that is up does not answer, and what is known of why."""
+    troubles = " ".join(trouble.text for trouble in layout.read_troubles())
+    fix = troubles or "Run `jobyard down` and try again."
+    text = f"The pool in {layout.folder} is up, but its Redis does not answer."
+    return f"{text} {fix}{log_tails(layout)}"
+
+
 def describe_failed_start(layout: Layout) -> str:
     """Say why the pool did not start, with the fix if it is known, and the ends of its logs."""
     text = f"The pool in {layout.folder} did not start."
@@ -74,6 +82,6 @@ def log_tails(layout: Layout) -> str:
 
 
 def _last_lines(log: Path) -> list[str]:
-    if not log.exists():
+    if not log.is_file():
         return []
     return log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]

@@ -12,8 +12,8 @@ from msgspec import structs
 from tasks_pkg.files.locks import is_locked, try_lock
 from tasks_pkg.local.activity import Activity
 from tasks_pkg.local.daemon_handle import DaemonHandle
-from tasks_pkg.local.diagnosis import describe_failed_start, disk_problem, log_tails
-from tasks_pkg.local.layout import Layout, StartOptions
+from tasks_pkg.local.diagnosis import describe_failed_start, describe_silence, disk_problem
+from tasks_pkg.local.layout import Layout, StartOptions, Trouble
 from tasks_pkg.local.listening import (
     Endpoint,
     bind_address,
@@ -130,6 +130,10 @@ class EmbeddedPool:
         """Return whether the pool has been started, and not been stopped by `stop` since."""
         return self._layout.wanted.exists()
 
+    def troubles(self) -> list[Trouble]:
+        """Return what the daemon has found wrong, if the pool is up."""
+        return self._layout.read_troubles() if self.is_up() else []
+
     def require_usable(self) -> None:
         """Raise if the pool is up on another machine that shares its folder, or has a full disk."""
         if self.is_up():
@@ -196,10 +200,7 @@ class EmbeddedPool:
             if self._activity.server_is_loading():
                 deadline = time.monotonic() + _START_TIMEOUT
             elif time.monotonic() > deadline:
-                raise PoolUnreachable(
-                    f"The pool in {self._layout.folder} is up, but its Redis does not answer. "
-                    f"Run `jobyard down` and try again.{log_tails(self._layout)}"
-                )
+                raise PoolUnreachable(describe_silence(self._layout))
             wait.pause(self._activity.describe_server, 0.1)
         return lock
 

@@ -23,6 +23,14 @@ class StartOptions(Struct, frozen=True):
     """The server's program, kept since Redis and Valkey cannot read each other's newest files."""
 
 
+class Trouble(Struct, frozen=True):
+    """Something that the daemon has found wrong, with its fix."""
+
+    text: str
+    needs_user: bool = True
+    """Whether it lasts until the user does something."""
+
+
 class Layout:
     """The embedded pool's folder, which the daemon shares with those that start and stop it."""
 
@@ -43,6 +51,7 @@ class Layout:
         self.daemon_log = self.folder / "steward.log"
         self._options_file = self.folder / "plan.json"
         self._host_file = self.folder / "host"
+        self._troubles_file = self.folder / "troubles.json"
         self._restarts_file = self.folder / "restarts"
 
     def log(self, service: str) -> Path:
@@ -87,6 +96,16 @@ class Layout:
     def write_host(self) -> None:
         _write_atomically(self._host_file, socket.gethostname().encode())
 
+    def read_troubles(self) -> list[Trouble]:
+        """Return what the current daemon last reported."""
+        try:
+            return decode(self._troubles_file.read_bytes(), list[Trouble])
+        except FileNotFoundError:
+            return []
+
+    def write_troubles(self, troubles: list[Trouble]) -> None:
+        _write_atomically(self._troubles_file, encode(troubles))
+
     def read_restart_count(self) -> int:
         """Return how often the current daemon has restarted a service that died."""
         try:
@@ -98,7 +117,9 @@ class Layout:
         """Add one to the restart count. Only the daemon calls this, so it needs no lock."""
         _write_atomically(self._restarts_file, b"%d\n" % (self.read_restart_count() + 1))
 
-    def reset_restart_count(self) -> None:
+    def forget_last_daemon(self) -> None:
+        """Delete the restart count and the troubles, which a new daemon starts without."""
+        self._troubles_file.unlink(missing_ok=True)
         self._restarts_file.unlink(missing_ok=True)
 
 

@@ -45,6 +45,15 @@ def examine(settings: Settings, checks: Sequence[str] = ()) -> Iterator[Finding]
                 yield Finding(name, verdict, text)
     except JobyardError as error:
         yield Finding("connection", "problem", str(error))
+        for verdict, text in _daemon_troubles(settings):
+            yield Finding("daemon", verdict, text)
+
+
+def _daemon_troubles(settings: Settings) -> _Results:
+    """Yield what the embedded pool's daemon has reported, which needs no answer from Redis."""
+    if settings.is_embedded:
+        for trouble in EmbeddedPool(settings, lambda _: None).troubles():
+            yield "problem" if trouble.needs_user else "warning", trouble.text
 
 
 def _with_address(settings: Settings) -> Settings:
@@ -103,6 +112,13 @@ class HealthChecks:
             yield "problem", f"{usage} Run `jobyard prune`, or raise its maxmemory."
         else:
             yield "ok", usage
+
+    def daemon(self) -> _Results:
+        """Check that the embedded pool's daemon can start its services. Other pools have none."""
+        troubles = list(_daemon_troubles(self._settings))
+        yield from troubles
+        if self._settings.is_embedded and not troubles:
+            yield "ok", "The daemon reports no trouble."
 
     def monitor(self) -> _Results:
         """Check that a monitor is alive."""

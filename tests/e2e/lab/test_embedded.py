@@ -92,3 +92,16 @@ def test_a_worker_that_cannot_start_is_an_error_and_leaves_no_pool(embedded):
     (embedded / "work").write_text("in the way")
     assert "worker.log ends" in jobyard("up", code=1).stderr
     until(lambda: not marked_processes(os.environ[MARKER]))
+
+
+def test_a_service_that_cannot_be_started_again_is_named_by_the_doctor(embedded):
+    pool = Pool()
+    [worker] = pool.list_workers()
+    log = embedded / "pool/worker.log"
+    log.unlink()
+    log.mkdir()
+    psutil.Process(worker.pid).kill()
+    until(lambda: pool.doctor("daemon")[0].verdict == "problem")
+    assert "cannot start its worker: [Errno 21] Is a directory" in pool.doctor("daemon")[0].text
+    log.rmdir()
+    until(lambda: pool.doctor("daemon")[0].verdict == "ok")
