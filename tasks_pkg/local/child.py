@@ -40,6 +40,16 @@ class Service:
     def alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
+    @property
+    def pid(self) -> int | None:
+        """The id of its process, while that runs."""
+        return self._process.pid if self._process and self.alive else None
+
+    def restart(self) -> None:
+        """Tell the process to end, so that `ensure_running` starts another."""
+        if self._process:
+            self._process.terminate()
+
     def ensure_running(self) -> None:
         """Start the process unless it is running.
 

@@ -14,11 +14,13 @@ from pathlib import Path
 from tasks_pkg.local.child import Service, write_to_log
 from tasks_pkg.local.layout import Layout, Trouble
 from tasks_pkg.local.persistence import Compactor
+from tasks_pkg.local.refreshing import Refresher
 from tasks_pkg.local.server import server_command
 from tasks_pkg.local.services import monitor_command, worker_command
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
+from tasks_pkg.store.scripting.bundle import read_all_lua
 
 WORKER_NAME = "local@%h"
 
@@ -36,10 +38,13 @@ def main(lock_fd: int) -> None:
     server = Service("redis", command, layout, pass_fds=(lock_fd,))
     worker = Service("worker", worker_command(options.queues, options.slots, WORKER_NAME), layout)
     monitor = Service("monitor", monitor_command(), layout)
-    compactor = Compactor(Store.of(settings).without_retries(), layout.folder)
+    store = Store.of(settings).without_retries()
+    compactor = Compactor(store, layout.folder)
+    refresher = Refresher(store, worker, monitor)
+    read_all_lua()
     try:
         if _start_server(server, settings, signals):
-            _keep_running((server, worker, monitor), compactor, layout, signals)
+            _keep_running((server, worker, monitor), compactor, refresher, layout, signals)
         else:
             _report(layout, [server.trouble])
     finally:
@@ -66,7 +71,11 @@ def _start_server(server: Service, settings: Settings, signals: StopSignals) -> 
 
 
 def _keep_running(
-    services: Sequence[Service], compactor: Compactor, layout: Layout, signals: StopSignals
+    services: Sequence[Service],
+    compactor: Compactor,
+    refresher: Refresher,
+    layout: Layout,
+    signals: StopSignals,
 ) -> None:
     """Restart the services that die, until a stop signal comes or the pool's folder is deleted."""
     while layout.alive_lock.exists():
@@ -74,7 +83,8 @@ def _keep_running(
             service.rotate_log()
             service.ensure_running()
         compactor.step()
-        _report(layout, [service.trouble for service in services])
+        refresher.step()
+        _report(layout, [refresher.trouble, *(service.trouble for service in services)])
         if signals.wait():
             return
 

@@ -38,6 +38,11 @@ def monitor_command() -> list[str]:
     return [*_CELERY, "-A", "scheduler", "beat"]
 
 
+def trial_command() -> list[str]:
+    """Return a command that succeeds if this Python has all that the worker and monitor import."""
+    return [sys.executable, "-P", "-c", "import workers.celery_app, scheduler.celery_app"]
+
+
 def flower_command(port: int) -> list[str]:
     config = Path(__file__).with_name("flower_config.py")
     options = [
