@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from tasks_pkg.files.locks import is_locked
 from tasks_pkg.local.diagnosis import describe_absent_daemon, other_host
 from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.scope import own_scope_prefix
 from tasks_pkg.local.services import NEUTRAL_FOLDER
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import PoolUnreachable
@@ -36,7 +37,14 @@ class DaemonHandle:
         self._layout.forget_last_daemon()
         with open(self._layout.daemon_log, "wb") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", _DAEMON, str(alive_lock)],
+                [
+                    *own_scope_prefix(alive_lock),
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    _DAEMON,
+                    str(alive_lock),
+                ],
                 env=env,
                 cwd=NEUTRAL_FOLDER,
                 stdin=subprocess.DEVNULL,

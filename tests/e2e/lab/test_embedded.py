@@ -12,6 +12,7 @@ from tasks_pkg.local.server import find_server
 from tasks_pkg.settings import Settings
 from tests.support.cluster import MARKER, is_alive, jobyard, marked_processes
 from tests.support.inside import echo, held, until
+from tests.support.systemd import TMUX_PANE, pretend_systemd
 
 
 def services(home):
@@ -105,3 +106,11 @@ def test_a_service_that_cannot_be_started_again_is_named_by_the_doctor(embedded)
     assert "cannot start its worker: [Errno 21] Is a directory" in pool.doctor("daemon")[0].text
     log.rmdir()
     until(lambda: pool.doctor("daemon")[0].verdict == "ok")
+
+
+def test_started_in_a_tmux_pane_it_gets_a_scope_that_outlives_a_killed_job(
+    embedded, tmp_path, monkeypatch
+):
+    pretend_systemd(tmp_path / "systemd", monkeypatch, TMUX_PANE)
+    flags = Pool().submit(lambda: os.environ["STAND_IN_SCOPE"]).result().split()
+    assert {"--user", "--scope", "--property=OOMPolicy=continue"} <= set(flags)
