@@ -1,29 +1,53 @@
-"""A proxy between two socket files, which a test can cut."""
+"""A proxy between two socket files, which a test can cut, silence or slow down."""
 
 import contextlib
+import queue
+import select
 import socket
 import threading
+import time
+
+_BLOCK = 65536
+_BLOCKS_IN_FLIGHT = 256
 
 
 class Proxy:
+    """Passes on what clients and a server send each other. Its attributes may be set at any time.
+
+    - `delay` is the seconds that it adds to each round trip. Pipelined requests share one delay.
+    - `rate` limits each direction of each connection to so many bytes a second.
+    - `round_trips` counts the requests that opened a connection or followed a reply. To count a
+      large pipeline as one, set a `delay` too, or its first replies will overtake its end.
+    """
+
     def __init__(self, path, target):
         self.url = f"redis+socket://{path}"
+        self.delay = 0
+        self.rate = None
+        self.round_trips = 0
         self._target = str(target)
-        self._sockets = []
+        self._lock = threading.Lock()
+        self._flows = set()
         self._cut = False
         self._lose_reply_to = None
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(str(path))
         self._listener.listen()
-        threading.Thread(target=self._accept, daemon=True).start()
+        _start(self._accept)
 
     def cut(self):
+        """Hang up on every connection, and on new ones until `restore`."""
         self._cut = True
-        while self._sockets:
-            _hang_up(self._sockets.pop())
+        for flow in self._open_flows():
+            self._end(flow)
 
     def restore(self):
         self._cut = False
+
+    def silence(self):
+        """Carry nothing more on the open connections, as a NAT that forgets them. New ones work."""
+        for flow in self._open_flows():
+            flow.is_silent = True
 
     def lose_reply_to(self, text):
         """Hang up in place of the next reply, other than an error, to a request with this text."""
@@ -37,33 +61,92 @@ class Proxy:
         self.cut()
         _hang_up(self._listener)
 
+    def _open_flows(self):
+        with self._lock:
+            return list(self._flows)
+
+    def _end(self, flow):
+        with self._lock:
+            self._flows.discard(flow)
+        _hang_up(flow.client, flow.server)
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                near, far = self._listener.accept()[0], socket.socket(socket.AF_UNIX)
-                self._sockets += [near, far]
-                if self._cut or far.connect_ex(self._target):
-                    _hang_up(near, far)
+                flow = _Flow(self._listener.accept()[0])
+                with self._lock:
+                    self._flows.add(flow)
+                if self._cut or flow.server.connect_ex(self._target):
+                    self._end(flow)
                     continue
-                request = [b""]
-                for pump in (self._requests, self._replies):
-                    threading.Thread(target=pump, args=(near, far, request), daemon=True).start()
+                for source, sink in ((flow.client, flow.server), (flow.server, flow.client)):
+                    in_flight = queue.Queue(_BLOCKS_IN_FLIGHT)
+                    _start(self._read, flow, source, in_flight)
+                    _start(self._write, flow, sink, in_flight)
 
-    def _requests(self, near, far, request):
-        with contextlib.suppress(OSError):
-            while data := near.recv(65536):
-                request[0] = data
-                far.sendall(data)
-        _hang_up(near, far)
-
-    def _replies(self, near, far, request):
-        with contextlib.suppress(OSError):
-            while data := far.recv(65536):
-                if self._lose_reply_to and self._lose_reply_to in request[0] and data[:1] != b"-":
-                    self._lose_reply_to = None
+    def _read(self, flow, source, in_flight):
+        with contextlib.suppress(OSError, ValueError):
+            while (data := source.recv(_BLOCK)) and not flow.is_silent:
+                if source is flow.client:
+                    self._note_request(flow, data)
+                elif self._is_to_be_lost(flow, data):
                     break
-                near.sendall(data)
-        _hang_up(near, far)
+                in_flight.put((time.monotonic() + self.delay / 2, data))
+            if flow.is_silent and source is flow.client:
+                _await_hang_up(source)
+        in_flight.put(None)
+
+    def _write(self, flow, sink, in_flight):
+        while block := in_flight.get():
+            due, data = block
+            if (wait := due - time.monotonic()) > 0:
+                time.sleep(wait)
+            if (rate := self.rate) and not flow.is_silent:
+                time.sleep(len(data) / rate)
+            if not flow.is_silent:
+                if sink is flow.client:
+                    flow.awaits_reply = False
+                with contextlib.suppress(OSError):
+                    sink.sendall(data)
+        # The client of a silent connection does not even learn that the server has gone.
+        if not (flow.is_silent and sink is flow.client):
+            self._end(flow)
+
+    def _note_request(self, flow, data):
+        flow.last_request = data
+        if not flow.awaits_reply:
+            flow.awaits_reply = True
+            with self._lock:
+                self.round_trips += 1
+
+    def _is_to_be_lost(self, flow, reply):
+        text = self._lose_reply_to
+        if text and text in flow.last_request and reply[:1] != b"-":
+            self._lose_reply_to = None
+            return True
+        return False
+
+
+class _Flow:
+    """One client's connection, with the proxy's own connection to the server."""
+
+    def __init__(self, client):
+        self.client = client
+        self.server = socket.socket(socket.AF_UNIX)
+        self.is_silent = False
+        self.awaits_reply = False
+        self.last_request = b""
+
+
+def _start(target, *args):
+    threading.Thread(target=target, args=args, daemon=True).start()
+
+
+def _await_hang_up(connection):
+    """Wait without reading, so that a large request fills the sender's buffer and blocks."""
+    poll = select.poll()
+    poll.register(connection, select.POLLRDHUP)
+    poll.poll()
 
 
 def _hang_up(*sockets):
