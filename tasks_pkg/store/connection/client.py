@@ -14,7 +14,8 @@ from redis import exceptions
 from tasks_pkg.model.errors import InvalidInput, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import MB, show_size
-from tasks_pkg.store.connection.errors import is_out_of_memory, translate
+from tasks_pkg.network.link import Link
+from tasks_pkg.store.connection.errors import is_lost_connection, is_out_of_memory, translate
 from tasks_pkg.store.connection.server import Server, inspect_server, open_client
 from tasks_pkg.store.scripting.bundle import Bundle, bundle_of
 from tasks_pkg.store.scripting.script import Script, encode_call
@@ -24,6 +25,10 @@ _T = TypeVar("_T")
 TIMEOUT = 3.5
 """Seconds to wait for Redis, so that even a process that has just started fails within five."""
 _BULK_TIMEOUT = 120
+_PATIENCE = 0.25
+"""A connection is found lost after twice this, which lets a lease of two seconds survive it."""
+_MAX_LOST_CONNECTIONS = 4
+"""How many lost connections one call replaces before that counts as an outage."""
 
 PAGE = 1000
 """How many small items one command or script may handle, so that none blocks Redis for long."""
@@ -42,8 +47,9 @@ class RedisClient:
 
     def __init__(self, address: Address, *, outside_signals: bool = True) -> None:
         self.address = address
-        self.redis = open_client(address, TIMEOUT, TIMEOUT)
-        self._bulk_redis = open_client(address, _BULK_TIMEOUT, TIMEOUT)
+        self.link = Link(_PATIENCE, unreachable_after=TIMEOUT)
+        self.redis = self._quick_redis = open_client(address, TIMEOUT, TIMEOUT, self.link)
+        self._bulk_redis = open_client(address, _BULK_TIMEOUT, TIMEOUT, self.link)
         self._outside_signals = outside_signals
         self._retry_policy: RetryPolicy = lambda spent: spent < TIMEOUT
         self._free_memory = _FreeMemory()
@@ -77,13 +83,21 @@ class RedisClient:
         return other
 
     def call(self, action: Callable[[Any], _T], script: Bundle | None = None) -> _T:
-        """Call `action` with redis-py's client, and again for as long as the retry policy says."""
-        began, pause = time.monotonic(), 0.005
+        """Call `action` with redis-py's client, and again for as long as the retry policy says.
+
+        A connection that was dropped in silence is no outage, and is replaced under any policy.
+        A command that blocks for half a second or more would be taken for such a connection.
+        """
+        began, pause, lost = time.monotonic(), 0.005, 0
         while True:
             try:
                 with self._around_call():
                     return action(self.redis)
             except exceptions.RedisError as error:
+                if is_lost_connection(error) or isinstance(error, exceptions.TimeoutError):
+                    self._close_idle_connections()
+                if is_lost_connection(error) and (lost := lost + 1) <= _MAX_LOST_CONNECTIONS:
+                    continue
                 failure = translate(error, self.address, script)
                 may_pass = isinstance(failure, PoolUnreachable | PoolFull)
                 if is_out_of_memory(error):
@@ -169,6 +183,11 @@ class RedisClient:
                 f"The pool's Redis is too near its memory limit to take {show_size(size)}. "
                 "Raise its maxmemory, remove jobs that keep files in it, or set JOBYARD_FILES."
             )
+
+    def _close_idle_connections(self) -> None:
+        """Spare later calls the wait. What has dropped one connection has probably dropped all."""
+        for redis in (self._quick_redis, self._bulk_redis):
+            redis.connection_pool.disconnect(inuse_connections=False)
 
 
 def decoded(reply: Any) -> list[str]:

@@ -6,6 +6,7 @@ from redis import exceptions
 
 from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import Address
+from tasks_pkg.network.link import ConnectionLost
 from tasks_pkg.store.schema import FORMAT
 from tasks_pkg.store.scripting.bundle import Bundle
 
@@ -57,6 +58,11 @@ def is_out_of_memory(error: exceptions.RedisError) -> bool:
     """Tell a lack of memory from a full disk, under which Redis takes no write at all."""
     match = _CODE.search(str(error))
     return isinstance(error, exceptions.OutOfMemoryError) or bool(match and match[1] == "OOM")
+
+
+def is_lost_connection(error: exceptions.RedisError) -> bool:
+    """Return whether the network dropped one connection in silence, while the server is there."""
+    return isinstance(error.__context__, ConnectionLost)
 
 
 def newer_format(address: Address, found: int) -> NewerFormat:

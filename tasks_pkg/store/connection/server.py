@@ -8,6 +8,7 @@ from redis.retry import Retry
 
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.values.address import Address
+from tasks_pkg.network.link import Link
 from tasks_pkg.store import keys, schema
 from tasks_pkg.store.connection.errors import newer_format
 
@@ -40,7 +41,18 @@ class Server(NamedTuple):
         )
 
 
-def open_client(address: Address, timeout: float, connect_timeout: float) -> Any:
+class _Sentinels(redis.Sentinel):
+    """Keeps no connection to a sentinel, since it would be idle until the network forgot it."""
+
+    def discover_master(self, service_name: str) -> Any:
+        try:
+            return super().discover_master(service_name)
+        finally:
+            for sentinel in self.sentinels:
+                sentinel.connection_pool.disconnect(inuse_connections=False)
+
+
+def open_client(address: Address, timeout: float, connect_timeout: float, link: Link) -> Any:
     """Make a client that never retries by itself. It connects at its first use."""
     options: dict[str, Any] = {
         "socket_timeout": timeout,
@@ -50,18 +62,19 @@ def open_client(address: Address, timeout: float, connect_timeout: float) -> Any
         "max_connections": 2**31,
     }
     try:
-        if not (sentinels := address.sentinels):
-            client: Any = redis.Redis.from_url(address.for_redis, **options)
+        if sentinels := address.sentinels:
+            login = {"credential_provider": sentinels.login, "socket_timeout": _SENTINEL_TIMEOUT}
+            options |= redis.connection.parse_url(address.for_redis)  # type: ignore[no-untyped-call]
+            finder = _Sentinels(sentinels.hosts, sentinel_kwargs=login)
+            client: Any = finder.master_for(sentinels.master, **options)
+        else:
+            client = redis.Redis.from_url(address.for_redis, **options)
             client.connection_pool.make_connection()  # This checks the address's options.
-            return client
-        login = {"credential_provider": sentinels.login, "socket_timeout": _SENTINEL_TIMEOUT}
-        options |= redis.connection.parse_url(address.for_redis)  # type: ignore[no-untyped-call]
-        sentinel_class: Any = redis.Sentinel
-        return sentinel_class(list(sentinels.hosts), sentinel_kwargs=login).master_for(
-            sentinels.master, **options
-        )
     except (TypeError, ValueError, redis.RedisError) as error:
         raise InvalidInput(f"The address {address} has a wrong option: {error}") from None
+    pool = client.connection_pool
+    pool.connection_class = link.watched(pool.connection_class)
+    return client
 
 
 def inspect_server(client: Any, address: Address) -> Server:
