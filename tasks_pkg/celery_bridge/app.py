@@ -9,6 +9,7 @@ from celery import Celery
 from kombu.entity import Exchange, Queue
 from kombu.utils.scheduling import round_robin_cycle
 
+from tasks_pkg.celery_bridge.transport import adapt_transports
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.values.address import Address
@@ -63,6 +64,7 @@ def make_app(settings: Settings) -> Celery:
     default_queue = Options().queue
     in_turns = f"{__name__}:{TurnsAfterTheFirst.__name__}"  # `inspect stats` sends it as JSON.
     queue_order = "priority" if settings.queue_order == "listed" else in_turns
+    adapt_transports()
     app = Celery("jobyard", set_as_current=False)
     app.conf.update(
         broker_url=settings.address.for_celery,
@@ -89,6 +91,8 @@ def make_app(settings: Settings) -> Celery:
             "socket_keepalive": True,
             "socket_connect_timeout": 5,
             "socket_timeout": 30,
+            # kombu replaces a consumer's silent connection after two or three of these.
+            "health_check_interval": min(max(settings.lease / 5, 1), 4),
         },
     )
     if sentinels := settings.address.sentinels:
