@@ -14,8 +14,15 @@ TICKET_SEPARATOR = "."
 PRIORITY_STEPS = {priority: 3 * priority.rank for priority in Priority}
 """kombu keeps a Redis list for each of the priorities 0, 3, 6 and 9, and reads the lowest first."""
 PRIORITY_SEPARATOR = "\x06\x16"
+REPLY_EXCHANGE = "reply.celery.pidbox"
+"""It routes the replies to control commands. The name of each asker's queue ends with it."""
+BINDINGS = "_kombu.binding."
+PERMANENT_BINDINGS = "_kombu.binding_permanent."
+"""An exchange's name follows these two, in the keys that list its queues."""
 
 FOR_LUA = {
+    "BINDINGS": BINDINGS,
+    "PERMANENT_BINDINGS": PERMANENT_BINDINGS,
     "TICKET_TASK": TICKET_TASK,
     "TICKET_SEPARATOR": TICKET_SEPARATOR,
     "PRIORITY_STEPS": PRIORITY_STEPS,

@@ -6,6 +6,7 @@ from tasks_pkg import Pool
 from tests.compat.recordings import load_pool
 from tests.compat.release import install_release, install_today
 from tests.support.cluster import Cluster
+from tests.support.invariants import allow_keys
 
 
 @pytest.fixture(scope="session")
@@ -25,6 +26,7 @@ def old_pool():
     """A `Cluster` that holds the pool which the release wrote, with no worker or monitor yet."""
     with contextlib.closing(Cluster(fsync="no")) as cluster:
         load_pool(cluster.redis)
+        allow_keys(cluster.redis, "_kombu.binding*")  # The release's workers left these.
         cluster.pool = Pool(cluster.url)  # It connects to the data as a new client would.
         yield cluster
         print(cluster.logs())

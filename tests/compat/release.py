@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tests.support.cluster import REPOSITORY
 from tests.support.inside import until
+from tests.support.invariants import allow_keys
 
 COMMIT = "4d067d6"
 PACKAGES = ("tasks_pkg", "workers", "scheduler")
@@ -71,6 +72,7 @@ class Installation:
         command = [self.python, "-P", "-m", "celery", "-A", "workers", "worker"]
         command += ["-Q", queues, "-c", slots, "-n", name, "-l", "INFO"]
         env = {"JOBYARD_HOME": cluster.folder / name} | env
+        allow_keys(cluster.redis, "_kombu.binding*")  # The release's workers leave these.
         process = cluster.spawn(command, name, **env)
         process.home = Path(env["JOBYARD_HOME"])
         if wait:

@@ -7,7 +7,8 @@ import pytest
 
 from tasks_pkg import Cause, Pool
 from tests.support.cluster import MARKER, Cluster, jobyard, marked_processes
-from tests.support.inside import echo, held
+from tests.support.inside import echo, held, until
+from tests.support.invariants import allow_keys
 
 TIMEOUT = 45
 VERSIONS = ["release", "today"]
@@ -58,11 +59,26 @@ def mixed(_mixed_cluster):
     _mixed_cluster.check()
 
 
+def test_the_bindings_of_the_releases_own_queue_go_when_its_dead_worker_is_dropped(
+    cluster, release
+):
+    worker = release.worker(cluster, JOBYARD_LEASE=1)
+    until(lambda: cluster.redis.keys("_kombu*tickets*"))
+    worker.kill()
+    until(cluster.store.maintenance.drop_silent_workers)
+    assert cluster.redis.keys("_kombu*tickets*") == []
+
+
+def allow_the_releases_bindings():
+    allow_keys(Pool().connection.store.client.redis, "_kombu.binding*")
+
+
 def test_todays_client_uses_an_embedded_pool_that_the_release_started(embedded, release):
     release.jobyard("up", "-c", "1")
     [worker] = Pool().list_workers()
     assert Pool().submit(echo, 3).result(TIMEOUT) == 3
     assert [alive.pid for alive in Pool().list_workers()] == [worker.pid]
+    allow_the_releases_bindings()
 
 
 def test_down_stops_an_embedded_pool_that_the_release_started(embedded, release):
@@ -84,6 +100,7 @@ def test_todays_embedded_pool_starts_from_the_home_that_the_release_left(embedde
     assert [(list(worker.queues), worker.slots) for worker in pool.list_workers()] == [
         (["extra"], 1)
     ]
+    allow_the_releases_bindings()
 
 
 @pytest.mark.parametrize("worker", VERSIONS)

@@ -8,6 +8,12 @@ import pytest
 
 from tasks_pkg.celery_bridge.formats import TICKET_TASK
 from tests.support.inside import echo
+from tests.support.invariants import allow_keys
+
+
+@pytest.fixture(autouse=True)
+def _plain_celery_leaves_keys(cluster):
+    allow_keys(cluster.redis, "_kombu.binding*", "q", "unacked*")
 
 
 @pytest.mark.parametrize(("priority", "step"), [("high", 0), ("normal", 3), ("low", 6)])

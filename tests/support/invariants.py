@@ -1,9 +1,11 @@
 """What must hold in the store between any two scripts."""
 
+import fnmatch
 import json
 import re
 from collections import Counter, defaultdict
 
+from tasks_pkg.celery_bridge.formats import REPLY_EXCHANGE, TICKET_TASK
 from tasks_pkg.store import keys
 
 BACKEND_STATUS = {
@@ -56,6 +58,7 @@ _OF_AN_ATTEMPT = ("log", "tail", "parts")
 
 
 def check_store(client):
+    check_other_keys(client)
     picture = json.loads(client.eval(_PICTURE, 0).decode(errors="replace")) or {}
     states = [json.loads(state) for name, state in picture.items() if name.startswith("job:")]
 
@@ -206,3 +209,44 @@ def _indexes_of(state):
             yield f"admitted:{state['batch']}"
     if state["status"] in ("running", "stopping"):
         yield from ("leases", f"slots:{state['attempts'][-1]['worker_id']}")
+
+
+_ALLOWED = "tests:allowed"
+# The keys that `_PICTURE` leaves out. A list comes with its next item, and a sorted set whole.
+_OTHER_KEYS = """
+local found = {}
+for _, name in ipairs(redis.call('KEYS', '*')) do
+  local is_entry = string.find(name, '^celery%-task%-meta%-')
+  local has_job = is_entry and redis.call('EXISTS', 'jobyard:job:' .. string.sub(name, 18)) == 1
+  if not (has_job or string.find(name, '^jobyard:')) then
+    local kind, content = redis.call('TYPE', name).ok, ''
+    if kind == 'list' then
+      content = redis.call('LINDEX', name, -1)
+    elseif kind == 'zset' then
+      content = table.concat(redis.call('ZRANGE', name, 0, -1), ' ')
+    end
+    table.insert(found, { name, content, redis.call('TTL', name) })
+  end
+end
+return found
+"""
+
+
+def allow_keys(client, *patterns):
+    """Let `check_store` pass over keys that a test, or a program that it runs, has put there."""
+    client.sadd(_ALLOWED, *patterns)
+
+
+def check_other_keys(client):
+    """Outside `jobyard:`, a server holds only tickets, backend entries and replies under way."""
+    allowed = [_ALLOWED, *(pattern.decode() for pattern in client.smembers(_ALLOWED))]
+    for name, content, lifetime in client.eval(_OTHER_KEYS, 0):
+        name, content = name.decode(errors="replace"), content.decode(errors="replace")
+        is_celerys = name.startswith("celery-task-meta-") or REPLY_EXCHANGE in name
+        assert (
+            f'"{TICKET_TASK}"' in content
+            or (is_celerys and lifetime >= 0)
+            or name == f"_kombu.binding.{REPLY_EXCHANGE}"
+            or (name, content) == ("_kombu.binding_deadlines", REPLY_EXCHANGE)
+            or any(fnmatch.fnmatchcase(name, pattern) for pattern in allowed)
+        ), f"{name!r} is left over. If the test put it there, call allow_keys."
