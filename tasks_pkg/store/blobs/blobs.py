@@ -50,10 +50,7 @@ class Blobs(Chunks):
         ]
 
     def last_used(self, kind: Kind) -> dict[str, float]:
-        found = self._client.bulk.call(
-            lambda redis: list(redis.zscan_iter(_LAST_USED[kind], count=PAGE))
-        )
-        return {name.decode(): time for name, time in found}
+        return self._client.scores(_LAST_USED[kind])
 
     def prune(self, names: Sequence[str], kind: Kind, unused_since: float) -> None:
         """Remove these blobs, except any that have been wanted since a moment."""

@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
+from more_itertools import chunked
 from redis import exceptions
 
 from tasks_pkg.model.errors import InvalidInput, PoolFull, PoolUnreachable
@@ -32,6 +34,8 @@ _MAX_LOST_CONNECTIONS = 4
 
 PAGE = 1000
 """How many small items one command or script may handle, so that none blocks Redis for long."""
+SCAN_PAGE = 5 * PAGE
+"""A scan does less with each item, so it can take more."""
 
 Command = tuple[bytes | str | float, ...]
 RetryPolicy = Callable[[float], bool]
@@ -126,26 +130,40 @@ class RedisClient:
         return list(self.run(ReadTogether(commands)))
 
     def pipeline(self, commands: Sequence[Command]) -> list[Any]:
-        """Send some commands in one round trip, and return their replies."""
+        """Send some commands, a page to each round trip, and return their replies."""
 
-        def send(redis: Any) -> list[Any]:
+        def send(page: list[Command], redis: Any) -> list[Any]:
             pipeline = redis.pipeline(transaction=False)
-            for command in commands:
+            for command in page:
                 pipeline.execute_command(*command)
             return list(pipeline.execute())
 
-        return self.call(send)
+        pages = chunked(commands, PAGE)
+        return [reply for page in pages for reply in self.call(partial(send, page))]
 
     def now(self) -> float:
         """Return the time by Redis's clock, which every time in a job's record comes from."""
         seconds, microseconds = self.call(lambda redis: redis.time())
         return float(seconds + microseconds / 1e6)
 
+    # Each scan below is one call, which starts again after an outage: a cursor means nothing to a
+    # server that has restarted. A scan finds every item that is there the whole time.
+
+    def scores(self, index: str) -> dict[str, float]:
+        """Return a sorted set's members, in its order, with their scores."""
+        found = self.call(lambda redis: dict(redis.zscan_iter(index, count=SCAN_PAGE)))
+        in_order = sorted(found, key=lambda member: (found[member], member))
+        return {member.decode(): found[member] for member in in_order}
+
     def sorted_members(self, index: str) -> list[str]:
-        return decoded(self.call(lambda redis: redis.zrange(index, 0, -1)))
+        return list(self.scores(index))
 
     def set_members(self, key: str) -> list[str]:
-        return sorted(decoded(self.call(lambda redis: redis.smembers(key))))
+        return sorted(decoded(self.call(lambda redis: set(redis.sscan_iter(key, count=SCAN_PAGE)))))
+
+    def fields(self, key: str) -> dict[bytes, bytes]:
+        """Return all of a hash whose values are small."""
+        return self.call(lambda redis: dict(redis.hscan_iter(key, count=SCAN_PAGE)))
 
     def complete_id(self, index: str, prefix: str) -> str | None:
         """Return the one id in an index that starts with `prefix`, or None if none does."""

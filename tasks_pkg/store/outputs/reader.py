@@ -8,7 +8,7 @@ from tasks_pkg.model.codec import decode
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.scripting.script import Script
 
@@ -97,7 +97,7 @@ class Outputs:
     def files(self, output: str | None) -> dict[str, JobFile]:
         if output is None:
             return {}
-        found = self._client.call(lambda redis: redis.hgetall(keys.files(output)))
+        found = self._client.fields(keys.files(output))
         return {os.fsdecode(path): decode(file, JobFile) for path, file in sorted(found.items())}
 
     def references(self, state: JobState) -> list[Stored]:
@@ -112,8 +112,8 @@ class Outputs:
 
     def orphaned_uploads(self, before: float) -> list[str]:
         """Return the JOB/TOKEN of attempts that ended before a moment, unreported by a worker."""
-        index = keys.orphaned_uploads()
-        return decoded(self._client.call(lambda redis: redis.zrangebyscore(index, "-inf", before)))
+        ends = self._client.scores(keys.orphaned_uploads())
+        return [prefix for prefix, ended in ends.items() if ended <= before]
 
     def forget_orphaned_uploads(self, prefixes: Sequence[str]) -> None:
         self._client.pipeline([("ZREM", keys.orphaned_uploads(), prefix) for prefix in prefixes])
