@@ -3,14 +3,21 @@
 import hashlib
 import os
 import shutil
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Protocol
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.model.values.paths import below
+
+
+class BlobSource(Protocol):
+    """Reads blobs from the pool. The store implements this, from the layer above."""
+
+    def read(self, name: str) -> Iterator[bytes]: ...
+    def read_many(self, items: Iterable[tuple[str, int]]) -> Iterator[Iterator[bytes]]: ...
 
 
 class CodeCache:
@@ -19,9 +26,9 @@ class CodeCache:
     Each is fetched once for the node, however many snapshots and jobs use it.
     """
 
-    def __init__(self, folder: Path, fetch: Callable[[str], Iterable[bytes]]) -> None:
+    def __init__(self, folder: Path, source: BlobSource) -> None:
         self._folder = folder
-        self._fetch = fetch
+        self._source = source
 
     def manifest(self, digest: str) -> Manifest:
         """Return the manifest of the snapshot that has this digest."""
@@ -29,11 +36,9 @@ class CodeCache:
 
     def path(self, digest: str) -> Path:
         """Return the path of a blob in the cache, after downloading it if it is missing."""
-        path = below(self._folder, f"{digest[:2]}/{digest}")
-        try:
-            os.utime(path)  # This tells `trim_caches` that the file was used recently.
-        except FileNotFoundError:
-            self._download(digest, path)
+        path = self._path_of(digest)
+        if not _mark_as_used(path):
+            _save(digest, self._source.read(digest), path)
         return path
 
     def unpack(self, manifest: Manifest, root: Path) -> None:
@@ -47,6 +52,7 @@ class CodeCache:
         folders.update(path.parent for path in paths.values())
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
+        self._fetch_missing(manifest)
         links_last = sorted(paths, key=lambda name: bool(manifest.entries[name].link))
         for name in links_last:
             self.place(manifest.entries[name], paths[name])
@@ -64,16 +70,43 @@ class CodeCache:
         if entry.executable:
             path.chmod(0o755)
 
-    def _download(self, digest: str, path: Path) -> None:
-        """Fetch a blob to `path`, where it appears only once it is complete and verified."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        hasher = hashlib.sha256()
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            partial = Path(folder, digest)
-            with open(partial, "wb") as file:
-                for block in self._fetch(digest):
-                    hasher.update(block)
-                    file.write(block)
-            if hasher.hexdigest() != digest:
-                raise FileUnavailable(f"The pool's copy of blob {digest} is damaged.") from None
-            partial.replace(path)
+    def _path_of(self, digest: str) -> Path:
+        return below(self._folder, f"{digest[:2]}/{digest}")
+
+    def _fetch_missing(self, manifest: Manifest) -> None:
+        """Download all of a snapshot's files that the cache lacks, many to a round trip."""
+        files = (entry for entry in manifest.entries.values() if entry.link is None)
+        missing = {
+            file.digest: file.size
+            for file in files
+            if not _mark_as_used(self._path_of(file.digest))
+        }
+        for digest, blocks in zip(missing, self._source.read_many(missing.items()), strict=True):
+            _save(digest, blocks, self._path_of(digest))
+
+
+def _mark_as_used(path: Path) -> bool:
+    """Tell `trim_caches` that a file was used just now. Return whether the file exists."""
+    try:
+        os.utime(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _save(digest: str, blocks: Iterable[bytes], path: Path) -> None:
+    """Write a blob to `path`, where it appears only once it is complete and verified."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    hasher = hashlib.sha256()
+    partial = path.with_name(f".partial-{os.urandom(6).hex()}")
+    try:
+        with open(partial, "xb") as file:
+            for block in blocks:
+                hasher.update(block)
+                file.write(block)
+        if hasher.hexdigest() != digest:
+            raise FileUnavailable(f"The pool's copy of blob {digest} is damaged.") from None
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise

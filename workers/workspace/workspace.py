@@ -48,7 +48,7 @@ def lay_out(workdir: Workdir, spec: Spec, store: Store, home: Path) -> Workspace
     origin, copy = spec.origin, None
     top = root = Path(origin.root)
     if origin.snapshot:
-        copy = workdir.prepare(origin, CodeCache(home / "code", store.blobs.read))
+        copy = workdir.prepare(origin, CodeCache(home / "code", store.blobs))
         top, root = copy.top, copy.root
     cwd = root if origin.folder == "." else root / origin.folder
     if copy is None and not cwd.is_dir():

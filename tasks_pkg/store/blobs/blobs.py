@@ -8,6 +8,7 @@ from typing import Literal
 from cachetools import TTLCache
 from more_itertools import chunked
 
+from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.errors import PoolFull
 from tasks_pkg.store import keys
 from tasks_pkg.store.blobs.chunks import Chunks
@@ -57,10 +58,15 @@ class Blobs(Chunks):
         for page in chunked(names, PAGE):
             self._client.run(PruneBlobs(_LAST_USED[kind], page, unused_since))
 
-    def put_missing(self, items: Mapping[str, bytes], kind: Kind = "blobs") -> None:
+    def put_missing(
+        self,
+        items: Mapping[str, bytes],
+        kind: Kind = "blobs",
+        on_progress: OnProgress | None = None,
+    ) -> None:
         if missing := self.use(list(items), kind):
             size = sum(len(items[name]) for name in missing)
-            self.write_many(size, ((name, items[name]) for name in missing))
+            self.write_many(size, ((name, items[name]) for name in missing), on_progress)
 
     def put_note(self, data: bytes) -> str | None:
         """Store something optional that many jobs have alike, such as a list of packages.

@@ -1,20 +1,36 @@
 """Stores bytes of any length in Redis, cut up so that no one command blocks the server."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from more_itertools import constrained_batches
-
+from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.values.units import MB
-from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.connection.client import PAGE, Command, RedisClient, decoded
 from tasks_pkg.store.keys import Key
 
-CHUNK = 1 * MB
-_COMMAND_OVERHEAD = 1000
-"""Each write counts as so many more bytes, which bounds the commands in one round trip."""
+_T = TypeVar("_T")
 
-_Write = tuple[str, str, str, bytes]
-"""An HSET command."""
+CHUNK = 1 * MB
+_LARGEST_PAGE = 8 * CHUNK
+"""Redis holds a page of replies in its memory until the client has taken them."""
+_SECONDS_PER_PAGE = 1
+
+
+class _Write(NamedTuple):
+    command: Command
+    size: int
+
+
+class _Read(NamedTuple):
+    """Names one chunk of the byte string that is `position`-th among those asked for."""
+
+    position: int
+    name: str
+    number: int
+    size: int
 
 
 class Chunks:
@@ -26,10 +42,16 @@ class Chunks:
         self._noun = noun
 
     def missing(self, names: Sequence[str]) -> list[str]:
-        return [name for name, size in zip(names, self._sizes(names), strict=True) if size is None]
+        sizes = self.sizes(names)
+        return [name for name in names if name not in sizes]
 
     def size(self, names: Sequence[str]) -> int:
-        return sum(int(size or 0) for size in self._sizes(names))
+        return sum(self.sizes(names).values())
+
+    def sizes(self, names: Sequence[str]) -> dict[str, int]:
+        """Return the size of each of these that exists."""
+        found = self._client.bulk.pipeline([("HGET", self._key(name), "size") for name in names])
+        return {name: int(size) for name, size in zip(names, found, strict=True) if size}
 
     def names(self) -> list[str]:
         """Return every name. This scans all of the server's keys, and so is slow."""
@@ -37,35 +59,56 @@ class Chunks:
         return [key.removeprefix(self._key("")) for key in decoded(found)]
 
     def write(self, name: str, size: int, blocks: Iterable[bytes]) -> None:
-        self._send(size, self._writes(name, blocks))
+        self._send(size, self._writes(name, blocks), None)
 
-    def write_many(self, size: int, items: Iterable[tuple[str, bytes]]) -> None:
-        self._send(size, (write for name, data in items for write in self._writes(name, [data])))
+    def write_many(
+        self, size: int, items: Iterable[tuple[str, bytes]], on_progress: OnProgress | None = None
+    ) -> None:
+        writes = (write for name, data in items for write in self._writes(name, [data]))
+        self._send(size, writes, on_progress)
 
     def read(self, name: str, start: int = 0) -> Iterator[bytes]:
-        index, skip = divmod(start, CHUNK)
-        while True:
-            size, chunk = self._read_chunk(name, index)
-            if size is None:
-                raise FileUnavailable(f"The pool's Redis no longer has {self._noun} {name}.")
-            yield (chunk or b"")[skip:]
-            index, skip = index + 1, 0
-            if index * CHUNK >= int(size):
-                return
+        first, skip = divmod(start, CHUNK)
+        [(size, chunk)] = self._client.bulk.pipeline([self._command(name, first)])
+        if size is None:
+            raise self._gone(name)
+        yield (chunk or b"")[skip:]
+        rest = itertools.islice(_reads(0, name, int(size)), first + 1, None)
+        yield from self._blocks(self._fetch(rest))
+
+    def read_many(self, items: Iterable[tuple[str, int]]) -> Iterator[Iterator[bytes]]:
+        """Take names with their sizes, and yield the blocks of each, to be used before the next.
+
+        Many share a round trip. The blocks of a missing one raise, and the rest can still be read.
+        """
+        reads = (read for position, item in enumerate(items) for read in _reads(position, *item))
+        for _, fetched in itertools.groupby(self._fetch(reads), lambda pair: pair[0].position):
+            yield self._blocks(fetched)
 
     def get(self, name: str) -> bytes:
         return b"".join(self.read(name))
 
-    def delete(self, name: str) -> None:
-        self._client.bulk.call(lambda redis: redis.unlink(self._key(name)))
+    def delete(self, *names: str) -> None:
+        self._client.bulk.pipeline([("UNLINK", self._key(name)) for name in names])
 
-    def _sizes(self, names: Sequence[str]) -> list[bytes | None]:
-        return self._client.bulk.pipeline([("HGET", self._key(name), "size") for name in names])
+    def _command(self, name: str, number: int) -> Command:
+        return "HMGET", self._key(name), "size", number
 
-    def _read_chunk(self, name: str, index: int) -> list[bytes | None]:
-        return self._client.bulk.call(
-            lambda redis: list(redis.hmget(self._key(name), "size", index))
-        )
+    def _fetch(self, reads: Iterable[_Read]) -> Iterator[tuple[_Read, bytes | None]]:
+        """Yield each read with its chunk, or with None if the byte string is missing."""
+        for page in _pages(reads, lambda read: read.size):
+            commands = [self._command(read.name, read.number) for read in page]
+            for read, (size, chunk) in zip(page, self._client.bulk.pipeline(commands), strict=True):
+                yield read, None if size is None else chunk or b""
+
+    def _blocks(self, fetched: Iterable[tuple[_Read, bytes | None]]) -> Iterator[bytes]:
+        for read, chunk in fetched:
+            if chunk is None:
+                raise self._gone(read.name)
+            yield chunk
+
+    def _gone(self, name: str) -> FileUnavailable:
+        return FileUnavailable(f"The pool's Redis no longer has {self._noun} {name}.")
 
     def _writes(self, name: str, blocks: Iterable[bytes]) -> Iterator[_Write]:
         key, size, rest = self._key(name), 0, b""
@@ -73,15 +116,41 @@ class Chunks:
             data = rest + block
             end = len(data) - len(data) % CHUNK
             for start in range(0, end, CHUNK):
-                yield "HSET", key, str((size + start) // CHUNK), data[start : start + CHUNK]
+                chunk = data[start : start + CHUNK]
+                yield _Write(("HSET", key, (size + start) // CHUNK, chunk), CHUNK)
             size, rest = size + end, data[end:]
-        if rest:
-            yield "HSET", key, str(size // CHUNK), rest
-        yield "HSET", key, "size", b"%d" % (size + len(rest))
+        last_chunk = (size // CHUNK, rest) if rest else ()
+        yield _Write(("HSET", key, *last_chunk, "size", size + len(rest)), len(rest))
 
-    def _send(self, size: int, writes: Iterable[_Write]) -> None:
+    def _send(self, size: int, writes: Iterable[_Write], on_progress: OnProgress | None) -> None:
         self._client.require_memory(size)
-        for page in constrained_batches(
-            writes, CHUNK, get_len=lambda write: len(write[-1]) + _COMMAND_OVERHEAD, strict=False
-        ):
-            self._client.bulk.pipeline(page)
+        meter = Meter(size, on_progress)
+        for page in _pages(writes, lambda write: write.size):
+            self._client.bulk.pipeline([write.command for write in page])
+            meter.advance(sum(write.size for write in page))
+
+
+def _reads(position: int, name: str, size: int) -> Iterator[_Read]:
+    """Yield a read for each chunk. An empty byte string gets one too, to see that it exists."""
+    for number, start in enumerate(range(0, max(size, 1), CHUNK)):
+        yield _Read(position, name, number, min(CHUNK, size - start))
+
+
+def _pages(items: Iterable[_T], size_of: Callable[[_T], int]) -> Iterator[list[_T]]:
+    """Group items into round trips, each as large as the last one's speed allows for a second.
+
+    So a fast link is kept busy, and a slow one shows its progress and repeats little after a fault.
+    """
+    page: list[_T] = []
+    size, limit = 0, float(CHUNK)
+    for item in items:
+        if page and (len(page) == PAGE or size + size_of(item) > limit):
+            began = time.monotonic()
+            yield page
+            speed = size / max(time.monotonic() - began, 1e-6)
+            limit = min(max(speed * _SECONDS_PER_PAGE, CHUNK), _LARGEST_PAGE)
+            page, size = [], 0
+        page.append(item)
+        size += size_of(item)
+    if page:
+        yield page

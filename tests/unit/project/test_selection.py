@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -115,8 +116,9 @@ def test_unpacking_never_writes_outside_its_folder(tmp_path, path):
         "link": Entry("", 0, link=str(tmp_path)),
         path.format(outside=tmp_path): Entry(empty, 0),
     }
+    blobs = SimpleNamespace(read_many=lambda items: ([b""] for _ in items))
     with pytest.raises((InvalidInput, FileExistsError)):
-        CodeCache(tmp_path / "cache", lambda _: [b""]).unpack(Manifest(entries), tmp_path / "root")
+        CodeCache(tmp_path / "cache", blobs).unpack(Manifest(entries), tmp_path / "root")
     assert not (tmp_path / "escaped").exists()
 
 
