@@ -144,8 +144,7 @@ class CacheLookup:
 
     def _check_files(self, entry: CacheEntry) -> str | None:
         """Return why an entry's files cannot be used, or None. Remove it if they were deleted."""
-        for stored in self._store.entries.references(entry):
-            present = self._files.has(stored)
+        for present in self._files.has_many(self._store.entries.references(entry)):
             if present is None:
                 return "its files cannot be reached from here"
             if not present:

@@ -5,7 +5,8 @@ import os
 import posixpath
 from pathlib import Path
 
-from tasks_pkg.files.store import FileStore
+from tasks_pkg.files.progress import OnProgress
+from tasks_pkg.files.store import FileStore, Target
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, suggest
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.values.paths import below, relative_to
@@ -28,7 +29,9 @@ def relative_to_folder(folder: str, files: Files) -> Files:
     return dict(sorted(resolved.items()))
 
 
-def download(store: FileStore, files: Files, path: str, to: str) -> tuple[Path, list[Path]]:
+def download(
+    store: FileStore, files: Files, path: str, to: str, on_progress: OnProgress | None = None
+) -> tuple[Path, list[Path]]:
     """Download the file, folder or glob pattern `path` to `to`.
 
     Return the path of the downloaded file or folder, and the paths of all the files written.
@@ -36,16 +39,18 @@ def download(store: FileStore, files: Files, path: str, to: str) -> tuple[Path, 
     path = posixpath.normpath(path)
     try:
         if path in files:
-            target = _destination(path, to)
-            _write(store, files[path], target, target.parent)
-            return target, [target]
-        return _download_many(store, files, path, to)
+            destination = _destination(path, to)
+            targets = [_prepare(files[path], destination, destination.parent)]
+        else:
+            destination, targets = _prepare_many(files, path, to)
+        store.save_many(targets, on_progress=on_progress)
     except OSError as error:
         raise FileUnavailable(f"Cannot write to {to}: {error.strerror or error}.") from None
+    return destination, [target.path for target in targets]
 
 
-def _download_many(store: FileStore, files: Files, path: str, to: str) -> tuple[Path, list[Path]]:
-    """Download the files in the folder `path`, or else those that match `path` as a pattern."""
+def _prepare_many(files: Files, path: str, to: str) -> tuple[Path, list[Target]]:
+    """Prepare for the files in the folder `path`, or else those that match it as a pattern."""
     if not files:
         raise NotFound("The job has written no files.")
     in_folder = _files_in_folder(files, path)
@@ -56,10 +61,8 @@ def _download_many(store: FileStore, files: Files, path: str, to: str) -> tuple[
     chosen = {name.replace("../", "_parent_/"): file for name, file in chosen.items()}
 
     is_named_folder = bool(in_folder) and path not in (".", "..")
-    target = _destination(path, to) if is_named_folder else Path(to).expanduser()
-    for name, file in chosen.items():
-        _write(store, file, below(target, name), target)
-    return target, [target / name for name in chosen]
+    folder = _destination(path, to) if is_named_folder else Path(to).expanduser()
+    return folder, [_prepare(file, below(folder, name), folder) for name, file in chosen.items()]
 
 
 def _destination(path: str, to: str) -> Path:
@@ -106,10 +109,10 @@ def _resolve_links(name: str, files: Files, hops_left: int) -> Files:
     return found
 
 
-def _write(store: FileStore, file: JobFile, path: Path, folder: Path) -> None:
-    """Save a file at `path`, unless a link on this machine would put it outside `folder`."""
+def _prepare(file: JobFile, path: Path, folder: Path) -> Target:
+    """Make the folder for a file, unless a link on this machine would put it outside `folder`."""
     assert file.content is not None
     if relative_to(os.path.realpath(path.parent), os.path.realpath(folder)) is None:
         raise InvalidInput(f"A link would lead {path} out of {folder}. Download to another folder.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    store.save(file.content, path, executable=file.executable)
+    return Target(file.content, path, file.executable)

@@ -1,4 +1,4 @@
-"""Reads and deletes stored files.
+"""Reads and deletes stored files, and writes many small ones at once.
 
 A file is at an fsspec URL or in the pool's Redis, or as a last resort on the disk of its node.
 """
@@ -6,16 +6,20 @@ A file is at an fsspec URL or in the pool's Redis, or as a last resort on the di
 import contextlib
 import hashlib
 import importlib.util
+import itertools
 import os
 import re
 import socket
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from tasks_pkg.files.parallel import in_parallel
+from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.files.time_limits import TimeLimit, each_within, within
-from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.errors import FileUnavailable, PoolFull
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.text import one_line
@@ -34,8 +38,22 @@ class RedisChunks(Protocol):
 
     def write(self, name: str, size: int, blocks: Iterable[bytes]) -> None: ...
     def read(self, name: str, start: int = 0) -> Iterator[bytes]: ...
-    def delete(self, name: str) -> None: ...
+    def write_many(self, size: int, items: Iterable[tuple[str, bytes]]) -> None: ...
+    def read_many(self, items: Iterable[tuple[str, int]]) -> Iterator[Iterator[bytes]]: ...
+    def delete(self, *names: str) -> None: ...
     def missing(self, names: Sequence[str]) -> list[str]: ...
+
+
+class Target(NamedTuple):
+    """Says where on this machine a stored file is to be saved. Its folder must exist."""
+
+    stored: Stored
+    path: Path
+    executable: bool = False
+
+
+class _Stopped(Exception):
+    """Ends the saving of a file that is no longer wanted."""
 
 
 class FileStore:
@@ -50,26 +68,91 @@ class FileStore:
 
         A read of the whole file is checked against its digest after the last block.
         """
-        hasher = hashlib.sha256()
-        for block in self._read_blocks(stored, start):
-            hasher.update(block)
-            yield block
-        if start == 0 and hasher.hexdigest() != stored.digest:
-            raise FileUnavailable(
-                f"{describe_location(stored)} has changed since the job stored it."
-            )
+        blocks = self._read_blocks(stored, start)
+        return blocks if start else _checked(stored, blocks)
 
     def save(self, stored: Stored, path: Path, *, executable: bool = False) -> None:
         """Write a file's content to `path`, which is either replaced whole or left alone."""
-        partial = path.with_name(f".jobyard-{os.urandom(6).hex()}")
+        _write_whole(Target(stored, path, executable), self.read(stored))
+
+    def save_many(
+        self,
+        targets: Sequence[Target],
+        *,
+        on_progress: OnProgress | None = None,
+        on_unavailable: Callable[[Target, FileUnavailable], None] | None = None,
+        is_stopped: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Save files as `save` does, in few round trips, until `is_stopped()` is true.
+
+        A file that cannot be read raises, unless there is an `on_unavailable` to take the error.
+        That is called in this thread, and the other two callbacks in any.
+        """
+        meter = Meter(sum(target.stored.size for target in targets), on_progress)
+        has_ended = threading.Event()
+
+        def metered(blocks: Iterable[bytes]) -> Iterator[bytes]:
+            for block in blocks:
+                if has_ended.is_set() or is_stopped():
+                    raise _Stopped
+                meter.advance(len(block))
+                yield block
+
+        def save(target: Target, blocks: Iterable[bytes] | None = None) -> FileUnavailable | None:
+            blocks = _checked(target.stored, blocks) if blocks else self.read(target.stored)
+            try:
+                _write_whole(target, metered(blocks))
+            except FileUnavailable as error:
+                return error
+            return None
+
+        in_redis = [target for target in targets if is_in_redis(target.stored)]
+        elsewhere = [target for target in targets if not is_in_redis(target.stored)]
+        contents = self._chunks.read_many(
+            (name_in_redis(target.stored), target.stored.size) for target in in_redis
+        )
+        with (
+            contextlib.suppress(_Stopped),
+            contextlib.closing(in_parallel(save, elsewhere)) as rest,
+        ):
+            errors = itertools.chain(map(save, in_redis, contents), rest)
+            try:
+                for target, error in zip([*in_redis, *elsewhere], errors, strict=True):
+                    if error and on_unavailable:
+                        on_unavailable(target, error)
+                    elif error:
+                        raise error
+            finally:
+                has_ended.set()
+
+    def put_many(self, contents: Mapping[str, bytes]) -> dict[str, Stored]:
+        """Write small files to their URLs in few round trips. Return those that were stored."""
+        in_redis = {
+            url.removeprefix(IN_REDIS): data
+            for url, data in contents.items()
+            if url.startswith(IN_REDIS)
+        }
+        stored = {}
         try:
-            with open(partial, "xb") as file:
-                file.writelines(self.read(stored))
-            if executable:
-                partial.chmod(partial.stat().st_mode | stat.S_IXUSR)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+            if in_redis:
+                self._chunks.write_many(sum(map(len, in_redis.values())), in_redis.items())
+        except PoolFull:
+            self._chunks.delete(*in_redis)
+        else:
+            stored = {
+                IN_REDIS + name: _describe(IN_REDIS + name, in_redis[name]) for name in in_redis
+            }
+        elsewhere = [url for url in contents if not url.startswith(IN_REDIS)]
+        written = in_parallel(lambda url: _put(url, contents[url]), elsewhere)
+        return stored | {file.url: file for file in written if file}
+
+    def has_many(self, files: Sequence[Stored]) -> Iterator[bool | None]:
+        """Yield what `has` would return for each file, in few round trips."""
+        in_redis, elsewhere = _by_place(files)
+        missing = set(self._chunks.missing([name_in_redis(file) for file in in_redis]))
+        with contextlib.closing(in_parallel(self.has, elsewhere)) as answers:
+            for file in files:
+                yield name_in_redis(file) not in missing if is_in_redis(file) else next(answers)
 
     def has(self, stored: Stored) -> bool | None:
         """Return whether a file is still stored, or None if this machine cannot tell."""
@@ -98,6 +181,12 @@ class FileStore:
             return False
         return True
 
+    def delete_many(self, files: Sequence[Stored]) -> None:
+        """Delete those of these files that this machine can reach, in few round trips."""
+        in_redis, elsewhere = _by_place(files)
+        self._chunks.delete(*map(name_in_redis, in_redis))
+        list(in_parallel(self.delete, elsewhere))
+
     def list_folder(self, folder: str) -> list[Stored]:
         """List a folder of a file store, without digests. Return an empty list if that fails."""
         try:
@@ -120,6 +209,14 @@ class FileStore:
             raise FileUnavailable(
                 f"Cannot read {describe_location(stored)} ({describe_error(error)}). {fix}"
             ) from None
+
+
+def is_in_redis(stored: Stored) -> bool:
+    return stored.url.startswith(IN_REDIS)
+
+
+def name_in_redis(stored: Stored) -> str:
+    return stored.url.removeprefix(IN_REDIS)
 
 
 def describe_location(stored: Stored) -> str:
@@ -185,6 +282,53 @@ def _list_at(folder: str) -> list[Stored]:
         name = entry["name"].rpartition("/")[2]
         files.append(Stored(f"{folder}/{name}", entry["size"], digest="", node=node))
     return files
+
+
+def _by_place(files: Sequence[Stored]) -> tuple[list[Stored], list[Stored]]:
+    """Return the files that are in Redis, and the others."""
+    return list(filter(is_in_redis, files)), list(itertools.filterfalse(is_in_redis, files))
+
+
+def _checked(stored: Stored, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Pass on a whole file's blocks, and then check them against its digest."""
+    hasher = hashlib.sha256()
+    for block in blocks:
+        hasher.update(block)
+        yield block
+    if hasher.hexdigest() != stored.digest:
+        raise FileUnavailable(f"{describe_location(stored)} has changed since the job stored it.")
+
+
+def _write_whole(target: Target, blocks: Iterable[bytes]) -> None:
+    partial = target.path.with_name(f".jobyard-{os.urandom(6).hex()}")
+    try:
+        with open(partial, "xb") as file:
+            file.writelines(blocks)
+        if target.executable:
+            partial.chmod(partial.stat().st_mode | stat.S_IXUSR)
+        partial.replace(target.path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _put(url: str, data: bytes) -> Stored | None:
+    """Write a file to an fsspec URL or a path. If that fails, try to delete the partial file."""
+    try:
+        filesystem, path = locate(url)
+        # S3 has no folders, and there `makedirs` would create a bucket whose name was mistyped.
+        if "s3" not in filesystem.protocol:
+            filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+        filesystem.pipe_file(path, data)
+    except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
+        with contextlib.suppress(Exception):
+            filesystem, path = locate(url)
+            filesystem.rm_file(path)
+        return None
+    return _describe(url, data, node_of(filesystem))
+
+
+def _describe(url: str, data: bytes, node: str | None = None) -> Stored:
+    return Stored(url, len(data), hashlib.sha256(data).hexdigest(), node)
 
 
 def _written_on_another_node(stored: Stored) -> bool:

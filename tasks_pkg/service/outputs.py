@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.files import downloads
+from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model import metrics
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import JobFile, Record
@@ -24,10 +25,12 @@ def list_files(connection: Connection, record: Record) -> dict[str, JobFile]:
     return downloads.relative_to_folder(record.spec.origin.folder, files)
 
 
-def download(connection: Connection, job: str, path: str, to: str) -> Download:
+def download(
+    connection: Connection, job: str, path: str, to: str, on_progress: OnProgress | None = None
+) -> Download:
     """Copy one of a job's files or folders, or the matches of a pattern, to this machine."""
     files = list_files(connection, connection.store.records.get(job))
-    return Download(*downloads.download(connection.files, files, path, to))
+    return Download(*downloads.download(connection.files, files, path, to, on_progress))
 
 
 def history(connection: Connection, record: Record, metric: str) -> list[metrics.Sample]:

@@ -6,7 +6,10 @@ import os
 import pytest
 
 from tasks_pkg import Pool
+from tasks_pkg.files.downloads import download
+from tasks_pkg.files.store import IN_REDIS, Target
 from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.record import JobFile
 from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.store.blobs.chunks import CHUNK
 
@@ -64,3 +67,52 @@ def test_a_missing_file_does_not_keep_the_next_from_being_read(cluster):
     with pytest.raises(FileUnavailable, match="no longer has file gone"):
         list(next(contents))
     assert list(next(contents)) == [b"text"]
+
+
+def put(files, place):
+    """Store `FILES` under a prefix, and return their references by name."""
+    stored = files.put_many({place + name: data for name, data in FILES.items()})
+    return {name: stored[place + name] for name in FILES}
+
+
+@pytest.fixture(params=["redis", "folder"])
+def place(request, tmp_path):
+    return IN_REDIS if request.param == "redis" else f"{tmp_path}/store/"
+
+
+def test_many_small_files_are_stored_downloaded_and_deleted_in_a_few_round_trips(
+    far, place, tmp_path, at_most
+):
+    files = far.connection.files
+    with at_most(8):
+        stored = put(files, place)
+        download(files, {name: JobFile(stored[name]) for name in FILES}, ".", str(tmp_path / "to"))
+        files.delete_many(list(stored.values())[1:])
+        present = list(files.has_many(list(stored.values())))
+    assert present == [True] + [False] * (len(FILES) - 1)
+    assert {name: (tmp_path / "to" / name).read_bytes() for name in FILES} == FILES
+
+
+def test_saving_many_files_reports_an_unavailable_one_and_saves_the_rest(cluster, place, project):
+    files, failed = cluster.pool.connection.files, []
+    stored = list(put(files, place).values())[:3]
+    targets = [Target(file, project.root / name) for file, name in zip(stored, "abc", strict=True)]
+    files.delete(stored[1])
+    files.save_many(targets, on_unavailable=lambda target, _: failed.append(target))
+    assert (failed, sorted(os.listdir())) == ([targets[1]], ["a", "c"])
+
+
+def test_saving_many_files_leaves_nothing_partial_when_it_is_stopped(cluster, place, project):
+    files = cluster.pool.connection.files
+    stored = put(files, place).values()
+    targets = [Target(file, project.root / str(number)) for number, file in enumerate(stored)]
+    files.save_many(targets, is_stopped=targets[0].path.exists)
+    assert 0 < len(os.listdir()) < len(FILES)
+    assert all(name.isdigit() for name in os.listdir())
+
+
+def test_files_that_cannot_be_stored_are_left_out_of_the_answer(cluster, tmp_path):
+    (tmp_path / "file").touch()
+    cluster.redis.config_set("maxmemory", 1)
+    contents = dict.fromkeys([f"{IN_REDIS}a", f"{tmp_path}/file/b", f"{tmp_path}/c"], b"text")
+    assert list(cluster.pool.connection.files.put_many(contents)) == [f"{tmp_path}/c"]
