@@ -131,6 +131,7 @@ class Pruner:
                 self._store.shards.delete(set_id)
                 shard_sets.append(set_id)
         swept = self._sweep(set(), dry_run=False)
+        self._store.outputs.trash.retry_all(self._connection.files.delete)
         self._connection.empty_trash()
         trim_caches(self._connection.settings)
 

@@ -76,6 +76,7 @@ log_tail = Key("tail:{token}")  # string: the newest text
 log_parts = Key("parts:{token}")  # list: references to the older text in the file store
 refcounts = Key("sharers")  # hash: how many more jobs share an output, a log or a template
 trash = Key("trash")  # set: references that wait to be deleted from a file store
+trash_leftovers = Key("trash_leftovers")  # set: those that someone has tried and failed to delete
 orphaned_uploads = Key("litter")  # sorted set: JOB/TOKEN of attempts that ended unreported
 
 # Bytes of any length, as hashes of numbered chunks.

@@ -27,6 +27,7 @@ class Housekeeping:
         self._steps = [*extra_steps, self._trim_caches, self._empty_trash]
         self._closed = threading.Event()
         self._round = 0
+        self._leftovers_cursor = 0
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="housekeeping", daemon=True).start()
@@ -49,7 +50,9 @@ class Housekeeping:
         return self._round % _ROUNDS_BETWEEN_COSTLY_STEPS == 0
 
     def _empty_trash(self) -> None:
-        self._store.outputs.empty_trash(FileStore(self._store.file_chunks).delete)
+        trash, delete = self._store.outputs.trash, FileStore(self._store.file_chunks).delete
+        trash.empty(delete)
+        self._leftovers_cursor = trash.retry_some(delete, self._leftovers_cursor)
 
     def _trim_caches(self) -> None:
         if self._costly_steps_are_due():

@@ -1,7 +1,7 @@
 """Reads what attempts wrote: results, logs, curves and lists of files."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tasks_pkg.model.codec import decode
@@ -10,6 +10,7 @@ from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.paging import run_paged
+from tasks_pkg.store.outputs.trash import Delete, Trash
 from tasks_pkg.store.scripting.script import Script
 
 # An output has one of each of these fields for every attempt, by the attempt's number.
@@ -45,6 +46,7 @@ class Outputs:
 
     def __init__(self, client: RedisClient) -> None:
         self._client = client
+        self.trash = Trash(client)
 
     def results(self, jobs: Sequence[str]) -> Iterator[Result | None]:
         """Yield each job's result, or None if it has not completed."""
@@ -118,11 +120,9 @@ class Outputs:
     def forget_orphaned_uploads(self, prefixes: Sequence[str]) -> None:
         self._client.pipeline([("ZREM", keys.orphaned_uploads(), prefix) for prefix in prefixes])
 
-    def empty_trash(self, delete: Callable[[Stored], bool]) -> None:
-        """Offer each discarded reference to `delete`. What it cannot delete stays for others."""
-        for reference in self._client.call(lambda redis: redis.smembers(keys.trash())):
-            if delete(decode(reference, Stored)):
-                self._client.pipeline([("SREM", keys.trash(), reference)])
+    def empty_trash(self, delete: Delete) -> None:
+        """Delete the newly discarded files. Those outside Redis are offered to `delete`."""
+        self.trash.empty(delete)
 
     def _field(self, output: str, name: str) -> bytes | None:
         found: bytes | None = self._client.call(lambda redis: redis.hget(keys.output(output), name))

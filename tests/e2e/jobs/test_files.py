@@ -218,7 +218,7 @@ def test_a_commit_that_is_repeated_after_the_lease_is_lost_keeps_its_files(clust
     job = cluster.pool.run("true")
     writer = cluster.store.attempt(job.id)
     writer.claim(job.id, "id", "name", 0)
-    committed, late = (JobFile(Stored(f"pool:{name}", 0, "")) for name in ("committed", "late"))
+    committed, late = (JobFile(Stored(f"/{name}", 0, "")) for name in ("committed", "late"))
     writer.write_files({"a": committed})
     cluster.redis.hset("jobyard:round", "at", 2**40)
     cluster.store.maintenance.reap_leases()
