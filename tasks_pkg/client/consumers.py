@@ -8,6 +8,7 @@ from typing import Any
 
 from tasks_pkg.client.batch import Batch
 from tasks_pkg.client.submitting import Target
+from tasks_pkg.client.transfers import transfer_bar
 from tasks_pkg.model.errors import InvalidInput, ShardsFailed
 from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.options import Options
@@ -64,7 +65,9 @@ def start_consumers(
     checked = Call(target, (shards,), {}) if callable(target) else check_line(target)
     params = {} if callable(target) else {"shards": shards.id}
     requests = [(point.params, options) for point in check_points([params] * count)]
-    batch = Submission.of(connection, options, checked, requests).batch(options, shards=shards.id)
+    with transfer_bar("Uploading") as on_progress:
+        submission = Submission.of(connection, options, checked, requests, on_progress=on_progress)
+    batch = submission.batch(options, shards=shards.id)
     sets.note_consumers(shards.id, batch)
     return Batch(connection, batch, options.callbacks)
 

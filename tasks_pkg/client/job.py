@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
+from tasks_pkg.client.transfers import transfer_bar
 from tasks_pkg.model.errors import JobyardError, NotFound, PoolUnreachable, WaitTimeout, suggest
 from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.metrics import Metric, Sample
@@ -202,7 +203,9 @@ class Job(ResultRef):
 
     def download(self, path: str | os.PathLike[str], to: str | os.PathLike[str] = ".") -> Path:
         """Copy a file, a folder or a pattern's matches, as `cp -r` would. "." means all."""
-        return outputs.download(self._connection, self.id, os.fspath(path), os.fspath(to)).target
+        path, to = os.fspath(path), os.fspath(to)
+        with transfer_bar("Downloading") as on_progress:
+            return outputs.download(self._connection, self.id, path, to, on_progress).target
 
     def left_out(self) -> dict[str, str]:
         """Return the project's paths that were not shipped, each with the reason."""
@@ -225,7 +228,10 @@ class Job(ResultRef):
 
         if configs is not None:
             options["configs"] = configs
-        job = clone(self._connection, self._record(), params, options, current_code)
+        with transfer_bar("Uploading") as on_progress:
+            job = clone(
+                self._connection, self._record(), params, options, current_code, on_progress
+            )
         callbacks = Options().updated({"callbacks": options.get("callbacks")}).callbacks
         return Job(self._connection, job, callbacks)
 

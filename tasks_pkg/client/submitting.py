@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tasks_pkg.client.batch import Batch
 from tasks_pkg.client.job import Job
+from tasks_pkg.client.transfers import transfer_bar
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.points import Point, check_points
@@ -37,8 +38,10 @@ def submit_job(
     """Submit one job."""
     from tasks_pkg.service.submit.submission import Submission
 
-    job = Submission.of(connection, options, target, [(params, options)]).job()
-    return Job(connection, job, options.callbacks)
+    with transfer_bar("Uploading") as on_progress:
+        requests = [(params, options)]
+        submission = Submission.of(connection, options, target, requests, on_progress=on_progress)
+    return Job(connection, submission.job(), options.callbacks)
 
 
 def submit_batch(
@@ -66,4 +69,7 @@ def prepare_batch(
         options = options.updated({"cache": True})
     requests = [(point.params, point.over(options)) for point in check_points(points)]
     checked = call_of(target, (), {}) if callable(target) else check_line(target)
-    return Submission.of(connection, options, checked, requests, dry=dry)
+    with transfer_bar("Uploading") as on_progress:
+        return Submission.of(
+            connection, options, checked, requests, dry=dry, on_progress=on_progress
+        )

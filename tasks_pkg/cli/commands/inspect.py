@@ -173,11 +173,14 @@ def cp(
     to: Annotated[str, Argument(metavar="[TO]", help="The file or folder to write.")] = ".",
 ) -> None:
     """Copy a job's files to this machine, and print their paths."""
+    from tasks_pkg.client.transfers import transfer_bar
     from tasks_pkg.service.outputs import download
 
     job_id, colon, path = source.partition(":")
     if not colon:
         raise InvalidInput(f"{source!r} names no job's file. Write ID:PATH, or ID: for them all.")
     pool = open_pool()
-    for written in download(pool.connection, pool.get_job(job_id).id, path, to).written:
+    with transfer_bar("Downloading") as on_progress:
+        copied = download(pool.connection, pool.get_job(job_id).id, path, to, on_progress)
+    for written in copied.written:
         print(printable(str(written)))

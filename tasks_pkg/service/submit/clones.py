@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
+from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import with_results
@@ -27,6 +28,7 @@ def clone(
     params: object,
     changes: dict[str, Any],
     current_code: bool,
+    on_progress: OnProgress | None = None,
 ) -> str:
     """Submit a draft that is `parent` with other parameters and options, and return its id."""
     capabilities.require_support(parent.state.id, parent.state.requires)
@@ -46,7 +48,7 @@ def clone(
         else:
             spec = _function(maker, parent.spec, target, overrides, options)
         spec = structs.replace(spec, parent=parent.state.id)
-        return Submission(connection, maker, [spec], dry=False)
+        return Submission(connection, maker, [spec], dry=False, on_progress=on_progress)
 
     return retry_if_files_change(prepare).job()
 

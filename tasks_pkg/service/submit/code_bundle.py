@@ -9,6 +9,7 @@ from msgspec import structs
 
 from tasks_pkg.cache.outside import CODE_ONLY, digest_files, list_files
 from tasks_pkg.cache.reads import Tree
+from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
@@ -88,13 +89,14 @@ class CodeBundle:
         manifest = Manifest(snapshot.entries, folders=snapshot.empty_folders)
         return {snapshot.digest: Tree(manifest, snapshot.read)}
 
-    def ship(self) -> None:
+    def ship(self, on_progress: OnProgress | None = None) -> None:
         """Upload what the store lacks. The manifest goes last, so that it implies its files."""
         snapshot, blobs = self.snapshot, self._connection.store.blobs
         if snapshot and blobs.use([snapshot.digest], "snapshots"):
             sizes = {file.digest: file.size for file in snapshot.entries.values() if not file.link}
             missing = blobs.use(list(sizes))
-            blobs.write_many(sum(sizes[digest] for digest in missing), snapshot.contents(missing))
+            size = sum(sizes[digest] for digest in missing)
+            blobs.write_many(size, snapshot.contents(missing), on_progress)
             blobs.put_missing({snapshot.digest: snapshot.manifest}, "snapshots")
 
     def with_reachable_program(self, line: Line) -> Line:

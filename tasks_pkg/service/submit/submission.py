@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from tasks_pkg.cache.lookup import CacheLookup, LookupResult
 from tasks_pkg.cache.misses import explain_miss
+from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.capabilities import required_by
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.options import Options
@@ -42,7 +43,13 @@ class Submission:
     """Jobs that have been checked and looked up in the cache, and can now be submitted."""
 
     def __init__(
-        self, connection: Connection, maker: SpecMaker, specs: list[Spec], *, dry: bool
+        self,
+        connection: Connection,
+        maker: SpecMaker,
+        specs: list[Spec],
+        *,
+        dry: bool,
+        on_progress: OnProgress | None = None,
     ) -> None:
         """Upload the jobs' code and arguments too, unless this is a `dry` run."""
         self._connection = connection
@@ -54,7 +61,7 @@ class Submission:
             lookup.trees.update(maker.code.trees())
         self._lookups = lookup.look_up(specs)
         if not dry:
-            self._upload(maker)
+            self._upload(maker, on_progress)
         self._warn()
 
     @classmethod
@@ -66,6 +73,7 @@ class Submission:
         requests: Sequence[Request],
         *,
         dry: bool = False,
+        on_progress: OnProgress | None = None,
     ) -> "Submission":
         """Prepare a job for each request, with the project's code as it is now."""
 
@@ -73,8 +81,10 @@ class Submission:
             code = CodeBundle.now(connection, options, for_command=not isinstance(target, Call))
             maker = SpecMaker(code)
             if isinstance(target, Call):
-                return cls(connection, maker, maker.functions(target, requests), dry=dry)
-            return cls(connection, maker, maker.commands(target, requests), dry=dry)
+                specs = maker.functions(target, requests)
+            else:
+                specs = maker.commands(target, requests)
+            return cls(connection, maker, specs, dry=dry, on_progress=on_progress)
 
         refuse_during_import()
         return retry_if_files_change(prepare)
@@ -132,9 +142,9 @@ class Submission:
                     f"It would depend on {kind} {dependency}, which is gone."
                 ) from None
 
-    def _upload(self, maker: SpecMaker) -> None:
-        maker.code.ship()
-        self._store.blobs.put_missing(maker.blobs)
+    def _upload(self, maker: SpecMaker, on_progress: OnProgress | None) -> None:
+        maker.code.ship(on_progress)
+        self._store.blobs.put_missing(maker.blobs, on_progress=on_progress)
         # A clone also refers to its parent's pickles.
         referred_to = {name for spec in self._specs for name in payloads.blobs_of(spec)}
         if self._store.blobs.use(list(referred_to - maker.blobs.keys())):
