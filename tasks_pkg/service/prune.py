@@ -190,9 +190,10 @@ class Pruner:
     ) -> dict[str | None, int]:
         """Measure each output of these jobs once, since a cache hit shares its source's."""
         owners = {state.output: state for state in jobs if state.output not in kept_outputs}
+        references = self._store.outputs.references_of_each(list(owners.values()))
         return {
-            output: sum(stored.size for stored in self._store.outputs.references(state))
-            for output, state in owners.items()
+            output: sum(stored.size for stored in files)
+            for output, files in zip(owners, references, strict=True)
         }
 
     def _sweep(self, going: set[str], *, dry_run: bool) -> _Swept:
@@ -207,19 +208,14 @@ class Pruner:
         remaining = set(blobs.last_used("snapshots"))
         if dry_run:
             remaining.difference_update(unused_snapshots)
-        for snapshot in remaining:
-            marks.blobs.update(self._files_of(snapshot))
+        marks.blobs.update(self._files_of(list(remaining)))
         blob_bytes += self._remove_blobs("blobs", self._unused("blobs", marks.blobs), dry_run)
 
-        upload_bytes = 0
-        for name, stored in self._uploads(prefixes):
-            if name not in marks.files:
-                upload_bytes += stored.size
-                if not dry_run:
-                    self._connection.files.delete(stored)
+        abandoned = [stored for name, stored in self._uploads(prefixes) if name not in marks.files]
         if not dry_run:
+            self._connection.files.delete_many(abandoned)
             self._store.outputs.forget_orphaned_uploads(prefixes)
-        return _Swept(upload_bytes, blob_bytes)
+        return _Swept(sum(stored.size for stored in abandoned), blob_bytes)
 
     def _mark(self, going: set[str], unreported_tokens: set[str]) -> _Marks:
         """List the data that is referred to by any job which is not in `going`."""
@@ -251,12 +247,16 @@ class Pruner:
             self._store.blobs.prune(names, kind, self._settled)
         return size
 
-    def _files_of(self, snapshot: str) -> list[str]:
-        try:
-            manifest = decode(self._store.blobs.get(snapshot), Manifest)
-        except FileUnavailable:  # It is being uploaded, so its files count as recently used.
-            return []
-        return [entry.digest for entry in manifest.entries.values()]
+    def _files_of(self, snapshots: list[str]) -> Iterator[str]:
+        """Yield the blobs of these snapshots' files.
+
+        A missing manifest is being uploaded, so its files count as recently used.
+        """
+        blobs = self._store.blobs
+        for blocks in blobs.read_many(blobs.sizes(snapshots).items()):
+            with contextlib.suppress(FileUnavailable):
+                manifest = decode(b"".join(blocks), Manifest)
+                yield from (entry.digest for entry in manifest.entries.values())
 
     def _uploads(self, prefixes: list[str]) -> Iterator[tuple[str, Stored]]:
         """Yield the name and the reference of each upload under these JOB/TOKEN prefixes.
@@ -266,9 +266,10 @@ class Pruner:
         if not prefixes:
             return
         settings, chunks, wanted = self._connection.settings, self._store.file_chunks, set(prefixes)
-        for name in chunks.names():
-            if name.rpartition("/")[0] in wanted:
-                yield name, Stored(IN_REDIS + name, chunks.size([name]), "")
+        names = [name for name in chunks.names() if name.rpartition("/")[0] in wanted]
+        sizes = chunks.sizes(names)
+        for name in names:
+            yield name, Stored(IN_REDIS + name, sizes.get(name, 0), "")
         stores = {worker.files for worker in self._store.workers.read().workers}
         for store in filter(None, {*stores, settings.files, str(settings.home / KEPT)}):
             for prefix in prefixes:

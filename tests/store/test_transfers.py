@@ -9,7 +9,7 @@ from tasks_pkg import Pool
 from tasks_pkg.files.downloads import download
 from tasks_pkg.files.store import IN_REDIS, Target
 from tasks_pkg.model.errors import FileUnavailable
-from tasks_pkg.model.record import JobFile
+from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.store.blobs.chunks import CHUNK
 
@@ -116,3 +116,21 @@ def test_files_that_cannot_be_stored_are_left_out_of_the_answer(cluster, tmp_pat
     cluster.redis.config_set("maxmemory", 1)
     contents = dict.fromkeys([f"{IN_REDIS}a", f"{tmp_path}/file/b", f"{tmp_path}/c"], b"text")
     assert list(cluster.pool.connection.files.put_many(contents)) == [f"{tmp_path}/c"]
+
+
+def test_many_dependencies_are_checked_in_a_few_round_trips(cluster, far, at_most):
+    jobs = list(cluster.pool.sweep("true", number=range(100)))
+    with at_most(20):
+        far.options(after=jobs).run("true")
+
+
+def test_the_files_of_many_jobs_are_found_in_a_few_round_trips(cluster, far, at_most):
+    jobs = list(cluster.pool.sweep("true", number=range(50)))
+    files = {name: JobFile(Stored(f"/{name}", 1, "")) for name in map(str, range(1000))}
+    writer = cluster.store.attempt(jobs[0].id)
+    writer.claim(jobs[0].id, "id", "name", 60)
+    writer.write_files(files)
+    states = [cluster.store.records.state(job.id) for job in jobs]
+    with at_most(5):
+        found = list(far.connection.store.outputs.references_of_each(states))
+    assert list(map(len, found)) == [1000] + [0] * 49

@@ -132,9 +132,10 @@ class Submission:
             "batch": self._store.batches.state,
             "shards": self._store.shards.resolve,
         }
-        for kind, dependency in {
-            (item.kind, item.id) for spec in self._specs for item in spec.after
-        }:
+        wanted = {(item.kind, item.id) for spec in self._specs for item in spec.after}
+        # There may be thousands of jobs, so those are first looked for a page at a time.
+        jobs = self._store.records.get_many([job for kind, job in wanted if kind == "job"])
+        for kind, dependency in wanted - {("job", record.state.id) for record in jobs}:
             try:
                 finders[kind](dependency)
             except NotFound as error:

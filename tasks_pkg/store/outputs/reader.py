@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from more_itertools import chunked
+
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import RedisClient
+from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.outputs.trash import Delete, Trash
 from tasks_pkg.store.scripting.script import Script
@@ -18,6 +20,8 @@ STAGES_FIELD = "stages:{}"
 INPUT_KEY_FIELD = "premises:{}"
 READS_FIELD = "reads:{}"
 
+_JOBS_AT_ONCE = 300
+_FEW_FILES = 100
 
 Result = bytes | Stored | str
 """A function's pickled result, a reference to that, or a command's JSON."""
@@ -104,13 +108,21 @@ class Outputs:
 
     def references(self, state: JobState) -> list[Stored]:
         """Return all that a job has in file stores: its files, its result and its logs."""
-        found = [file.content for file in self.files(state.output).values() if file.content]
-        if result := self._field(state.output or "", "stored"):
-            found.append(decode(result, Stored))
-        logs = self._client.pipeline(
-            [("LRANGE", keys.log_parts(attempt.token), 0, -1) for attempt in state.logged]
-        )
-        return found + [decode(part, Stored) for parts in logs for part in parts]
+        return next(self.references_of_each([state]))
+
+    def references_of_each(self, states: Sequence[JobState]) -> Iterator[list[Stored]]:
+        """Yield the `references` of each job. Many jobs with few files share a round trip."""
+        for page in chunked(states, _JOBS_AT_ONCE):
+            commands = [command for state in page for command in _read_references(state)]
+            replies = iter(self._client.pipeline(commands))
+            for state in page:
+                (has_more, listed), result = next(replies), next(replies)
+                parts = [part for _ in state.logged for part in next(replies)]
+                if has_more:
+                    listed = self._client.fields(keys.files(state.output or ""))
+                files = [decode(text, JobFile).content for text in listed.values()]
+                others = [decode(text, Stored) for text in (result, *parts) if text]
+                yield [*filter(None, files), *others]
 
     def orphaned_uploads(self, before: float) -> list[str]:
         """Return the JOB/TOKEN of attempts that ended before a moment, unreported by a worker."""
@@ -130,6 +142,16 @@ class Outputs:
 
     def _field_of_each(self, outputs: Sequence[str], name: str) -> list[bytes | None]:
         return self._client.pipeline([("HGET", keys.output(output), name) for output in outputs])
+
+
+def _read_references(state: JobState) -> list[Command]:
+    """Return the commands that read a job's first files, its stored result, and its logs' parts."""
+    output = state.output or ""
+    return [
+        ("HSCAN", keys.files(output), 0, "COUNT", _FEW_FILES),
+        ("HGET", keys.output(output), "stored"),
+        *(("LRANGE", keys.log_parts(attempt.token), 0, -1) for attempt in state.logged),
+    ]
 
 
 def _decode_result(kind: bytes, data: bytes) -> Result:
