@@ -81,6 +81,10 @@ class WatchedSocket:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)
 
+    def unwatched(self) -> socket.socket:
+        """Return the socket itself, for traffic that is not requests and their replies."""
+        return self._socket
+
     def gettimeout(self) -> float | None:
         return self._timeout
 

@@ -1,6 +1,7 @@
 """Puts a worker together: it claims the jobs of tickets, and obeys its heartbeats' orders."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import platform
@@ -39,6 +40,7 @@ from workers.worker.heartbeat import Heartbeat
 from workers.worker.housekeeping import Housekeeping
 from workers.worker.lending import Lending
 from workers.worker.queue_source import QueueSource
+from workers.worker.relay import open_relay
 from workers.worker.slots import RunningAttempt, Slots
 from workers.workspace.workdirs import WorkdirPool
 
@@ -73,7 +75,9 @@ class Worker:
         _raise_open_files_limit()
         self._workdirs = WorkdirPool(settings.home, worker_id, max_idle=slots)
         self._sampler = NodeSampler(settings)
-        self._launchers = Launchers(settings, slots, self._sampler.capacity.memory)
+        self._relay = relay = open_relay(store.client, self._workdirs.path)
+        for_jobs = dataclasses.replace(settings, url=relay.address) if relay else settings
+        self._launchers = Launchers(for_jobs, slots, self._sampler.capacity.memory)
         self._allocator = NodeAllocator(settings, store, worker_id, self._sampler, self._free_slots)
         self._heartbeat = Heartbeat(settings, store, worker_id, self._beat, self._abandon_pool)
         self._lending = Lending(store, self._slots, queues, self._allocator)
@@ -134,6 +138,8 @@ class Worker:
         self._housekeeping.close()
         self._heartbeat.close()
         self._launchers.close()
+        if self._relay:
+            self._relay.close()
         with contextlib.suppress(Stalled):  # The next worker here removes what is left.
             within(_CLEANUP_SECONDS)(self._workdirs.close)
 

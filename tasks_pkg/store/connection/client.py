@@ -1,10 +1,12 @@
 """The connection to Redis. It runs commands and scripts, and retries them through an outage."""
 
+import contextlib
 import copy
 import math
+import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -140,6 +142,16 @@ class RedisClient:
 
         pages = chunked(commands, PAGE)
         return [reply for page in pages for reply in self.call(partial(send, page))]
+
+    @contextlib.contextmanager
+    def logged_in(self) -> Iterator[socket.socket]:
+        """Lend the socket of a new connection, which has logged in and selected the database."""
+        connection = self.redis.connection_pool.make_connection()
+        try:
+            self.without_retries().call(lambda _: connection.connect())
+            yield connection._sock.unwatched()
+        finally:
+            connection.disconnect()
 
     def now(self) -> float:
         """Return the time by Redis's clock, which every time in a job's record comes from."""

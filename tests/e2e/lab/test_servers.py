@@ -40,7 +40,7 @@ def join(cluster, url):
 
 
 def assert_secret_is_kept(cluster, url, pool):
-    job = pool.run("env")
+    job = pool.run("env && jobyard ls")
     job.result()
     env = {"JOBYARD_URL": url}
     inspect = [BIN / "celery", "-A", "workers", "inspect", "-t", "30", "stats", "-d"]

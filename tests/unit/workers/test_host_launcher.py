@@ -72,9 +72,9 @@ def test_a_node_without_the_submitters_python_uses_the_workers(request_for):
     assert environment.interpreter_for(spec) == sys.executable
 
 
-def test_the_submitters_python_comes_first_on_the_path(request_for):
+def test_the_submitters_python_comes_first_on_the_path_and_the_workers_last(request_for):
     variables = variables_of(request_for("true", interpreter="/bin/sh"), {"PATH": "/inherited"})
-    assert variables["PATH"] == "/bin:/inherited"
+    assert variables["PATH"] == f"/bin:/inherited:{os.path.dirname(sys.executable)}"
 
 
 def test_a_jobs_env_overrides_the_default_variables(request_for):

@@ -38,7 +38,8 @@ def inherited_variables(settings: Settings) -> dict[str, str]:
     }
     address = settings.url or settings.embedded_address
     variables |= {"PYTHONUNBUFFERED": "1", "JOBYARD_URL": address.url}
-    # Jobs print their environment, and experiment trackers upload it.
+    # Jobs print their environment, and experiment trackers upload it. So a worker whose pool has a
+    # password passes its relay's address here, unless it could not make one.
     if address.has_password:
         del variables["JOBYARD_URL"]
     return variables
@@ -69,8 +70,10 @@ def job_variables(
     """Return the variables that the job's process sets on top of those that it inherits."""
     spec, state, workspace = request.record.spec, request.record.state, request.workspace
     programs = [os.path.dirname(interpreter_for(spec)), inherited.get("PATH", os.defpath)]
+    # The worker's own `jobyard` command comes last, for a job whose Python has none.
+    programs.append(os.path.dirname(sys.executable))
     variables = {
-        "PATH": os.pathsep.join(programs),
+        "PATH": os.pathsep.join(dict.fromkeys(programs)),
         "PWD": str(workspace.cwd),
         # The jobs that it submits belong to its owner, and not to the worker's account.
         **({"JOBYARD_USER": state.owner} if state.owner else {}),
