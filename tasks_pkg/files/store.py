@@ -5,28 +5,25 @@ A file is at an fsspec URL or in the pool's Redis, or as a last resort on the di
 
 import contextlib
 import hashlib
-import importlib.util
 import itertools
 import os
 import re
 import socket
 import stat
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from tasks_pkg.files import urls
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.files.time_limits import TimeLimit, each_within, within
-from tasks_pkg.model.errors import FileUnavailable, PoolFull
+from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.model.values.units import MB
 
-BLOCK = 1 * MB
-"""How many bytes are read or written at a time."""
 IN_REDIS = "pool:"
 """The prefix of the URL of a file that is stored in the pool's Redis."""
 
@@ -125,27 +122,6 @@ class FileStore:
             finally:
                 has_ended.set()
 
-    def put_many(self, contents: Mapping[str, bytes]) -> dict[str, Stored]:
-        """Write small files to their URLs in few round trips. Return those that were stored."""
-        in_redis = {
-            url.removeprefix(IN_REDIS): data
-            for url, data in contents.items()
-            if url.startswith(IN_REDIS)
-        }
-        stored = {}
-        try:
-            if in_redis:
-                self._chunks.write_many(sum(map(len, in_redis.values())), in_redis.items())
-        except PoolFull:
-            self._chunks.delete(*in_redis)
-        else:
-            stored = {
-                IN_REDIS + name: _describe(IN_REDIS + name, in_redis[name]) for name in in_redis
-            }
-        elsewhere = [url for url in contents if not url.startswith(IN_REDIS)]
-        written = in_parallel(lambda url: _put(url, contents[url]), elsewhere)
-        return stored | {file.url: file for file in written if file}
-
     def has_many(self, files: Sequence[Stored]) -> Iterator[bool | None]:
         """Yield what `has` would return for each file, in few round trips."""
         in_redis, elsewhere = _by_place(files)
@@ -159,7 +135,7 @@ class FileStore:
         if stored.url.startswith(IN_REDIS):
             return not self._chunks.missing([stored.url.removeprefix(IN_REDIS)])
         try:
-            return self._time_limit(lambda: _size_at(stored.url)) == stored.size
+            return self._time_limit(lambda: urls.size_at(stored.url)) == stored.size
         except FileNotFoundError:
             return None if _written_on_another_node(stored) else False
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
@@ -174,7 +150,7 @@ class FileStore:
             self._chunks.delete(stored.url.removeprefix(IN_REDIS))
             return True
         try:
-            self._time_limit(lambda: _delete_at(stored))
+            self._time_limit(lambda: urls.delete_at(stored))
         except FileNotFoundError:
             return not _written_on_another_node(stored)
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
@@ -190,7 +166,7 @@ class FileStore:
     def list_folder(self, folder: str) -> list[Stored]:
         """List a folder of a file store, without digests. Return an empty list if that fails."""
         try:
-            return self._time_limit(lambda: _list_at(folder))
+            return self._time_limit(lambda: urls.list_at(folder))
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return []
 
@@ -199,7 +175,7 @@ class FileStore:
             yield from self._chunks.read(stored.url.removeprefix(IN_REDIS), start)
             return
         try:
-            yield from each_within(self._time_limit, _read_at(stored.url, start))
+            yield from each_within(self._time_limit, urls.read_at(stored.url, start))
         except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
             fix = (
                 f"It stayed there because {stored.node_local_reason}. Copy it from that node."
@@ -224,64 +200,12 @@ def describe_location(stored: Stored) -> str:
     return f"{stored.url} on {stored.node}" if stored.node else redact(stored.url)
 
 
-def locate(url: str) -> tuple[Any, str]:
-    """Return the fsspec filesystem for a URL or an absolute path, and the path within it."""
-    import fsspec
-
-    if url.startswith("/"):
-        return fsspec.filesystem("file"), url
-    if url.startswith("s3://") and importlib.util.find_spec("s3fs") is None:
-        raise ImportError("s3fs is not installed; install it with Jobyard's s3 extra")
-    filesystem, path = fsspec.core.url_to_fs(url)
-    return filesystem, path
-
-
-def node_of(filesystem: Any) -> str | None:
-    """Return this host's name if an fsspec filesystem is the local one, and otherwise None."""
-    return socket.gethostname() if "file" in filesystem.protocol else None
-
-
 def describe_error(error: Exception) -> str:
     """Return an error's message as one short phrase, with any passwords hidden."""
     message = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     message = re.sub(r"(://[^:@/\s]*:)[^@\s]*@", r"\1***@", message)  # scheme://user:PASSWORD@
     message = redact(message) or type(error).__name__
     return one_line(message, 300).rstrip(".")
-
-
-def _size_at(url: str) -> int:
-    filesystem, path = locate(url)
-    filesystem.invalidate_cache(path)
-    return int(filesystem.size(path))
-
-
-def _read_at(url: str, start: int) -> Iterator[bytes]:
-    filesystem, path = locate(url)
-    with filesystem.open(path, "rb") as file:
-        file.seek(start)
-        while block := file.read(BLOCK):
-            yield block
-
-
-def _delete_at(stored: Stored) -> None:
-    filesystem, path = locate(stored.url)
-    filesystem.rm_file(path)
-    if stored.node:
-        # Remove the attempt's folder and then the job's, if they are now empty.
-        with contextlib.suppress(OSError):
-            for folder in Path(path).parents[:2]:
-                folder.rmdir()
-
-
-def _list_at(folder: str) -> list[Stored]:
-    filesystem, path = locate(folder)
-    filesystem.invalidate_cache(path)
-    node = node_of(filesystem)
-    files = []
-    for entry in filesystem.ls(path, detail=True):
-        name = entry["name"].rpartition("/")[2]
-        files.append(Stored(f"{folder}/{name}", entry["size"], digest="", node=node))
-    return files
 
 
 def _by_place(files: Sequence[Stored]) -> tuple[list[Stored], list[Stored]]:
@@ -309,26 +233,6 @@ def _write_whole(target: Target, blocks: Iterable[bytes]) -> None:
         partial.replace(target.path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _put(url: str, data: bytes) -> Stored | None:
-    """Write a file to an fsspec URL or a path. If that fails, try to delete the partial file."""
-    try:
-        filesystem, path = locate(url)
-        # S3 has no folders, and there `makedirs` would create a bucket whose name was mistyped.
-        if "s3" not in filesystem.protocol:
-            filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
-        filesystem.pipe_file(path, data)
-    except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
-        with contextlib.suppress(Exception):
-            filesystem, path = locate(url)
-            filesystem.rm_file(path)
-        return None
-    return _describe(url, data, node_of(filesystem))
-
-
-def _describe(url: str, data: bytes, node: str | None = None) -> Stored:
-    return Stored(url, len(data), hashlib.sha256(data).hexdigest(), node)
 
 
 def _written_on_another_node(stored: Stored) -> bool:

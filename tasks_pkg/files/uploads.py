@@ -7,11 +7,13 @@ import os
 import re
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
-from tasks_pkg.files.store import BLOCK, IN_REDIS, RedisChunks, describe_error, locate, node_of
+from tasks_pkg.files.parallel import in_parallel
+from tasks_pkg.files.store import IN_REDIS, RedisChunks, describe_error
 from tasks_pkg.files.time_limits import Stalled, TimeLimit, within
+from tasks_pkg.files.urls import BLOCK, locate, write_at
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
@@ -123,6 +125,25 @@ class Uploads:
             raise FileUnavailable(f"It could not be stored: {reason}.")
         return self._keep_on_node(source, size, name, reason, is_final=is_final)
 
+    def put_small(self, contents: Mapping[str, bytes]) -> dict[str, Stored]:
+        """Store small files by their paths, in few round trips, and return those that were stored.
+
+        Give any other to `put`, which has a fallback and says what went wrong.
+        """
+        named = {path: self._unique_name(os.path.basename(path)) for path in contents}
+        if not (file_store := self._settings.files):
+            stored = self._put_small_in_redis({named[path]: contents[path] for path in named})
+            return dict(zip(named, stored, strict=False))
+
+        def put_one(path: str) -> Stored | None:
+            reader = _HashingReader(io.BytesIO(contents[path]), len(contents[path]))
+            with contextlib.suppress(Exception):
+                return self._put_in_file_store(f"{file_store.rstrip('/')}/{named[path]}", reader)
+            return None
+
+        found = zip(named, in_parallel(put_one, list(named)), strict=True)
+        return {path: file for path, file in found if file}
+
     def forget(self, stored: Stored) -> None:
         """Stop counting an upload against the limit in Redis, because it has been deleted."""
         self._bytes_in_redis -= self._size_in_redis(stored)
@@ -157,6 +178,22 @@ class Uploads:
             raise
         self._bytes_in_redis += reader.size
         return Stored(IN_REDIS + name, reader.size, reader.hasher.hexdigest())
+
+    def _put_small_in_redis(self, contents: Mapping[str, bytes]) -> list[Stored]:
+        """Write all of these uploads to Redis, or none."""
+        size = sum(map(len, contents.values()))
+        if not contents or self._bytes_in_redis + size > self._redis_limit:
+            return []
+        try:
+            self._chunks.write_many(size, contents.items())
+        except PoolFull:
+            self._chunks.delete(*contents)
+            return []
+        self._bytes_in_redis += size
+        return [
+            Stored(IN_REDIS + name, len(data), hashlib.sha256(data).hexdigest())
+            for name, data in contents.items()
+        ]
 
     def _keep_on_node(
         self, source: BinaryIO, size: int, name: str, reason: str, *, is_final: bool
@@ -193,21 +230,8 @@ def probe(store: str, seconds: float = 20) -> str | None:
 
 
 def _put_at(url: str, reader: _HashingReader, node_local_reason: str | None = None) -> Stored:
-    """Write a file to an fsspec URL or a path. If that fails, try to delete the partial file."""
-    filesystem, path = locate(url)
-    # S3 has no folders, and there `makedirs` would create a bucket whose name was mistyped.
-    if "s3" not in filesystem.protocol:
-        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
-    try:
-        with filesystem.open(path, "wb") as file:
-            for block in reader:
-                file.write(block)
-    except BaseException:
-        with contextlib.suppress(Exception):
-            filesystem.rm_file(path)
-        raise
-    digest = reader.hasher.hexdigest()
-    return Stored(url, reader.size, digest, node_of(filesystem), node_local_reason)
+    node = write_at(url, reader)
+    return Stored(url, reader.size, reader.hasher.hexdigest(), node, node_local_reason)
 
 
 def _link_at(path: str, source: BinaryIO, size: int, node_local_reason: str) -> Stored:

@@ -8,9 +8,12 @@ import pytest
 from tasks_pkg import Pool
 from tasks_pkg.files.downloads import download
 from tasks_pkg.files.store import IN_REDIS, Target
+from tasks_pkg.files.time_limits import within
+from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.project.unpack import CodeCache
+from tasks_pkg.settings import Settings
 from tasks_pkg.store.blobs.chunks import CHUNK
 
 FILES = {f"folder{number % 10}/{number}.py": b"x = %d" % number for number in range(300)}
@@ -69,10 +72,14 @@ def test_a_missing_file_does_not_keep_the_next_from_being_read(cluster):
     assert list(next(contents)) == [b"text"]
 
 
+def uploads_to(files, place):
+    settings = Settings(files=None if place == IN_REDIS else str(place))
+    return Uploads(files._chunks, settings, "job/token/file", 10**9, within(30))
+
+
 def put(files, place):
     """Store `FILES` under a prefix, and return their references by name."""
-    stored = files.put_many({place + name: data for name, data in FILES.items()})
-    return {name: stored[place + name] for name in FILES}
+    return uploads_to(files, place).put_small(FILES)
 
 
 @pytest.fixture(params=["redis", "folder"])
@@ -114,8 +121,8 @@ def test_saving_many_files_leaves_nothing_partial_when_it_is_stopped(cluster, pl
 def test_files_that_cannot_be_stored_are_left_out_of_the_answer(cluster, tmp_path):
     (tmp_path / "file").touch()
     cluster.redis.config_set("maxmemory", 1)
-    contents = dict.fromkeys([f"{IN_REDIS}a", f"{tmp_path}/file/b", f"{tmp_path}/c"], b"text")
-    assert list(cluster.pool.connection.files.put_many(contents)) == [f"{tmp_path}/c"]
+    for place in IN_REDIS, tmp_path / "file":
+        assert put(cluster.pool.connection.files, place) == {}
 
 
 def test_many_dependencies_are_checked_in_a_few_round_trips(cluster, far, at_most):

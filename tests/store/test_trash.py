@@ -61,8 +61,9 @@ def test_a_worker_tries_one_page_of_undeletable_leftovers_at_a_time(cluster):
 
 
 def test_many_files_in_redis_are_deleted_in_a_few_round_trips(cluster, proxy):
-    contents = {f"pool:{number}": b"x" for number in range(3 * PAGE)}
-    discard(cluster, cluster.pool.connection.files.put_many(contents).values())
+    contents = {str(number): b"x" for number in range(3 * PAGE)}
+    cluster.store.file_chunks.write_many(len(contents), contents.items())
+    discard(cluster, [Stored(f"pool:{name}", 1, "") for name in contents])
     connection = Pool(proxy.url).connection
     proxy.delay, before = 0.02, proxy.round_trips
     connection.empty_trash()

@@ -51,8 +51,7 @@ class PhaseClock:
         self.phase = Phase.PREPARE
         self._phase_began = time.monotonic()
         self._file_store_stall = 0.0
-        self._file_store_failure: Stalled | None = None
-        """Why the file store was given up, for all the files that are left after the job."""
+        self._given_up_until = 0.0
 
         self._lock = threading.Lock()
         """Guards the three fields below."""
@@ -102,14 +101,16 @@ class PhaseClock:
         self, action: Callable[[], _T], progress: Callable[[], object] = lambda: None, /
     ) -> _T:
         """Make a call to the file store, and raise `Stalled` if it must be given up."""
-        if self._file_store_failure:
-            raise Stalled(*self._file_store_failure.args)
+        # Otherwise each of many files would wait for the whole limit in turn.
+        if time.monotonic() < self._given_up_until:
+            raise Stalled("it has stopped answering")
         try:
             with self.excused():
                 return call_while(self._may_wait_for_file_store, action, progress)
         except Exception as error:
-            if isinstance(error, Stalled) and self._stop_token.has_run:
-                self._file_store_failure = None if self._stop_token.process_alive else error
+            if isinstance(error, Stalled):
+                pause = _SHORTEST_STALL if self._stop_token.process_alive else math.inf
+                self._given_up_until = time.monotonic() + pause
             self._suspect_file_store()
             raise
         finally:

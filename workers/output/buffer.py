@@ -32,7 +32,7 @@ class OutputBuffer:
     """Keeps an attempt's log in the file `path`, and sends the store what is new.
 
     Any thread may add to the log. `stages`, `last_lines`, and starting and ending the sending
-    belong to the slot's thread.
+    belong to the attempt's thread.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class OutputBuffer:
         self._size = 0
         self._disk_error: OSError | None = None
 
-        # These belong to the sender's thread while there is one, and otherwise to the slot's.
+        # These belong to the sender's thread while there is one, and otherwise to the attempt's.
         self._sent_size = 0
         self._sent_open_line = b""
         self._sent_step = curves.step

@@ -9,7 +9,7 @@ from tasks_pkg.model.values.text import one_line
 class Stages:
     """Adds up the time in each stage, over all the times that the job enters it.
 
-    Only the slot's thread uses it. The times are the job's readings of the monotonic clock.
+    Only the attempt's thread uses it. The times are the job's readings of the monotonic clock.
     """
 
     def __init__(self) -> None:

@@ -59,7 +59,7 @@ class Allocation:
     """Holds one attempt's reservation, and changes it as the job's stages begin and end.
 
     The job's RPC threads call `begin_stage` and `end_stage`, whichever thread is allocating calls
-    `grant_stage`, and the slot's thread calls the rest.
+    `grant_stage`, and the attempt's thread calls the rest.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ FindProcesses = Callable[[dict[int, list[int]]], list[int]]
 class UsageTracker:
     """Keeps an attempt's current and peak use of memory.
 
-    The slot's thread starts and finishes it, the allocator's thread samples it, and any thread
+    The attempt's thread starts and finishes it, the allocator's thread samples it, and any thread
     may read `current`, `peak` and `gpu_peak`.
     """
 

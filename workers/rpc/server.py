@@ -18,7 +18,7 @@ from tasks_pkg.store.attempts.writer import Superseded
 from workers.output.buffer import OutputBuffer
 
 _MESSAGES_PER_TURN = 500
-"""After this many, the slot's thread attends to its other work before it reads on."""
+"""After this many, the attempt's thread attends to its other work before it reads on."""
 _PEER_CREDENTIALS = struct.Struct("3I")
 
 Handlers = Mapping[str, Callable[..., object]]
@@ -29,7 +29,7 @@ that stays entered until the request's connection closes."""
 class JobRpcServer:
     """Takes notifications and requests from the job's processes, and refuses other users'.
 
-    The slot's thread owns this object, and reads the notifications. Each connection that makes
+    The attempt's thread owns this object, and reads the notifications. Each connection that makes
     requests is handed to a thread of its own, which uses only that connection and the handlers.
     """
 

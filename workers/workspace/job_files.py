@@ -1,32 +1,46 @@
 """Uploads the files that a job writes in its workspace, and restores them when it resumes."""
 
+import contextlib
 import hashlib
 import itertools
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from tasks_pkg.files.store import FileStore, describe_location
+from more_itertools import chunked
+
+from tasks_pkg.files.store import FileStore, Target, describe_location
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.values.paths import folders_of, relative_to
-from tasks_pkg.model.values.units import counted
+from tasks_pkg.model.values.units import KB, counted
 from tasks_pkg.project.ignores import is_environment
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from workers.workspace.unchanged_files import UnchangedFiles
 from workers.workspace.workspace import Workspace
 
 _FILES_PER_COMMIT = 200
+_SMALL_FILE = 128 * KB
+_FEWEST_TOGETHER = 4
+
+
+class _Found(NamedTuple):
+    """Names a regular file or a link in the workspace."""
+
+    name: str
+    path: str
+    status: os.stat_result
 
 
 class JobFiles:
     """Keeps the store's list of a job's files in step with its workspace.
 
     A file's name is its path from the project's root, which may start with "../". The job's RPC
-    threads may call `save` at the same time. The slot's thread calls the rest while no job runs.
+    threads may call `save` at the same time. The attempt's thread calls the rest, between runs.
     """
 
     def __init__(
@@ -61,11 +75,32 @@ class JobFiles:
         """Bring back the files of the earlier attempts, until `is_stopped()` is true."""
         with self._lock:
             self._kept = dict(kept)
-            for name, file in kept.items():
-                if is_stopped():
-                    return
-                if overwrite or not os.path.lexists(self._path(name)):
-                    self._restore_one(name, file)
+            wanted = {
+                self._path(name): name
+                for name in kept
+                if overwrite or not os.path.lexists(self._path(name))
+            }
+
+            def on_unavailable(target: Target, error: FileUnavailable) -> None:
+                # A file store may come back, but a file on another node never will be here.
+                if not target.stored.node_local_reason:
+                    raise error
+                name = wanted[str(target.path)]
+                self._not_restored.add(name)
+                self._note(f"This attempt starts without {name}. {error}")
+
+            # Links come first, so that every file's path is checked with all of them in place.
+            for name in wanted.values():
+                if link := kept[name].link:
+                    path = self._make_room_for(name)
+                    path.unlink(missing_ok=True)
+                    path.symlink_to(link)
+            targets = [
+                Target(content, self._make_room_for(name), kept[name].executable)
+                for name in wanted.values()
+                if (content := kept[name].content)
+            ]
+            self._store.save_many(targets, on_unavailable=on_unavailable, is_stopped=is_stopped)
 
     def save(self, path: str) -> None:
         """Upload a file or a folder that the job names, to where any node can get it."""
@@ -103,23 +138,13 @@ class JobFiles:
             )
         return problems
 
-    def _restore_one(self, name: str, file: JobFile) -> None:
+    def _make_room_for(self, name: str) -> Path:
+        """Make the folder of a kept file, and return the file's path."""
         path = Path(self._path(name))
         if self._name_of(path) is None:
             raise InvalidInput(f"The kept file {name!r} would land outside the workspace.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if file.link:
-            path.unlink(missing_ok=True)
-            path.symlink_to(file.link)
-        elif file.content:
-            try:
-                self._store.save(file.content, path, executable=file.executable)
-            except FileUnavailable as error:
-                # A file store may come back, but a file on another node never will be here.
-                if not file.content.node_local_reason:
-                    raise
-                self._not_restored.add(name)
-                self._note(f"This attempt starts without {name}. {error}")
+        return path
 
     def _path(self, name: str) -> str:
         return os.path.normpath(f"{self._root}/{name}")
@@ -146,7 +171,6 @@ class JobFiles:
             paths = {name: self._path(name) for name in self._kept}
             in_scope = {name for name, path in paths.items() if relative_to(path, scope)}
             gone = in_scope - self._not_restored
-            changes: dict[str, JobFile | None] = {}
             problems = []
 
             def on_error(path: str, error: OSError | FileUnavailable) -> None:
@@ -158,25 +182,69 @@ class JobFiles:
             is_last_pass = allow_local_fallback
             if not is_last_pass:
                 self._unchanged.begin_pass()
-            walks = (self._walk(self._path(name), on_error) for name in names)
-            for path, status in itertools.chain.from_iterable(walks):
-                name = relative_to(path, str(self._root)) or os.path.relpath(path, self._root)
-                gone.discard(name)
-                if name not in self._kept and self._workspace.is_untouched(name, status):
-                    continue
-                if not is_last_pass and name in self._kept and self._unchanged.has(name, status):
-                    continue
-                try:
-                    if file := self._upload(name, path, status, allow_local_fallback):
-                        changes[name] = file
-                    self._unchanged.note(name, status)
-                except (OSError, FileUnavailable) as error:
-                    on_error(path, error)
-                if len(changes) >= _FILES_PER_COMMIT:
-                    self._commit(changes)
-                    changes = {}
-            self._commit(changes | dict.fromkeys(gone))
+
+            def may_have_changed() -> Iterator[_Found]:
+                walks = (self._walk(self._path(name), on_error) for name in names)
+                for path, status in itertools.chain.from_iterable(walks):
+                    name = relative_to(path, str(self._root)) or os.path.relpath(path, self._root)
+                    gone.discard(name)
+                    if name not in self._kept:
+                        is_known = self._workspace.is_untouched(name, status)
+                    else:
+                        is_known = not is_last_pass and self._unchanged.has(name, status)
+                    if not is_known:
+                        yield _Found(name, path, status)
+
+            for page in chunked(may_have_changed(), _FILES_PER_COMMIT):
+                self._commit(self._upload_page(page, on_error, allow_local_fallback))
+            for names_gone in chunked(gone, _FILES_PER_COMMIT):
+                self._commit(dict.fromkeys(names_gone))
             return problems
+
+    def _upload_page(
+        self,
+        page: Sequence[_Found],
+        on_error: Callable[[str, OSError | FileUnavailable], None],
+        allow_local_fallback: bool,
+    ) -> dict[str, JobFile]:
+        """Upload those of some files that have changed, and return their new entries."""
+        changes, is_settled = self._upload_small(page)
+        for name, path, status in page:
+            try:
+                if name not in is_settled and (
+                    file := self._upload(name, path, status, allow_local_fallback)
+                ):
+                    changes[name] = file
+                self._unchanged.note(name, status)
+            except (OSError, FileUnavailable) as error:
+                on_error(path, error)
+        return changes
+
+    def _upload_small(self, page: Sequence[_Found]) -> tuple[dict[str, JobFile], set[str]]:
+        """Upload the small files together. Return their entries, and all that need nothing more."""
+        small = [
+            found
+            for found in page
+            if stat.S_ISREG(found.status.st_mode) and found.status.st_size <= _SMALL_FILE
+        ]
+        if len(small) < _FEWEST_TOGETHER:
+            return {}, set()
+        contents, unchanged = {}, set()
+        for name, path, status in small:
+            before = self._kept[name].content if name in self._kept else None
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                data = file.read(status.st_size)
+                if not before or before.digest != hashlib.sha256(data).hexdigest():
+                    contents[name] = data
+                elif not before.node_local_reason:
+                    unchanged.add(name)
+        stored = self._uploads.put_small(contents)
+        entries = {
+            name: JobFile(stored[name], bool(status.st_mode & stat.S_IXUSR))
+            for name, _, status in small
+            if name in stored
+        }
+        return entries, unchanged | entries.keys()
 
     def _walk(
         self, path: str, on_error: Callable[[str, OSError], None]
@@ -233,7 +301,7 @@ class JobFiles:
         replaced = [self._kept.pop(name, None) for name in changes]
         self._kept.update({name: file for name, file in changes.items() if file})
         # Old versions go at once, or a job that saves every few seconds would fill the store.
-        for file in replaced:
-            if file and file.content:
-                self._store.delete(file.content)
-                self._uploads.forget(file.content)
+        old_versions = [file.content for file in replaced if file and file.content]
+        self._store.delete_many(old_versions)
+        for content in old_versions:
+            self._uploads.forget(content)

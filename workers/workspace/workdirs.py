@@ -82,11 +82,6 @@ class WorkdirPool:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._create_folder()
 
-    @property
-    def folder(self) -> Path:
-        """The worker's folder, which only its user may enter."""
-        return self._path
-
     @contextlib.contextmanager
     def borrow(self, origin: Origin) -> Iterator[Workdir]:
         """Lend a folder, if possible one that has a copy of this snapshot already."""

@@ -13,7 +13,7 @@ from tasks_pkg.model.metrics import STEP, Curve, int_if_whole
 from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import PAGE, RedisClient, decoded, pairs
+from tasks_pkg.store.connection.client import RedisClient, decoded, pairs
 from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.jobs import scripts, spec_templates
@@ -83,7 +83,7 @@ class Records:
 
     def damaged(self) -> dict[str, str]:
         """Return what is wrong with each record that some process has failed to use."""
-        found = self._client.call(lambda redis: dict(redis.hscan_iter(keys.damaged(), count=PAGE)))
+        found = self._client.fields(keys.damaged())
         return {job.decode(): problem.decode(errors="replace") for job, problem in found.items()}
 
     def resolve(self, prefix: str) -> str:
