@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.values.paths import relative_to
 
 _PRINT_IMPORT_PATHS = """
@@ -107,7 +107,11 @@ def import_paths(python: str, *, for_command: bool) -> list[str]:
 
 def _import_paths_of(python: str) -> list[str]:
     """Ask another interpreter for its import paths. Return an empty list if it fails."""
-    process = subprocess.run([python, "-c", _PRINT_IMPORT_PATHS], capture_output=True, check=False)
+    command = [python, "-c", _PRINT_IMPORT_PATHS]
+    try:
+        process = subprocess.run(command, capture_output=True, check=False, timeout=120)
+    except subprocess.TimeoutExpired as error:
+        raise JobyardError(f"{python} did not start within {error.timeout:g} s.") from None
     return list(json.loads(process.stdout)) if process.returncode == 0 else []
 
 

@@ -6,6 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from tasks_pkg.model.errors import JobyardError
+
+_TIMEOUT = 120
+
 
 class Repository(NamedTuple):
     """Holds what a snapshot needs to know about a git repository."""
@@ -53,7 +57,13 @@ def _ask_git(root: Path, _stamps: object) -> Repository:
 def _git(root: Path, *args: str) -> str:
     """Return the output of a git command, or an empty string if it fails or git is missing."""
     try:
-        process = subprocess.run(["git", *args], cwd=root, capture_output=True, check=True)
+        process = subprocess.run(
+            ["git", *args], cwd=root, capture_output=True, check=True, timeout=_TIMEOUT
+        )
+    except subprocess.TimeoutExpired:
+        raise JobyardError(
+            f"`git {args[0]}` did not finish in {root} within {_TIMEOUT} s. Try it there by hand."
+        ) from None
     except (OSError, subprocess.CalledProcessError):
         return ""
     return os.fsdecode(process.stdout).removesuffix("\n")
