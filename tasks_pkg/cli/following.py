@@ -17,6 +17,7 @@ from tasks_pkg.model.values.text import one_line, printable, show_pairs
 from tasks_pkg.scheduling.explain import explain_end
 from tasks_pkg.service import logs, query
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.explain import warn_if_unserved
 
 _JOBS_NAMED = 20
 _ERASE_LINE = "\r\x1b[K"
@@ -54,6 +55,8 @@ def follow_log(connection: Connection, job: Job, tail: int | None = None) -> Non
 def wait_for_jobs(connection: Connection, jobs: Sequence[str], timeout: float | None) -> None:
     """Wait for jobs. If any does not complete in time, say why and exit with 1."""
     until = None if timeout is None else time.monotonic() + timeout
+    if timeout is None:
+        warn_if_unserved(connection, jobs)
     all_completed = True
     for job_id in jobs:
         job = Job(connection, job_id)

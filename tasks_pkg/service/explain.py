@@ -6,7 +6,7 @@ from functools import partial
 from tasks_pkg.model.errors import QueueBlocked
 from tasks_pkg.model.record import JobState, Record, WorkerInfo
 from tasks_pkg.model.states import Status
-from tasks_pkg.scheduling.avoidance import Lacks
+from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
 from tasks_pkg.service.connection import Connection
@@ -41,6 +41,13 @@ def explain_job(connection: Connection, record: Record) -> str:
         workers = store.workers.read().workers
         lines += filter(None, [find_deadlock(store, state.id, workers)])
     return "\n".join([*lines, *explain_cache(store, record)])
+
+
+def warn_if_unserved(connection: Connection, jobs: Sequence[str]) -> None:
+    """Warn if no live worker could ever run one of these jobs, before someone waits for it."""
+    states = (record.state for record in connection.store.records.get_many(jobs))
+    queued = {Requirements.of(state) for state in states if state.status is Status.QUEUED}
+    connection.warn_if_unserved(queued)
 
 
 def find_deadlock(store: Store, job: str, workers: Sequence[WorkerInfo]) -> str | None:
