@@ -24,7 +24,7 @@ Say = Callable[[str], None]
 
 _SILENT_OUTAGE_SECONDS = 5
 _LONGEST_OUTAGE_SECONDS = 600
-# Only a connection that dies silently can lose a notification, so a recheck is rarely needed.
+# A subscription that loses its connection says so, so a recheck is only a last resort.
 _RECHECK_SECONDS = 15
 
 
@@ -139,8 +139,8 @@ def _start_embedded(settings: Settings, say: Say) -> Settings:
     """Start the embedded pool unless it is up, and return the settings that reach it."""
     if CHANNEL_VARIABLE in os.environ:
         raise InvalidInput(
-            "A job is not given an address that has a password. To use the pool from inside one, "
-            "set url in the node's config file."
+            "This job has no address for the pool, because its worker could not make a socket for "
+            "it. The worker's log says why. You can also set url in the node's config file."
         )
 
     from tasks_pkg.local.embedded import EmbeddedPool

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tasks_pkg.cli.display import print_table, show_time
-from tasks_pkg.model.values.text import printable, show_value
+from tasks_pkg.model.values.text import show_value
 from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.report.table import write_csv
 from tasks_pkg.service.tables import Table
@@ -25,11 +25,8 @@ def print_batch_table(table: Table) -> None:
 
 
 def print_csv(table: Table) -> None:
-    """Print a batch's table as CSV. The text is exact, unless it goes to a terminal."""
-    rows = table.rows
-    if sys.stdout.isatty():
-        rows = [{column: _printable(value) for column, value in row.items()} for row in rows]
-    write_csv(rows, table.columns, sys.stdout)
+    """Print a batch's table as CSV."""
+    write_csv(table.rows, table.columns, sys.stdout)
 
 
 def _cell(column: str, value: Any) -> str:
@@ -38,7 +35,3 @@ def _cell(column: str, value: Any) -> str:
     if column == "cached":
         return "yes" if value else ""
     return show_duration(value) if column == "time" else show_value(value)
-
-
-def _printable(value: Any) -> Any:
-    return printable(value) if isinstance(value, str) else value
