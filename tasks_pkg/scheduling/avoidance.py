@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.record import Attempt, JobState, WorkerInfo
 from tasks_pkg.model.resources import ResourceRequest
@@ -17,7 +19,7 @@ from tasks_pkg.scheduling.packing import could_ever_fit
 MOST_NODE_FAULTS = 50
 """How often in a row a job goes back to its queue for faults of nodes."""
 MOST_SICKENED_NODES = 3
-"""How many nodes may become unwell while one job runs on them, before it is taken for the cause."""
+"""How often a node may become unwell while one job runs, before that is taken for the cause."""
 
 
 class Requirements(NamedTuple):
@@ -32,12 +34,19 @@ class Requirements(NamedTuple):
         return cls(state.queue, state.need, state.requires)
 
 
+class BatchLack(Struct, frozen=True):
+    """What a worker has lacked for some job of a batch."""
+
+    text: str
+    is_common: bool = False
+    """Whether every other worker lacked it too, which points to a fault of that job."""
+
+
 class Lacks(NamedTuple):
     """The workers that have been found to lack something, by their ids."""
 
     for_job: tuple[str, ...] = ()
-    for_batch: Mapping[str, str] = {}
-    """What each lacked for some job of the same batch."""
+    for_batch: Mapping[str, BatchLack] = {}
 
 
 def able_workers(requirements: Requirements, workers: Sequence[WorkerInfo]) -> list[WorkerInfo]:
@@ -54,18 +63,18 @@ def able_workers(requirements: Requirements, workers: Sequence[WorkerInfo]) -> l
 
 def avoided(lacks: Lacks, able: Sequence[WorkerInfo]) -> set[str]:
     """Return the ids of the workers that must leave a job to others."""
-    for ids in ({*lacks.for_job, *lacks.for_batch}, set(lacks.for_job)):
-        if any(worker.id not in ids for worker in able):
-            return ids
-    return set()
+    of_job = set(lacks.for_job)
+    of_batch = {worker_id for worker_id, lack in lacks.for_batch.items() if not lack.is_common}
+    # A job that has failed here waits even for an unwell worker. One that has not tried does not.
+    if any(worker.takes_jobs and worker.id not in of_job | of_batch for worker in able):
+        return of_job | of_batch
+    return of_job if any(worker.id not in of_job for worker in able) else set()
 
 
 def is_worth_another_try(lack: str, lacks: Lacks, others: Sequence[WorkerInfo]) -> bool:
     """Return whether any of the other able workers may have what one has turned out to lack."""
-    return any(
-        worker.id not in lacks.for_job and lacks.for_batch.get(worker.id) != lack
-        for worker in others
-    )
+    alike = {worker_id for worker_id, other in lacks.for_batch.items() if other.text == lack}
+    return any(worker.id not in alike.union(lacks.for_job) for worker in others)
 
 
 def may_go_back(earlier: Sequence[Attempt], *, has_sickened_node: bool) -> bool:

@@ -195,8 +195,9 @@ def explain_unwell(worker: str, problem: str) -> str:
 def _explain_avoidance(state: JobState, context: QueueContext) -> list[str]:
     able = able_workers(Requirements.of(state), context.workers)
     ids = avoided(context.lacks, able)
+    reasons = {worker_id: lack.text for worker_id, lack in context.lacks.for_batch.items()}
     return [
-        f"It avoids {worker.name}: {context.lacks.for_batch.get(worker.id, 'it failed there')}."
+        f"It avoids {worker.name}: {reasons.get(worker.id, 'it failed there')}."
         for worker in able
         if worker.id in ids
     ]

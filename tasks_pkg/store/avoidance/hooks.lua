@@ -23,8 +23,9 @@ end
 
 hooks.on('reported', function(job, report)
   local worker_id = records.last_attempt(job).worker_id
-  if report.lack and job.batch then
-    lacks.add(job.batch, worker_id, report.lack)
+  -- An attempt is lost if its node is unwell, which passes, and so does not concern the batch.
+  if report.lack and job.batch and report.cause ~= 'lost' then
+    lacks.add(job.batch, worker_id, report.lack, not report.node_fault)
   end
   if report.lack and report.node_fault then
     job.avoids = job.avoids or {}
@@ -38,7 +39,9 @@ end)
 hooks.on('keeps_back', function(job, context)
   if job.route or not (job.batch and context.claimant) then
     return false
-  elseif not lacks.of(job.batch)[context.claimant] then
+  end
+  local lack = lacks.of(job.batch)[context.claimant]
+  if not lack or lack.is_common then
     return false
   end
   reroute(job)

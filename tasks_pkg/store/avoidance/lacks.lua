@@ -5,7 +5,7 @@ local lacks = {}
 
 local FIELD = 'lacks'
 
--- Returns what each worker has lacked, by its id, as JSON. That is false if none has.
+-- Returns a BatchLack of scheduling/avoidance.py for each worker's id, as JSON. That may be false.
 function lacks.as_json(batch)
   return batch ~= nil and redis.call('HGET', keys.batch(batch), FIELD)
 end
@@ -14,9 +14,13 @@ function lacks.of(batch)
   return cjson.decode(lacks.as_json(batch) or '{}')
 end
 
-function lacks.add(batch, worker_id, lack)
+-- `is_common` says that no other worker was left to try.
+function lacks.add(batch, worker_id, text, is_common)
   local by_worker = lacks.of(batch)
-  by_worker[worker_id] = lack
+  by_worker[worker_id] = { text = text }
+  for _, lack in pairs(by_worker) do
+    lack.is_common = lack.is_common or (is_common and lack.text == text)
+  end
   redis.call('HSET', keys.batch(batch), FIELD, cjson.encode(by_worker))
 end
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.resources import Reservation, ResourceRequest, decode_request
-from tasks_pkg.scheduling.avoidance import Lacks
+from tasks_pkg.scheduling.avoidance import BatchLack, Lacks
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.connection.pubsub import Subscription
@@ -153,5 +153,5 @@ def _decode_held(row: Sequence[Any]) -> Held:
         peak,
         gpu_peak,
         tuple(decoded(requires)),
-        Lacks(tuple(decoded(avoids)), decode(batch_lacks, dict[str, str])),
+        Lacks(tuple(decoded(avoids)), decode(batch_lacks, dict[str, BatchLack])),
     )
