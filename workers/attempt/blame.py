@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import socket
 from pathlib import Path
 from typing import NamedTuple
@@ -33,8 +34,13 @@ def assign(
     if attempt.attached:  # A job that its user is watching must not go on somewhere else.
         return Blame()
     problems = attempt.health.examine()
-    if Part.DISK in problems and folder and _has_filled_disk(folder, attempt.clock.began_ns):
-        return _for_lack(attempt, lacks.NO_DISK_SPACE)
+    if Part.DISK in problems and folder:
+        written = _bytes_written(folder, attempt.clock.began_ns)
+        if _is_most_of_disk(written, folder):
+            return _for_lack(attempt, lacks.NO_DISK_SPACE)
+        if written >= probes.DISK_PROBE_BYTES and attempt.stop_token.has_run:
+            # The node may be well once these files have gone, and fill up again under this job.
+            return _for_problem(attempt, problems[Part.DISK])._replace(lack=lacks.NO_DISK_SPACE)
     if problems:
         return _for_problem(attempt, next(iter(problems.values())))
     lack = lacks.lack_in(report, log_tail, str(folder))
@@ -65,8 +71,7 @@ def _for_lack(attempt: Attempt, lack: str) -> Blame:
     return Blame(lack)
 
 
-def _has_filled_disk(folder: Path, since_ns: int) -> bool:
-    """Return whether the disk would pass its probe without what this attempt has written."""
+def _bytes_written(folder: Path, since_ns: int) -> int:
     written = 0
     for parent, _, names in os.walk(folder):
         for name in names:
@@ -74,6 +79,11 @@ def _has_filled_disk(folder: Path, since_ns: int) -> bool:
                 status = os.lstat(f"{parent}/{name}")
                 if status.st_ctime_ns >= since_ns:
                     written += 512 * status.st_blocks
-            if written >= probes.DISK_PROBE_BYTES:
-                return True
-    return False
+    return written
+
+
+def _is_most_of_disk(size: int, folder: Path) -> bool:
+    try:
+        return 2 * size > shutil.disk_usage(folder).used
+    except OSError:
+        return False

@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 from collections import Counter
+from pathlib import Path
 
 import psutil
 import pytest
 
-from tasks_pkg import Cause, JobFailed
+from tasks_pkg import Cause, JobFailed, current_job
 from tests.support.cluster import jobyard
 from tests.support.faults import STAND_INS, fill_disk, worker_on_small_disk
 from tests.support.inside import echo, held, until, uses_rare_package
@@ -61,6 +62,27 @@ def test_a_job_waits_for_its_only_node_to_recover(cluster):
     until(lambda: "No space left on device" in job.why() and "unwell" in job.why())
     filler.unlink()
     assert job.result(30) == 1
+
+
+def test_a_job_keeps_its_checkpoint_when_someone_else_fills_the_only_disk(cluster, gate):
+    def train():
+        if not Path("checkpoint").exists():
+            Path("checkpoint").write_bytes(b"x" * 500_000)
+            current_job().save("checkpoint")
+            gate.wait()
+            Path("next").write_bytes(b"x" * 500_000)
+        return Path("checkpoint").stat().st_size
+
+    worker = worker_on_small_disk(cluster, JOBYARD_LEASE=10)
+    job = cluster.pool.submit(train)
+    gate.reached()
+    filler = fill_disk(worker)
+    gate.open()
+    until(lambda: job.attempts[0].ended)
+    filler.unlink()
+
+    assert job.result(30) == 500_000
+    assert (job.attempts[0].cause, job.attempts[0].node_fault) == (Cause.LOST, True)
 
 
 def test_a_job_that_fills_the_disk_itself_fails_and_leaves_the_node_well(cluster):
