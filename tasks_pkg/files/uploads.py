@@ -230,7 +230,7 @@ def probe(store: str, seconds: float = 20) -> str | None:
 
 
 def _put_at(url: str, reader: _HashingReader, node_local_reason: str | None = None) -> Stored:
-    node = write_at(url, reader)
+    node = write_at(url, reader.expected_size, reader)
     return Stored(url, reader.size, reader.hasher.hexdigest(), node, node_local_reason)
 
 

@@ -13,6 +13,10 @@ from tasks_pkg.model.values.units import MB
 BLOCK = 1 * MB
 """How many bytes are read or written at a time."""
 
+# An upload shows progress only between its parts, so they are small. S3 takes up to 10,000.
+_SMALLEST_PART = 8 * MB
+_MOST_PARTS = 9000
+
 
 def locate(url: str) -> tuple[Any, str]:
     """Return the fsspec filesystem for a URL or an absolute path, and the path within it."""
@@ -66,14 +70,16 @@ def list_at(folder: str) -> list[Stored]:
     return files
 
 
-def write_at(url: str, blocks: Iterable[bytes]) -> str | None:
+def write_at(url: str, size: int, blocks: Iterable[bytes]) -> str | None:
     """Write a file, and return its `node_of`. If that fails, try to delete the partial file."""
     filesystem, path = locate(url)
     # S3 has no folders, and there `makedirs` would create a bucket whose name was mistyped.
     if "s3" not in filesystem.protocol:
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
     try:
-        with filesystem.open(path, "wb") as file:
+        with filesystem.open(
+            path, "wb", block_size=max(_SMALLEST_PART, size // _MOST_PARTS)
+        ) as file:
             for block in blocks:
                 file.write(block)
     except BaseException:
