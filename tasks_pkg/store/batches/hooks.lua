@@ -134,9 +134,38 @@ on_member('set_aside', function(job)
   admission.release(limits.wait_list('batch', job.batch))
 end)
 
+local function remove_member(batch, id)
+  for status in pairs(schema.FINAL) do
+    redis.call('ZREM', keys.members_by_status(batch, status), id)
+  end
+  redis.call('ZREM', keys.members(batch), id)
+  remove_if_empty(batch)
+  notify_dependents(batch)
+end
+
 on_member('deleted', function(job)
-  redis.call('ZREM', keys.members_by_status(job.batch, job.status), job.id)
-  redis.call('ZREM', keys.members(job.batch), job.id)
-  remove_if_empty(job.batch)
-  notify_dependents(job.batch)
+  remove_member(job.batch, job.id)
+end)
+
+-- Nothing says which batch an unreadable job was in, so each is asked. The cursor is a rank.
+backlog.register('find_member', function(id, cursor)
+  local rank = tonumber(cursor)
+  while not budget.is_spent() do
+    local batch = redis.call('ZRANGE', keys.batches(), rank, rank)[1]
+    if not batch then
+      return nil
+    elseif redis.call('ZSCORE', keys.members(batch), id) then
+      redis.call('SREM', keys.admitted(batch), id)
+      admission.release(limits.wait_list('batch', batch))
+      remove_member(batch, id)
+      return nil
+    end
+    budget.spend_on_commands(2)
+    rank = rank + 1
+  end
+  return rank
+end)
+
+hooks.on('unreadable_deleted', function(id)
+  backlog.add('find_member', id)
 end)

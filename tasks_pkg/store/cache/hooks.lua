@@ -192,3 +192,7 @@ hooks.on('deleted', function(job)
   end
   leave_cache(job)
 end)
+
+hooks.on('unreadable_deleted', function(id)
+  backlog.add('followers', id)
+end)

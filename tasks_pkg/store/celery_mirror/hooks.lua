@@ -28,3 +28,5 @@ end)
 hooks.on('deleted', function(job)
   backend.delete(job.id)
 end)
+
+hooks.on('unreadable_deleted', backend.delete)

@@ -40,3 +40,5 @@ hooks.on('deleted', function(job)
   links.remove(job)
   dependencies.notify(job.id)
 end)
+
+hooks.on('unreadable_deleted', dependencies.notify)

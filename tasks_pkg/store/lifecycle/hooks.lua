@@ -16,6 +16,7 @@ local handlers = {
   completed = {}, -- (job, report): its own attempt has completed it
   reset = {}, -- (job): it is about to lose its output
   deleted = {}, -- (job): it is about to be removed
+  unreadable_deleted = {}, -- (id): a record that cannot be loaded is about to be removed
   time_passed = {}, -- (): a heartbeat or the monitor looks for what is due
 
   -- Questions. The first handler that gives an answer decides.

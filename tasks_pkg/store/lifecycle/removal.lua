@@ -49,6 +49,7 @@ end
 
 -- Removes a record that cannot be loaded. What it wrote stays, since nothing says where that is.
 function removal.remove_unreadable(id)
+  hooks.fire('unreadable_deleted', id)
   local indexes = { keys.jobs() }
   for name in pairs(schema.FINAL) do
     table.insert(indexes, keys.by_status(name))

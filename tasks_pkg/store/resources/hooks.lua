@@ -72,3 +72,9 @@ hooks.on('time_passed', function()
     records.save(job)
   end)
 end)
+
+hooks.on('unreadable_deleted', function(id)
+  for _, node in ipairs(redis.call('HKEYS', keys.node_versions())) do
+    reservations.drop({ id = id, node = node })
+  end
+end)

@@ -4,6 +4,7 @@ import pytest
 
 from tasks_pkg import JobyardError
 from tasks_pkg.store import keys
+from tests.support.played import NODE
 
 
 @pytest.fixture
@@ -72,6 +73,21 @@ def test_a_damaged_record_keeps_the_monitor_from_no_other_job(played):
     assert played.store.records.damaged() == {}
     assert played.store.records.active() == []
     played.redis.flushall()  # Nothing says what else the damaged record had.
+
+
+def test_deleting_an_unreadable_job_frees_its_dependents_its_batch_and_its_reservation(played):
+    batch, (damaged, sibling) = played.submit_batch(2, 1, lambda: {"cpus": 1})
+    dependent = played.submit(after=[("job", damaged)])
+    played.reserve(damaged)
+    played.redis.hset(keys.job(damaged), "head", "{garbage")
+
+    played.delete(damaged)
+
+    assert played.state(dependent).cause == "dependency"
+    assert played.store.batches.state(batch).size == 1
+    assert played.held_for_resources() == [sibling]
+    assert played.store.nodes.demand(NODE, []).reservations == ()
+    played.redis.flushall()
 
 
 def test_a_damaged_dependent_keeps_no_other_from_being_released(played):
