@@ -49,6 +49,10 @@ function backlog.resume_some()
   backlog.resume(redis.call('ZRANDMEMBER', keys.backlog(), SAMPLED_AT_ONCE))
 end
 
+function backlog.has_stored(kind, subject)
+  return redis.call('ZSCORE', keys.backlog(), kind .. ':' .. subject) ~= false
+end
+
 function backlog.is_empty()
   return redis.call('EXISTS', keys.backlog()) == 0
 end

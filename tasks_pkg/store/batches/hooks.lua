@@ -54,6 +54,10 @@ end)
 
 local function notify_dependents(batch)
   if redis.call('EXISTS', keys.dependents(batch)) == 1 then
+    -- A dependent may have seen a state that the stored task never will.
+    if backlog.has_stored('batch', batch) then
+      redis.call('HDEL', keys.batch(batch), NOTIFIED_STATE)
+    end
     backlog.add('batch', batch)
   end
 end
