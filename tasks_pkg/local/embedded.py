@@ -96,6 +96,7 @@ class EmbeddedPool:
         if not self.is_wanted() or (turn := try_lock(self._layout.start_stop_lock)) is None:
             return False
         try:
+            self._layout.create()
             options = self._layout.read_options()
             if not self.is_wanted() or (alive_lock := try_lock(self._layout.alive_lock)) is None:
                 return False
@@ -113,15 +114,21 @@ class EmbeddedPool:
         if not self._layout.alive_lock.exists():
             return False
         was_up = self.is_up()
+        signalled = None
         if was_up and self._activity.server_is_loading():
+            signalled = self._daemon.pid()
             self._layout.wanted.unlink(missing_ok=True)
             self._daemon.terminate()  # The command that started it keeps its turn until then.
         with self._take_turn():
             was_up |= self._daemon.runs_here()
             self._layout.wanted.unlink(missing_ok=True)
             while self._daemon.runs_here():
-                self._stop_daemon(now=now)
+                self._stop_daemon(signalled, now=now)
             return was_up
+
+    def describe_failure(self) -> str:
+        """Say why the pool's last start failed."""
+        return describe_failed_start(self._layout)
 
     def is_up(self) -> bool:
         return self._layout.alive_lock.exists() and is_locked(self._layout.alive_lock)
@@ -207,23 +214,27 @@ class EmbeddedPool:
     def _await_services(self) -> None:
         """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
         wait = Wait(self._say)
-        while self._may_yet_start() and not self._activity.server_answers():
-            self._require_room()
-            wait.pause(self._activity.describe_server)
         deadline = time.monotonic() + _START_TIMEOUT
         while self._may_yet_start() and time.monotonic() < deadline:
-            if self._activity.services_are_running():
+            if not self._activity.server_answers():
+                self._require_room()
+                if self._activity.server_is_loading():
+                    deadline = time.monotonic() + _START_TIMEOUT
+                wait.pause(self._activity.describe_server)
+            elif self._activity.services_are_running():
                 return
-            time.sleep(0.02)
+            else:
+                time.sleep(0.02)
         self._daemon.terminate()
         raise PoolUnreachable(describe_failed_start(self._layout))
 
     def _may_yet_start(self) -> bool:
         return self.is_up() and self._layout.read_restart_count() < _RESTARTS_TO_GIVE_UP
 
-    def _stop_daemon(self, *, now: bool) -> None:
+    def _stop_daemon(self, signalled: int | None, *, now: bool) -> None:
         wait = Wait(self._say)
-        self._daemon.terminate()
+        if self._daemon.pid() != signalled:  # A second signal would end the jobs' grace.
+            self._daemon.terminate()
         while self._daemon.pid() is not None:
             wait.pause(lambda: self._activity.describe_stop(now=now), 0.5 if now else 0.02)
             if now:

@@ -1,5 +1,6 @@
 """Starts the embedded pool again if it dies while a client waits for it."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -10,6 +11,7 @@ from tasks_pkg.settings import Settings
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_BETWEEN_STARTS = 5
+_SECONDS_AFTER_FAILURE = 30
 
 
 class Reviver:
@@ -25,6 +27,7 @@ class Reviver:
         """It is taken now, because the program may yet change its variables or its folder."""
         self._say = say
         self._look_at = 0.0
+        self._revived_at = -math.inf
 
     def attend(self) -> None:
         """Start the pool if it has died, or say what keeps it down. Call this while it is away."""
@@ -32,7 +35,15 @@ class Reviver:
             return
         self._look_at = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         try:
-            if self._pool.revive(self._env):
+            is_recent = time.monotonic() < self._revived_at + 2 * _SECONDS_BETWEEN_STARTS
+            if is_recent and self._pool.is_wanted() and not self._pool.is_up():
+                self._say(self._pool.describe_failure())
+                self._revived_at, self._look_at = (
+                    -math.inf,
+                    time.monotonic() + _SECONDS_AFTER_FAILURE,
+                )
+            elif self._pool.revive(self._env):
+                self._revived_at = time.monotonic()
                 self._look_at = time.monotonic() + _SECONDS_BETWEEN_STARTS
                 self._say(
                     f"The pool on this machine has died; starting it again. Its logs are in "
