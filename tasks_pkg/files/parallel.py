@@ -1,8 +1,10 @@
-"""Overlaps calls to a file store, each of which spends most of its time waiting for a reply."""
+"""Runs calls to a file store in threads, which do not keep the process from exiting."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
+from functools import partial
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -11,19 +13,35 @@ _R = TypeVar("_R")
 _THREADS = 16
 
 
+def in_background(action: Callable[[], _R]) -> Future[_R]:
+    """Start a call in a thread of its own. An executor's threads would be waited for at exit."""
+    answer: Future[_R] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(action())
+        except BaseException as error:  # noqa: BLE001 - the future raises it
+            answer.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="background", daemon=True).start()
+    except RuntimeError:  # Python starts no thread once it has begun to exit.
+        run()
+    return answer
+
+
 def in_parallel(action: Callable[[_T], _R], items: Sequence[_T]) -> Generator[_R, None, None]:
     """Yield `action(item)` for each item, in order. Closing it waits for the calls under way."""
     if len(items) <= 1:
         yield from map(action, items)
         return
-    threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="file-store")
     under_way: deque[Future[_R]] = deque()
     try:
         for item in items:
-            under_way.append(threads.submit(action, item))
-            if len(under_way) > 4 * _THREADS:
+            under_way.append(in_background(partial(action, item)))
+            if len(under_way) >= _THREADS:
                 yield under_way.popleft().result()
         while under_way:
             yield under_way.popleft().result()
     finally:
-        threads.shutdown(cancel_futures=True)
+        wait(under_way)

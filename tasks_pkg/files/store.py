@@ -11,14 +11,15 @@ import re
 import socket
 import stat
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from tasks_pkg.files import urls
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.progress import Meter, OnProgress
-from tasks_pkg.files.time_limits import TimeLimit, each_within, within
+from tasks_pkg.files.time_limits import Stalled, TimeLimit, each_within, within
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
@@ -28,6 +29,8 @@ IN_REDIS = "pool:"
 """The prefix of the URL of a file that is stored in the pool's Redis."""
 
 _STALL_SECONDS = 30
+
+_T = TypeVar("_T")
 
 
 class RedisChunks(Protocol):
@@ -58,6 +61,7 @@ class FileStore:
 
     def __init__(self, chunks: RedisChunks, time_limit: TimeLimit | None = None) -> None:
         self._time_limit = time_limit or within(_STALL_SECONDS)
+        self._skipping_until = 0.0
         self._chunks = chunks
 
     def read(self, stored: Stored, start: int = 0) -> Iterator[bytes]:
@@ -135,7 +139,7 @@ class FileStore:
         if stored.url.startswith(IN_REDIS):
             return not self._chunks.missing([stored.url.removeprefix(IN_REDIS)])
         try:
-            return self._time_limit(lambda: urls.size_at(stored.url)) == stored.size
+            return self._unless_hung(lambda: urls.size_at(stored.url)) == stored.size
         except FileNotFoundError:
             return None if _written_on_another_node(stored) else False
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
@@ -150,7 +154,7 @@ class FileStore:
             self._chunks.delete(stored.url.removeprefix(IN_REDIS))
             return True
         try:
-            self._time_limit(lambda: urls.delete_at(stored))
+            self._unless_hung(lambda: urls.delete_at(stored))
         except FileNotFoundError:
             return not _written_on_another_node(stored)
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
@@ -166,9 +170,22 @@ class FileStore:
     def list_folder(self, folder: str) -> list[Stored]:
         """List a folder of a file store, without digests. Return an empty list if that fails."""
         try:
-            return self._time_limit(lambda: urls.list_at(folder))
+            return self._unless_hung(lambda: urls.list_at(folder))
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return []
+
+    def _unless_hung(self, action: Callable[[], _T]) -> _T:
+        """Make a call that can be done without. After a hang, such calls are skipped for a while.
+
+        Otherwise each of thousands of files would wait for the whole limit.
+        """
+        if time.monotonic() < self._skipping_until:
+            raise Stalled
+        try:
+            return self._time_limit(action)
+        except Stalled:
+            self._skipping_until = time.monotonic() + _STALL_SECONDS
+            raise
 
     def _read_blocks(self, stored: Stored, start: int) -> Iterator[bytes]:
         if stored.url.startswith(IN_REDIS):

@@ -5,11 +5,11 @@ Such a call cannot be interrupted. So it runs in a thread of its own, which is l
 
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from typing import Protocol, TypeVar
 
+from tasks_pkg.files.parallel import in_background
 from tasks_pkg.model.values.units import show_duration
 
 _T = TypeVar("_T")
@@ -34,15 +34,7 @@ def call_while(
     progress: Callable[[], object] = lambda: None,
 ) -> _T:
     """Return what `action` does, unless `may_go_on` refuses the seconds since its last progress."""
-    answer: Future[_T] = Future()
-
-    def run() -> None:
-        try:
-            answer.set_result(action())
-        except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
-            answer.set_exception(error)
-
-    threading.Thread(target=run, name="time-limited", daemon=True).start()
+    answer = in_background(action)
     last_progress, stalled_for = progress(), 0.0
     while wait([answer], _CHECK_PERIOD).not_done:
         # Turns are counted in place of the clock, which runs on while the machine is paused.
