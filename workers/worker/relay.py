@@ -7,6 +7,7 @@ import re
 import select
 import socket
 import ssl
+import struct
 import threading
 from pathlib import Path
 
@@ -60,6 +61,8 @@ class Relay:
     def _serve(self, job: socket.socket) -> None:
         """Hang up if the pool does, or cannot be reached. The job's client will connect again."""
         with job, contextlib.suppress(OSError, JobyardError), self._client.logged_in() as pool:
+            # What is unsent when the job hangs up must not arrive after the job has repeated it.
+            pool.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             _join(job, pool)
 
 
