@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from more_itertools import partition
+
 from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.values.units import MB
@@ -22,6 +24,8 @@ _SECONDS_PER_PAGE = 1
 class _Write(NamedTuple):
     command: Command
     size: int
+    follows_chunks: bool = False
+    """Whether it makes a value exist whose earlier chunks must all have been accepted first."""
 
 
 class _Read(NamedTuple):
@@ -120,13 +124,14 @@ class Chunks:
                 yield _Write(("HSET", key, (size + start) // CHUNK, chunk), CHUNK)
             size, rest = size + end, data[end:]
         last_chunk = (size // CHUNK, rest) if rest else ()
-        yield _Write(("HSET", key, *last_chunk, "size", size + len(rest)), len(rest))
+        yield _Write(("HSET", key, *last_chunk, "size", size + len(rest)), len(rest), size > 0)
 
     def _send(self, size: int, writes: Iterable[_Write], on_progress: OnProgress | None) -> None:
         self._client.require_memory(size)
         meter = Meter(size, on_progress)
         for page in _pages(writes, lambda write: write.size):
-            self._client.bulk.pipeline([write.command for write in page])
+            for writes_of_step in partition(lambda write: write.follows_chunks, page):
+                self._client.bulk.pipeline([write.command for write in writes_of_step])
             meter.advance(sum(write.size for write in page))
 
 
