@@ -156,8 +156,8 @@ class HealthChecks:
         for batch, lacks in self._store.avoidance.of_batches(batches).items():
             for worker_id in lacks.keys() & names.keys():
                 text = (
-                    f"A job of batch {batch} failed on {names[worker_id]}: {lacks[worker_id].text}. "
-                    "Mend that, and restart the worker."
+                    f"A job of batch {batch} failed on {names[worker_id]}: "
+                    f"{lacks[worker_id].text}. Mend that, and restart the worker."
                 )
                 yield "warning", text
         if not unwell:
