@@ -1,13 +1,17 @@
-"""The longest that one command keeps Redis from others, in the course of some huge requests."""
+"""Huge requests: the longest that one command holds up Redis, and their times from far away."""
 
 import contextlib
 
-from benchmarks.stage import stage
+from benchmarks.stage import stage, timed
+from tests.support.cluster import jobyard
 from tests.support.played import PlayedPool
+from tests.support.proxy import Proxy
 
 LONGEST = "longest script, ms"
 FAN_OUTS = {"10,000 dependents": 10_000, "100,000 dependents": 100_000}
 FAN_IN = "a fan-in of 10,000"
+FROM_AFAR = "seconds, at 80 ms of round trip"
+STOPPING, FETCHING = "stopping 2,000 jobs", "a cold node's job with 2,000 files"
 
 
 @contextlib.contextmanager
@@ -44,7 +48,26 @@ def fan_in(played, size):
     played.delete(join)
 
 
+def from_afar(figures):
+    size = figures.size(2000)
+    with (
+        stage() as cluster,
+        contextlib.closing(Proxy(cluster.folder / "far", cluster.socket)) as far,
+    ):
+        for number in range(size):
+            (cluster.project / f"module{number}.py").write_text(f"# {number}\n" * 1000)
+        batch = cluster.pool.options(queue="unserved").sweep("true", number=range(size))
+        draft = cluster.pool.options(draft=True).run("true")
+        cluster.worker(JOBYARD_URL=far.url)
+        far.delay = 0.08
+        figures.add(FROM_AFAR, FETCHING, timed(lambda: draft.launch().result())[0])
+        seconds, _ = timed(lambda: jobyard("stop", batch.id, env={"JOBYARD_URL": far.url}))
+        assert batch.counts()["stopped"] == size
+        figures.add(FROM_AFAR, STOPPING, seconds)
+
+
 def measure(figures):
+    from_afar(figures)
     for who, size in FAN_OUTS.items():
         with noting_longest(figures, who) as played:
             fan_out(played, figures.size(size))

@@ -1,7 +1,7 @@
 """The ratios that Jobyard is held to."""
 
 from benchmarks import peers as p
-from benchmarks.large_requests import FAN_IN, FAN_OUTS, LONGEST
+from benchmarks.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
 from benchmarks.scale import STEPS
 
 MORE, LESS = "at least", "at most"
@@ -27,6 +27,7 @@ TARGETS = [
     ((p.LARGE, "Jobyard"), (p.ROUND_TRIP, "Jobyard"), LESS, 5),
     *(((name, "100,000"), (name, "1,000"), LESS, 1.5) for name in STEPS.values()),
     *(((LONGEST, who), None, LESS, 100) for who in (*FAN_OUTS, FAN_IN)),
+    *(((FROM_AFAR, who), None, LESS, 10) for who in (STOPPING, FETCHING)),
     *(((p.MEMORY, who), None, LESS, 2500) for who in ("alone", "in a batch")),
     ((p.COMMAND, "jobyard ls"), (p.COMMAND, "import redis"), LESS, 2),
     ((p.COMMAND, "jobyard --help"), (p.COMMAND, "import redis"), LESS, 1),

@@ -4,9 +4,11 @@ import sys
 
 import pytest
 
-from benchmarks import peers, scale, targets
+from benchmarks import large_requests, peers, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
+
+OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.FROM_AFAR}
 
 
 def run_quickly(part):
@@ -29,7 +31,7 @@ def test_the_comparison_with_peers_measures_all_that_its_targets_need():
         (measure, who)
         for ours, theirs, _, _ in targets.TARGETS
         for measure, who in filter(None, [ours, theirs])
-        if measure not in scale.STEPS.values() and who != "Ray" and "everysec" not in who
+        if measure not in OF_OTHER_PARTS and who != "Ray" and "everysec" not in who
     }
     assert needed <= set(figures)
     assert "no-op jobs a second: Jobyard to RQ" in verdicts
@@ -39,6 +41,12 @@ def test_the_scale_benchmark_judges_every_step():
     _, verdicts = run_quickly("scale")
     for step in scale.STEPS.values():
         assert f"{step}: 100,000 to 1,000" in verdicts
+
+
+def test_the_benchmark_of_large_requests_judges_each_of_them():
+    _, verdicts = run_quickly("large")
+    assert verdicts.count(large_requests.LONGEST) == 3
+    assert verdicts.count(large_requests.FROM_AFAR) == 2
 
 
 def test_the_fleet_benchmark_measures_the_load_on_redis_and_on_the_monitor():
