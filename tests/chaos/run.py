@@ -149,6 +149,7 @@ class Chaos:
             ):
                 self.done[plan[-1]] += 1
                 fault = plan.pop()
+                print(f"{count_accepted(self.accepted):,} jobs: {fault}", flush=True)
                 getattr(self.messy if fault in MESSY_FAULTS else self, fault)()
             self.messy.end_those_due()
             with contextlib.suppress(PoolUnreachable):
@@ -175,8 +176,15 @@ class Chaos:
         for (job, number), seen in events.items():
             assert seen.count("start") == 1, f"attempt {number} of {job} ran twice"
             assert number <= len(jobs[job].attempts), f"{job} ran without a claim"
+        faults = []
         for job in jobs.values():
-            self.audit_job(job, events)
+            try:
+                self.audit_job(job, events)
+            except AssertionError as error:
+                faults.append(str(error))
+        assert not faults, "\n".join(
+            [f"{len(faults)} of {len(jobs)} jobs are wrong:", *faults[:20]]
+        )
         causes = Counter(str(each.cause) for job in jobs.values() for each in job.attempts)
         statuses = Counter(str(job.status) for job in jobs.values())
         return {
