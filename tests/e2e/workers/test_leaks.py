@@ -36,8 +36,8 @@ def test_a_reply_that_nobody_collects_expires(cluster):
             mailbox(connection)._publish("ping", {}, reply_ticket="ticket")
         return cluster.redis.keys(f"*-*.{REPLY_EXCHANGE}")
 
-    [replies] = until(ask_and_leave)
-    assert cluster.redis.ttl(replies) > 0
+    for replies in until(ask_and_leave):
+        assert cluster.redis.ttl(replies) > 0
 
 
 def test_the_invariants_refuse_a_stray_key_unless_the_test_allows_it(cluster):

@@ -314,8 +314,9 @@ def test_promise_5_no_process_of_a_job_outlives_its_worker_or_fork_server(
     os.kill(worker.pid if victim == "worker" else psutil.Process(family[0]).ppid(), signal.SIGKILL)
     until(lambda: not any(map(is_alive, family)))
     if victim == "fork server":
-        with pytest.raises(JobFailed, match="fork server process was killed"):
-            job.result()
+        until(lambda: job.attempts[0].ended)
+        assert "fork server process was killed" in job.attempts[0].detail
+        job.stop(0)
         assert cluster.pool.submit(time.time).result()
         assert is_alive(neighbour)
     else:

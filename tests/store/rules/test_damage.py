@@ -4,6 +4,7 @@ import pytest
 
 from tasks_pkg import JobyardError
 from tasks_pkg.store import keys
+from tests.support.invariants import allow_keys
 from tests.support.played import NODE
 
 
@@ -35,6 +36,7 @@ def test_a_job_released_into_a_blocked_queue_gets_its_ticket_once_the_key_has_go
     job = played.submit(after=[("job", first)], priority="high")
     played.redis.set("default", "someone else's")
     played.finish(played.claim(played.pop_ticket("other")))
+    allow_keys(played.redis, "default")
     played.check()
     assert played.store.maintenance.resend_tickets(claim_within=0) == []
 
