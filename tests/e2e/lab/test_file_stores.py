@@ -50,6 +50,7 @@ def peak(pid):
     return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
+@pytest.mark.timeout(900)  # MinIO takes minutes for it on two busy cores.
 def test_a_gigabyte_goes_through_s3_in_bounded_memory(cluster, s3, tmp_path):
     def write():
         digest, block = hashlib.sha256(), os.urandom(10**6)
