@@ -38,6 +38,12 @@ def work_until_told(ledger, gate):
     return _finish(ledger)
 
 
+def identity_of(pid):
+    """Name a process by its id and its start, since a long run uses every id again."""
+    with open(f"/proc/{pid}/stat") as file:
+        return f"{pid}@{file.read().rpartition(')')[2].split()[19]}"
+
+
 def _finish(ledger):
     attempt = current_job().attempt
     with open("signature", "w") as file:
@@ -49,4 +55,4 @@ def _finish(ledger):
 def _note(ledger, event):
     job = current_job()
     with open(ledger, "a") as file:
-        file.write(f"{job.id} {job.attempt} {event} {os.getpid()}\n")
+        file.write(f"{job.id} {job.attempt} {event} {identity_of(os.getpid())}\n")

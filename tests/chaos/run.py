@@ -18,6 +18,7 @@ import psutil
 from tasks_pkg import Cause, PoolUnreachable
 from tests.chaos.client import count_accepted
 from tests.chaos.consumers import NAME, Consumers
+from tests.chaos.jobs import identity_of
 from tests.chaos.messy_faults import MESSY_FAULTS, PARENT, MessyFaults
 from tests.chaos.takeover import check_late_report_is_refused
 from tests.support.cluster import REPOSITORY, Cluster, is_alive, marked_processes
@@ -225,24 +226,20 @@ class Chaos:
             assert wrote == (last,) * 3, f"{job.id} has the outcome of another attempt: {wrote}"
 
     def audit_processes(self):
-        pids = {int(line.split()[3]) for line in self.ledger.read_text().splitlines()}
+        of_jobs = {line.split()[3] for line in self.ledger.read_text().splitlines()}
+
+        def is_stray(process):
+            with contextlib.suppress(psutil.NoSuchProcess, OSError):
+                is_of_job = identity_of(process.pid) in of_jobs or process.name() == "sleep"
+                return is_of_job and is_alive(process.pid)
+            return False
 
         def strays():
-            ours = marked_processes(str(self.cluster.folder))
-            with contextlib.suppress(psutil.NoSuchProcess):
-                of_jobs = [each.pid for each in ours if each.pid in pids or each.name() == "sleep"]
-                services = {
-                    each.pid for each in [*self.workers, *self.monitors, self.cluster.server]
-                }
-                # An id may have been used again, by a service or by a worker's fork server.
-                return [
-                    pid
-                    for pid in of_jobs
-                    if is_alive(pid) and not {pid, psutil.Process(pid).ppid()} & services
-                ]
-            return ["unknown"]
+            return list(filter(is_stray, marked_processes(str(self.cluster.folder))))
 
-        until(lambda: not strays(), what="the jobs' processes to be gone")
+        with contextlib.suppress(AssertionError):
+            until(lambda: not strays())
+        assert strays() == [], f"processes of jobs are left: {strays()}"
 
 
 def run(seed, jobs, faults):
