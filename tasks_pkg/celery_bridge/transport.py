@@ -5,6 +5,7 @@ replies to control commands: scripts put tickets straight on their lists, and a 
 PUBLISH. So no other binding is stored, and even a worker that is killed leaves none.
 """
 
+from functools import cached_property
 from typing import Any
 
 from kombu.transport import TRANSPORT_ALIASES, redis
@@ -37,6 +38,24 @@ class _Channel(_StockChannel):  # type: ignore[misc]
     def _connparams(self, asynchronous: bool = False) -> Any:
         params = super()._connparams(asynchronous)
         return params | {"connection_class": _watched(params["connection_class"])}
+
+    @cached_property
+    def _usable_lists(self) -> set[str]:
+        return set()
+
+    def _q_for_pri(self, queue: str, pri: int) -> str:
+        """Return the name of a queue's list, or of an empty one while a foreign key has that name.
+
+        One such key would fail the BRPOP of all the worker's queues. A key that appears later does
+        so once, and the new channel then checks again.
+        """
+        name: str = super()._q_for_pri(queue, pri)
+        if name not in self._usable_lists and not queue.endswith(REPLY_EXCHANGE):
+            with self.conn_or_acquire() as client:
+                if client.type(name) not in (b"list", b"none"):
+                    return f"{name}{self.sep}blocked"
+            self._usable_lists.add(name)
+        return name
 
     def _queue_bind(self, exchange: str, routing_key: str, pattern: str, queue: str) -> None:
         if exchange == REPLY_EXCHANGE:

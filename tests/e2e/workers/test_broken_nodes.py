@@ -216,3 +216,18 @@ def test_a_job_whose_fork_server_is_killed_runs_again(cluster, gate):
     gate.open()
     assert job.result(30) == 2
     assert job.attempts[0].cause is Cause.LOST
+
+
+@pytest.mark.parametrize("key_comes_first", [True, False])
+def test_a_foreign_key_with_one_queues_name_leaves_a_worker_its_others(cluster, key_comes_first):
+    if key_comes_first:
+        cluster.redis.set("taken", "someone else's")
+    cluster.worker("taken,default")
+    cluster.redis.set("taken", "someone else's")
+
+    for _ in range(2):  # The first may come through a read that began before the key was there.
+        assert cluster.pool.submit(echo, 1).result(30) == 1
+    assert "another program's key" in jobyard("doctor", "queues", code=1).stdout
+
+    cluster.redis.delete("taken")
+    assert cluster.pool.options(queue="taken", priority="high").submit(echo, 2).result(30) == 2
