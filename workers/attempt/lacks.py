@@ -25,7 +25,7 @@ _SIGNS = [
         (r"killed by SIGILL|Illegal instruction", "its CPU lacks an instruction"),
     ]
 ]
-_MISSING_FILE = re.compile(r"No such file or directory|FileNotFoundError")
+_MISSING_FILE = re.compile(r"No such file|FileNotFoundError|can't cd to|not exist")
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/])/[^\s'\"`:,()\[\]]+")
 _PROGRAM_OF_SUBPROCESS = re.compile(r"in _execute_child\n.*\n.*No such file or directory: '(.+)'")
 
