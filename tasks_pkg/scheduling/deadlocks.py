@@ -41,10 +41,7 @@ def explain_deadlock(job: str, workers: Sequence[WorkerInfo], unfinished: Unfini
             waits[state.id] = wait
             ids += [other for other in wait.on if other not in ids]
     named = [f"job {job} {wait.text}" for job, wait in waits.items()][:_WAITS_NAMED]
-    return (
-        f"Deadlock: {'; '.join(named)}. None can go on while the others wait. Stop one of them, "
-        "or add a worker. A job that waits keeps its memory and its GPUs."
-    )
+    return f"Deadlock: {'; '.join(named)}. None can go on while the others wait, so stop one."
 
 
 def _wait_of(state: JobState, workers: Sequence[WorkerInfo]) -> _Wait | None:

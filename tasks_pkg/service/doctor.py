@@ -136,7 +136,9 @@ class HealthChecks:
         listed = {queue for worker in self._workers for queue in worker.queues}
         for queue in self._store.queues.blocked(sorted(waiting | listed)):
             yield "problem", str(QueueBlocked.of(queue))
-        for queue in sorted(waiting - served):
+        # The check of nodes says what to do about a worker that is unwell.
+        of_unwell = {queue for worker in self._workers if worker.problem for queue in worker.queues}
+        for queue in sorted(waiting - served - of_unwell):
             yield "problem", f"Nobody takes the jobs in {queue!r}. Run: jobyard worker -Q {queue}"
         for queue in self._store.queues.paused():
             yield "warning", f"{queue!r} is paused. Run: jobyard unpause {queue}"

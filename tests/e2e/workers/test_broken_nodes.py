@@ -90,6 +90,7 @@ def test_a_job_that_fills_the_disk_itself_fails_and_leaves_the_node_well(cluster
     job = cluster.pool.run("head -c 9000000 /dev/zero > huge")
     job.wait(30)
     assert [attempt.cause for attempt in job.attempts] == [Cause.EXIT_CODE]
+    assert "The disk was full" in job.why()
     job.delete()
     assert cluster.pool.submit(echo, 1).result(30) == 1
     await_state(cluster, worker, "idle")

@@ -22,6 +22,7 @@ from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
 from workers.attempt import blame, exit_status
 from workers.attempt.attempt import Attempt
+from workers.attempt.lacks import NO_DISK_SPACE
 from workers.attempt.phases.collect import Collected
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.phases.run import Ran
@@ -132,6 +133,8 @@ class Recorder:
             summary = f"In the stage {stage!r}: {summary}"
         summary = one_line(summary, 600)
         hints = self._hints("\n".join([*log_tail.splitlines()[-5:], report.detail]))
+        if self._lack == NO_DISK_SPACE:
+            hints.append(f"The disk was full on {self._attempt.worker}.")
         if cause is not Cause.EXCEPTION:  # An exception's traceback is in the log already.
             self._output.note(summary)
         for hint in hints:
