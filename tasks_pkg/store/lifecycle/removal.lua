@@ -50,7 +50,10 @@ end
 -- Removes a record that cannot be loaded. What it wrote stays, since nothing says where that is.
 function removal.remove_unreadable(id)
   hooks.fire('unreadable_deleted', id)
-  local indexes = { keys.jobs() }
+  for _, worker_id in ipairs(redis.call('ZRANGE', keys.workers(), 0, -1)) do
+    redis.call('SREM', keys.worker_jobs(worker_id), id)
+  end
+  local indexes = { keys.jobs(), keys.leases(), keys.deadlines() }
   for name in pairs(schema.FINAL) do
     table.insert(indexes, keys.by_status(name))
   end
