@@ -215,16 +215,22 @@ class EmbeddedPool:
         """Wait until the worker and the monitor run. If they do not, stop the daemon and raise."""
         wait = Wait(self._say)
         deadline = time.monotonic() + _START_TIMEOUT
-        while self._may_yet_start() and time.monotonic() < deadline:
-            if not self._activity.server_answers():
-                self._require_room()
-                if self._activity.server_is_loading():
-                    deadline = time.monotonic() + _START_TIMEOUT
-                wait.pause(self._activity.describe_server)
-            elif self._activity.services_are_running():
+        was_loading = False
+        while self._may_yet_start():
+            answers = self._activity.server_answers()
+            if answers and self._activity.services_are_running():
                 return
-            else:
+            is_loading = not answers and self._activity.server_is_loading()
+            if is_loading or was_loading:
+                deadline = time.monotonic() + _START_TIMEOUT
+            elif time.monotonic() > deadline:
+                break
+            was_loading = is_loading
+            if answers:
                 time.sleep(0.02)
+            else:
+                self._require_room()
+                wait.pause(self._activity.describe_server)
         self._daemon.terminate()
         raise PoolUnreachable(describe_failed_start(self._layout))
 
