@@ -159,7 +159,7 @@ class HealthChecks:
             for worker_id in lacks.keys() & names.keys():
                 text = (
                     f"A job of batch {batch} failed on {names[worker_id]}: "
-                    f"{lacks[worker_id].text}. Mend that, and restart the worker."
+                    f"{lacks[worker_id].text}. Fix that, and restart the worker."
                 )
                 yield "warning", text
         if not unwell:

@@ -53,7 +53,7 @@ hooks.on('status_changed', function(job, previous)
   if job.route and (records.is_final(job) or job.status == 'created') then
     forget(job)
   end
-  -- Whoever resumes or resets a job may have mended the workers.
+  -- Whoever resumes or resets a job may have fixed the workers.
   if job.batch and schema.FINAL[previous or ''] then
     lacks.forget(job.batch)
   end
