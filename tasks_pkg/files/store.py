@@ -1,4 +1,4 @@
-"""Reads and deletes stored files, and writes many small ones at once.
+"""Reads and deletes stored files.
 
 A file is at an fsspec URL or in the pool's Redis, or as a last resort on the disk of its node.
 """
@@ -72,10 +72,6 @@ class FileStore:
         blocks = self._read_blocks(stored, start)
         return blocks if start else _checked(stored, blocks)
 
-    def save(self, stored: Stored, path: Path, *, executable: bool = False) -> None:
-        """Write a file's content to `path`, which is either replaced whole or left alone."""
-        _write_whole(Target(stored, path, executable), self.read(stored))
-
     def save_many(
         self,
         targets: Sequence[Target],
@@ -84,8 +80,9 @@ class FileStore:
         on_unavailable: Callable[[Target, FileUnavailable], None] | None = None,
         is_stopped: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Save files as `save` does, in few round trips, until `is_stopped()` is true.
+        """Save files in few round trips, until `is_stopped()` is true.
 
+        Each path is either replaced whole or left alone.
         A file that cannot be read raises, unless there is an `on_unavailable` to take the error.
         That is called in this thread, and the other two callbacks in any.
         """
@@ -136,8 +133,8 @@ class FileStore:
 
     def has(self, stored: Stored) -> bool | None:
         """Return whether a file is still stored, or None if this machine cannot tell."""
-        if stored.url.startswith(IN_REDIS):
-            return not self._chunks.missing([stored.url.removeprefix(IN_REDIS)])
+        if is_in_redis(stored):
+            return not self._chunks.missing([name_in_redis(stored)])
         try:
             return self._unless_hung(lambda: urls.size_at(stored.url)) == stored.size
         except FileNotFoundError:
@@ -150,8 +147,8 @@ class FileStore:
 
         A file that this machine cannot reach is left for a machine that can.
         """
-        if stored.url.startswith(IN_REDIS):
-            self._chunks.delete(stored.url.removeprefix(IN_REDIS))
+        if is_in_redis(stored):
+            self._chunks.delete(name_in_redis(stored))
             return True
         try:
             self._unless_hung(lambda: urls.delete_at(stored))
@@ -188,8 +185,8 @@ class FileStore:
             raise
 
     def _read_blocks(self, stored: Stored, start: int) -> Iterator[bytes]:
-        if stored.url.startswith(IN_REDIS):
-            yield from self._chunks.read(stored.url.removeprefix(IN_REDIS), start)
+        if is_in_redis(stored):
+            yield from self._chunks.read(name_in_redis(stored), start)
             return
         try:
             yield from each_within(self._time_limit, urls.read_at(stored.url, start))
