@@ -1,4 +1,4 @@
-"""Runs calls to a file store in threads, which do not keep the process from exiting."""
+"""Runs calls that may be slow in threads, which do not keep the process from exiting."""
 
 import threading
 from collections import deque
@@ -13,7 +13,7 @@ _R = TypeVar("_R")
 _THREADS = 16
 
 
-def in_background(action: Callable[[], _R]) -> Future[_R]:
+def in_background(action: Callable[[], _R], name: str = "background") -> Future[_R]:
     """Start a call in a thread of its own. An executor's threads would be waited for at exit."""
     answer: Future[_R] = Future()
 
@@ -24,7 +24,7 @@ def in_background(action: Callable[[], _R]) -> Future[_R]:
             answer.set_exception(error)
 
     try:
-        threading.Thread(target=run, name="background", daemon=True).start()
+        threading.Thread(target=run, name=name, daemon=True).start()
     except RuntimeError:  # Python starts no thread once it has begun to exit.
         run()
     return answer

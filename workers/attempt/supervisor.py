@@ -2,10 +2,10 @@
 
 import contextlib
 import logging
-import threading
 import traceback
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 
+from tasks_pkg.files.parallel import in_background
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.states import Cause, Phase
@@ -33,17 +33,16 @@ class Supervisor:
     def __init__(self, attempt: Attempt, workdirs: WorkdirPool) -> None:
         self._attempt = attempt
         self._workdirs = workdirs
-        self._ended: Future[Cause] = Future()
 
     def supervise(self) -> Cause | None:
         """Return the cause that was recorded, or None if the attempt was superseded."""
         attempt = self._attempt
-        threading.Thread(target=self._work, name="attempt", daemon=True).start()
+        ended = in_background(self._work, name="attempt")
         try:
-            while wait([self._ended], CHECK_PERIOD).not_done:
+            while wait([ended], CHECK_PERIOD).not_done:
                 if attempt.clock.is_overdue():
                     return self._abandon()
-            return self._ended.result()
+            return ended.result()
         except Superseded:
             return None
 
@@ -54,12 +53,9 @@ class Supervisor:
         finally:
             self._attempt.stop_token.supersede()
 
-    def _work(self) -> None:
-        try:
-            with self._attempt.clock.working():
-                self._ended.set_result(self._run_and_clean_up())
-        except BaseException as error:  # noqa: BLE001 - raised again in the slot's thread
-            self._ended.set_exception(error)
+    def _work(self) -> Cause:
+        with self._attempt.clock.working():
+            return self._run_and_clean_up()
 
     def _run_and_clean_up(self) -> Cause:
         attempt = self._attempt

@@ -4,10 +4,8 @@ import contextlib
 import copy
 import math
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +13,7 @@ from typing import Any, TypeVar
 from more_itertools import chunked
 from redis import exceptions
 
+from tasks_pkg.files.parallel import in_background
 from tasks_pkg.model.errors import InvalidInput, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import MB, show_size
@@ -190,17 +189,9 @@ class RedisClient:
 
     def check(self) -> Server:
         """Describe the server, or raise within `TIMEOUT` if it holds no pool that we can use."""
-        answer: Future[Server] = Future()
-
-        def ask() -> None:
-            try:
-                client = self.without_retries()
-                answer.set_result(client.call(lambda redis: inspect_server(redis, self.address)))
-            except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
-                answer.set_exception(error)
-
+        inspect = partial(inspect_server, address=self.address)
         # This needs a thread, because looking up a host's name has no timeout.
-        threading.Thread(target=ask, daemon=True).start()
+        answer = in_background(lambda: self.without_retries().call(inspect))
         try:
             return answer.result(TIMEOUT)
         except TimeoutError:
