@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tasks_pkg import Pool
-from tasks_pkg.local.server import find_server
+from tasks_pkg.local.server.program import find_server
 
 EXAMPLES = Path(__file__).resolve().parent
 

@@ -3,7 +3,7 @@
 from tasks_pkg.local.daemon_handle import DaemonHandle
 from tasks_pkg.local.diagnosis import other_host
 from tasks_pkg.local.layout import Layout
-from tasks_pkg.local.persistence import read_loading
+from tasks_pkg.local.server.persistence import read_loading
 from tasks_pkg.model.errors import JobyardError, PoolUnreachable
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.settings import Settings

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tasks_pkg.local.layout import Layout
-from tasks_pkg.local.repair import advise_on_damage
+from tasks_pkg.local.server.repair import advise_on_damage
 from tasks_pkg.model.values.text import printable
 from tasks_pkg.model.values.units import KB
 

@@ -21,8 +21,8 @@ from tasks_pkg.local.listening import (
     parse_endpoint,
     write_private,
 )
-from tasks_pkg.local.repair import trim_zeros
-from tasks_pkg.local.server import find_server
+from tasks_pkg.local.server.program import find_server
+from tasks_pkg.local.server.repair import trim_zeros
 from tasks_pkg.local.services import service_env
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable

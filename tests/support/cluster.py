@@ -15,7 +15,7 @@ import redis
 from celery import Celery
 
 from tasks_pkg import Pool
-from tasks_pkg.local.server import find_server, server_command
+from tasks_pkg.local.server.program import find_server, server_command
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import RedisClient

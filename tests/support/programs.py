@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from tasks_pkg.files.locks import locked
-from tasks_pkg.local import fetch
+from tasks_pkg.local.server import fetch
 
 _FOLDER = Path(__file__).parents[2] / ".cache" / "programs"
 _PACKAGES = {

@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from tasks_pkg import Pool
-from tasks_pkg.local.server import SERVER_SETTINGS
+from tasks_pkg.local.server.program import SERVER_SETTINGS
 from tasks_pkg.local.services import FLOWER_COLUMNS
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.values.units import parse_duration

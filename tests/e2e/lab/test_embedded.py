@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tasks_pkg import Cause, Pool
-from tasks_pkg.local.server import find_server
+from tasks_pkg.local.server.program import find_server
 from tasks_pkg.settings import Settings
 from tests.support.cluster import MARKER, is_alive, jobyard, marked_processes
 from tests.support.inside import echo, held, until

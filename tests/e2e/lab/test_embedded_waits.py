@@ -11,7 +11,7 @@ import pytest
 
 from tasks_pkg import JobyardError, Pool
 from tasks_pkg.files.locks import locked
-from tasks_pkg.local import server
+from tasks_pkg.local.server import program
 from tests.support.cluster import BIN, jobyard
 from tests.support.embedded import read_until
 from tests.support.inside import echo
@@ -77,14 +77,14 @@ def test_a_server_that_never_gives_its_version_is_passed_over(tmp_path, monkeypa
     write_program(tmp_path / "valkey-server", "exec sleep 1000")
     working = write_program(tmp_path / "redis-server", "echo v=7.0.15")
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.defpath}")
-    monkeypatch.setattr(server, "_VERSION_TIMEOUT", 2)
-    assert server.find_server(tmp_path, pytest.fail) == working
+    monkeypatch.setattr(program, "_VERSION_TIMEOUT", 2)
+    assert program.find_server(tmp_path, pytest.fail) == working
 
 
 def test_a_fetch_that_never_ends_is_an_error(tmp_path, monkeypatch):
     python = write_program(tmp_path / "python", "exec /bin/sleep 1000")
     monkeypatch.setattr(sys, "executable", str(python))
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(server, "_FETCH_TIMEOUT", 0.1)
+    monkeypatch.setattr(program, "_FETCH_TIMEOUT", 0.1)
     with pytest.raises(JobyardError, match=r"Could not fetch Valkey \(it took over"):
-        server.find_server(tmp_path, print)
+        program.find_server(tmp_path, print)

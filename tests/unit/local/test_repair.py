@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tasks_pkg import JobyardError
-from tasks_pkg.local.repair import trim_zeros
+from tasks_pkg.local.server.repair import trim_zeros
 
 COMMAND = b"*1\r\n$4\r\nPING\r\n"
 SNAPSHOT = b"REDIS0009\xff" + b"\1\2\3\4\5\6\7\0"

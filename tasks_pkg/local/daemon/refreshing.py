@@ -8,7 +8,7 @@ import sys
 import time
 
 import tasks_pkg
-from tasks_pkg.local.child import Service
+from tasks_pkg.local.daemon.child import Service
 from tasks_pkg.local.layout import Trouble
 from tasks_pkg.local.services import trial_command
 from tasks_pkg.model.errors import JobyardError

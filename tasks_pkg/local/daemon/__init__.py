@@ -1,0 +1,1 @@
+"""Holds what runs in the daemon, which keeps the embedded pool's services alive."""

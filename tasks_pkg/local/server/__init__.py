@@ -1,0 +1,1 @@
+"""Looks after the embedded pool's Redis: its program, and its append-only file."""
