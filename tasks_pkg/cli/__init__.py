@@ -26,7 +26,7 @@ from tasks_pkg.cli.commands import (
 )
 from tasks_pkg.cli.help import Group
 from tasks_pkg.cli.submission import parse_command
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, WrongState
 from tasks_pkg.model.values.address import STARTS
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tasks_pkg.cli import completions
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import Status
 

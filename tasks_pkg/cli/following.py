@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from tasks_pkg.client.batch import Batch
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.states import Cause, Status
 from tasks_pkg.model.values.text import one_line, printable, show_pairs

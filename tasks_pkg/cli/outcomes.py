@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import typer
 
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.service.control import Changed, Report
 
 _JOBS_WORTH_A_BAR = 1000
@@ -25,7 +25,7 @@ def printing_outcomes(total: int, *, quiet: bool = False) -> Iterator[Report]:
     with contextlib.ExitStack() as stack:
         draw = None
         if total >= _JOBS_WORTH_A_BAR and sys.stderr.isatty():
-            from tasks_pkg.client.bars import open_bar  # It imports rich, which is slow.
+            from tasks_pkg.client.display.bars import open_bar  # It imports rich, which is slow.
 
             draw = stack.enter_context(open_bar())
         lines: list[str] = []

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
 
 if TYPE_CHECKING:

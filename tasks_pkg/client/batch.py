@@ -110,8 +110,8 @@ class Batch(ResultRef, Sequence[Job]):
             display = None
             if progress:
                 # These import rich, which is slow.
-                from tasks_pkg.client.bars import open_bar
-                from tasks_pkg.client.progress import BatchProgress
+                from tasks_pkg.client.display.bars import open_bar
+                from tasks_pkg.client.display.progress import BatchProgress
 
                 display = BatchProgress(goal, stack.enter_context(open_bar()))
             updates = self._watch(timeout, pause_file, with_changes=progress)

@@ -7,8 +7,8 @@ import secrets
 from typing import Any
 
 from tasks_pkg.client.batch import Batch
+from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.client.submitting import Target
-from tasks_pkg.client.transfers import transfer_bar
 from tasks_pkg.model.errors import InvalidInput, ShardsFailed
 from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.options import Options

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
-from tasks_pkg.client.transfers import transfer_bar
+from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.model.errors import JobyardError, NotFound, PoolUnreachable, WaitTimeout, suggest
 from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.metrics import Metric, Sample

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from tasks_pkg.client import submitting
 from tasks_pkg.client.batch import Batch
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.shards import Shards
 from tasks_pkg.client.submitting import Points, Target, call_of

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.client.shard_exchange import HandOut, Session, ShardExchange
 from tasks_pkg.model import shards as rules
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, ShardsFailed, WrongState
@@ -221,7 +221,7 @@ class Shards(Dependable):
         with contextlib.ExitStack() as stack:
             draw = None
             if progress:
-                from tasks_pkg.client.bars import open_bar
+                from tasks_pkg.client.display.bars import open_bar
 
                 draw = stack.enter_context(open_bar())
             if self._is_supervised:

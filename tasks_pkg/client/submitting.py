@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tasks_pkg.client.batch import Batch
+from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.client.job import Job
-from tasks_pkg.client.transfers import transfer_bar
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.points import Point, check_points

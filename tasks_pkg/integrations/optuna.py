@@ -9,7 +9,7 @@ from optuna import Study, Trial, TrialPruned
 from optuna.distributions import BaseDistribution
 from optuna.trial import TrialState
 
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.pool import Pool
 from tasks_pkg.client.submitting import Target

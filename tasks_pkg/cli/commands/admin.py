@@ -9,7 +9,7 @@ from typer import Argument, Option
 from tasks_pkg.cli.arguments import AsJson, ByProject, Yes, connect
 from tasks_pkg.cli.confirmation import confirm
 from tasks_pkg.cli.help import MAINTAIN, Commands
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 
 commands = Commands(MAINTAIN)
 

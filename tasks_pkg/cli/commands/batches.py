@@ -7,7 +7,7 @@ from typer import Argument, Option
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import FILTERS, AsJson, ByStatus, connect, open_pool, split_commas
 from tasks_pkg.cli.help import BATCHES, Commands
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import Status
 

@@ -15,7 +15,7 @@ from tasks_pkg.cli.arguments import (
     connect,
 )
 from tasks_pkg.cli.help import MAINTAIN, Commands
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 
 if TYPE_CHECKING:
     from tasks_pkg.service.views.cache import CacheStatsView

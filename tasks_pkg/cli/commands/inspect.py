@@ -22,7 +22,7 @@ from tasks_pkg.cli.arguments import (
     split_commas,
 )
 from tasks_pkg.cli.help import INSPECT, Commands
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values.text import printable
 
@@ -173,7 +173,7 @@ def cp(
     to: Annotated[str, Argument(metavar="[TO]", help="The file or folder to write.")] = ".",
 ) -> None:
     """Copy a job's files to this machine, and print their paths."""
-    from tasks_pkg.client.transfers import transfer_bar
+    from tasks_pkg.client.display.transfers import transfer_bar
     from tasks_pkg.service.outputs import download
 
     job_id, colon, path = source.partition(":")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from tasks_pkg.cli.arguments import connect, split_commas
 from tasks_pkg.cli.help import RUN_POOL, Commands
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.address import Address
 

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from tasks_pkg.cli.arguments import AsJson, connect, open_pool
 from tasks_pkg.cli.help import BATCHES, Commands
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput, ShardsFailed
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import AsJson, connect
 from tasks_pkg.cli.help import RUN_POOL, Commands
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.values.text import printable
 
 commands = Commands(RUN_POOL)

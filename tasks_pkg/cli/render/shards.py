@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tasks_pkg.cli.display import print_table, print_text
-from tasks_pkg.client.bars import text_bar
+from tasks_pkg.client.display.bars import text_bar
 from tasks_pkg.model.shards import Failure
 from tasks_pkg.model.values.text import show_value
 from tasks_pkg.service.views.shards import ShardSetView

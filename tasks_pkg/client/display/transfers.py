@@ -11,7 +11,7 @@ from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.values.units import show_size
 
 if TYPE_CHECKING:
-    from tasks_pkg.client.bars import Draw
+    from tasks_pkg.client.display.bars import Draw
 
 _SECONDS_UNSEEN = 1.0
 _SECONDS_BETWEEN_DRAWS = 0.1
@@ -42,7 +42,9 @@ class _LateBar:
         if self._draw is None:
             if now < self._due_at or done == total:
                 return
-            from tasks_pkg.client.bars import open_bar  # Importing it would slow a short transfer.
+            from tasks_pkg.client.display.bars import (
+                open_bar,  # Importing it would slow a short transfer.
+            )
 
             self._draw = self._stack.enter_context(open_bar())
         if done == total or now >= self._drawn_at + _SECONDS_BETWEEN_DRAWS:

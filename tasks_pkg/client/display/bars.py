@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
-from tasks_pkg.client.console import say
+from tasks_pkg.client.display.console import say
 
 _SECONDS_BETWEEN_LINES = 30
 _TEXT_BAR_WIDTH = 20

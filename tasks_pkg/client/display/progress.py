@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tasks_pkg.client.bars import Draw
+from tasks_pkg.client.display.bars import Draw
 from tasks_pkg.model.record import BatchState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line

@@ -1,0 +1,1 @@
+"""Shows messages and progress to the user."""
