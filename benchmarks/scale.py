@@ -6,7 +6,7 @@ import statistics
 
 from benchmarks.stage import stage, timed
 from scheduler.monitor import Monitor
-from tasks_pkg.service.query import JobFilter, find_jobs
+from tasks_pkg.service.reading.query import JobFilter, find_jobs
 from tasks_pkg.service.views.jobs import describe_jobs
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.attempts.writer import Outcome

@@ -114,7 +114,7 @@ class Selection:
         tag: list[str] | None = None,
         everything: bool = False,
     ) -> None:
-        from tasks_pkg.service.query import JobFilter
+        from tasks_pkg.service.reading.query import JobFilter
 
         has_filter = bool(status or tag or everything) or queue is not None or project is not None
         if bool(ids) == has_filter:
@@ -131,7 +131,7 @@ class Selection:
 
         A batch, or a filter without --status, gives only the jobs in `default_statuses`.
         """
-        from tasks_pkg.service import query
+        from tasks_pkg.service.reading import query
 
         if self._ids:
             return query.select_named(connection, self._ids, default_statuses)

@@ -7,28 +7,28 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w.@+-]+")
 
 def jobs() -> list[str]:
     """Suggest the ids of recent jobs."""
-    from tasks_pkg.service import names
+    from tasks_pkg.service.reading import names
 
     return _safe_for_shell(names.recent_jobs())
 
 
 def batches() -> list[str]:
     """Suggest the names of batches."""
-    from tasks_pkg.service import names
+    from tasks_pkg.service.reading import names
 
     return _safe_for_shell(names.batches())
 
 
 def queues() -> list[str]:
     """Suggest the queues that live workers serve."""
-    from tasks_pkg.service import names
+    from tasks_pkg.service.reading import names
 
     return _safe_for_shell(names.queues())
 
 
 def workers() -> list[str]:
     """Suggest the names of live workers."""
-    from tasks_pkg.service import names
+    from tasks_pkg.service.reading import names
 
     return _safe_for_shell(names.workers())
 

@@ -15,9 +15,9 @@ from tasks_pkg.client.job import Job
 from tasks_pkg.model.states import Cause, Status
 from tasks_pkg.model.values.text import one_line, printable, show_pairs
 from tasks_pkg.scheduling.explain import explain_end
-from tasks_pkg.service import logs, query
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import warn_if_unserved
+from tasks_pkg.service.reading import logs, query
 
 _JOBS_NAMED = 20
 _ERASE_LINE = "\r\x1b[K"

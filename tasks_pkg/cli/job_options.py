@@ -130,7 +130,7 @@ def resolved(pool: "Pool", options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dependency(pool: "Pool", word: str) -> Dependable:
-    from tasks_pkg.service.query import resolve_job_or_batch
+    from tasks_pkg.service.reading.query import resolve_job_or_batch
 
     try:
         named = resolve_job_or_batch(pool.connection, word)

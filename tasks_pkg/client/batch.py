@@ -16,10 +16,11 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.report.goals import Goal
-from tasks_pkg.service import control, query
+from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.results import value_of
-from tasks_pkg.service.tables import batch_table
+from tasks_pkg.service.reading import query
+from tasks_pkg.service.reading.results import value_of
+from tasks_pkg.service.reading.tables import batch_table
 
 if TYPE_CHECKING:
     import pandas
@@ -179,7 +180,7 @@ class Batch(ResultRef, Sequence[Job]):
         self, path: str | os.PathLike[str], *, max: str | None = None, min: str | None = None
     ) -> Path:
         """Write one HTML file that works offline. `max` or `min` names the metric to rank by."""
-        from tasks_pkg.service.reports import write_report  # It is slow to import.
+        from tasks_pkg.service.reading.reports import write_report  # It is slow to import.
 
         goal = Goal.of(max, min) if max or min else None
         return write_report(self._connection, self.id, goal, os.fspath(path))

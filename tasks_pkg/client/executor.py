@@ -15,7 +15,7 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.runtime.waiting import MOST_NAMED, waiting_for
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.control import in_stop_order
-from tasks_pkg.service.results import own_error
+from tasks_pkg.service.reading.results import own_error
 from tasks_pkg.store import Store
 
 _RECHECK_SECONDS = 15

@@ -17,10 +17,11 @@ from tasks_pkg.model.record import Attempt, JobFile, JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
-from tasks_pkg.service import control, logs, outputs
+from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job
-from tasks_pkg.service.results import error_of, value_of
+from tasks_pkg.service.reading import logs, outputs
+from tasks_pkg.service.reading.results import error_of, value_of
 from tasks_pkg.store import Store
 
 _LONGEST_LINE = 1_000_000

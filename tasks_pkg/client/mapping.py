@@ -21,9 +21,10 @@ from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.runtime.chunks import BEFORE_THE_ERROR, Results, run_chunk
-from tasks_pkg.service import control, outputs, query
+from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.results import own_error
+from tasks_pkg.service.reading import outputs, query
+from tasks_pkg.service.reading.results import own_error
 from tasks_pkg.service.submit.cache_keys import is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import FunctionSpecFactory, SpecMaker

@@ -18,8 +18,9 @@ from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.shards import Files
 from tasks_pkg.model.targets.commands import check_line
 from tasks_pkg.model.values.units import Duration
-from tasks_pkg.service import control, query
+from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import query
 
 # The imports inside methods are slow ones, which most programs never need.
 if TYPE_CHECKING:

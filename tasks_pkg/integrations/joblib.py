@@ -13,7 +13,8 @@ from tasks_pkg.client.executor import JobFuture, PoolExecutor
 from tasks_pkg.client.pool import Pool
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.runtime.chunks import run_calls
-from tasks_pkg.service import control, query
+from tasks_pkg.service import control
+from tasks_pkg.service.reading import query
 
 __all__ = ["PoolBackend"]
 

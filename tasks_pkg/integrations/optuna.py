@@ -20,8 +20,8 @@ from tasks_pkg.model.shards import check_integer
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.scheduling.explain import explain_end
-from tasks_pkg.service import query
-from tasks_pkg.service.results import error_of
+from tasks_pkg.service.reading import query
+from tasks_pkg.service.reading.results import error_of
 
 __all__ = ["optimize"]
 

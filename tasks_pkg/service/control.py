@@ -13,8 +13,8 @@ from tasks_pkg.model.errors import QueueBlocked
 from tasks_pkg.model.options import check_queue
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.states import Status
-from tasks_pkg.service import query
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import query
 from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.jobs.control import Changed as Changed

@@ -75,7 +75,7 @@ def table(
     from tasks_pkg.cli.render.batches import print_batch_table, print_csv
     from tasks_pkg.model.options import check_choice
     from tasks_pkg.report.goals import Goal
-    from tasks_pkg.service.tables import batch_table
+    from tasks_pkg.service.reading.tables import batch_table
 
     if as_json and as_csv:
         raise InvalidInput("Choose one of --json and --csv.")

@@ -25,7 +25,7 @@ from tasks_pkg.model.values.text import printable
 
 if TYPE_CHECKING:
     from tasks_pkg.service.connection import Connection
-    from tasks_pkg.service.query import Named
+    from tasks_pkg.service.reading.query import Named
 
 commands = Commands(CONTROL)
 
@@ -172,7 +172,7 @@ def unpause(name: QueueOrBatch, as_queue: AsQueue = False) -> None:
 
 
 def _find_queue_or_batch(connection: "Connection", name: str, as_queue: bool) -> "Named":
-    from tasks_pkg.service.query import Named, resolve_queue_or_batch
+    from tasks_pkg.service.reading.query import Named, resolve_queue_or_batch
 
     return Named("queue", name) if as_queue else resolve_queue_or_batch(connection, name)
 
@@ -186,8 +186,8 @@ def _confirm_loss(
 ) -> None:
     """List what the first of the jobs would lose, and ask whether to go ahead."""
     from tasks_pkg.model.values.units import counted
-    from tasks_pkg.service.outputs import list_files
-    from tasks_pkg.service.query import get_record
+    from tasks_pkg.service.reading.outputs import list_files
+    from tasks_pkg.service.reading.query import get_record
 
     for job in jobs[:_JOBS_LISTED]:
         record = get_record(connection, job)

@@ -53,7 +53,7 @@ def ls(
     """List jobs, with the newest last."""
     from tasks_pkg.cli.display import print_json
     from tasks_pkg.cli.render.jobs import print_jobs
-    from tasks_pkg.service.query import JobFilter, find_jobs
+    from tasks_pkg.service.reading.query import JobFilter, find_jobs
     from tasks_pkg.service.views.jobs import describe_jobs
 
     pool = open_pool()
@@ -108,7 +108,7 @@ def logs(
 ) -> None:
     """Print a job's output."""
     from tasks_pkg.cli.following import detach_on_ctrl_c, follow_log
-    from tasks_pkg.service.logs import find_attempt, read
+    from tasks_pkg.service.reading.logs import find_attempt, read
 
     if follow and attempt is not None:
         raise InvalidInput("Only the latest attempt can be followed. Drop --attempt or --follow.")
@@ -144,7 +144,7 @@ def wait(
     """Wait for jobs or batches, and exit with 1 unless all complete."""
     from tasks_pkg.cli.following import detach_on_ctrl_c, wait_for_batch, wait_for_jobs
     from tasks_pkg.model.values.units import parse_duration
-    from tasks_pkg.service.query import resolve_job_or_batch
+    from tasks_pkg.service.reading.query import resolve_job_or_batch
 
     seconds = None if timeout is None else parse_duration(timeout, "--timeout")
     if ids and len(ids) == 1:
@@ -174,7 +174,7 @@ def cp(
 ) -> None:
     """Copy a job's files to this machine, and print their paths."""
     from tasks_pkg.client.display.transfers import transfer_bar
-    from tasks_pkg.service.outputs import download
+    from tasks_pkg.service.reading.outputs import download
 
     job_id, colon, path = source.partition(":")
     if not colon:

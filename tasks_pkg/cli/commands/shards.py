@@ -86,7 +86,7 @@ def _await_consumer(connection: "Connection", found: "Shards", *, give_up: bool)
 def _has_job_that_could_consume(connection: "Connection") -> bool:
     """Return whether any job runs or may start. One with a dependency may be waiting for us."""
     from tasks_pkg.model.states import Hold, Status
-    from tasks_pkg.service.query import JobFilter, find_jobs
+    from tasks_pkg.service.reading.query import JobFilter, find_jobs
 
     most = 1000
     unfinished = find_jobs(connection, JobFilter((Status.RUNNING, Status.QUEUED)), most)

@@ -10,9 +10,9 @@ from tasks_pkg.model.record import Attempt, Record, Stored
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Cause, Priority, Status
 from tasks_pkg.model.targets.commands import show_line
-from tasks_pkg.service import outputs
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job, explain_states
+from tasks_pkg.service.reading import outputs
 
 
 class MetricView(Struct, frozen=True):

@@ -64,7 +64,7 @@ def test_500_mb_of_output_takes_bounded_memory_and_all_of_it_can_be_read(cluster
 
     assert job.logs(tail=2) == "bad \ufffd\ufffd bytes\nlast\n"
     assert job.logs(tail=50_000).count("\n") == 50_000
-    from tasks_pkg.service.logs import read_all
+    from tasks_pkg.service.reading.logs import read_all
 
     assert sum(map(len, read_all(job._connection, job.attempts[0]))) == 500_000_025
     job.delete()

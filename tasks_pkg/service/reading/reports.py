@@ -12,8 +12,8 @@ from tasks_pkg.report.goals import Goal
 from tasks_pkg.report.page import render
 from tasks_pkg.report.runs import Run, charted_metrics, thinned
 from tasks_pkg.report.table import varied_by
-from tasks_pkg.service import outputs, query
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import outputs, query
 
 
 def write_report(connection: Connection, batch: str, goal: Goal | None, to: str) -> Path:

@@ -8,8 +8,8 @@ from msgspec import Struct
 from tasks_pkg.model.states import Status
 from tasks_pkg.report.goals import Goal
 from tasks_pkg.report.table import arrange, rows_of
-from tasks_pkg.service import query
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import query
 
 
 class Table(Struct, frozen=True):

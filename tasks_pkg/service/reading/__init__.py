@@ -1,0 +1,1 @@
+"""Reads jobs and what they have produced. Nothing here changes the pool."""
