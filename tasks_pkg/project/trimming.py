@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.model.values.units import MB
+from tasks_pkg.project.unpack import PARTIAL
 from tasks_pkg.settings import Settings
 
 _DIGESTS_LIMIT = 200 * MB
 _MIN_IDLE_SECONDS = 600
-"""A file that was used more recently than this may still be in use, and is never deleted."""
+"""A file that was used more recently than this may still be in use."""
 _STAT_BLOCK_BYTES = 512
 
 
@@ -29,6 +30,14 @@ def trim_caches(settings: Settings) -> None:
     _trim(settings.home / "digests", _DIGESTS_LIMIT)
 
 
+def empty_code_cache(home: Path) -> None:
+    """Delete all of this machine's cached code, but for downloads that are under way."""
+    for file in _list_files(home / "code"):
+        with contextlib.suppress(OSError):
+            if not os.path.basename(file.path).startswith(PARTIAL) or _is_idle(file.path):
+                os.unlink(file.path)
+
+
 def _trim(folder: Path, limit: int) -> None:
     """Delete the least recently used files in a folder until it takes at most `limit` bytes."""
     files = _list_files(folder)
@@ -37,10 +46,14 @@ def _trim(folder: Path, limit: int) -> None:
         if excess <= 0:
             return
         with contextlib.suppress(OSError):
-            # A job may have used the file since it was listed.
-            if os.stat(file.path).st_mtime < time.time() - _MIN_IDLE_SECONDS:
+            if _is_idle(file.path):
                 os.unlink(file.path)
                 excess -= file.disk_usage
+
+
+def _is_idle(path: str) -> bool:
+    """Look at the file again, since a job may have used it after it was listed."""
+    return os.stat(path).st_mtime < time.time() - _MIN_IDLE_SECONDS
 
 
 def _list_files(folder: Path) -> list[_CachedFile]:

@@ -1,16 +1,20 @@
 """Caches shipped files on a node, and makes private copies of a project from that cache."""
 
+import contextlib
 import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.model.values.paths import below
+
+PARTIAL = ".partial-"
+"""Starts the name of a file that is still being downloaded."""
 
 
 class BlobSource(Protocol):
@@ -23,7 +27,8 @@ class BlobSource(Protocol):
 class CodeCache:
     """Keeps blobs on the node's disk, by digest.
 
-    Each is fetched once for the node, however many snapshots and jobs use it.
+    Each is fetched once for the node, however many snapshots and jobs use it. A blob may be
+    deleted at any moment to make room, and is then fetched again.
     """
 
     def __init__(self, folder: Path, source: BlobSource) -> None:
@@ -32,14 +37,8 @@ class CodeCache:
 
     def manifest(self, digest: str) -> Manifest:
         """Return the manifest of the snapshot that has this digest."""
-        return decode(self.path(digest).read_bytes(), Manifest)
-
-    def path(self, digest: str) -> Path:
-        """Return the path of a blob in the cache, after downloading it if it is missing."""
-        path = self._path_of(digest)
-        if not _mark_as_used(path):
-            _save(digest, self._source.read(digest), path)
-        return path
+        with self._open(digest) as file:
+            return decode(file.read(), Manifest)
 
     def unpack(self, manifest: Manifest, root: Path) -> None:
         """Create a snapshot's folders, files and links in the new folder `root`.
@@ -62,13 +61,23 @@ class CodeCache:
         if entry.link is not None:
             path.symlink_to(entry.link)
             return
-        source = self.path(entry.digest)
-        if source.stat().st_size != entry.size:  # A power failure can truncate a cached file.
-            source.unlink(missing_ok=True)
-            source = self.path(entry.digest)
-        shutil.copyfile(source, path)
+        cached = self._path_of(entry.digest)
+        with contextlib.suppress(FileNotFoundError):
+            if cached.stat().st_size != entry.size:  # A power failure can truncate a cached file.
+                cached.unlink()
+        with self._open(entry.digest) as source, open(path, "wb") as copy:
+            shutil.copyfileobj(source, copy)
         if entry.executable:
             path.chmod(0o755)
+
+    def _open(self, digest: str) -> BinaryIO:
+        """Open a blob, after downloading it if it is missing."""
+        path = self._path_of(digest)
+        while True:
+            _mark_as_used(path)
+            with contextlib.suppress(FileNotFoundError):
+                return open(path, "rb")
+            _save(digest, self._source.read(digest), path)
 
     def _path_of(self, digest: str) -> Path:
         return below(self._folder, f"{digest[:2]}/{digest}")
@@ -98,7 +107,7 @@ def _save(digest: str, blocks: Iterable[bytes], path: Path) -> None:
     """Write a blob to `path`, where it appears only once it is complete and verified."""
     path.parent.mkdir(parents=True, exist_ok=True)
     hasher = hashlib.sha256()
-    partial = path.with_name(f".partial-{os.urandom(6).hex()}")
+    partial = path.with_name(f"{PARTIAL}{os.urandom(6).hex()}")
     try:
         with open(partial, "xb") as file:
             for block in blocks:

@@ -2,7 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.project.trimming import trim_caches
@@ -12,21 +14,23 @@ from workers.pool_errors import POOL_ERRORS
 
 logger = logging.getLogger("jobyard.worker")
 
-_PERIOD = 60
-_ROUNDS_BETWEEN_COSTLY_STEPS = 10
+MINUTE = 60
+
+Steps = Mapping[Callable[[], None], float]
+"""Functions to call, each with the seconds between its calls."""
 
 
 class Housekeeping:
-    """Runs `extra_steps` and its own steps when it starts, and then once a minute."""
+    """Runs `extra_steps` and its own steps when it starts, and then each on its period."""
 
-    def __init__(
-        self, settings: Settings, store: Store, extra_steps: Sequence[Callable[[], None]]
-    ) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, store: Store, extra_steps: Steps) -> None:
         self._store = store.without_retries()
-        self._steps = [*extra_steps, self._trim_caches, self._empty_trash]
+        self._steps: Steps = {
+            **extra_steps,
+            partial(trim_caches, settings): 10 * MINUTE,
+            self._empty_trash: MINUTE,
+        }
         self._closed = threading.Event()
-        self._round = 0
         self._leftovers_cursor = 0
 
     def start(self) -> None:
@@ -36,24 +40,17 @@ class Housekeeping:
         self._closed.set()
 
     def _run(self) -> None:
-        while not self._closed.is_set():
-            for step in self._steps:
-                try:
-                    step()
-                except Exception as error:
-                    if not isinstance(error, POOL_ERRORS):
-                        logger.exception("A housekeeping step failed, and will be tried again.")
-            self._round += 1
-            self._closed.wait(_PERIOD)
-
-    def _costly_steps_are_due(self) -> bool:
-        return self._round % _ROUNDS_BETWEEN_COSTLY_STEPS == 0
+        due = dict.fromkeys(self._steps, 0.0)
+        while not self._closed.wait(min(due.values()) - time.monotonic()):
+            step = min(due, key=due.__getitem__)
+            try:
+                step()
+            except Exception as error:
+                if not isinstance(error, POOL_ERRORS):
+                    logger.exception("A housekeeping step failed, and will be tried again.")
+            due[step] = time.monotonic() + self._steps[step]
 
     def _empty_trash(self) -> None:
         trash, delete = self._store.outputs.trash, FileStore(self._store.file_chunks).delete
         trash.empty(delete)
         self._leftovers_cursor = trash.retry_some(delete, self._leftovers_cursor)
-
-    def _trim_caches(self) -> None:
-        if self._costly_steps_are_due():
-            trim_caches(self._settings)

@@ -31,13 +31,14 @@ from workers.attempt.supervisor import Supervisor
 from workers.health import probes
 from workers.health.fitness import reason_to_take_no_jobs
 from workers.health.health import Health, Part, Probe
+from workers.health.remedies import make_room_if_disk_fails
 from workers.launchers.selection import Launchers
 from workers.pool_errors import CANNOT_RECORD
 from workers.resources.allocator import FreeSlots, NodeAllocator
 from workers.resources.sampler import NodeSampler
 from workers.stop_token import StopToken
 from workers.worker.heartbeat import Heartbeat
-from workers.worker.housekeeping import Housekeeping
+from workers.worker.housekeeping import MINUTE, Housekeeping, Steps
 from workers.worker.lending import Lending
 from workers.worker.queue_source import QueueSource
 from workers.worker.relay import open_relay
@@ -81,13 +82,15 @@ class Worker:
         self._allocator = NodeAllocator(settings, store, worker_id, self._sampler, self._free_slots)
         self._heartbeat = Heartbeat(settings, store, worker_id, self._beat, self._abandon_pool)
         self._lending = Lending(store, self._slots, queues, self._allocator)
-        self._health = Health(
-            self._probes(), min(settings.lease / 2, _HEALTH_PERIOD), self._on_health_change
-        )
+        health_period = min(settings.lease / 2, _HEALTH_PERIOD)
+        self._health = Health(self._probes(), health_period, self._on_health_change)
         self._has_started = False
-        self._housekeeping = Housekeeping(
-            settings, store, [self._launchers.trim, self._workdirs.expire]
-        )
+        steps: Steps = {
+            self._launchers.trim: MINUTE,
+            self._workdirs.expire: MINUTE,
+            partial(make_room_if_disk_fails, self._health, self._workdirs): 2 * health_period,
+        }
+        self._housekeeping = Housekeeping(settings, store, steps)
         self._has_abandoned_pool = threading.Event()
         self._health.examine()
 
