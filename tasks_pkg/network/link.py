@@ -152,9 +152,13 @@ class WatchedSocket:
         self._link.losses += 1
         if self._request_size >= _LARGE_REQUEST:  # It may only be slow, so the next gets longer.
             self._link.expect_uploads_at(self._link.upload_rate / 4)
-        # Closing now discards what is unsent, which must not arrive after the request's repeat.
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        discard_unsent_on_close(self._socket)
         raise ConnectionLost("the connection has gone silent")
+
+
+def discard_unsent_on_close(connection: socket.socket) -> None:
+    """Keep a request that was given up from arriving late, after its repeat."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
 class _Wait:

@@ -7,12 +7,12 @@ import re
 import select
 import socket
 import ssl
-import struct
 import threading
 from pathlib import Path
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.address import Address
+from tasks_pkg.network.link import discard_unsent_on_close
 from tasks_pkg.store.connection.client import RedisClient
 
 logger = logging.getLogger("jobyard.worker")
@@ -61,8 +61,7 @@ class Relay:
     def _serve(self, job: socket.socket) -> None:
         """Hang up if the pool does, or cannot be reached. The job's client will connect again."""
         with job, contextlib.suppress(OSError, JobyardError), self._client.logged_in() as pool:
-            # What is unsent when the job hangs up must not arrive after the job has repeated it.
-            pool.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            discard_unsent_on_close(pool)
             _join(job, pool)
 
 
