@@ -24,6 +24,7 @@ KEPT = "kept"
 """The folder in a node's home for the files that could not be uploaded."""
 
 _MAX_NAME_LENGTH = 100
+_PROBE_SECONDS = 20
 _PROBE_CONTENT = b"probe"
 
 
@@ -211,7 +212,7 @@ class Uploads:
         return stored.size if stored.url.startswith(IN_REDIS + self._prefix) else 0
 
 
-def probe(store: str, seconds: float = 20) -> str | None:
+def probe(store: str) -> str | None:
     """Write, read and delete a small file in a file store. Return what went wrong, or None."""
     url = f"{store.rstrip('/')}/probe-{os.urandom(6).hex()}"
 
@@ -223,7 +224,7 @@ def probe(store: str, seconds: float = 20) -> str | None:
         return data
 
     try:
-        data = within(seconds)(write_and_read)
+        data = within(_PROBE_SECONDS)(write_and_read)
     except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
         return describe_error(error)
     return None if data == _PROBE_CONTENT else "a test file was read back with different content"
