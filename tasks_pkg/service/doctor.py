@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from msgspec import Struct
 from tasks_pkg.files.uploads import probe
 from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.model.errors import DamagedRecord, InvalidInput, JobyardError, QueueBlocked, suggest
+from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import counted, show_size
@@ -131,8 +133,7 @@ class HealthChecks:
         """Check that every queue with waiting jobs has a worker, and that none is paused."""
         workers = [worker for worker in self._workers if worker.takes_jobs]
         served = {queue for worker in workers for queue in worker.queues}
-        queued = self._store.records.find(statuses=[Status.QUEUED], limit=_JOBS_EXAMINED)
-        waiting = self._store.queues.with_tickets() | {record.state.queue for record in queued}
+        waiting = self._store.queues.with_tickets() | {state.queue for state in self._queued}
         listed = {queue for worker in self._workers for queue in worker.queues}
         for queue in self._store.queues.blocked(sorted(waiting | listed)):
             yield "problem", str(QueueBlocked.of(queue))
@@ -153,8 +154,7 @@ class HealthChecks:
         for worker in unwell:
             yield "problem", explain_unwell(worker.name, worker.problem or "")
         names = {worker.id: worker.name for worker in self._workers}
-        queued = self._store.records.find(statuses=[Status.QUEUED], limit=_JOBS_EXAMINED)
-        batches = sorted({record.state.batch for record in queued if record.state.batch})
+        batches = sorted({state.batch for state in self._queued if state.batch})
         for batch, lacks in self._store.avoidance.of_batches(batches).items():
             for worker_id in lacks.keys() & names.keys():
                 text = (
@@ -197,6 +197,11 @@ class HealthChecks:
             stores = {worker.files or "Redis" for worker in self._workers}
             stores = stores or {redact(self._settings.files or "Redis")}
             yield "ok", f"Files go to {', '.join(sorted(stores))}."
+
+    @cached_property
+    def _queued(self) -> list[JobState]:
+        found = self._store.records.find(statuses=[Status.QUEUED], limit=_JOBS_EXAMINED)
+        return [record.state for record in found]
 
     def _files_on_workers(self) -> _Results:
         for worker in self._workers:
