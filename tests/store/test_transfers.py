@@ -10,11 +10,12 @@ from tasks_pkg.files.downloads import download
 from tasks_pkg.files.store import IN_REDIS, Target
 from tasks_pkg.files.time_limits import within
 from tasks_pkg.files.uploads import Uploads
-from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.errors import FileUnavailable, JobyardError
 from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.blobs.chunks import CHUNK
+from tasks_pkg.store.connection.client import RedisClient
 
 FILES = {f"folder{number % 10}/{number}.py": b"x = %d" % number for number in range(300)}
 
@@ -53,6 +54,18 @@ def test_a_large_file_is_read_several_chunks_to_a_round_trip(cluster, far, at_mo
     cluster.store.file_chunks.write("large", len(data), [data])
     with at_most(12):
         assert b"".join(far.connection.store.file_chunks.read("large", 7)) == data[7:]
+
+
+def test_a_large_file_does_not_exist_if_redis_refuses_one_of_its_chunks(cluster, monkeypatch):
+    chunks, send = cluster.store.file_chunks, RedisClient.pipeline
+
+    def spoil_first_chunk(client, commands):
+        return send(client, [each[:3] if each[2:3] == (0,) else each for each in commands])
+
+    monkeypatch.setattr(RedisClient, "pipeline", spoil_first_chunk)
+    with pytest.raises(JobyardError, match="refused a command"):
+        chunks.write("large", CHUNK + 5, [bytes(CHUNK + 5)])
+    assert chunks.missing(["large"]) == ["large"]
 
 
 def test_a_large_file_is_written_several_chunks_to_a_round_trip(cluster, far, proxy, at_most):
