@@ -7,13 +7,17 @@ from pathlib import Path
 STAND_INS = Path(__file__).with_name("stand_ins")
 
 
+def with_small_disk(folder, size):
+    """Return what to put before a command, so that it alone sees a new filesystem at `folder`."""
+    folder.mkdir()
+    script = f'mount -t tmpfs -o size={size} tmpfs {shlex.quote(str(folder))} && exec "$@"'
+    return ["unshare", "-rm", "sh", "-c", script, "sh"]
+
+
 def worker_on_small_disk(cluster, size="4m", **details):
     """Start a worker whose home is a filesystem of its own, which only it and its jobs see."""
     home = cluster.folder / f"small-disk-{len(list(cluster.folder.glob('small-disk-*')))}"
-    home.mkdir()
-    script = f'mount -t tmpfs -o size={size} tmpfs {shlex.quote(str(home))} && exec "$@"'
-    prefix = ["unshare", "-rm", "sh", "-c", script, "sh"]
-    return cluster.worker(prefix=prefix, JOBYARD_HOME=home, **details)
+    return cluster.worker(prefix=with_small_disk(home, size), JOBYARD_HOME=home, **details)
 
 
 def fill_disk(worker):

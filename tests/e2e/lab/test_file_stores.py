@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import s3fs
 
 from tasks_pkg import FileUnavailable, JobFailed, current_job
 from tests.support.cluster import BIN, jobyard
+from tests.support.faults import with_small_disk
 from tests.support.inside import until
 from tests.support.programs import free_port, program
 
@@ -110,9 +110,7 @@ def test_a_store_that_has_gone_costs_no_finished_work(cluster, s3, gate, tmp_pat
 
 def on_a_small_disk(cluster, folder, **env):
     """A worker that alone sees a filesystem of 2 MB at `folder`."""
-    folder.mkdir()
-    mount = f"mount -t tmpfs -o size=2m tmpfs {shlex.quote(str(folder))}"
-    command = ["unshare", "-rm", "sh", "-c", f"{mount} && exec {BIN}/jobyard worker -c 1"]
+    command = [*with_small_disk(folder, "2m"), BIN / "jobyard", "worker", "-c", "1"]
     worker = cluster.spawn(command, "small", **env)
     until(lambda: cluster.pool.list_workers() or worker.poll())
     assert worker.poll() is None, worker.log.read_text()
