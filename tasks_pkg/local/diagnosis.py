@@ -1,11 +1,11 @@
 """Finds out why the embedded pool does not work, from its folder and without its server."""
 
+import errno
 import os
 import socket
 import tempfile
 from pathlib import Path
 
-from tasks_pkg.files.disk import is_disk_full
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.server.repair import advise_on_damage
 from tasks_pkg.model.values.text import printable
@@ -21,7 +21,7 @@ def disk_problem(layout: Layout) -> str | None:
         with tempfile.TemporaryFile(dir=layout.folder) as file:
             os.posix_fallocate(file.fileno(), 0, _LEAST_ROOM)
     except OSError as error:
-        if is_disk_full(error):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return (
                 f"The disk of {layout.folder} is full ({error.strerror}), so the pool's Redis "
                 "cannot run. Make room there, but leave its append-only file, which has the jobs."

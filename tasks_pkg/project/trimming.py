@@ -16,7 +16,7 @@ _MIN_IDLE_SECONDS = 600
 _STAT_BLOCK_BYTES = 512
 
 
-class _CachedFile(NamedTuple):
+class CachedFile(NamedTuple):
     """Describes a file in a cache. The least recently used file sorts first."""
 
     last_used: float
@@ -30,12 +30,15 @@ def trim_caches(settings: Settings) -> None:
     _trim(settings.home / "digests", _DIGESTS_LIMIT)
 
 
-def empty_code_cache(home: Path) -> None:
-    """Delete all of this machine's cached code, but for downloads that are under way."""
+def empty_code_cache(home: Path) -> list[CachedFile]:
+    """Delete this machine's cached code, but for downloads under way, and return what went."""
+    deleted = []
     for file in _list_files(home / "code"):
         with contextlib.suppress(OSError):
             if not os.path.basename(file.path).startswith(PARTIAL) or _is_idle(file.path):
                 os.unlink(file.path)
+                deleted.append(file)
+    return deleted
 
 
 def _trim(folder: Path, limit: int) -> None:
@@ -56,7 +59,7 @@ def _is_idle(path: str) -> bool:
     return os.stat(path).st_mtime < time.time() - _MIN_IDLE_SECONDS
 
 
-def _list_files(folder: Path) -> list[_CachedFile]:
+def _list_files(folder: Path) -> list[CachedFile]:
     files = []
     for parent, _, names in os.walk(folder):
         for name in names:
@@ -64,5 +67,5 @@ def _list_files(folder: Path) -> list[_CachedFile]:
             with contextlib.suppress(OSError):
                 status = os.stat(path)
                 disk_usage = status.st_blocks * _STAT_BLOCK_BYTES
-                files.append(_CachedFile(status.st_mtime, disk_usage, path))
+                files.append(CachedFile(status.st_mtime, disk_usage, path))
     return files

@@ -40,6 +40,11 @@ class CodeCache:
         with self._open(digest) as file:
             return decode(file.read(), Manifest)
 
+    def bytes_to_unpack(self, manifest: Manifest) -> int:
+        """Return the disk space that `unpack` would take, in the cache and in the copy."""
+        sizes = [entry.size for entry in manifest.entries.values()]
+        return sum(sizes) + sum(self._missing(manifest).values())
+
     def unpack(self, manifest: Manifest, root: Path) -> None:
         """Create a snapshot's folders, files and links in the new folder `root`.
 
@@ -82,14 +87,18 @@ class CodeCache:
     def _path_of(self, digest: str) -> Path:
         return below(self._folder, f"{digest[:2]}/{digest}")
 
-    def _fetch_missing(self, manifest: Manifest) -> None:
-        """Download all of a snapshot's files that the cache lacks, many to a round trip."""
+    def _missing(self, manifest: Manifest) -> dict[str, int]:
+        """Return the digests and sizes of a snapshot's files that the cache lacks."""
         files = (entry for entry in manifest.entries.values() if entry.link is None)
-        missing = {
+        return {
             file.digest: file.size
             for file in files
             if not _mark_as_used(self._path_of(file.digest))
         }
+
+    def _fetch_missing(self, manifest: Manifest) -> None:
+        """Download all of a snapshot's files that the cache lacks, many to a round trip."""
+        missing = self._missing(manifest)
         for digest, blocks in zip(missing, self._source.read_many(missing.items()), strict=True):
             _save(digest, blocks, self._path_of(digest))
 

@@ -16,6 +16,7 @@ from workers.health.health import Health
 from workers.launchers.launcher import Launcher
 from workers.resources.allocation import Allocation
 from workers.stop_token import StopToken
+from workers.workspace.disk_space import DiskSpace
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Attempt:
     launcher: Launcher
     clock: PhaseClock
     health: Health
+    disk: DiskSpace
     lend_slot: Callable[[Sequence[str]], AbstractContextManager[None]]
     """Lends the job's slot for as long as it waits for these jobs or batches."""
     attached: bool

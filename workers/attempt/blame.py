@@ -1,7 +1,6 @@
 """Tells the node's faults from the job's, and decides whether the job goes back to its queue."""
 
-import contextlib
-import os
+import math
 import shutil
 import socket
 from pathlib import Path
@@ -15,6 +14,11 @@ from workers.attempt import lacks
 from workers.attempt.attempt import Attempt
 from workers.health import probes
 from workers.health.health import Part
+from workers.workspace.disk_space import NoRoom, bytes_written
+
+_NO_ROOM = "it lacks disk space for the job's code and files"
+_USEFUL_GAIN = 0.1
+"""A job that met a full disk gets another try if the room for it has grown by this share."""
 
 
 class Blame(NamedTuple):
@@ -34,20 +38,46 @@ def assign(
     if attempt.attached:  # A job that its user is watching must not go on somewhere else.
         return Blame()
     problems = attempt.health.examine()
-    if Part.DISK in problems and folder:
-        written = _bytes_written(folder, attempt.clock.began_ns)
-        if _is_most_of_disk(written, folder):
-            return _for_lack(attempt, lacks.NO_DISK_SPACE)
-        if written >= probes.DISK_PROBE_BYTES and attempt.stop_token.has_run:
-            # The node may be well once these files have gone, and fill up again under this job.
-            return _for_problem(attempt, problems[Part.DISK])._replace(lack=lacks.NO_DISK_SPACE)
+    lack = lacks.lack_in(report, log_tail, str(folder))
+    if folder and (Part.DISK in problems or (lack == lacks.NO_DISK_SPACE and not problems)):
+        return _for_full_disk(attempt, problems.get(Part.DISK), folder)
     if problems:
         return _for_problem(attempt, next(iter(problems.values())))
-    lack = lacks.lack_in(report, log_tail, str(folder))
     if not lack and report.cause == Cause.NOT_STARTED:
         # Without the names of this node and folder, the same lack reads the same on every node.
         lack = report.detail.replace(str(folder), ".").replace(f" on {socket.gethostname()}", "")
     return _for_lack(attempt, one_line(lack.rstrip("."), 300)) if lack else Blame()
+
+
+def assign_shortage(attempt: Attempt, shortage: NoRoom) -> Blame:
+    """Examine the node after an attempt has found no room for the job's code and files."""
+    if attempt.attached:
+        return Blame()
+    if problems := attempt.health.examine():
+        return _for_problem(attempt, next(iter(problems.values())))
+    if shortage.may_pass:
+        return _for_problem(attempt, _NO_ROOM)._replace(lack=_NO_ROOM)
+    return _for_lack(attempt, _NO_ROOM)
+
+
+def _for_full_disk(attempt: Attempt, problem: str | None, folder: Path) -> Blame:
+    """Find out who filled the disk, and give back what the worker can spare.
+
+    `problem` is what the disk's probe has found. It may be None, since a job can clean up.
+    """
+    began_ns = attempt.clock.began_ns
+    written = bytes_written(folder, began_ns)
+    used, free = _used_and_free(folder)
+    attempt.disk.give_back(needed_since_ns=began_ns)
+    room = written if problem else written + free  # Under a quota, the free space says nothing.
+    if attempt.disk.given_back_since(began_ns) > max(probes.DISK_PROBE_BYTES, _USEFUL_GAIN * room):
+        return _for_problem(attempt, "the code of other jobs took up room on its disk")
+    if not problem or 2 * written > used:
+        return _for_lack(attempt, lacks.NO_DISK_SPACE)
+    if written >= probes.DISK_PROBE_BYTES and attempt.stop_token.has_run:
+        # The node may be well once these files have gone, and fill up again under this job.
+        return _for_problem(attempt, problem)._replace(lack=lacks.NO_DISK_SPACE)
+    return _for_problem(attempt, problem)
 
 
 def _for_problem(attempt: Attempt, problem: str) -> Blame:
@@ -71,19 +101,8 @@ def _for_lack(attempt: Attempt, lack: str) -> Blame:
     return Blame(lack)
 
 
-def _bytes_written(folder: Path, since_ns: int) -> int:
-    written = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(OSError):
-                status = os.lstat(f"{parent}/{name}")
-                if status.st_ctime_ns >= since_ns:
-                    written += 512 * status.st_blocks
-    return written
-
-
-def _is_most_of_disk(size: int, folder: Path) -> bool:
+def _used_and_free(folder: Path) -> tuple[float, float]:
     try:
-        return 2 * size > shutil.disk_usage(folder).used
+        return shutil.disk_usage(folder)[1:]
     except OSError:
-        return False
+        return math.inf, 0

@@ -5,7 +5,6 @@ import logging
 import traceback
 from concurrent.futures import wait
 
-from tasks_pkg.files.disk import is_disk_full
 from tasks_pkg.files.parallel import in_background
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.metrics import Curves
@@ -15,9 +14,8 @@ from workers.attempt.attempt import Attempt
 from workers.attempt.clock import CHECK_PERIOD
 from workers.attempt.phases import record
 from workers.attempt.phases.collect import collect
-from workers.attempt.phases.prepare import Prepared, prepare
+from workers.attempt.phases.prepare import prepare
 from workers.attempt.phases.run import run
-from workers.health.remedies import make_room_if_disk_fails
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
 from workers.workspace.workdirs import Workdir, WorkdirPool
@@ -78,7 +76,6 @@ class Supervisor:
 
     def _run_phases(self, cleanup: contextlib.ExitStack) -> Cause:
         attempt, clock = self._attempt, self._attempt.clock
-        cleanup.callback(make_room_if_disk_fails, attempt.health, self._workdirs)
         try:
             workdir = cleanup.enter_context(self._workdirs.borrow(attempt.spec.origin))
         except OSError as error:
@@ -87,7 +84,7 @@ class Supervisor:
         output = cleanup.enter_context(contextlib.closing(self._open_output(workdir)))
         recorder = record.Recorder(attempt, workdir, output)
         try:
-            prepared = self._prepare(workdir, output)
+            prepared = prepare(attempt, workdir, output)
             clock.enter(Phase.RUN)
             ran = run(attempt, prepared, output, cleanup)
         except CANNOT_RECORD:
@@ -103,22 +100,6 @@ class Supervisor:
         clock.enter(Phase.RECORD)
         return recorder.record(prepared, ran, collected)
 
-    def _prepare(self, workdir: Workdir, output: OutputBuffer, *, tries: int = 2) -> Prepared:
-        """Prepare the workspace. If the disk fills, make room and try once more.
-
-        Room is made after the last try too, so that a job which is too large leaves the node well.
-        """
-        try:
-            return prepare(self._attempt, workdir, output)
-        except OSError as error:
-            if not is_disk_full(error):
-                raise
-            workdir.empty()
-            self._workdirs.make_room()
-            if tries == 1:
-                raise
-        return self._prepare(workdir, output, tries=tries - 1)
-
     def _open_output(self, workdir: Workdir) -> OutputBuffer:
         attempt = self._attempt
         # A flood of output must not use up the space that the job's files need.
@@ -126,7 +107,7 @@ class Supervisor:
         return OutputBuffer(
             attempt.writer,
             uploads,
-            str(workdir.log),
+            f"{workdir.folder}/log",
             attempt_number=attempt.number,
             patterns=attempt.spec.options.metrics,
             curves=Curves(attempt.record.curves, attempt.record.step),

@@ -31,7 +31,6 @@ from workers.attempt.supervisor import Supervisor
 from workers.health import probes
 from workers.health.fitness import reason_to_take_no_jobs
 from workers.health.health import Health, Part, Probe
-from workers.health.remedies import make_room_if_disk_fails
 from workers.launchers.selection import Launchers
 from workers.pool_errors import CANNOT_RECORD
 from workers.resources.allocator import FreeSlots, NodeAllocator
@@ -43,6 +42,7 @@ from workers.worker.lending import Lending
 from workers.worker.queue_source import QueueSource
 from workers.worker.relay import open_relay
 from workers.worker.slots import RunningAttempt, Slots
+from workers.workspace.disk_space import DiskSpace
 from workers.workspace.workdirs import WorkdirPool
 
 logger = logging.getLogger("jobyard.worker")
@@ -75,6 +75,7 @@ class Worker:
         self._slots = Slots(slots)
         _raise_open_files_limit()
         self._workdirs = WorkdirPool(settings.home, worker_id, max_idle=slots)
+        self._disk = DiskSpace(settings.home, self._workdirs)
         self._sampler = NodeSampler(settings)
         self._relay = relay = open_relay(store.client, self._workdirs.path)
         for_jobs = dataclasses.replace(settings, url=relay.address) if relay else settings
@@ -88,7 +89,7 @@ class Worker:
         steps: Steps = {
             self._launchers.trim: MINUTE,
             self._workdirs.expire: MINUTE,
-            partial(make_room_if_disk_fails, self._health, self._workdirs): 2 * health_period,
+            self._give_space_back_if_disk_fails: 2 * health_period,
         }
         self._housekeeping = Housekeeping(settings, store, steps)
         self._has_abandoned_pool = threading.Event()
@@ -191,6 +192,7 @@ class Worker:
                 launcher=self._launchers.for_job(record.spec),
                 clock=running.clock,
                 health=self._health,
+                disk=self._disk,
                 lend_slot=partial(self._lending.lend, running, allocation),
                 attached=attached,
             )
@@ -219,6 +221,10 @@ class Worker:
         if self._settings.files:
             found[Part.FILE_STORE] = partial(probe, self._settings.files)
         return found
+
+    def _give_space_back_if_disk_fails(self) -> None:
+        if Part.DISK in self._health.problems:
+            self._disk.give_back()
 
     def _on_health_change(self) -> None:
         """Stop or start taking jobs now, so that a broken node does not empty its queues."""

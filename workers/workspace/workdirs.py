@@ -12,7 +12,6 @@ from pathlib import Path
 from tasks_pkg.files import locks
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.spec import Origin
-from tasks_pkg.project.trimming import empty_code_cache
 from tasks_pkg.project.unpack import CodeCache
 from workers.workspace.project_copy import ProjectCopy, TreeDiff
 from workers.workspace.removal import discard, remove
@@ -26,7 +25,6 @@ class Workdir:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.log = folder / "log"
         self.copy: ProjectCopy | None = None
         self.idle_since = 0.0
         self._final_diff: TreeDiff | None = None
@@ -40,11 +38,6 @@ class Workdir:
             remove(self.folder / _TOP)
             self.copy = ProjectCopy(self.folder / _TOP, origin.root, cache, origin.snapshot)
         return self.copy
-
-    def empty(self) -> None:
-        """Remove all that has been prepared here. The attempt's log stays."""
-        self.copy = None
-        discard(path for path in self.folder.iterdir() if path != self.log)
 
     def allow_reuse(self, diff: TreeDiff) -> None:
         """Say what the job did to the copy, now that none of its processes is left.
@@ -79,7 +72,6 @@ class WorkdirPool:
     """
 
     def __init__(self, home: Path, worker_id: str, max_idle: int) -> None:
-        self._home = home
         self._max_idle = max_idle
         self.path = Path(os.path.realpath(home), "work", socket.gethostname(), worker_id)
         self._lock = threading.Lock()
@@ -98,11 +90,6 @@ class WorkdirPool:
             yield workdir
         finally:
             self._take_back(workdir)
-
-    def make_room(self) -> None:
-        """Remove what is kept only for speed: idle copies, and the node's cached code."""
-        self.expire(idle_seconds=0)
-        empty_code_cache(self._home)
 
     def expire(self, idle_seconds: float = _MAX_IDLE_SECONDS) -> None:
         """Remove the copies that no job has wanted for a while."""

@@ -43,6 +43,14 @@ class Workspace:
         return self.copy is not None and self.copy.is_as_shipped(name, status)
 
 
+def bytes_of_code(workdir: Workdir, spec: Spec, store: Store, home: Path) -> int:
+    """Return the disk space that `lay_out` would take for the job's code."""
+    if workdir.copy or not spec.origin.snapshot:
+        return 0
+    cache = CodeCache(home / "code", store.blobs)
+    return cache.bytes_to_unpack(cache.manifest(spec.origin.snapshot))
+
+
 def lay_out(workdir: Workdir, spec: Spec, store: Store, home: Path) -> Workspace:
     """Put a job's code, configs and call in place."""
     origin, copy = spec.origin, None

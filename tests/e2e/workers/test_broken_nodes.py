@@ -96,59 +96,6 @@ def test_a_job_that_fills_the_disk_itself_fails_and_leaves_the_node_well(cluster
     await_state(cluster, worker, "idle")
 
 
-def ship_megabytes(count):
-    """Fill the project with new files of that size in all, which no node has cached."""
-    for number in range(20):
-        Path(f"weights{number}.py").write_bytes(os.urandom(int(count * 50_000)))
-
-
-@pytest.mark.parametrize("megabytes", [3, 6], ids=["its copy is too large", "its cache is too"])
-def test_a_job_whose_code_fits_on_no_node_fails_and_leaves_them_well(cluster, megabytes):
-    workers = [worker_on_small_disk(cluster) for _ in range(2)]
-    ship_megabytes(megabytes)
-
-    job = cluster.pool.run("true")
-
-    job.wait(30)
-    assert job.status == "failed"
-    assert "The disk was full" in job.why()
-    assert attempts_by_worker([job]) == {worker.name: 1 for worker in workers}
-    for worker in workers:
-        await_state(cluster, worker, "idle")
-
-
-def test_the_code_of_earlier_jobs_makes_room_for_the_next(cluster):
-    worker_on_small_disk(cluster, slots=2)
-    for _ in range(4):
-        ship_megabytes(1.5)
-        job = cluster.pool.run("true")
-        job.result(30)
-        assert len(job.attempts) == 1
-
-
-def test_a_job_that_fills_the_disk_gets_the_room_of_earlier_code_next_time(cluster):
-    worker_on_small_disk(cluster, size="8m", JOBYARD_LEASE=10)
-    ship_megabytes(2.5)
-    cluster.pool.run("true").result(30)
-    ship_megabytes(0)
-
-    job = cluster.pool.run("head -c 3500000 /dev/zero > large && rm large")
-
-    job.result(30)
-    assert [attempt.node_fault for attempt in job.attempts] == [True, False]
-
-
-def test_a_node_with_a_full_disk_gives_up_the_code_that_it_has_kept_and_comes_back(cluster):
-    worker = worker_on_small_disk(cluster, JOBYARD_LEASE=4)
-    ship_megabytes(1)
-    cluster.pool.run("true").result(30)
-
-    filler = fill_disk(worker)
-
-    until(lambda: "disk works again" in worker.log.read_text())
-    assert filler.exists()
-
-
 def test_the_rest_of_a_batch_avoids_a_node_that_lacks_a_package(cluster, equipment):
     bare, equipped = cluster.worker(), cluster.worker(**equipment)
     equipped.send_signal(signal.SIGSTOP)

@@ -29,6 +29,7 @@ from workers.attempt.phases.run import Ran
 from workers.attempt.report_file import ReportFile
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
+from workers.workspace.disk_space import NoRoom
 from workers.workspace.workdirs import Workdir
 
 _MAX_INLINE_RESULT = 64 * KB
@@ -49,12 +50,7 @@ class Recorder:
         if not Cause(report.cause).is_error or report.cause == Cause.OUT_OF_MEMORY:
             return None
         found = blame.assign(self._attempt, report, self._output.tail(), self._workdir.folder)
-        self._lack = found.lack
-        if not found.goes_back_as:
-            return None
-        outcome = _handed_back(self._attempt, found, report)
-        self._output.note(outcome.detail)
-        return self._finish(outcome)
+        return self._hand_back(found, report)
 
     def record(self, prepared: Prepared, ran: Ran, collected: Collected) -> Cause:
         """Record how the job ended, and return the cause."""
@@ -75,14 +71,22 @@ class Recorder:
     def record_error(self, error: Exception) -> Cause:
         """Record that `error` kept the job from starting, and return the cause."""
         report = Report(Cause.NOT_STARTED, could_not("start", error))
-        if cause := self._attempt.stop_token.cause:
-            report = exit_status.interrupted(cause, self._attempt.spec, self._attempt.worker)
-        # These errors would be the same on any node.
-        elif not isinstance(error, InvalidInput | WrongState) and (
-            cause := self.hand_back_if_node_is_at_fault(report)
-        ):
-            return cause
-        return self._finish(self._not_completed(report, None, None))
+        cause = None
+        if stop := self._attempt.stop_token.cause:
+            report = exit_status.interrupted(stop, self._attempt.spec, self._attempt.worker)
+        elif isinstance(error, NoRoom):
+            cause = self._hand_back(blame.assign_shortage(self._attempt, error), report)
+        elif not isinstance(error, InvalidInput | WrongState):  # These are the same on any node.
+            cause = self.hand_back_if_node_is_at_fault(report)
+        return cause or self._finish(self._not_completed(report, None, None))
+
+    def _hand_back(self, found: blame.Blame, report: Report) -> Cause | None:
+        self._lack = found.lack
+        if not found.goes_back_as:
+            return None
+        outcome = _handed_back(self._attempt, found, report)
+        self._output.note(outcome.detail)
+        return self._finish(outcome)
 
     def _finish(self, outcome: Outcome, *, on_gpu: bool = False) -> Cause:
         delta = self._output.final_delta()
