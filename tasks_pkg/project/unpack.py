@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ from tasks_pkg.model.values.paths import below
 
 PARTIAL = ".partial-"
 """Starts the name of a file that is still being downloaded."""
+_BLOCK_BYTES = 4096
 
 
 class BlobSource(Protocol):
@@ -42,8 +44,7 @@ class CodeCache:
 
     def bytes_to_unpack(self, manifest: Manifest) -> int:
         """Return the disk space that `unpack` would take, in the cache and in the copy."""
-        sizes = [entry.size for entry in manifest.entries.values()]
-        return sum(sizes) + sum(self._missing(manifest).values())
+        return space_of_copy(manifest) + space_for(self._missing(manifest).values())
 
     def unpack(self, manifest: Manifest, root: Path) -> None:
         """Create a snapshot's folders, files and links in the new folder `root`.
@@ -101,6 +102,15 @@ class CodeCache:
         missing = self._missing(manifest)
         for digest, blocks in zip(missing, self._source.read_many(missing.items()), strict=True):
             _save(digest, blocks, self._path_of(digest))
+
+
+def space_for(sizes: Iterable[int]) -> int:
+    """Return the disk space that files of these sizes take, since each takes whole blocks."""
+    return sum(math.ceil(size / _BLOCK_BYTES) for size in sizes) * _BLOCK_BYTES
+
+
+def space_of_copy(manifest: Manifest) -> int:
+    return space_for(entry.size for entry in manifest.entries.values())
 
 
 def _mark_as_used(path: Path) -> bool:

@@ -14,7 +14,7 @@ from workers.attempt import lacks
 from workers.attempt.attempt import Attempt
 from workers.health import probes
 from workers.health.health import Part
-from workers.workspace.disk_space import NoRoom, bytes_written
+from workers.workspace.disk_space import Shortage, bytes_written
 
 _NO_ROOM = "it lacks disk space for the job's code and files"
 _USEFUL_GAIN = 0.1
@@ -49,28 +49,30 @@ def assign(
     return _for_lack(attempt, one_line(lack.rstrip("."), 300)) if lack else Blame()
 
 
-def assign_shortage(attempt: Attempt, shortage: NoRoom) -> Blame:
+def assign_shortage(attempt: Attempt, shortage: Shortage) -> Blame:
     """Examine the node after an attempt has found no room for the job's code and files."""
     if attempt.attached:
         return Blame()
     if problems := attempt.health.examine():
         return _for_problem(attempt, next(iter(problems.values())))
-    if shortage.may_pass:
+    if shortage is Shortage.OTHER_JOBS:
+        return _for_problem(attempt, "its other jobs hold the room on its disk")
+    if shortage is Shortage.NEARLY_FULL:
         return _for_problem(attempt, _NO_ROOM)._replace(lack=_NO_ROOM)
     return _for_lack(attempt, _NO_ROOM)
 
 
 def _for_full_disk(attempt: Attempt, problem: str | None, folder: Path) -> Blame:
-    """Find out who filled the disk, and give back what the worker can spare.
+    """Find out who filled the disk, and delete the worker's caches.
 
     `problem` is what the disk's probe has found. It may be None, since a job can clean up.
     """
     began_ns = attempt.clock.began_ns
-    written = bytes_written(folder, began_ns)
     used, free = _used_and_free(folder)
-    attempt.disk.give_back(needed_since_ns=began_ns)
+    own_code = attempt.disk.delete_caches(needed_since_ns=began_ns)
+    written = bytes_written(folder, began_ns) + (0 if attempt.stop_token.has_run else own_code)
     room = written if problem else written + free  # Under a quota, the free space says nothing.
-    if attempt.disk.given_back_since(began_ns) > max(probes.DISK_PROBE_BYTES, _USEFUL_GAIN * room):
+    if attempt.disk.freed_since(began_ns) > max(probes.DISK_PROBE_BYTES, _USEFUL_GAIN * room):
         return _for_problem(attempt, "the code of other jobs took up room on its disk")
     if not problem or 2 * written > used:
         return _for_lack(attempt, lacks.NO_DISK_SPACE)

@@ -16,7 +16,7 @@ logger = logging.getLogger("jobyard.worker")
 
 MINUTE = 60
 
-Steps = Mapping[Callable[[], None], float]
+Steps = Mapping[Callable[[], object], float]
 """Functions to call, each with the seconds between its calls."""
 
 

@@ -89,7 +89,7 @@ class Worker:
         steps: Steps = {
             self._launchers.trim: MINUTE,
             self._workdirs.expire: MINUTE,
-            self._give_space_back_if_disk_fails: 2 * health_period,
+            self._delete_caches_if_disk_fails: 2 * health_period,
         }
         self._housekeeping = Housekeeping(settings, store, steps)
         self._has_abandoned_pool = threading.Event()
@@ -222,9 +222,9 @@ class Worker:
             found[Part.FILE_STORE] = partial(probe, self._settings.files)
         return found
 
-    def _give_space_back_if_disk_fails(self) -> None:
+    def _delete_caches_if_disk_fails(self) -> None:
         if Part.DISK in self._health.problems:
-            self._disk.give_back()
+            self._disk.delete_caches()
 
     def _on_health_change(self) -> None:
         """Stop or start taking jobs now, so that a broken node does not empty its queues."""

@@ -7,24 +7,34 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from pathlib import Path
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project.trimming import empty_code_cache
+from tasks_pkg.project.unpack import space_of_copy
 from workers.workspace.workdirs import WorkdirPool
 
 _NEARLY_FULL = 0.05
 """A disk with less than this share free is at fault itself, whatever a job needs."""
 
 
+class Shortage(Enum):
+    """Why a job's code and earlier files do not fit."""
+
+    TOO_LARGE = auto()
+    OTHER_JOBS = auto()
+    """The worker's other jobs hold the room."""
+    NEARLY_FULL = auto()
+
+
 class NoRoom(JobyardError):
     """A job's code and earlier files do not fit on the disk."""
 
-    def __init__(self, message: str, *, may_pass: bool) -> None:
+    def __init__(self, message: str, shortage: Shortage) -> None:
         super().__init__(message)
-        self.may_pass = may_pass
-        """Whether that is because of this worker's other jobs, or of a disk that is nearly full."""
+        self.shortage = shortage
 
 
 class DiskSpace:
@@ -38,21 +48,22 @@ class DiskSpace:
         self._workdirs = workdirs
         self._lock = threading.Lock()
         self._reserved = 0
-        self._given_back: deque[tuple[int, int]] = deque(maxlen=100)
-        """When cached code was deleted, in nanoseconds, and how many bytes."""
+        self._freed: deque[tuple[int, int]] = deque(maxlen=100)
+        """When caches were deleted, in nanoseconds, and how many bytes that freed."""
 
     @contextlib.contextmanager
     def reserve(self, bytes_needed: Callable[[], int], pause: Callable[[], bool]) -> Iterator[None]:
         """Set space aside while it is being written to, or raise `NoRoom`.
 
-        While a shortage may pass, this calls `pause`, and looks again if that returns true.
+        Unless the job is too large, a shortage may pass. So this calls `pause`, and looks again
+        if that returns true.
         """
         while True:
             try:
                 size = self._take(bytes_needed)
                 break
             except NoRoom as error:
-                if not (error.may_pass and pause()):
+                if error.shortage is Shortage.TOO_LARGE or not pause():
                     raise
         try:
             yield
@@ -60,37 +71,48 @@ class DiskSpace:
             with self._lock:
                 self._reserved -= size
 
-    def give_back(self, needed_since_ns: int | None = None) -> None:
+    def delete_caches(self, needed_since_ns: int | None = None) -> int:
         """Delete what is kept only for speed: idle copies of projects, and the cached code.
 
-        Code that was used after `needed_since_ns` will be fetched again, so it counts as no gain.
+        Code that was used after `needed_since_ns` will be fetched again, so it does not count as
+        freed. Return its size.
         """
-        self._workdirs.expire(idle_seconds=0)
-        last_needed = (needed_since_ns or time.time_ns()) / 1e9
-        deleted = empty_code_cache(self._home)
-        if gained := sum(file.disk_usage for file in deleted if file.last_used < last_needed):
+        copies = self._workdirs.expire(idle_seconds=0)
+        files = empty_code_cache(self._home)
+        since = (needed_since_ns or time.time_ns()) / 1e9
+        needed = sum(file.disk_usage for file in files if file.last_used >= since)
+        freed = sum(file.disk_usage for file in files) - needed
+        freed += sum(space_of_copy(copy.manifest) for copy in copies)
+        if freed:
             with self._lock:
-                self._given_back.append((time.time_ns(), gained))
+                self._freed.append((time.time_ns(), freed))
+        return needed
 
-    def given_back_since(self, since_ns: int) -> int:
+    def freed_since(self, since_ns: int) -> int:
         with self._lock:
-            return sum(size for when, size in self._given_back if when >= since_ns)
+            return sum(size for when, size in self._freed if when >= since_ns)
 
     def _take(self, bytes_needed: Callable[[], int]) -> int:
         if self._add_if_it_fits(size := bytes_needed()):
             return size
-        if not self._reserved:  # Otherwise another attempt is reading from the cache.
-            self.give_back()
+        is_cache_in_use = self._reserved > 0
+        if not is_cache_in_use:
+            self.delete_caches()
             if self._add_if_it_fits(size := bytes_needed()):
                 return size
+        held = bytes_written(self._workdirs.path)  # First, so that a job which ends now counts.
         total, _, free = shutil.disk_usage(self._home)
-        of_other_jobs = self._reserved + bytes_written(self._workdirs.path)
-        may_pass = size <= free + of_other_jobs or free < _NEARLY_FULL * total
+        if size > total:
+            shortage = Shortage.TOO_LARGE
+        elif is_cache_in_use or size <= free + held:
+            shortage = Shortage.OTHER_JOBS
+        else:
+            shortage = Shortage.NEARLY_FULL if free < _NEARLY_FULL * total else Shortage.TOO_LARGE
         raise NoRoom(
             f"Its code and files need {show_size(size)} in {self._home}, "
             f"which has {show_size(max(0, free - self._reserved))} free. "
             "Make room there, or give the worker a JOBYARD_HOME on a larger disk.",
-            may_pass=may_pass and size <= total,
+            shortage,
         )
 
     def _add_if_it_fits(self, size: int) -> bool:

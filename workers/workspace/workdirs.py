@@ -91,13 +91,14 @@ class WorkdirPool:
         finally:
             self._take_back(workdir)
 
-    def expire(self, idle_seconds: float = _MAX_IDLE_SECONDS) -> None:
-        """Remove the copies that no job has wanted for a while."""
+    def expire(self, idle_seconds: float = _MAX_IDLE_SECONDS) -> list[ProjectCopy]:
+        """Remove the copies that no job has wanted for a while, and return them."""
         stale_before = time.monotonic() - idle_seconds
         with self._lock:
             stale = [workdir for workdir in self._idle if workdir.idle_since < stale_before]
             self._idle = [workdir for workdir in self._idle if workdir not in stale]
         discard(workdir.folder for workdir in stale)
+        return [workdir.copy for workdir in stale if workdir.copy]
 
     def close(self) -> None:
         discard([self.path])

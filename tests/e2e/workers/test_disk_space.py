@@ -11,7 +11,7 @@ import pytest
 
 from tasks_pkg import current_job
 from tests.support.faults import fill_disk, worker_on_small_disk
-from tests.support.inside import echo, until
+from tests.support.inside import echo, held, until
 
 
 def ship_megabytes(count):
@@ -125,3 +125,40 @@ def test_a_job_whose_checkpoint_does_not_fit_goes_on_where_it_does(cluster, gate
 
     assert job.result(30) == 6_000_000
     assert "disk has failed" not in small.log.read_text()
+
+
+def test_tiny_files_count_as_the_blocks_that_they_take(cluster):
+    worker = worker_on_small_disk(cluster)
+    for number in range(700):
+        Path(f"module{number}.py").write_text(f"NUMBER = {number}")
+
+    job = cluster.pool.run("true")
+
+    job.wait(30)
+    assert (job.status, len(job.attempts)) == ("failed", 1)
+    assert "disk has failed" not in worker.log.read_text()
+
+
+def test_a_job_gets_the_room_of_an_idle_workspace(cluster):
+    worker_on_small_disk(cluster, size="10m")
+    ship_megabytes(2.5)
+    cluster.pool.run("true").result(30)
+    Path("edited.py").write_text("")
+
+    job = cluster.pool.run("head -c 4000000 /dev/zero > large && rm large")
+
+    job.wait(30)
+    assert job.status == "completed"
+
+
+def test_a_job_that_waits_for_room_says_so_and_can_be_stopped(cluster, gate):
+    worker_on_small_disk(cluster, size="10m", slots=2)
+    ship_megabytes(4)
+    cluster.pool.submit(held, gate)
+    gate.reached()
+
+    job = cluster.pool.submit(echo)
+    until(lambda: "It waits for disk space" in job.logs())
+
+    job.stop().wait(20)
+    assert [attempt.cause for attempt in job.attempts] == ["stopped"]

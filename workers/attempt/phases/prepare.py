@@ -4,10 +4,12 @@ import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 
 from tasks_pkg.cache.upstream import full_key
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Function
+from tasks_pkg.project.unpack import space_for
 from tasks_pkg.runtime import legacy, messages, protocol
 from tasks_pkg.runtime.messages import Kind, Message
 from workers.attempt.attempt import Attempt
@@ -40,7 +42,7 @@ def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepare
     """Make the workspace ready. If the attempt is stopped meanwhile, some files may be missing."""
     spec, home = attempt.spec, attempt.settings.home
     earlier_files = _earlier_files(attempt)
-    with _disk_space(attempt, workdir, earlier_files):
+    with _disk_space(attempt, workdir, earlier_files, output):
         workspace = lay_out(workdir, spec, attempt.store, home)
         dependencies = _provide_dependencies(attempt, workspace)
 
@@ -62,18 +64,22 @@ def _earlier_files(attempt: Attempt) -> Mapping[str, JobFile]:
 
 
 def _disk_space(
-    attempt: Attempt, workdir: Workdir, earlier_files: Mapping[str, JobFile]
+    attempt: Attempt, workdir: Workdir, earlier_files: Mapping[str, JobFile], output: OutputBuffer
 ) -> AbstractContextManager[None]:
     """Reserve the space for the job's code and earlier files, after a short wait if that helps."""
     spec, settings = attempt.spec, attempt.settings
     deadline = time.monotonic() + min(_SECONDS_TO_WAIT_FOR_ROOM, settings.stall_limit / 2)
     restored = () if spec.options.in_place else earlier_files.values()
-    bytes_of_files = sum(file.content.size for file in restored if file.content)
+    bytes_of_files = space_for(file.content.size for file in restored if file.content)
+
+    note_once = cache(output.note)
 
     def bytes_needed() -> int:
         return bytes_of_files + bytes_of_code(workdir, spec, attempt.store, settings.home)
 
     def pause() -> bool:
+        note_once(f"It waits for disk space in {settings.home}.")
+        output.start_sending()
         attempt.stop_token.await_cause(_SECONDS_BETWEEN_LOOKS)
         is_in_vain = attempt.stop_token.is_stopped() or Part.DISK in attempt.health.problems
         return not is_in_vain and time.monotonic() < deadline

@@ -75,7 +75,7 @@ class Recorder:
         if stop := self._attempt.stop_token.cause:
             report = exit_status.interrupted(stop, self._attempt.spec, self._attempt.worker)
         elif isinstance(error, NoRoom):
-            cause = self._hand_back(blame.assign_shortage(self._attempt, error), report)
+            cause = self._hand_back(blame.assign_shortage(self._attempt, error.shortage), report)
         elif not isinstance(error, InvalidInput | WrongState):  # These are the same on any node.
             cause = self.hand_back_if_node_is_at_fault(report)
         return cause or self._finish(self._not_completed(report, None, None))
