@@ -116,10 +116,12 @@ class DiskSpace:
         )
 
     def _add_if_it_fits(self, size: int) -> bool:
+        if not size:
+            return True
         total, _, free = shutil.disk_usage(self._home)
         with self._lock:
             # Some network filesystems report no size at all.
-            fits = not (size and total) or size + self._reserved <= free
+            fits = not total or size + self._reserved <= free
             self._reserved += size if fits else 0
         return fits
 
