@@ -270,6 +270,8 @@ class WorkerInfo(Struct, frozen=True):
     """Its capabilities. It runs only jobs that require no others."""
     problem: str | None = None
     """What is wrong with its node. While anything is, it takes no jobs."""
+    gpu_warnings: tuple[str, ...] = ()
+    """Why it found no GPU, or fewer than its node has."""
     activities: dict[str, Activity] = {}
     lent_slots: int = 0
     """How many of its jobs have lent their slots, because they wait for other jobs."""
@@ -284,6 +286,12 @@ class WorkerInfo(Struct, frozen=True):
             if job in worker.jobs
         }
         return Node(self.capacity, self.free, self.reservations, usage)
+
+    @property
+    def gpu_errors(self) -> dict[str, str]:
+        """NVML's error for each of its own GPUs that does not answer, by index."""
+        own = {gpu.index for gpu in self.capacity.gpus}
+        return {index: error for index, error in self.free.errors.items() if index in own}
 
     @property
     def takes_jobs(self) -> bool:

@@ -4,7 +4,6 @@ Memory is counted in bytes. A GPU is identified by its NVML index, as a string.
 """
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ from tasks_pkg.model.codec import convert, encode
 from tasks_pkg.model.values.units import counted, show_size
 
 _MORE_CPUS_THAN_ANY_NODE = 10**9
-_THREADED_LIBRARIES = ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA")
 
 AUTO = "auto"
 WHOLE = 0
@@ -100,6 +98,12 @@ class Gpu(Struct, frozen=True):
     memory: int
     """Its total memory, or 0 if that is not known."""
     uuid: str = ""
+    unusable: int = 0
+    """The part of that which no share can have: the driver's own memory, and a margin."""
+
+    @property
+    def usable(self) -> int:
+        return self.memory - self.unusable
 
 
 class Capacity(Struct, frozen=True):
@@ -123,6 +127,10 @@ class FreeSample(Struct, frozen=True):
     """The free memory of each GPU that can be measured."""
     busy: tuple[str, ...] = ()
     """The GPUs that are used too much to be given whole."""
+    unattributed: dict[str, int] = {}
+    """How much more of each GPU than before it was reserved is used by no known process."""
+    errors: dict[str, str] = {}
+    """NVML's error for each GPU that does not answer."""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -142,18 +150,6 @@ class Grant(Struct, frozen=True, omit_defaults=True):
 
     def __add__(self, other: "Grant") -> "Grant":
         return Grant(self.cpus + other.cpus, self.memory + other.memory, self.gpus | other.gpus)
-
-    def variables(self) -> dict[str, str]:
-        """Return the environment variables that keep libraries within this grant."""
-        variables = {}
-        if self.cpus:
-            for library in _THREADED_LIBRARIES:
-                variables[f"{library}_NUM_THREADS"] = str(math.ceil(self.cpus))
-        if self.gpus:
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
-            # By default CUDA numbers the GPUs by speed. This makes it number them as NVML does.
-            variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
-        return variables
 
 
 class Reservation(Struct, frozen=True, omit_defaults=True):

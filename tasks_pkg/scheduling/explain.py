@@ -192,6 +192,13 @@ def explain_unwell(worker: str, problem: str) -> str:
     return f"{worker} takes no jobs until it is well again: {problem}."
 
 
+def explain_gpu_errors(worker: WorkerInfo) -> list[str]:
+    return [
+        f"GPU {index} of {worker.name} does not answer (NVML: {error}). Check nvidia-smi there."
+        for index, error in worker.gpu_errors.items()
+    ]
+
+
 def _explain_avoidance(state: JobState, context: QueueContext) -> list[str]:
     able = able_workers(Requirements.of(state), context.workers)
     ids = avoided(context.lacks, able)
@@ -251,6 +258,8 @@ def _explain_shortage(
     for worker in large_enough[:_WORKERS_NAMED]:
         slots = counted(worker.free_slots, "slot")
         lines.append(f"Free on {worker.name}: {slots}, {headroom_of(worker.view(workers))}.")
+        if need.gpus:
+            lines += explain_gpu_errors(worker)
     return lines
 
 

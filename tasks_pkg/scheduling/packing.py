@@ -45,7 +45,7 @@ class Headroom(NamedTuple):
     cpus: float
     memory: int
     shares: dict[str, int]
-    """The memory that is left on each GPU that no job has whole."""
+    """The memory that is left on each GPU that answers, and that no job has whole."""
     idle: list[str]
     """The GPUs that can be given whole."""
 
@@ -53,7 +53,8 @@ class Headroom(NamedTuple):
         parts = [f"{max(0, self.cpus):g} CPUs", f"{show_size(max(0, self.memory))} of memory"]
         for index, left in self.shares.items():
             if index in self.idle:
-                parts.append(f"GPU {index} whole")
+                size = f" ({show_size(left)})" if left > 0 else ""
+                parts.append(f"GPU {index} whole{size}")
             else:
                 parts.append(f"{show_size(max(0, left))} of GPU {index}")
         if not self.shares:
@@ -101,7 +102,8 @@ def headroom_of(node: Node) -> Headroom:
     idle: list[str] = []
     for gpu in node.capacity.gpus:
         loads_on_gpu = [load for load in loads if gpu.index in load.reserved.gpus]
-        if any(load.reserved.gpus[gpu.index] == WHOLE for load in loads_on_gpu):
+        is_taken = any(load.reserved.gpus[gpu.index] == WHOLE for load in loads_on_gpu)
+        if is_taken or gpu.index in node.free.errors:
             continue
         shares[gpu.index] = _gpu_memory_left(node, gpu, loads_on_gpu)
         if not loads_on_gpu and gpu.index not in node.free.busy:
@@ -138,14 +140,19 @@ def _memory_left(node: Node, loads: Sequence[_Load]) -> int:
 
 def _gpu_memory_left(node: Node, gpu: Gpu, loads: Sequence[_Load]) -> int:
     """Return the memory of a GPU that is both unreserved and, if that is measured, really free."""
-    unreserved = gpu.memory
-    not_yet_used = 0
+    unreserved = gpu.usable
+    not_yet_used = of_unseen_jobs = 0
     for reserved, used in loads:
         share = reserved.gpus[gpu.index]
         unreserved -= share
-        not_yet_used += max(0, share - used.gpus.get(gpu.index, 0))
+        if seen := used.gpus.get(gpu.index):
+            not_yet_used += max(0, share - seen)
+        else:
+            of_unseen_jobs += share
     if gpu.index not in node.free.gpus:
         return unreserved
+    # In a container NVML may name no process that we know. New use is then taken to be our jobs'.
+    not_yet_used += max(0, of_unseen_jobs - node.free.unattributed.get(gpu.index, 0))
     return min(unreserved, node.free.gpus[gpu.index] - not_yet_used)
 
 
@@ -191,7 +198,7 @@ def _gpus_with_room(need: ResourceRequest, headroom: Headroom) -> list[str]:
 
 def _is_suitable(gpu: Gpu, need: ResourceRequest) -> bool:
     """Return whether a GPU is large enough, and is among those that the request names, if any."""
-    if gpu.memory < need.min_gpu_memory:
+    if 0 < gpu.memory < need.min_gpu_memory:  # A GPU of unknown size may be large enough.
         return False
     if need.device is None or gpu.index in need.device.split(","):
         return True
@@ -307,7 +314,7 @@ def _ignoring_leftovers(node: Node, pinned: Sequence[str]) -> Node:
 
     What the job's earlier stage left on them must not keep its next stage waiting.
     """
-    gpus = set(pinned) - _reserved_gpus(node.reservations)
+    gpus = set(pinned) - reserved_gpus(node.reservations)
     if not gpus:
         return node
     return structs.replace(node, free=_without_gpu_samples(node.free, gpus))
@@ -321,7 +328,7 @@ def _after_release(node: Node, released: Sequence[Reservation]) -> Node:
     """
     jobs = {reservation.job for reservation in released}
     freed = sum(node.usage.get(job, Usage()).memory for job in jobs)
-    free = _without_gpu_samples(node.free, _reserved_gpus(released))
+    free = _without_gpu_samples(node.free, reserved_gpus(released))
     return Node(
         capacity=node.capacity,
         free=structs.replace(free, memory=free.memory + freed),
@@ -332,12 +339,12 @@ def _after_release(node: Node, released: Sequence[Reservation]) -> Node:
 
 def _without_gpu_samples(sample: FreeSample, gpus: set[str]) -> FreeSample:
     """Return the sample without its measurements of these GPUs, which then count as unused."""
-    return FreeSample(
-        memory=sample.memory,
+    return structs.replace(
+        sample,
         gpus={index: free for index, free in sample.gpus.items() if index not in gpus},
         busy=tuple(index for index in sample.busy if index not in gpus),
     )
 
 
-def _reserved_gpus(reservations: Iterable[Reservation]) -> set[str]:
+def reserved_gpus(reservations: Iterable[Reservation]) -> set[str]:
     return {index for reservation in reservations for index in reservation.total.gpus}

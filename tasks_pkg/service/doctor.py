@@ -15,7 +15,7 @@ from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import counted, show_size
-from tasks_pkg.scheduling.explain import NO_MONITOR, explain_unwell
+from tasks_pkg.scheduling.explain import NO_MONITOR, explain_gpu_errors, explain_unwell
 from tasks_pkg.service.explain import find_deadlock
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -164,6 +164,19 @@ class HealthChecks:
                 yield "warning", text
         if not unwell:
             yield "ok", "Every node is well."
+
+    def gpus(self) -> _Results:
+        """Check that each worker has found all the GPUs of its node, and that they answer."""
+        findings: list[tuple[Verdict, str]] = []
+        for worker in self._workers:
+            findings += [("problem", text) for text in explain_gpu_errors(worker)]
+            for warning in worker.gpu_warnings:
+                fix = "If jobs need it, check nvidia-smi there, and restart the worker."
+                findings.append(("warning", f"On {worker.name}, {warning} {fix}"))
+        found = {
+            (worker.node, gpu.index) for worker in self._workers for gpu in worker.capacity.gpus
+        }
+        yield from findings or [("ok", f"The workers have {counted(len(found), 'GPU')}.")]
 
     def jobs(self) -> _Results:
         """Check that no jobs wait for each other, and that no damaged record has been met."""

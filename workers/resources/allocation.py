@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import structs
 
@@ -19,6 +19,7 @@ from tasks_pkg.scheduling import sizing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
 from tasks_pkg.store.resources.nodes import UpdateResult
+from workers.resources.grant_variables import GrantVariables
 from workers.resources.sampler import NodeSampler
 from workers.resources.stage_requests import stage_request
 from workers.resources.usage import UsageTracker
@@ -38,21 +39,6 @@ class WorkerResources:
     loading_permits: threading.Semaphore | None
     """Under JOBYARD_MAX_WAITING, a job holds one from its first stage until it gets a GPU."""
     usage_by_job: Callable[[], dict[str, Usage]]
-
-
-class GrantVariables(NamedTuple):
-    """Holds the variables that make a job's libraries keep to its grant."""
-
-    defaults: dict[str, str]
-    """The job's own `env` may override these."""
-    gpus: dict[str, str]
-    """These select the granted GPUs, and cannot be overridden."""
-
-    @classmethod
-    def of(cls, grant: Grant) -> "GrantVariables":
-        variables = grant.variables()
-        gpus = {name: value for name, value in variables.items() if name.startswith("CUDA_")}
-        return cls({name: value for name, value in variables.items() if name not in gpus}, gpus)
 
 
 class Allocation:
@@ -106,7 +92,7 @@ class Allocation:
         self._release_loading_permit()
 
     def variables(self) -> GrantVariables:
-        granted = GrantVariables.of(self.reservation.grant)
+        granted = GrantVariables.of(self.reservation.grant, self._sampler.cuda_mask)
         if not self._shared.manages_gpus:
             return granted
         return granted._replace(defaults={"CUDA_VISIBLE_DEVICES": ""} | granted.defaults)
@@ -134,7 +120,7 @@ class Allocation:
             if is_first_on_gpu:
                 self._update_reservation(pinned=tuple(total.gpus))
                 self._release_loading_permit()
-        granted = GrantVariables.of(total if request else Grant())
+        granted = GrantVariables.of(total if request else Grant(), self._sampler.cuda_mask)
         own = self._options.env
         return {
             protocol.GPU_VARIABLES: granted.gpus if is_first_on_gpu else {},

@@ -159,7 +159,8 @@ class NodeAllocator:
 
         This works without Redis, so that a node is protected in an outage too.
         """
-        node = self._local_view(tuple(allocation.reservation for allocation in allocations))
+        own = tuple(allocation.reservation for allocation in allocations)
+        node = Node(self._sampler.capacity, self._sampler.read(), own, self.usage_by_job())
         if not packing.oom_victim(node, short=True):
             return
         with contextlib.suppress(PoolUnreachable):
@@ -188,6 +189,8 @@ class NodeAllocator:
         if not (demand.held or waiting_for_stage):
             self._in_demand.clear()
             self._starving.clear()
+            if self._sampler.capacity.gpus:
+                self._sampler.read(packing.reserved_gpus(demand.reservations))
             return False
         self._in_demand.set()
 
@@ -256,13 +259,10 @@ class NodeAllocator:
             for held in held_jobs_that_are_next(demand, queues, queues_are_ranked=queues_are_ranked)
         ]
 
-    def _local_view(self, reservations: tuple[Reservation, ...]) -> Node:
-        """Describe the node with the usage of this worker's jobs only."""
-        return Node(self._sampler.capacity, self._sampler.read(), reservations, self.usage_by_job())
-
     def _full_view(self, demand: Demand) -> Node:
         """Describe the node with the usage that its other workers have reported too."""
-        node = self._local_view(demand.reservations)
+        free = self._sampler.read(packing.reserved_gpus(demand.reservations))
+        node = Node(self._sampler.capacity, free, demand.reservations, self.usage_by_job())
         if all(reservation.worker == self._worker_id for reservation in demand.reservations):
             return node
         workers = self._store.workers.read().workers

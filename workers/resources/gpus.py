@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pynvml
 
@@ -17,6 +18,32 @@ _MAX_IDLE_USE = 0.1
 """A GPU may be given whole while other programs, such as a desktop, use this part of it."""
 
 
+class GpuReading(NamedTuple):
+    """Holds one measurement of the GPUs, each by its index."""
+
+    free: dict[str, int]
+    busy: list[str]
+    """The GPUs that are too much in use to give whole."""
+    unattributed: dict[str, int]
+    """The memory in use that belongs to no process that this worker can see."""
+    errors: dict[str, str]
+    """NVML's error for each GPU that does not answer, even one that this worker may not use."""
+
+
+class _Memory(NamedTuple):
+    """Gives a GPU's memory in bytes."""
+
+    total: int = 0
+    reserved: int = 0
+    """What the driver and the firmware keep for themselves."""
+    free: int = 0
+
+    @property
+    def used(self) -> int:
+        # NVML's own `used` includes the reserved memory in some drivers, and not in others.
+        return self.total - self.reserved - self.free
+
+
 class Gpus:
     """Holds the GPUs that a worker may use. It never changes, so any thread may use it.
 
@@ -25,92 +52,129 @@ class Gpus:
     """
 
     def __init__(self, declared: Mapping[str, int] | None, visible: str | None) -> None:
-        handles = _discover()
-        found = {gpu.index: gpu for gpu in handles}
+        handles, self.warnings = _discover()
+        """The warnings say why NVML found no GPU, or fewer than the node has."""
+        for warning in self.warnings:
+            logger.warning("%s", warning)
+        self._handles = {gpu.index: handle for gpu, handle in handles.items()}
         if declared is None:
             self.gpus = _visible_among(list(handles), visible)
         else:
-            self.gpus = []
-            for index, memory in declared.items():
-                real = found.get(index, Gpu(index, 0))
-                self.gpus.append(Gpu(index, memory or real.memory, real.uuid))
-        self._handles = {
-            gpu.index: handles[found[gpu.index]] for gpu in self.gpus if gpu.index in found
-        }
+            found = {gpu.index: gpu for gpu in handles}
+            self.gpus = [
+                _with_size(found.get(index, Gpu(index, 0)), size)
+                for index, size in declared.items()
+            ]
+        self._own = [gpu.index for gpu in self.gpus if gpu.index in self._handles]
 
-    def read(self) -> tuple[dict[str, int], tuple[str, ...]]:
-        """Return each GPU's free memory, and the GPUs that are too much in use to give whole."""
-        free, busy = {}, []
+    def read(self) -> GpuReading:
+        reading = GpuReading({}, [], {}, {})
         for index, handle in self._handles.items():
             try:
-                memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-                free[index] = memory.free - _MARGIN
-                if memory.total - memory.free > _MAX_IDLE_USE * memory.total:
-                    busy.append(index)
+                memory = _memory_of(handle)
             except pynvml.NVMLError as error:
-                # A GPU that shares the host's memory has no figures. Any other error is a fault.
-                if error.value != pynvml.NVML_ERROR_NOT_SUPPORTED:
-                    free[index] = 0
-                    busy.append(index)
-        return free, tuple(busy)
+                reading.errors[index] = str(error)
+                if index in self._own:
+                    reading.free[index] = 0
+                    reading.busy.append(index)
+                continue
+            if memory and index in self._own:
+                reading.free[index] = memory.free - _MARGIN
+                if memory.used > _MAX_IDLE_USE * memory.total:
+                    reading.busy.append(index)
+                reading.unattributed[index] = max(0, memory.used - _use_by_visible(handle))
+        return reading
 
     def driver_problem(self) -> str | None:
         """Say what is wrong if no GPU answers any more. One that fails is only left unused."""
-        error = None
-        for handle in self._handles.values():
-            try:
-                pynvml.nvmlDeviceGetMemoryInfo(handle)
-            except pynvml.NVMLError as failure:
-                if failure.value != pynvml.NVML_ERROR_NOT_SUPPORTED:
-                    error = failure
-                    continue
+        errors = self.read().errors
+        if not self._own or any(index not in errors for index in self._own):
             return None
-        return error and f"none of its GPUs answers (NVML: {error}). Check nvidia-smi there"
+        return f"none of its GPUs answers (NVML: {errors[self._own[0]]}). Check nvidia-smi there"
 
     def use_by_process(self) -> dict[int, dict[str, int]]:
-        """Return the bytes that each process uses on each GPU.
-
-        In a container NVML gives the host's process ids, which match none of ours.
-        """
+        """Return the bytes that each process uses on each GPU."""
         use: dict[int, dict[str, int]] = {}
-        for index, handle in self._handles.items():
-            with contextlib.suppress(pynvml.NVMLError):
-                for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle):
-                    use.setdefault(process.pid, {})[index] = process.usedGpuMemory or 0
+        for index in self._own:
+            for pid, size in _use_by_pid(self._handles[index]).items():
+                use.setdefault(pid, {})[index] = size
         return use
 
 
-def _discover() -> dict[Gpu, Any]:
-    """Return every GPU that NVML can describe, with its handle."""
+def _discover() -> tuple[dict[Gpu, Any], tuple[str, ...]]:
+    """Return every GPU that NVML can open with its handle, and a sentence for each failure."""
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        if error.value != pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-            logger.warning("NVML cannot start, so no GPU is found: %s", error)
-        return {}
-    handles = {}
+        if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+            return {}, ()
+        return {}, (f"NVML cannot start, so no GPU is found: {error}.",)
+    handles, warnings = {}, []
     for index in range(count):
         try:
-            handle, memory = pynvml.nvmlDeviceGetHandleByIndex(index), 0
+            handle, memory = pynvml.nvmlDeviceGetHandleByIndex(index), _Memory()
             with contextlib.suppress(pynvml.NVMLError):
-                memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
-            handles[Gpu(str(index), memory, pynvml.nvmlDeviceGetUUID(handle))] = handle
+                memory = _memory_of(handle) or memory
+            uuid = pynvml.nvmlDeviceGetUUID(handle)
         except pynvml.NVMLError as error:
-            logger.warning("GPU %d is left out: %s", index, error)
-    return handles
+            warnings.append(f"GPU {index} is left out: {error}.")
+        else:
+            unusable = memory.reserved + _MARGIN if memory.total else 0
+            handles[Gpu(str(index), memory.total, uuid, unusable)] = handle
+    return handles, tuple(warnings)
+
+
+def _memory_of(handle: Any) -> _Memory | None:
+    """Measure a GPU. One that shares the host's memory has no figures."""
+    # A driver older than 510 lacks this call, and counts its reserved memory as used.
+    with contextlib.suppress(pynvml.NVMLError):
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle, version=pynvml.nvmlMemory_v2)
+        return _Memory(memory.total, memory.reserved, memory.free)
+    try:
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+    except pynvml.NVMLError as error:
+        if error.value == pynvml.NVML_ERROR_NOT_SUPPORTED:
+            return None
+        raise
+    return _Memory(memory.total, 0, memory.free)
+
+
+def _use_by_pid(handle: Any) -> dict[int, int]:
+    """Return each process's bytes on a GPU. In a container the ids may be those of the host."""
+    try:
+        processes = pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
+    except pynvml.NVMLError:
+        return {}
+    return {process.pid: process.usedGpuMemory or 0 for process in processes}
+
+
+def _use_by_visible(handle: Any) -> int:
+    """Return the bytes that a GPU holds for the processes that this worker can see."""
+    return sum(size for pid, size in _use_by_pid(handle).items() if os.path.exists(f"/proc/{pid}"))
+
+
+def _with_size(gpu: Gpu, declared: int) -> Gpu:
+    """Return a GPU with the size that was declared for it, if one was."""
+    if not declared:
+        return gpu
+    unusable = max(0, declared - gpu.usable) if gpu.memory else 0
+    return Gpu(gpu.index, declared, gpu.uuid, unusable)
 
 
 def _visible_among(gpus: list[Gpu], mask: str | None) -> list[Gpu]:
-    """Apply a mask as CUDA does: it has indexes or starts of UUIDs, and ends at a wrong one."""
+    """Apply a mask as CUDA does: it has numbers or starts of UUIDs, and ends at a wrong one.
+
+    CUDA numbers only the GPUs that it can open.
+    """
     if mask is None:
         return gpus
     chosen = []
     for word in map(str.strip, mask.split(",")):
         named = [
             gpu
-            for gpu in gpus
-            if word == gpu.index or (word.startswith("GPU-") and gpu.uuid.startswith(word))
+            for number, gpu in enumerate(gpus)
+            if word == str(number) or (word.startswith("GPU-") and gpu.uuid.startswith(word))
         ]
         if len(named) != 1:
             break

@@ -283,6 +283,7 @@ class Worker:
             node=self._sampler.node,
             capacity=self._sampler.capacity,
             free=self._sampler.latest,
+            gpu_warnings=self._sampler.gpus.warnings,
             usage=self._allocator.usage_by_job(),
             files=self._settings.files and redact(self._settings.files),
             supports=capabilities.supported(),

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tasks_pkg import Cause, InvalidInput, JobFailed, current_job
-from tests.support.cluster import REPOSITORY, jobyard
+from tests.support.cluster import jobyard
 from tests.support.inside import echo, held, leave_mark, until
 
 MB, GB = 10**6, 10**9
@@ -30,23 +30,6 @@ def most_at_once(gate, name="load"):
 
 def causes(job):
     return [attempt.cause for attempt in job.attempts]
-
-
-@pytest.fixture
-def nvml(tmp_path):
-    """Sets the state of a stand-in for NVML, and gives the variables that make a worker use it."""
-
-    def write(*gpus):
-        (tmp_path / "new").write_text(
-            json.dumps({"gpus": [{"total": 24 * GB} | gpu for gpu in gpus]})
-        )
-        (tmp_path / "new").replace(tmp_path / "nvml.json")
-        return {
-            "FAKE_NVML": tmp_path / "nvml.json",
-            "PYTHONPATH": REPOSITORY / "tests/support/stand_ins",
-        }
-
-    return write
 
 
 def test_four_jobs_that_allocate_late_run_two_at_a_time_across_a_nodes_workers(cluster, gate):

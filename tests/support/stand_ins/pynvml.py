@@ -1,7 +1,10 @@
 """Stands in for NVML, as its API reference describes it. $FAKE_NVML names a JSON file of GPUs.
 
-A GPU has `total`, and may have `used` by other processes, `processes` (id to bytes, or null where
-the driver cannot tell), and an `error` that its queries fail with. `init_error` fails nvmlInit.
+A GPU has `total`, and may have `reserved` by the driver, `used` by other processes, `processes` (id
+to bytes, or null where the driver cannot tell), and an `error` that its queries fail with. One
+that is `unified` shares the host's memory.
+
+`init_error` fails nvmlInit, and `old_driver` takes away version 2 of the memory's figures.
 """
 
 import json
@@ -15,13 +18,16 @@ NVML_ERROR_NOT_SUPPORTED = 3
 NVML_ERROR_NO_PERMISSION = 4
 NVML_ERROR_DRIVER_NOT_LOADED = 9
 NVML_ERROR_LIBRARY_NOT_FOUND = 12
+NVML_ERROR_FUNCTION_NOT_FOUND = 13
 NVML_ERROR_GPU_IS_LOST = 15
+nvmlMemory_v2 = 0x02000028
 
 _started = False
 
 
 class NVMLError(Exception):
     def __init__(self, value):
+        super().__init__(f"error {value}")
         self.value = value
 
 
@@ -62,10 +68,18 @@ def nvmlDeviceGetUUID(handle):
     return f"GPU-{str(handle) * 8}-abcd"
 
 
-def nvmlDeviceGetMemoryInfo(handle):
+def nvmlDeviceGetMemoryInfo(handle, version=None):
+    if version and _state().get("old_driver"):
+        raise NVMLError(NVML_ERROR_FUNCTION_NOT_FOUND)
     gpu = _gpu(handle)
+    if gpu.get("unified"):
+        raise NVMLError(NVML_ERROR_NOT_SUPPORTED)
+    total, reserved = gpu["total"], gpu.get("reserved", 0)
     used = gpu.get("used", 0) + sum(filter(None, gpu.get("processes", {}).values()))
-    return SimpleNamespace(total=gpu["total"], used=used, free=gpu["total"] - used)
+    free = total - reserved - used
+    if version:
+        return SimpleNamespace(total=total, reserved=reserved, used=used, free=free)
+    return SimpleNamespace(total=total, used=used + reserved, free=free)
 
 
 def nvmlDeviceGetComputeRunningProcesses(handle):

@@ -59,7 +59,7 @@ def test_a_stages_share_of_a_gpu_grows_after_the_job_ran_out():
 
 
 def test_a_job_may_override_its_thread_counts_but_not_its_gpus():
-    variables = GrantVariables.of(Grant(cpus=2, gpus={"1": 0}))
+    variables = GrantVariables.of(Grant(cpus=2, gpus={"1": 0}), ",".join)
     assert variables.defaults["OMP_NUM_THREADS"] == "2"
     assert variables.gpus["CUDA_VISIBLE_DEVICES"] == "1"
     assert not variables.defaults.keys() & variables.gpus.keys()

@@ -92,12 +92,28 @@ def test_nvmls_errors_cost_only_the_gpu_that_has_them(nvml):
         ("3", 8000 * MB),
     ]
     nvml(gpus=[*broken, {"error": stand_in.NVML_ERROR_GPU_IS_LOST}, good])
-    assert found.read() == ({"2": 0, "3": 7744 * MB}, ("2",))
+    reading = found.read()
+    assert (reading.free, reading.busy) == ({"2": 0, "3": 7744 * MB}, ["2"])
+    assert reading.errors == {"2": "error 15"}
     assert found.use_by_process() == {7: {"3": 0}}
 
     nvml(gpus=[good], init_error=stand_in.NVML_ERROR_DRIVER_NOT_LOADED)
     assert gpus.Gpus(None, None).gpus == []
     assert [gpu.memory for gpu in gpus.Gpus({"0": 5}, None).gpus] == [5]
+
+
+def test_a_masks_numbers_skip_a_gpu_that_cannot_be_opened(nvml):
+    nvml(gpus=[{"error": stand_in.NVML_ERROR_NO_PERMISSION}, *[{"total": 8000 * MB}] * 2])
+    assert [gpu.index for gpu in gpus.Gpus(None, "0").gpus] == ["1"]
+
+
+@pytest.mark.parametrize(("old_driver", "usable"), [(False, 2244 * MB), (True, 2744 * MB)])
+def test_the_drivers_own_memory_is_neither_usable_nor_use(nvml, old_driver, usable):
+    nvml(gpus=[{"total": 3000 * MB, "reserved": 500 * MB}], old_driver=old_driver)
+    found = gpus.Gpus(None, None)
+    assert found.gpus[0].usable == usable
+    assert found.read().free == {"0": 2244 * MB}
+    assert bool(found.read().busy) == old_driver
 
 
 def test_settings_and_options_take_their_documented_forms(monkeypatch):

@@ -19,7 +19,7 @@ from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
 from workers.launchers.launcher import JobProcess, LaunchRequest
 from workers.output.buffer import STDERR, STDOUT, OutputBuffer
-from workers.resources.allocation import GrantVariables
+from workers.resources.grant_variables import GrantVariables
 from workers.rpc.server import Handlers, JobRpcServer
 from workers.rpc.shard_proxy import ShardProxy
 from workers.workspace.removal import discard

@@ -1,0 +1,44 @@
+"""Chooses the environment variables that keep a job's libraries within its grant."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from tasks_pkg.model.resources import WHOLE, Grant
+
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+    "LOKY_MAX_CPU_COUNT",  # joblib's and scikit-learn's n_jobs=-1
+)
+_GROW_ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+"""Without these, JAX and TensorFlow take most of a GPU as they start."""
+
+
+class GrantVariables(NamedTuple):
+    """Holds the variables for one grant."""
+
+    defaults: dict[str, str]
+    """The job's own `env` may override these."""
+    gpus: dict[str, str]
+    """These select the granted GPUs, and cannot be overridden."""
+
+    @classmethod
+    def of(cls, grant: Grant, cuda_mask: Callable[[Iterable[str]], str]) -> "GrantVariables":
+        defaults, gpus = {}, {}
+        if grant.cpus:
+            defaults = dict.fromkeys(_THREAD_COUNTS, str(math.ceil(grant.cpus)))
+        if any(share != WHOLE for share in grant.gpus.values()):
+            defaults |= _GROW_ON_DEMAND
+        if grant.gpus:
+            gpus["CUDA_VISIBLE_DEVICES"] = cuda_mask(grant.gpus)
+            # By default CUDA numbers the GPUs by speed. This makes it number them as NVML does.
+            gpus["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        return cls(defaults, gpus)
