@@ -19,6 +19,7 @@ from tasks_pkg.model.values.to_json import describe, number, plain
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.channel import LONGEST_NAME, Channel, close_idle_connections
 from tasks_pkg.runtime.messages import Kind
+from tasks_pkg.runtime.threads import stage_variables
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -108,17 +109,16 @@ class CurrentJob:
         granted = ask_supervisor(
             "begin_stage", asked, failure=f"Cannot start the stage {name!r}.", kind=InvalidInput
         )
-        threads_before = {key: os.environ.get(key) for key in granted["threads"]}
-        os.environ.update(granted[protocol.GPU_VARIABLES] | granted["threads"])
+        os.environ.update(granted[protocol.GPU_VARIABLES])
         sent_name = str(name)[:LONGEST_NAME]
         self._channel.notify(Kind.ENTER_STAGE, sent_name, time.monotonic())
         raised = True
         try:
-            yield granted["device"]
+            with stage_variables(granted["threads"]):
+                yield granted["device"]
             raised = False
         finally:
             self._channel.notify(Kind.LEAVE_STAGE, sent_name, time.monotonic(), raised)
-            _restore_variables(threads_before)
             if granted["holds"]:
                 _empty_gpu_cache()
                 ask_supervisor("end_stage", failure=f"Cannot end the stage {name!r}.")
@@ -236,14 +236,6 @@ def reset_in_forks() -> None:
     """Keep a process that the job forks from sharing the job's stop handler and connections."""
     os.register_at_fork(after_in_child=_forget_stops)
     os.register_at_fork(after_in_child=close_idle_connections)
-
-
-def _restore_variables(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
 
 
 def _empty_gpu_cache() -> None:

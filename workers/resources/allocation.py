@@ -69,7 +69,7 @@ class Allocation:
         self.began = time.monotonic()
 
         self._lock = threading.RLock()
-        """Guards changes to the five fields below. It is held while one is written to the store.
+        """Guards changes to the four fields below. It is held while one is written to the store.
 
         Each value is immutable, so a reader needs no lock, and is not held up by an outage.
         """
@@ -77,8 +77,6 @@ class Allocation:
         self.reservation = (
             decode(stored, Reservation) if stored else Reservation(self.job, shared.worker_id)
         )
-        self.has_set_threads = False
-        """Whether a stage has changed the job's thread counts while it ran."""
         self._latest_total = self.reservation.grant
         """The job's own grant, plus that of its latest stage."""
         self._has_loading_permit = False
@@ -114,8 +112,6 @@ class Allocation:
 
         with self._lock:
             total = self.reservation.total
-            if request.cpus:
-                self.has_set_threads = True
             is_first_on_gpu = bool(request.gpus) and not self.reservation.pinned
             if is_first_on_gpu:
                 self._update_reservation(pinned=tuple(total.gpus))

@@ -179,8 +179,6 @@ def _review_preloading(
 ) -> str | None:
     """Tell the launcher what the job did. Return how preloading may have changed its result."""
     changed = report.changed_variable
-    if not changed and attempt.allocation.has_set_threads:
-        changed = "OMP_NUM_THREADS"
     attempt.launcher.learn(attempt.spec, report.imported, changed)
     if not (changed and process.has_preloaded_packages):
         return None
