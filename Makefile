@@ -4,10 +4,14 @@ FAULTS ?= 100
 BIN := .venv/bin
 FETCHED := $(BIN)/python -m tests.support.programs
 
-.PHONY: test quick lint demo bench chaos big-batch pins
+.PHONY: test test-ml quick lint demo bench chaos big-batch pins
 
 test: lint
 	$(BIN)/pytest -n 4 --dist worksteal
+
+# It has a virtualenv of its own, so that the other tests run without these packages.
+test-ml: .cache/ml/installed
+	.cache/ml/bin/pytest -n 2 --dist worksteal tests/ml
 
 quick: lint
 	$(BIN)/pytest -n 2 --dist worksteal -m "not real_server" tests/unit tests/store/rules
@@ -39,8 +43,14 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[$*]'
 	touch $@
 
+.cache/ml/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .cache/ml
+	.cache/ml/bin/python -m pip install --quiet -c constraints.txt -e '.[ml]'
+	touch $@
+
 # Writes constraints.txt again from the newest releases that pyproject.toml allows.
 pins:
 	$(PYTHON) -m venv --clear .cache/pins
-	.cache/pins/bin/python -m pip install --quiet -e '.[bench]'
-	.cache/pins/bin/python -m pip freeze --exclude-editable --exclude setuptools > constraints.txt
+	.cache/pins/bin/python -m pip install --quiet -e '.[bench,ml]'
+	.cache/pins/bin/python -m pip freeze --exclude-editable --exclude setuptools \
+		| sed 's/+cpu$$//' > constraints.txt
