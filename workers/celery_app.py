@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ from tasks_pkg.eager_loading import load_for_worker
 from tasks_pkg.model.errors import JobyardError, PoolFull, PoolUnreachable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.resources.nodes import own_queue
+from workers.resources.host import Host
 from workers.worker.slots import MOST_LENT
 from workers.worker.worker import Worker, new_worker_id
 
@@ -37,6 +39,8 @@ def get_app() -> Celery:
     """Return the app. Only `celery worker` goes on to make a worker; Flower, for one, does not."""
     app = make_app(_settings())
     app.conf.update(worker_pool=SlotPool, worker_send_task_events=True)
+    # Celery's default counts all of the machine's CPUs, even those that we may not use.
+    app.conf.worker_concurrency = math.ceil(Host().cpus())
     # The store's scripts tell Flower of each change, so Celery's events for the ticket stay off.
     app.task(
         run_ticket,

@@ -14,6 +14,7 @@ from tasks_pkg.runtime.messages import read_bytes
 # names in memory.stat.
 _MEMORY_FILES = (
     ("memory.max", "memory.current", ""),
+    ("memory.high", "memory.current", ""),  # Above this, the kernel slows a group to a crawl.
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
 
@@ -43,8 +44,11 @@ class Host:
         self._cpu_groups = list(self._groups_of("cpu"))
 
     def cpus(self) -> float:
-        """Return how many CPUs our affinity and our quotas let us use."""
+        """Return how many CPUs our affinity, our quotas and any Slurm allocation let us use."""
         limits = [float(len(os.sched_getaffinity(0)))]
+        # Slurm enforces an allocation only if its administrator has set that up.
+        if (allocated := os.environ.get("SLURM_CPUS_ON_NODE", "")).isdecimal():
+            limits.append(int(allocated))
         for group in self._cpu_groups:
             words = _words(group / "cpu.max")
             if not words:
@@ -56,7 +60,7 @@ class Host:
 
     def memory(self) -> HostMemory:
         machine = psutil.virtual_memory()
-        total, free = machine.total, machine.available
+        total, free = machine.total, machine.available + self._reclaimable_from_zfs()
         for group in self._memory_groups:
             for limit_file, usage_file, prefix in _MEMORY_FILES:
                 limit, usage = _number(group / limit_file), _number(group / usage_file)
@@ -76,6 +80,12 @@ class Host:
             return int(read_bytes(self._vmstat).partition(b"oom_kill ")[2].split(None, 1)[0])
         except (OSError, IndexError):
             return 0
+
+    def _reclaimable_from_zfs(self) -> int:
+        """Return how far ZFS would shrink its cache, which the kernel counts as memory in use."""
+        text = " ".join(_words(self._root / "proc/spl/kstat/zfs/arcstats"))
+        sizes = {name: int(size) for name, size in re.findall(r"\b(size|c_min) 4 (\d+)", text)}
+        return max(0, sizes.get("size", 0) - sizes.get("c_min", 0))
 
     def _groups_of(self, controller: str) -> Iterator[Path]:
         """Yield our control group and those above it. A container may show only the top one."""

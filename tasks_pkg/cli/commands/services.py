@@ -35,7 +35,7 @@ Slots = Annotated[
         "-c",
         metavar="N",
         min=1,
-        help="Run up to N jobs at once. [default: one for each core]",
+        help="Run up to N jobs at once. [default: one for each CPU that it may use]",
     ),
 ]
 

@@ -1,9 +1,13 @@
+import os
 import sys
 
 import numpy  # noqa: F401 - it loads a BLAS
+import pytest
 import threadpoolctl
 
 from tasks_pkg import current_job
+from tests.support.cluster import BIN
+from tests.support.inside import until
 
 
 def blas_threads():
@@ -39,3 +43,15 @@ print(threadpoolctl.threadpool_info()[0]["num_threads"])
     job = cluster.pool.options(cpus=1).run([sys.executable, "train.py"])
     job.result()
     assert job.logs().splitlines()[0] == "1"
+
+
+@pytest.mark.parametrize("limit", ["affinity", "slurm"])
+def test_a_worker_has_a_slot_for_each_cpu_that_it_may_use(cluster, limit):
+    command, env = [BIN / "jobyard", "worker"], {}
+    if limit == "affinity":
+        command = ["taskset", "-c", min(os.sched_getaffinity(0)), *command]
+    else:
+        env["SLURM_CPUS_ON_NODE"] = 1
+    cluster.spawn(command, "limited", **env)
+    [worker] = until(cluster.pool.list_workers)
+    assert (worker.slots, worker.capacity.cpus) == (1, 1)

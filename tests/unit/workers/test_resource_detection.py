@@ -28,6 +28,14 @@ STAT = "anon 1\n{0}active_file 300000000\n{0}inactive_file 500000000\n"
             "sys/fs/cgroup/lab/cpu.max": "50000 100000",
         },
         {
+            "proc/self/cgroup": "0::/user",
+            "sys/fs/cgroup/user/memory.max": "max",
+            "sys/fs/cgroup/user/memory.high": "1000000000",
+            "sys/fs/cgroup/user/memory.current": "950000000",
+            "sys/fs/cgroup/user/memory.stat": STAT.format(""),
+            "sys/fs/cgroup/user/cpu.max": "50000 100000",
+        },
+        {
             "proc/self/cgroup": "4:memory:/docker/unseen\n2:cpu,cpuacct:/docker/unseen",
             "sys/fs/cgroup/memory/memory.limit_in_bytes": "1000000000",
             "sys/fs/cgroup/memory/memory.usage_in_bytes": "950000000",
@@ -36,13 +44,21 @@ STAT = "anon 1\n{0}active_file 300000000\n{0}inactive_file 500000000\n"
             "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000",
         },
     ],
-    ids=["v2", "v1"],
+    ids=["v2", "high", "v1"],
 )
 def test_a_containers_limit_counts_and_its_page_cache_is_free(project, files):
     assert Host(project.root).memory()[0] == psutil.virtual_memory().total
     project.write(files | {"proc/vmstat": "pgfault 9\noom_kill 2"})
     host = Host(project.root)
     assert (host.memory(), host.cpus(), host.kernel_kills()) == ((1000 * MB, 850 * MB), 0.5, 2)
+
+
+def test_the_part_of_zfss_cache_that_it_would_give_up_is_free(project, monkeypatch):
+    machine = psutil.virtual_memory()._replace(available=100 * MB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
+    table = f"name  type data\nc_min  4  {200 * MB}\nsize  4  {900 * MB}\nhdr_size  4  7\n"
+    project.write({"proc/spl/kstat/zfs/arcstats": table})
+    assert Host(project.root).memory().free == 800 * MB
 
 
 @pytest.fixture
