@@ -35,8 +35,13 @@ class Server(NamedTuple):
         """Why workers refuse this server, if they do."""
         if self.eviction == "noeviction":
             return None
+        # A volatile policy evicts only keys that expire, and `keys.applied` is the only such key.
+        if self.eviction.startswith("volatile"):
+            harm = "forget which requests it has carried out, and so could repeat one,"
+        else:
+            harm = "drop jobs"
         return (
-            f"Its Redis has the policy {self.eviction}, and would drop jobs when it is full. "
+            f"Its Redis has the policy {self.eviction}, and would {harm} when it is full. "
             "Set maxmemory-policy to noeviction."
         )
 
