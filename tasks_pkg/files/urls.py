@@ -70,6 +70,10 @@ def list_at(folder: str) -> list[Stored]:
     return files
 
 
+def part_size(file_size: int) -> int:
+    return max(_SMALLEST_PART, file_size // _MOST_PARTS)
+
+
 def write_at(url: str, size: int, blocks: Iterable[bytes]) -> str | None:
     """Write a file, and return its `node_of`. If that fails, try to delete the partial file."""
     filesystem, path = locate(url)
@@ -77,9 +81,7 @@ def write_at(url: str, size: int, blocks: Iterable[bytes]) -> str | None:
     if "s3" not in filesystem.protocol:
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
     try:
-        with filesystem.open(
-            path, "wb", block_size=max(_SMALLEST_PART, size // _MOST_PARTS)
-        ) as file:
+        with filesystem.open(path, "wb", block_size=part_size(size)) as file:
             for block in blocks:
                 file.write(block)
     except BaseException:
