@@ -6,19 +6,18 @@ import gc
 import json
 import math
 import os
-import signal
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tasks_pkg.model import errors
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
 from tasks_pkg.model.values.to_json import describe, number, plain
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime import protocol, stops
 from tasks_pkg.runtime.channel import LONGEST_NAME, Channel, close_idle_connections
 from tasks_pkg.runtime.messages import Kind
+from tasks_pkg.runtime.stops import StopRequested as StopRequested
 from tasks_pkg.runtime.threads import stage_variables
 
 if TYPE_CHECKING:
@@ -28,10 +27,6 @@ _Callback = TypeVar("_Callback", bound=Callable[[], object])
 
 LOADING_VARIABLE = "JOBYARD_LOADING"
 """This is set while a job imports its function's module, which must not submit that job again."""
-
-
-class StopRequested(SystemExit):
-    """Unwinds a job's main thread when the job is told to stop, so that `finally` blocks run."""
 
 
 class CurrentJob:
@@ -128,8 +123,7 @@ class CurrentJob:
         if not callable(callback):
             raise InvalidInput(f"on_stop needs something to call, not {describe(callback)}.")
         if self._channel:
-            _stop_callbacks.append(callback)
-            handle_stops()
+            stops.add_callback(callback)
         return callback
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -184,7 +178,6 @@ class Dependency(NamedTuple):
 
 _current: CurrentJob | None = None
 _read_params: Callable[[], dict[str, Any]] | None = None
-_stop_callbacks: list[Callable[[], object]] = []
 
 
 def current_job() -> CurrentJob:
@@ -225,16 +218,9 @@ def provide_params(read: Callable[[], dict[str, Any]]) -> None:
     _read_params = read
 
 
-def handle_stops() -> None:
-    """Turn SIGTERM into callbacks and `StopRequested`, unless the job has its own handler."""
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        with contextlib.suppress(ValueError):  # Only the main thread may set a handler.
-            signal.signal(signal.SIGTERM, _stop)
-
-
 def reset_in_forks() -> None:
     """Keep a process that the job forks from sharing the job's stop handler and connections."""
-    os.register_at_fork(after_in_child=_forget_stops)
+    os.register_at_fork(after_in_child=stops.forget_stops)
     os.register_at_fork(after_in_child=close_idle_connections)
 
 
@@ -243,28 +229,6 @@ def _empty_gpu_cache() -> None:
     with contextlib.suppress(Exception):
         gc.collect()
         sys.modules["torch"].cuda.empty_cache()
-
-
-def _stop(*_: object) -> None:
-    # A second signal must not break into a callback or a `finally` block.
-    signal.signal(signal.SIGTERM, _already_stopping)
-    for callback in _stop_callbacks:
-        try:
-            callback()
-        except Exception:  # noqa: BLE001 - the other callbacks still get their turn
-            traceback.print_exc()
-    raise StopRequested(128 + signal.SIGTERM)
-
-
-def _already_stopping(*_: object) -> None:
-    pass
-
-
-def _forget_stops() -> None:
-    """Let SIGTERM simply kill this process, as a process pool expects when it ends its workers."""
-    _stop_callbacks.clear()
-    if signal.getsignal(signal.SIGTERM) in (_stop, _already_stopping):
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 # A fork server lacks this variable, and must not do this, because its forks are the jobs.

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, NoReturn
 from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.calls import Call
-from tasks_pkg.runtime import current, protocol
+from tasks_pkg.runtime import current, protocol, stops
 from tasks_pkg.runtime.fork_server import preloading
 from tasks_pkg.runtime.fork_server.fast_exit import exit_process
 from tasks_pkg.runtime.fork_server.reporting import report_failure, write_report
@@ -33,7 +33,7 @@ def prepare() -> None:
     _replace_standard_streams()
     faulthandler.enable()
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    current.handle_stops()
+    stops.handle_stops()
 
 
 def run(folder: str, launch: FunctionLaunch) -> NoReturn:
@@ -60,7 +60,7 @@ def run(folder: str, launch: FunctionLaunch) -> NoReturn:
                 path = protocol.fallback_report_path(channel)
                 report = write_report(path, report, value, imported)
         code = 0 if report.cause == Cause.COMPLETED else 1
-    except current.StopRequested:
+    except stops.StopRequested:
         code = 128 + signal.SIGTERM
     exit_process(code, imported(), marker=paths_before)
 
@@ -152,7 +152,7 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
     try:
         call = _load_call(folder, launch)
         current.provide_params(call.named)
-    except current.StopRequested:
+    except stops.StopRequested:
         raise
     except (Exception, SystemExit) as error:  # noqa: BLE001 - loading imports the user's modules
         return report_failure(Cause.NOT_STARTED, error, "Cannot load the function: "), error
@@ -160,7 +160,7 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
     signature = describe_signature(call, launch.root) if launch.reports_signature else None
     try:
         result = call_and_await(call.function, *call.args, **call.kwargs)
-    except current.StopRequested:
+    except stops.StopRequested:
         raise
     except BaseException as error:  # noqa: BLE001 - any way out of the function is its outcome
         is_clean_exit = isinstance(error, SystemExit) and error.code in (None, 0)
