@@ -2,14 +2,60 @@
 
 import contextlib
 import ctypes
+import functools
 import os
+import stat
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _libc_prctl = ctypes.CDLL(None, use_errno=True).prctl
 _libc_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+_FORKED_WITHOUT_EXEC = 0x40
+"""The kernel's flag PF_FORKNOEXEC."""
+_ENDED_STATES = (b"Z", b"X")
+
+
+class Process:
+    """Describes a live process at one moment. Two descriptions of one process are equal."""
+
+    def __init__(self, pid: int) -> None:
+        """Read the process from /proc, or raise `OSError` if it has ended."""
+        name, fields = _read_stat(pid)
+        if fields[0] in _ENDED_STATES:
+            raise ProcessLookupError
+        self.pid = pid
+        self.parent = int(fields[1])
+        self.is_fork = bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+        self._name = os.fsdecode(name)
+        self._identity = pid, int(fields[19])  # An id may be used again, but at another time.
+        self._blocked, self._ignored, self._caught = map(int, fields[29:32])
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        """Its own name, and that of its program. For a script, the program is the interpreter."""
+        try:
+            return frozenset([self._name, os.path.basename(os.readlink(f"/proc/{self.pid}/exe"))])
+        except OSError:
+            return frozenset([self._name])
+
+    def ignores(self, signum: int) -> bool:
+        return bool(self._ignored >> (signum - 1) & 1)
+
+    def blocks(self, signum: int) -> bool:
+        return bool(self._blocked >> (signum - 1) & 1)
+
+    def handles(self, signum: int) -> bool:
+        """Return whether it has a handler for a signal, or blocks it to take it in its own time."""
+        is_caught = bool(self._caught >> (signum - 1) & 1)
+        return is_caught or (self.blocks(signum) and not self.ignores(signum))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Process) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return self.pid
 
 
 def adopt_orphans() -> None:
@@ -37,12 +83,58 @@ def has_other_threads() -> bool:
 def children_by_parent() -> dict[int, list[int]]:
     """Return the ids of every process's children, from one walk of /proc."""
     children = defaultdict(list)
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            # The program's name comes first, in brackets, and may itself hold anything.
-            fields = stat.read().rpartition(b")")[2].split()
-            children[int(fields[1])].append(int(name))
+    for pid in _all_pids():
+        with contextlib.suppress(OSError):
+            _, fields = _read_stat(pid)
+            children[int(fields[1])].append(pid)
     return children
+
+
+def read_tree() -> defaultdict[int, list[Process]]:
+    """Return every process's live children, by its id."""
+    children = defaultdict(list)
+    for pid in _all_pids():
+        with contextlib.suppress(OSError):
+            process = Process(pid)
+            children[process.parent].append(process)
+    return children
+
+
+def is_running(process: Process) -> bool:
+    try:
+        return Process(process.pid) == process
+    except OSError:
+        return False
+
+
+def open_files(pid: int) -> dict[int, str]:
+    """Return what each of a process's descriptors is: a path, or a name such as "pipe:[7]"."""
+    files = {}
+    with contextlib.suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                files[int(descriptor)] = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    return files
+
+
+def files_being_written(pid: int) -> set[str]:
+    """Return the files that a process has open for writing."""
+    paths = set()
+    for descriptor, path in open_files(pid).items():
+        with contextlib.suppress(OSError):
+            # The mode of the link is that with which the file was opened.
+            if os.lstat(f"/proc/{pid}/fd/{descriptor}").st_mode & stat.S_IWUSR:
+                paths.add(path)
+    return paths
+
+
+def reads_from_pipe(pid: int) -> bool:
+    return open_files(pid).get(0, "").startswith("pipe:")
+
+
+def has_own_pipe(pid: int) -> bool:
+    """Return whether a process holds a pipe besides its three standard streams."""
+    return any(number > 2 and name.startswith("pipe:") for number, name in open_files(pid).items())
 
 
 def descendants(pid: int, children: dict[int, list[int]] | None = None) -> list[int]:
@@ -59,6 +151,20 @@ def send(pids: Iterable[int], signum: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signum)
+
+
+def _all_pids() -> Iterator[int]:
+    return map(int, filter(str.isdigit, os.listdir("/proc")))
+
+
+def _read_stat(pid: int) -> tuple[bytes, list[bytes]]:
+    """Return a process's name, and the fields that follow it in its `stat` file."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        # The name is in brackets, and may itself hold anything.
+        name, _, fields = file.read().partition(b"(")[2].rpartition(b")")
+    if not fields:
+        raise ProcessLookupError
+    return name, fields.split()
 
 
 def _prctl(option: int, value: int) -> None:

@@ -26,6 +26,8 @@ from tests.support.invariants import check_store
 REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 MARKER = "TEST_CLUSTER"
+TORCHRUN = """unshare -rn sh -c 'ip link set lo up && exec torchrun "$@"' sh"""
+"""It listens on every interface, so it gets a network with only loopback."""
 
 LONG_LEASE = 20
 SHORT_LEASE = 5

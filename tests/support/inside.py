@@ -12,7 +12,7 @@ class Gate:
 
     def __init__(self, folder):
         self.folder = Path(folder)
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def mark(self, name, value=None):
         with open(self.folder / name, "a") as file:

@@ -9,6 +9,8 @@ from functools import partial
 
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
+from tasks_pkg.model.values.paths import relative_to
+from tasks_pkg.runtime import processes
 from tasks_pkg.runtime.protocol import Exit
 from workers.launchers.launcher import JobProcess
 from workers.output.buffer import SEND_PERIOD, OutputBuffer
@@ -17,6 +19,9 @@ from workers.stop_token import StopToken
 
 _KILL_TIMEOUT = 5.0
 """If a killed job has not ended after this many seconds, its launcher is taken to have hung."""
+_HELPERS_SPARED_FOR = 2 / 3
+"""The part of the grace for which a program that is saving can count on its helpers."""
+_MAX_FILES_NAMED = 5
 _READ_SIZE = 1 << 20
 
 
@@ -30,15 +35,18 @@ class ProcessMonitor:
         rpc_server: JobRpcServer,
         stop_token: StopToken,
         *,
+        workspace_top: str,
         attached: bool,
     ) -> None:
         self._process = process
         self._output = output
         self._rpc_server = rpc_server
         self._stop_token = stop_token
+        self._workspace_top = workspace_top
         self._attached = attached
         self._selector = selectors.PollSelector()
-        self._has_terminated = False
+        self._terminated_at: float | None = None
+        self._has_terminated_helpers = False
         self._killed_at = math.inf
 
     def run(self, options: Options, *, one_stream: bool) -> Exit | None:
@@ -95,24 +103,44 @@ class ProcessMonitor:
                 self._stop_token.stop(Cause.TIMEOUT, None)
             if now >= send_at:
                 self._output.start_sending()
-            if kill_at is not None:
-                self._signal(grace_is_over=now >= kill_at)
+            signal_at = math.inf if kill_at is None else self._signal(now, kill_at)
 
-            deadlines = (send_at, timeout_at, kill_at or math.inf, now + _KILL_TIMEOUT)
+            deadlines = (send_at, timeout_at, signal_at, now + _KILL_TIMEOUT)
             wake_at = min(deadline for deadline in deadlines if deadline > now)
             for key, _ in self._selector.select(wake_at - now):
                 if key.fileobj is self._process:
                     return self._process.wait()
                 key.data()
 
-    def _signal(self, *, grace_is_over: bool) -> None:
-        """Terminate or kill the job, unless that has been done already."""
-        if grace_is_over and self._killed_at == math.inf:
-            self._process.kill()
-            self._killed_at = time.monotonic()
-        elif not grace_is_over and not self._has_terminated:
+    def _signal(self, now: float, kill_at: float) -> float:
+        """Send the job any signal that is due, and return when the next one is."""
+        if now >= kill_at:
+            if self._killed_at == math.inf:
+                self._kill()
+            return math.inf
+        if self._terminated_at is None:
             self._process.terminate()
-            self._has_terminated = True
+            self._terminated_at = now
+        helpers_at = self._terminated_at + _HELPERS_SPARED_FOR * (kill_at - self._terminated_at)
+        if now < helpers_at:
+            return helpers_at
+        if not self._has_terminated_helpers:
+            self._process.terminate_helpers()
+            self._has_terminated_helpers = True
+        return kill_at
+
+    def _kill(self) -> None:
+        """Kill the job, and say which of its files that may have cut short."""
+        pids = self._process.pids(processes.children_by_parent())
+        paths = {path for pid in pids for path in processes.files_being_written(pid)}
+        self._process.kill()
+        self._killed_at = time.monotonic()
+        if own := sorted(path for path in paths if relative_to(path, self._workspace_top)):
+            names = [os.path.relpath(path, self._process.launch.cwd) for path in own]
+            self._output.note(
+                "It was killed with files open for writing, which may be incomplete: "
+                f"{', '.join(names[:_MAX_FILES_NAMED])}."
+            )
 
     def _read(self, stream: int, pipe: int) -> None:
         try:

@@ -48,7 +48,10 @@ class JobProcess(Protocol):
         """Start the job with these descriptors as its stdin, stdout and stderr."""
 
     def terminate(self) -> None:
-        """Ask the job's processes to end."""
+        """Ask the job's programs to end, and the helpers of each once it has."""
+
+    def terminate_helpers(self) -> None:
+        """Ask the helpers to end too, since most of the grace has passed."""
 
     def kill(self) -> None:
         """Kill the job's processes."""

@@ -20,10 +20,10 @@ from tasks_pkg.runtime import messages, processes, protocol
 from tasks_pkg.runtime.fork_server import function, preloading
 from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Launch, Report
+from tasks_pkg.runtime.termination import POLL_PERIOD, Termination
 
 _LEFTOVERS_GRACE = 1.0
 """The seconds that a job's other processes get, once its first has ended by itself."""
-_KILL_PERIOD = 0.05
 _BLOCKED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -113,7 +113,7 @@ def _fork_ahead(
 
 def _watch(pid: int, lifeline: socket.socket, wakeup: int) -> Exit:
     """Wait until the job's whole tree has ended, and carry out the worker's orders meanwhile."""
-    code, peak, is_stopping, kill_at = None, 0, False, math.inf
+    code, peak, ending = None, 0, _Ending(pid)
     poll = select.poll()
     poll.register(lifeline, select.POLLIN)
     poll.register(wakeup, select.POLLIN)
@@ -128,27 +128,50 @@ def _watch(pid: int, lifeline: socket.socket, wakeup: int) -> Exit:
             assert code is not None
             return Exit(code, peak)
 
-        # In a stop the others keep their whole grace: a shell dies at once while its child saves.
-        if code is not None and not is_stopping:
-            is_stopping, kill_at = True, time.monotonic() + _LEFTOVERS_GRACE
-            _terminate_tree()
-        timeout = kill_at - time.monotonic()
-        if timeout <= 0:
-            processes.send(processes.descendants(os.getpid()), signal.SIGKILL)
-            timeout = _KILL_PERIOD
-
-        ready = dict(poll.poll(None if timeout == math.inf else 1000 * timeout))
+        timeout = ending.advance(has_main_ended=code is not None)
+        ready = dict(poll.poll(None if timeout is None else 1000 * timeout))
         if wakeup in ready:
             os.read(wakeup, 4096)
         if lifeline.fileno() in ready:
             order = _receive_order(lifeline)
             if order is None:  # The worker has gone.
                 poll.unregister(lifeline)
-            if order is not Kind.TERMINATE:
-                is_stopping, kill_at = True, time.monotonic()
-            elif not is_stopping:
-                is_stopping = True
-                _terminate_tree()
+            ending.obey(order or Kind.KILL)
+
+
+class _Ending:
+    """Signals a job's processes, when the worker orders that or the job's main process ends."""
+
+    def __init__(self, main_pid: int) -> None:
+        self._main_pid = main_pid
+        self._termination: Termination | None = None
+        self._kill_at = math.inf
+
+    def obey(self, order: Kind) -> None:
+        if order is Kind.KILL:
+            self._kill_at = time.monotonic()
+        elif order is Kind.TERMINATE and self._kill_at == math.inf:
+            self._termination = Termination(os.getpid(), [self._main_pid], whole_family=True)
+        elif order is Kind.TERMINATE_HELPERS and self._termination:
+            self._termination.tell_helpers()
+
+    def advance(self, *, has_main_ended: bool) -> float | None:
+        """Send the signals that are due. Return the seconds until more may be, or None."""
+        if self._kill_at == math.inf:
+            # In a stop the others keep their whole grace: a shell may die while its child saves.
+            if self._termination:
+                self._termination.advance()
+                return POLL_PERIOD
+            if not has_main_ended:
+                return None
+            self._kill_at = time.monotonic() + _LEFTOVERS_GRACE
+            leftovers = processes.descendants(os.getpid())
+            processes.send(leftovers, signal.SIGTERM)
+            processes.send(leftovers, signal.SIGCONT)
+        if (grace_left := self._kill_at - time.monotonic()) > 0:
+            return grace_left
+        processes.send(processes.descendants(os.getpid()), signal.SIGKILL)
+        return POLL_PERIOD
 
 
 def _receive_order(lifeline: socket.socket) -> Kind | None:
@@ -157,12 +180,6 @@ def _receive_order(lifeline: socket.socket) -> Kind | None:
     except ConnectionError:
         return None
     return message.kind if message else None
-
-
-def _terminate_tree() -> None:
-    tree = processes.descendants(os.getpid())
-    processes.send(tree, signal.SIGTERM)
-    processes.send(tree, signal.SIGCONT)  # A suspended process could not handle the signal.
 
 
 def _become_job(folder: str) -> NoReturn:

@@ -17,12 +17,13 @@ def first_signal(stop_token):
     near, far = socket.socketpair()
     process = Mock(
         fileno=near.fileno,
+        pids=lambda _: [],
         terminate=lambda: far.send(b"terminate"),
         kill=lambda: far.send(b"kill"),
     )
     with near, far:
         monitor = process_monitor.ProcessMonitor(
-            process, Mock(), Mock(), stop_token, attached=False
+            process, Mock(), Mock(), stop_token, workspace_top="/", attached=False
         )
         monitor.run(Options(), one_stream=True)
         return near.recv(64).decode()

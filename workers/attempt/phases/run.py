@@ -69,7 +69,7 @@ def run(
             )
         if stop_token.cause:
             return Ran(_interrupted(attempt, stop_token.cause))
-        code = _watch(attempt, process, output, rpc_server)
+        code = _watch(attempt, process, output, rpc_server, prepared.workspace.top)
 
         report_file = None
         if stop_token.cause:
@@ -120,11 +120,16 @@ def _launch_request(attempt: Attempt, prepared: Prepared, rpc_address: str) -> L
 
 
 def _watch(
-    attempt: Attempt, process: JobProcess, output: OutputBuffer, rpc_server: JobRpcServer
+    attempt: Attempt, process: JobProcess, output: OutputBuffer, rpc_server: JobRpcServer, top: Path
 ) -> int | None:
     """Start the job and measure it. Return its exit code, or None if the launcher lost it."""
     monitor = ProcessMonitor(
-        process, output, rpc_server, attempt.stop_token, attached=attempt.attached
+        process,
+        output,
+        rpc_server,
+        attempt.stop_token,
+        workspace_top=str(top),
+        attached=attempt.attached,
     )
     usage = attempt.allocation.usage
     usage.start(process.pids)

@@ -71,6 +71,9 @@ class ForkedJob:
     def terminate(self) -> None:
         self._fork_server.order(Kind.TERMINATE)
 
+    def terminate_helpers(self) -> None:
+        self._fork_server.order(Kind.TERMINATE_HELPERS)
+
     def kill(self) -> None:
         self._fork_server.order(Kind.KILL)
 
