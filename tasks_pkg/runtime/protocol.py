@@ -32,7 +32,7 @@ CONFIGS = "configs"
 CALL = "call{}.pickle"
 RESULTS = "results.pickle"
 # The job writes these there.
-SHORTAGE = "shortage"
+UNCAUGHT = "uncaught"
 REPORT = "report.message"
 
 

@@ -37,7 +37,7 @@ def interrupted(cause: Cause, spec: Spec, worker: str) -> Report:
     return Report(cause, details.get(cause, "It was told to stop."))
 
 
-def exited(code: int | None, last_error_line: LastLine) -> Report:
+def exited(code: int | None, reason: str = "") -> Report:
     """Report on a process that left no report of its own, and is not a command that succeeded."""
     if code is None:
         return Report(Cause.LOST, "Its fork server process was killed, and the job with it.")
@@ -46,7 +46,7 @@ def exited(code: int | None, last_error_line: LastLine) -> Report:
         if -code == signal.SIGSEGV:
             detail += " It crashed, most likely in a compiled library."
         return Report(Cause.SIGNAL, detail)
-    if line := one_line(last_error_line.text.decode(errors="replace"), 300):
+    if line := one_line(reason, 450):
         return Report(Cause.EXIT_CODE, f"It exited with code {code}: {line}")
     return Report(Cause.EXIT_CODE, f"It exited with code {code}.")
 

@@ -104,10 +104,10 @@ class OutputBuffer:
             named = _with_safe_names(values)
             self._curves.conclude({name: named[name] for name in named if name not in skipped})
 
-    def tail(self) -> str:
-        """Return the last few thousand characters of the log."""
+    def tail(self, size: int = 4 * KB) -> str:
+        """Return the last `size` bytes of the log, as text."""
         with self._lock:
-            return self._read(max(0, self._size - 4 * KB), self._size).decode(errors="replace")
+            return self._read(max(0, self._size - size), self._size).decode(errors="replace")
 
     def start_sending(self) -> None:
         """Start the sender's thread, if it has not started. A very short job never needs it."""

@@ -89,6 +89,11 @@ class Allocation:
     def close(self) -> None:
         self._release_loading_permit()
 
+    @property
+    def has_had_gpu(self) -> bool:
+        """Whether the job, or any of its stages so far, was granted a GPU."""
+        return bool(self.reservation.pinned or self.reservation.grant.gpus)
+
     def variables(self) -> GrantVariables:
         granted = GrantVariables.of(self.reservation.grant, self._sampler.cuda_mask)
         if not self._shared.manages_gpus:
@@ -210,8 +215,7 @@ class Allocation:
     def _await_loading_permit(self) -> None:
         """Make the job wait before it loads its data, so that few hold data and wait for a GPU."""
         permits = self._shared.loading_permits
-        has_had_gpu = self.reservation.pinned or self.reservation.grant.gpus
-        if permits is None or self._has_loading_permit or has_had_gpu:
+        if permits is None or self._has_loading_permit or self.has_had_gpu:
             return
         must_wait = not permits.acquire(blocking=False)
         if must_wait:

@@ -44,7 +44,7 @@ def write_report(
 
 def report_failure(cause: Cause, error: BaseException, lead: str = "") -> Report:
     """Print an error's traceback, as Python would, and return a report that starts with `lead`."""
-    tracer.note_shortage(error)
+    tracer.note_uncaught(error)
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename in _HIDDEN_IN_TRACEBACKS:
         frames = frames.tb_next

@@ -1,6 +1,6 @@
 """Tells the supervisor what only a job's own Python can see.
 
-For any job, that is an exception which means that memory ran out. For a cached job, it is what the
+For any job, that is each exception that nothing caught. For a cached job, it is also what the
 job asks about its project without reading it. Access times show what a job read and listed, in any
 language. They miss a look for a file that is not there, and they take Python's own search for
 modules for a listing of the whole folder.
@@ -21,12 +21,13 @@ ROOT_VARIABLE = "JOBYARD_ROOT"  # the job's copy of the project
 LIVE_VARIABLE = "JOBYARD_LIVE_ROOT"  # the project that it was copied from
 TRACE_VARIABLE = "JOBYARD_TRACE"  # the file of notes
 PATHS_VARIABLE = "JOBYARD_PATHS"  # the project's import paths
-SHORTAGE_VARIABLE = "JOBYARD_SHORTAGE"  # the file that says which memory ran out
+UNCAUGHT_VARIABLE = "JOBYARD_UNCAUGHT"  # the file of notes on uncaught exceptions
 
-ON_GPU, ON_HOST = "gpu", "host"
-# A note is one of these letters, a path, and a zero byte.
+NOTE_SEPARATOR = "\0"
+# A note of the trace is one of these letters, a path, and a zero byte.
 PROBED, OPENED, IMPORTED, OVERWRITTEN = "P", "O", "I", "W"
 
+_LONGEST_NOTE = 20_000
 _PACKAGE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _stat, _listdir = os.stat, os.listdir
 
@@ -172,27 +173,25 @@ class _Os:
         return __import__, ("os",)
 
 
-def note_shortage(error: BaseException | None) -> None:
-    """Tell the supervisor if this error, or one of its causes, means that memory ran out.
+def note_uncaught(error: BaseException) -> None:
+    """Tell the supervisor of an exception: the names of its classes on one line, then its text."""
+    try:
+        import traceback
 
-    It goes by the names of classes, since the libraries that define them may not be installed.
-    """
-    for _ in range(10):
-        names = {kind.__name__ for kind in type(error).__mro__}
-        on_gpu = names & {"OutOfMemoryError", "ResourceExhaustedError"}
-        if (on_gpu or "MemoryError" in names) and SHORTAGE_VARIABLE in os.environ:
-            with open(os.environ[SHORTAGE_VARIABLE], "w") as file:
-                file.write(ON_GPU if on_gpu else ON_HOST)
-            return
-        error = error.__cause__ if error else None
+        classes = " ".join(kind.__name__ for kind in type(error).__mro__)
+        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+        with open(os.environ[UNCAUGHT_VARIABLE], "a", encoding="utf-8", errors="replace") as file:
+            file.write(f"{NOTE_SEPARATOR}{classes}\n{text[-_LONGEST_NOTE:]}")
+    except Exception:  # noqa: BLE001 - the job's own error must not be hidden by one of ours
+        return
 
 
-def _watch_for_shortage() -> None:
+def _watch_for_uncaught() -> None:
     show = sys.excepthook
 
     def excepthook(kind: Any, error: BaseException, traceback: Any) -> None:
         show(kind, error, traceback)
-        note_shortage(error)
+        note_uncaught(error)
 
     sys.excepthook = excepthook
 
@@ -217,4 +216,4 @@ if __name__ == "sitecustomize":
     if TRACE_VARIABLE in os.environ and hasattr(sys, "addaudithook"):
         Tracer().start()
     _hand_over()
-    _watch_for_shortage()
+    _watch_for_uncaught()

@@ -21,15 +21,15 @@ def hint(output, left_out=None):
 @pytest.mark.parametrize(
     ("code", "stderr", "cause", "detail"),
     [
-        (2, b"", Cause.EXIT_CODE, "It exited with code 2."),
-        (2, b"usage\nno such flag\n", Cause.EXIT_CODE, "It exited with code 2: no such flag"),
-        (-signal.SIGKILL, b"", Cause.SIGNAL, "It was killed by SIGKILL."),
-        (-40, b"", Cause.SIGNAL, "It was killed by signal 40."),
-        (None, b"", Cause.LOST, "Its fork server process was killed, and the job with it."),
+        (2, "", Cause.EXIT_CODE, "It exited with code 2."),
+        (2, "no such flag", Cause.EXIT_CODE, "It exited with code 2: no such flag"),
+        (-signal.SIGKILL, "", Cause.SIGNAL, "It was killed by SIGKILL."),
+        (-40, "", Cause.SIGNAL, "It was killed by signal 40."),
+        (None, "", Cause.LOST, "Its fork server process was killed, and the job with it."),
     ],
 )
 def test_an_exit_is_described(code, stderr, cause, detail):
-    report = exit_status.exited(code, last_line(stderr))
+    report = exit_status.exited(code, stderr)
     assert (report.cause, report.detail) == (cause, detail)
 
 

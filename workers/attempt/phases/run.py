@@ -10,15 +10,16 @@ from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Launch, Report
-from tasks_pkg.runtime.tracing.sitecustomize import ON_GPU
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt import exit_status
 from workers.attempt.attempt import Attempt
+from workers.attempt.diagnosis import diagnose
+from workers.attempt.out_of_memory import Shortage
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
 from workers.launchers.launcher import JobProcess, LaunchRequest
-from workers.output.buffer import STDERR, STDOUT, OutputBuffer
+from workers.output.buffer import STDOUT, OutputBuffer
 from workers.resources.grant_variables import GrantVariables
 from workers.rpc.server import Handlers, JobRpcServer
 from workers.rpc.shard_proxy import ShardProxy
@@ -78,8 +79,9 @@ def run(
             report = report_file.report
         else:
             report = _report_from_exit(attempt, code, output)
-        shortage = _read_shortage(folder) if Cause(report.cause).is_error else None
-        report = _blame_memory(attempt, report, code, shortage)
+        shortage = None
+        if Cause(report.cause).is_error:
+            report, shortage = diagnose(report, code, output, folder, attempt.allocation)
     if stop_token.superseded:
         raise Superseded
 
@@ -89,7 +91,7 @@ def run(
     elif attempt.attached and not uncacheable_reason:
         uncacheable_reason = "It ran in a terminal, where a debugger may have changed it."
     execution = Execution(process.launch, process.preloaded_modules, ended_cleanly=code is not None)
-    return Ran(report, execution, report_file, shortage == ON_GPU, uncacheable_reason)
+    return Ran(report, execution, report_file, shortage is Shortage.GPU, uncacheable_reason)
 
 
 def _handlers(attempt: Attempt, prepared: Prepared, shard_proxy: ShardProxy) -> Handlers:
@@ -150,33 +152,7 @@ def _interrupted(attempt: Attempt, cause: Cause) -> Report:
 def _report_from_exit(attempt: Attempt, code: int | None, output: OutputBuffer) -> Report:
     if code == 0 and isinstance(attempt.spec.target, Command):
         return exit_status.command_result(output.last_lines[STDOUT])
-    return exit_status.exited(code, output.last_lines[STDERR])
-
-
-def _read_shortage(folder: Path) -> str | None:
-    """Return which memory an exception in the job said had run out, if one did."""
-    try:
-        return (folder / protocol.SHORTAGE).read_text()
-    except FileNotFoundError:
-        return None
-
-
-def _blame_memory(
-    attempt: Attempt, report: Report, code: int | None, shortage: str | None
-) -> Report:
-    """Return the report, with a lack of memory as its cause if that explains a failure."""
-    if not Cause(report.cause).is_error:
-        return report
-    if report.cause == Cause.OUT_OF_MEMORY:
-        how = "It was ended because the node was short."
-    elif exit_status.was_ended_by(signal.SIGKILL, code) and attempt.allocation.kernel_has_killed():
-        how = "The kernel killed it."
-    elif shortage is not None:
-        how = report.detail
-    else:
-        return report
-    figures = attempt.allocation.describe_shortage(on_gpu=shortage == ON_GPU)
-    return report._replace(cause=Cause.OUT_OF_MEMORY, detail=f"{figures} {how}")
+    return exit_status.exited(code)
 
 
 def _review_preloading(

@@ -86,7 +86,7 @@ def job_variables(
         "JOBYARD_COMMIT": spec.origin.commit or "",
         protocol.CHANNEL_VARIABLE: request.rpc_address,
         protocol.CONFIGS_VARIABLE: f"{workspace.folder}/{protocol.CONFIGS}",
-        tracer.SHORTAGE_VARIABLE: f"{workspace.folder}/{protocol.SHORTAGE}",
+        tracer.UNCAUGHT_VARIABLE: f"{workspace.folder}/{protocol.UNCAUGHT}",
     }
     python_path = [os.path.dirname(tracer.__file__)]
     if request.trace_variables:

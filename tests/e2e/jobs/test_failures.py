@@ -1,0 +1,94 @@
+"""The reason for a failure is the real error, and its cause says whether memory ran out."""
+
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tasks_pkg import Cause
+from tests.support.inside import until
+
+CUDA = "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB"
+SURVIVED = f"""
+import sys, traceback
+try:
+    raise {CUDA.replace(": ", "('")}')
+except RuntimeError:
+    traceback.print_exc()
+print("going on with a smaller batch", file=sys.stderr)
+"""
+
+
+def python(source):
+    return f"python -c {shlex.quote(source)}"
+
+
+def prints(*lines):
+    return f"printf '%s\\n' {shlex.join(lines)} >&2; exit 1"
+
+
+def first_attempt(job):
+    until(lambda: job.attempts and job.attempts[0].ended)
+    return job.attempts[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "memory", "quoted"),
+    [
+        (prints(CUDA, "wandb: Find logs at: wandb/run"), "GPU memory", CUDA),
+        ("echo 'CUDA error: out of memory'; exit 1", "GPU memory", "code 1"),
+        (
+            prints("Error: cannot allocate vector of size 7 Gb", "Execution halted"),
+            "memory",
+            "7 Gb",
+        ),
+        (prints("terminate called", "  what():  std::bad_alloc"), "memory", "bad_alloc"),
+        (prints("java.lang.OutOfMemoryError: Java heap space", "\tat Main"), "memory", "heap"),
+        (python("bytearray(10**15)") + " 2> errors.log", "memory", "code 1"),
+        (python("bytearray(10**15)") + " || { echo failed >&2; exit 3; }", "memory", "MemoryError"),
+        (python("class Full(MemoryError): pass\nraise Full"), "memory", "Full"),
+        (python("raise ValueError('x') from MemoryError()"), "memory", "ValueError: x"),
+    ],
+)
+def test_a_lack_of_memory_is_recognized(pool, line, memory, quoted):
+    attempt = first_attempt(pool.run(line))
+    assert attempt.cause == Cause.OUT_OF_MEMORY
+    assert attempt.detail.startswith(f"It ran out of {memory}.")
+    assert quoted in attempt.detail
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (python(SURVIVED + "raise KeyError('lr')"), "KeyError: 'lr'"),
+        (python(SURVIVED + "sys.exit('no data')"), "no data"),
+        (
+            python("bytearray(10**15)") + "; " + python("1 / 0"),
+            "ZeroDivisionError: division by zero",
+        ),
+        (python("raise ValueError('first\\nsecond')"), "ValueError: first"),
+        (python("class Diverged(Exception): pass\nraise Diverged('nan')"), "Diverged: nan"),
+        (
+            python("class A:\n def __del__(self): 1 / 0\na = A()\nraise KeyError(1)"),
+            "KeyError: 1",
+        ),
+        (python("[][0]") + "; ls nothing 2>&-; echo gave up >&2; exit 1", "gave up (after Index"),
+        (
+            python("import subprocess; subprocess.check_call(['python', '-c', '{}[1]'])"),
+            "KeyError: 1",
+        ),
+        (prints("grpc.RpcError: RESOURCE_EXHAUSTED: Quota exceeded"), "grpc.RpcError"),
+        (prints("usage: train", "train: error: no such flag"), "train: error: no such flag"),
+        (prints("main.c:3: error: bad type", "make: *** [all] Error 1"), "main.c:3: error"),
+    ],
+)
+def test_the_reason_is_the_error_that_ended_the_job(pool, line, reason):
+    attempt = first_attempt(pool.run(line))
+    assert attempt.cause == Cause.EXIT_CODE
+    assert attempt.detail.startswith(f"It exited with code 1: {reason}")
+
+
+def test_a_function_gives_the_error_of_the_command_that_it_ran(pool):
+    job = pool.submit(subprocess.check_call, [sys.executable, "-c", "{}['lr']"])
+    assert first_attempt(job).detail.startswith("KeyError: 'lr' (reported as CalledProcessError")

@@ -1,0 +1,45 @@
+"""Recognizes the ways in which libraries and languages say that memory has run out."""
+
+import re
+from enum import Enum, auto
+
+
+class Shortage(Enum):
+    """Says which memory ran out."""
+
+    HOST = auto()
+    GPU = auto()
+
+
+# The first pattern that matches decides. None stands for the GPU if the job has one.
+_SIGNS = [
+    (re.compile(pattern), shortage)
+    for pattern, shortage in [
+        (r"java\.lang\.OutOfMemoryError|ray\.exceptions\.OutOfMemoryError", Shortage.HOST),
+        (r"DefaultCPUAllocator: (can't allocate|not enough) memory", Shortage.HOST),
+        (r"(CUDA|HIP|XPU)( error| failure|RuntimeError)?\W* out of memory", Shortage.GPU),
+        (r"CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation", Shortage.GPU),
+        (r"CU(BLAS|DNN|SOLVER|SPARSE)_STATUS_ALLOC_FAILED|CUFFT_ALLOC_FAILED", Shortage.GPU),
+        (r"\bOutOfMemoryError\b", Shortage.GPU),
+        # JAX and TensorFlow use these words for any device. gRPC uses the first for quotas too.
+        (r"RESOURCE_EXHAUSTED:.*(Out of memory|[Ff]ailed to allocate|allocating)", None),
+        (r"\bResourceExhaustedError\b|OOM when allocating", None),
+        (r"(^|[\s.])\w*MemoryError(:|$| )|\bbad_alloc\b|Cannot allocate memory", Shortage.HOST),
+        (r"cannot allocate vector of size|memory allocation of \d+ bytes failed", Shortage.HOST),
+        (r"DataLoader worker .* is killed by signal: Killed", Shortage.HOST),
+    ]
+]
+_KILLED_CHILD = re.compile(r"SIGKILL|\bKilled\b|BrokenProcessPool|exited unexpectedly")
+
+
+def shortage_in(text: str, *, has_gpu: bool) -> Shortage | None:
+    """Return which memory an error's text says has run out, if any."""
+    for sign, shortage in _SIGNS:
+        if any(map(sign.search, text.splitlines())):
+            return shortage or (Shortage.GPU if has_gpu else Shortage.HOST)
+    return None
+
+
+def tells_of_killed_child(text: str) -> bool:
+    """Return whether an error's text says that a process died as one does by the OOM killer."""
+    return _KILLED_CHILD.search(text) is not None
