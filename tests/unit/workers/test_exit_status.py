@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from tasks_pkg.model.states import Cause
-from workers.attempt import exit_status
+from workers.attempt.failure import exit_status
 from workers.output.lines import LastLine
 from workers.output.stages import Stages
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tasks_pkg.runtime.protocol import Report
-from workers.attempt.lacks import lack_in
+from workers.attempt.failure.lacks import lack_in
 
 FOLDER = "/work/7"
 

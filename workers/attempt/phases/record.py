@@ -20,9 +20,9 @@ from tasks_pkg.model.values.units import KB, show_duration
 from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
-from workers.attempt import blame, exit_status
 from workers.attempt.attempt import Attempt
-from workers.attempt.lacks import NO_DISK_SPACE
+from workers.attempt.failure import blame, exit_status
+from workers.attempt.failure.lacks import NO_DISK_SPACE
 from workers.attempt.phases.collect import Collected
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.phases.run import Ran

@@ -11,10 +11,10 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Launch, Report
 from tasks_pkg.store.attempts.writer import Superseded
-from workers.attempt import exit_status
 from workers.attempt.attempt import Attempt
-from workers.attempt.diagnosis import diagnose
-from workers.attempt.out_of_memory import Shortage
+from workers.attempt.failure import exit_status
+from workers.attempt.failure.diagnosis import diagnose
+from workers.attempt.failure.out_of_memory import Shortage
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report

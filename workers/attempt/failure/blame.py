@@ -10,8 +10,8 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.scheduling import avoidance
-from workers.attempt import lacks
 from workers.attempt.attempt import Attempt
+from workers.attempt.failure import lacks
 from workers.health import probes
 from workers.health.health import Part
 from workers.workspace.disk_space import Shortage, bytes_written

@@ -10,9 +10,9 @@ from tasks_pkg.model.values.units import KB
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.runtime.tracing.sitecustomize import NOTE_SEPARATOR
-from workers.attempt import exit_status, out_of_memory, real_error
-from workers.attempt.out_of_memory import Shortage
-from workers.attempt.real_error import RealError
+from workers.attempt.failure import exit_status, out_of_memory, real_error
+from workers.attempt.failure.out_of_memory import Shortage
+from workers.attempt.failure.real_error import RealError
 from workers.output.buffer import STDERR, OutputBuffer
 from workers.resources.allocation import Allocation
 

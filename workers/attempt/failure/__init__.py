@@ -1,0 +1,1 @@
+"""Works out why an attempt failed, and whose fault that was."""
