@@ -21,15 +21,7 @@ from tasks_pkg import (
     current_job,
 )
 from tests.support.inside import echo, fail, held
-
-
-def run_script(project, text, name="driver.py", cwd=None):
-    project.write({name: text})
-    done = subprocess.run(
-        [sys.executable, project.root / name], cwd=cwd, capture_output=True, text=True, timeout=90
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+from tests.support.scripts import run_script
 
 
 def test_every_kind_of_callable_runs(pool):
@@ -174,7 +166,7 @@ if __name__ == "__main__":
     job = Pool().submit(total)
     print(job.result(), job.metric("x").max, repr(job.logs()))
 """
-    assert run_script(project, script) == "30 4.0 ''"
+    assert run_script(script).stdout.strip() == "30 4.0 ''"
 
 
 def test_a_script_gets_its_own_classes_back_and_sees_its_source_in_tracebacks(pool, project):
@@ -201,7 +193,7 @@ try:
 except JobFailed as error:
     print(isinstance(error.__cause__, Diverged), 'raise Diverged("at " +' in str(error))
 """
-    assert run_script(project, script) == "True True"
+    assert run_script(script).stdout.strip() == "True True"
 
 
 def test_a_module_that_submits_as_it_is_imported_does_not_multiply(pool, project):
@@ -210,7 +202,7 @@ def test_a_module_that_submits_as_it_is_imported_does_not_multiply(pool, project
     )
     project.write({"eager.py": module + "    Pool().run(['true'])\n"})
     driver = "import eager, tasks_pkg\njob = tasks_pkg.Pool().submit(eager.f)\njob.wait()\n"
-    assert 'under `if __name__ == "__main__"' in run_script(project, driver + "print(job.why())")
+    assert 'under `if __name__ == "__main__"' in run_script(driver + "print(job.why())").stdout
     assert len(pool.list_jobs()) == 2
 
 
@@ -219,7 +211,7 @@ def test_a_projects_own_workers_and_scheduler_modules_win(pool, project):
         {"workers.py": "N = 1\n", "scheduler.py": "import workers\ndef n(): return workers.N"}
     )
     driver = "import scheduler, tasks_pkg\nprint(tasks_pkg.Pool().submit(scheduler.n).result())"
-    assert run_script(project, driver) == "1"
+    assert run_script(driver).stdout.strip() == "1"
 
 
 def test_arguments_that_share_an_object_still_share_it(pool):
@@ -354,4 +346,4 @@ job = Pool().options(cache=True).submit(lambda: logging.info(fibonacci(50)))
 job.result()
 print(job.logs())
 """
-    assert run_script(project, script) == "INFO:root:12586269025"
+    assert run_script(script).stdout.strip() == "INFO:root:12586269025"
