@@ -8,12 +8,11 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import cloudpickle
-
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.pickling import Pickler
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project.snapshot import Snapshot
 
@@ -30,7 +29,7 @@ class Pickled(NamedTuple):
     """The jobs and batches in it, which the job will find replaced by their results."""
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(Pickler):
     """Pickles values for a job, and notes the bytecode, dependencies and definitions in them."""
 
     def __init__(self, file: io.BytesIO, snapshot: Snapshot | None) -> None:

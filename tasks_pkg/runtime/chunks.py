@@ -4,6 +4,7 @@ Stored pickles and cache keys name this module and its contents, so they must no
 """
 
 import contextlib
+import io
 import os
 import time
 from collections.abc import Callable
@@ -53,12 +54,13 @@ def run_calls(calls: Callable[[], list[Any]], run: str) -> Results:
 
 
 def _keep_partial_results(values: list[Any], folder: str, in_place: bool) -> None:
-    import cloudpickle
+    from tasks_pkg.model.values.pickling import Pickler
 
-    data = cloudpickle.dumps(values)
+    pickled = io.BytesIO()
+    Pickler(pickled).dump(values)
     path = f"{folder}/{BEFORE_THE_ERROR.format(current_job().id)}"
     with open(path, "wb") as file:
-        file.write(data)
+        file.write(pickled.getbuffer())
     if in_place:  # Nothing collects the files of such a job, and the folder is the user's own.
         current_job().save(path)
         os.remove(path)

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import io
 import json
 import os
 import pickle
@@ -86,13 +85,14 @@ def _attach_result(file: BinaryIO, report: Report, result: object) -> Report:
 
 def _attach_exception(file: BinaryIO, error: object) -> None:
     """Attach an exception, unless it is large or cannot be pickled."""
-    if error is None:
+    if not isinstance(error, BaseException):
         return
     with contextlib.suppress(Exception):
-        pickled = io.BytesIO()
-        _pickle(error, pickled)
-        if pickled.tell() <= limits.JSON_RESULT:
-            file.write(pickled.getvalue())
+        from tasks_pkg.model.values.pickling import dumps_error
+
+        pickled = dumps_error(error)
+        if len(pickled) <= limits.JSON_RESULT:
+            file.write(pickled)
 
 
 class _PlainPickler(pickle.Pickler):
@@ -108,8 +108,8 @@ def _pickle(value: object, file: BinaryIO) -> None:
     try:
         _PlainPickler(file, pickle.HIGHEST_PROTOCOL).dump(value)
     except NotImplementedError:
-        import cloudpickle
+        from tasks_pkg.model.values.pickling import Pickler
 
         file.seek(start)
         file.truncate()
-        cloudpickle.dump(value, file)
+        Pickler(file).dump(value)
