@@ -195,11 +195,11 @@ class _Hasher:
             function.__defaults__,
             function.__kwdefaults__,
         ]
-        variables = _closure_variables(function)
+        variables = closure_variables(function)
         # A lambda has no name to identify it, so its code always counts.
         if self._with_code or function.__name__ == "<lambda>":
             parts += [function.__code__, function.__doc__, vars(function), function.__annotations__]
-            used_globals = _globals_used(function)
+            used_globals = globals_used(function)
         else:
             used_globals = _global_data_reached(function)
         for name in sorted(used_globals):
@@ -299,7 +299,7 @@ def _without_bookkeeping(members: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in members.items() if name not in _CLASS_BOOKKEEPING}
 
 
-def _closure_variables(function: types.FunctionType) -> dict[str, object]:
+def closure_variables(function: types.FunctionType) -> dict[str, object]:
     """Return the variables in a function's closure, by name."""
     variables: dict[str, object] = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -325,7 +325,7 @@ def _global_names(code: types.CodeType) -> set[str]:
     return names
 
 
-def _globals_used(function: types.FunctionType) -> dict[str, object]:
+def globals_used(function: types.FunctionType) -> dict[str, object]:
     """Return the globals of its module that a function uses, by name."""
     names = _global_names(function.__code__) & function.__globals__.keys()
     return {name: function.__globals__[name] for name in names}
@@ -339,7 +339,7 @@ def _global_data_reached(function: types.FunctionType) -> dict[str, object]:
     data: dict[str, object] = {}
     functions = [function]
     for caller in functions:  # The list grows as callees are found.
-        for name, value in _globals_used(caller).items():
+        for name, value in globals_used(caller).items():
             if isinstance(value, types.FunctionType):
                 if is_pickled_by_value(value) and value not in functions:
                     functions.append(value)

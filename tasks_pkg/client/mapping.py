@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import operator
-import pickle
 import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -24,7 +23,7 @@ from tasks_pkg.runtime.chunks import BEFORE_THE_ERROR, Results, run_chunk
 from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import outputs, query
-from tasks_pkg.service.reading.results import own_error
+from tasks_pkg.service.reading.results import own_error, unpickle
 from tasks_pkg.service.submit.cache_keys import is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import FunctionSpecFactory, SpecMaker
@@ -223,5 +222,6 @@ class _Map:
         with contextlib.suppress(Exception):
             files = outputs.list_files(self._connection, query.get_record(self._connection, job))
             if content := files[BEFORE_THE_ERROR.format(job)].content:
-                return list(pickle.loads(b"".join(self._connection.files.read(content))))
+                data = b"".join(self._connection.files.read(content))
+                return list(unpickle(self._connection, job, data))
         return []

@@ -49,12 +49,16 @@ class Dependencies:
     def write_results(self) -> None:
         """Write a file with the results that a function takes as arguments.
 
-        They stay pickled, since only the job can import their classes.
+        They stay pickled, since only the job can import their classes. Each is paired with
+        whether its job had a `version`, which says how those classes are matched.
         """
         results = {
             upstream.dependency.id: (
                 upstream.dependency.kind,
-                [self._pickled(record) for record in upstream.records],
+                [
+                    (self._pickled(record), record.spec.options.version is not None)
+                    for record in upstream.records
+                ],
             )
             for upstream in self.upstream
             if upstream.dependency.passed

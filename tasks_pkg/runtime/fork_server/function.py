@@ -3,6 +3,7 @@
 import binascii
 import contextlib
 import faulthandler
+import functools
 import importlib.util
 import io
 import itertools
@@ -12,8 +13,7 @@ import pickle
 import signal
 import sys
 import types
-from collections.abc import Callable
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, NoReturn
 
 from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.states import Cause
@@ -22,6 +22,8 @@ from tasks_pkg.runtime import current, protocol, stops
 from tasks_pkg.runtime.fork_server import preloading
 from tasks_pkg.runtime.fork_server.fast_exit import exit_process
 from tasks_pkg.runtime.fork_server.reporting import report_failure, write_report
+from tasks_pkg.runtime.pickles import loading
+from tasks_pkg.runtime.pickles.rules import Rules
 from tasks_pkg.runtime.protocol import FunctionLaunch, Report
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 
@@ -170,36 +172,21 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
     return Report(Cause.COMPLETED, "", signature=signature), result
 
 
-class _Unpickler(pickle.Unpickler):
-    """Looks up a pickle's references to paths and to other jobs' results with `resolve`."""
-
-    def __init__(self, file: BinaryIO, resolve: Callable[[Any], Any]) -> None:
-        super().__init__(file)
-        self._resolve = resolve
-
-    def persistent_load(self, reference: Any) -> Any:
-        return self._resolve(reference)
-
-
 def _load_call(folder: str, launch: FunctionLaunch) -> Call:
     """Unpickle what `tasks_pkg.project.calls` has pickled, and apply its overrides."""
-    results: dict[str, Any] = {}
 
     def resolve(reference: tuple[str, str]) -> Any:
         kind, name = reference
-        if kind != "result":
-            return launch.root if name == "." else os.path.join(launch.root, name)
-        if name not in results:
-            results[name] = _load_result(folder, name)
-        return results[name]
+        if kind == "result":
+            return _load_result(folder, name)
+        return launch.root if name == "." else os.path.join(launch.root, name)
 
     def load(number: int) -> Any:
         inline, path = launch.pickles[number], f"{folder}/{protocol.CALL.format(number)}"
         with io.BytesIO(binascii.a2b_base64(inline)) if inline else open(path, "rb") as file:
-            unpickler = _Unpickler(file, resolve)
-            value = unpickler.load()
-            # Plain pickle, as multiprocessing uses it, finds the script's functions by name.
-            vars(sys.modules["__main__"]).update(unpickler.load())
+            value, definitions = loading.load(file, Rules(resolve, binds_classes=True), count=2)
+        # Plain pickle, as multiprocessing uses it, finds the script's functions by name.
+        vars(sys.modules["__main__"]).update(definitions)
         return value
 
     os.environ[current.LOADING_VARIABLE] = "1"
@@ -213,6 +200,15 @@ def _load_call(folder: str, launch: FunctionLaunch) -> Call:
 def _load_result(folder: str, dependency: str) -> Any:
     """Return the result of a job, or the list of a batch's results."""
     with open(os.path.join(folder, protocol.RESULTS), "rb") as file:
-        kind, pickles = pickle.load(file)[dependency]
-    values = [pickle.loads(pickled) for pickled in pickles]
+        kind, results = pickle.load(file)[dependency]
+    values = [_load_value(pickled, has_version) for pickled, has_version in results]
     return values if kind == "batch" else next(iter(values), None)
+
+
+def _load_value(pickled: bytes, has_version: bool) -> Any:
+    return loading.loads(pickled, Rules(ignores_code=lambda: has_version, warn=_warn_once))
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    print(f"jobyard: {text}", file=sys.stderr)

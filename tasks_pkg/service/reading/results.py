@@ -2,13 +2,14 @@
 
 import contextlib
 import json
-import pickle
 from typing import Any
 
 from tasks_pkg.model.errors import FileUnavailable, JobFailed, JobStopped
 from tasks_pkg.model.record import Record, Stored
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import printable
+from tasks_pkg.runtime.pickles import loading
+from tasks_pkg.runtime.pickles.rules import Rules
 from tasks_pkg.scheduling.explain import explain_end
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.outputs.reader import Result
@@ -21,13 +22,23 @@ def value_of(connection: Connection, job: str, data: Result) -> Any:
     if isinstance(data, Stored):
         data = b"".join(connection.files.read(data))
     try:
-        return pickle.loads(data)
+        return unpickle(connection, job, data)
     except Exception as error:
         raise FileUnavailable(
             f"Job {job} completed, but its result cannot be loaded here "
             f"({type(error).__name__}: {error}). Load it where its classes can be imported, "
             f"or see it as JSON: jobyard show {job}"
         ) from error
+
+
+def unpickle(connection: Connection, job: str, data: bytes) -> Any:
+    """Load what a job has pickled, with this process's own classes where they match."""
+
+    def has_version() -> bool:
+        records = connection.store.records.get_many([job])
+        return any(record.spec.options.version is not None for record in records)
+
+    return loading.loads(data, Rules(ignores_code=has_version, warn=connection.say_once))
 
 
 def own_error(failure: JobFailed) -> BaseException:
@@ -51,5 +62,5 @@ def error_of(connection: Connection, record: Record) -> JobFailed | JobStopped:
     error = JobFailed(f"{text}\n\nOn {record.worker}:\n{traceback}".rstrip() if traceback else text)
     # The exception's class may not exist here, or may not survive pickling. The text is enough.
     with contextlib.suppress(Exception):
-        error.__cause__ = pickle.loads(pickled) if pickled else None
+        error.__cause__ = unpickle(connection, state.id, pickled) if pickled else None
     return error

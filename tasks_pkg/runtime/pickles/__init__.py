@@ -1,0 +1,1 @@
+"""Loads the values that pass between a script and its jobs."""
