@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from tasks_pkg.cache.hashing import Unhashable, closure_variables, digest, globals_used
+from tasks_pkg.cache.hashing import Unhashable, digest
+from tasks_pkg.cache.hashing.definitions import closure_variables, globals_used
 
 _FIELD_LISTS = ("__annotations__", "__slots__")
 _CONSTANT_TYPES = (bool, int, float, str, bytes, tuple, frozenset)

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from tasks_pkg.cache.hashing import is_pickled_by_value
+from tasks_pkg.cache.hashing.definitions import is_pickled_by_value
 from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import Dependable, ResultRef, result_refs_in

@@ -1,22 +1,22 @@
-"""Computes a digest of any value, which is the same in every process and on every machine.
+"""Walks a value and hashes its parts."""
 
-Two values may have the same digest only if a job cannot tell them apart. So a type that has no
-rule of its own here is hashed by what pickle would send, and one that pickle refuses is an error.
-
-Cache keys are made of these digests. A change to a tag, or to the order in which the parts of a
-value are visited, invalidates existing cache entries.
-"""
-
-import dis
 import hashlib
 import math
 import pathlib
 import struct
 import sys
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
+
+from tasks_pkg.cache.hashing.definitions import (
+    closure_variables,
+    global_data_reached,
+    globals_used,
+    is_pickled_by_value,
+    without_bookkeeping,
+)
 
 Alias = Callable[[object], str | None]
 """Returns a name to hash in place of a value, or None to hash the value itself.
@@ -24,13 +24,6 @@ Alias = Callable[[object], str | None]
 It is for values that are replaced in the job: a path into the project, or a dependency.
 """
 
-DIGEST_BYTES = 16
-"""How much of a SHA-256 is kept. Submitters are trusted, so only chance collisions matter."""
-
-_CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}
-_GLOBAL_OPCODES = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_GLOBAL"}
-_HEAP_TYPE_FLAG = 1 << 9
-"""CPython's Py_TPFLAGS_HEAPTYPE, which a type lacks if it is defined statically in C."""
 _CODE_FIELDS = (
     "co_code",
     "co_consts",
@@ -50,35 +43,6 @@ class Unhashable(Exception):
     """A value cannot be hashed. The message says which part of it, and why."""
 
 
-def digest(value: object, alias: Alias = lambda _: None, *, with_code: bool = True) -> str:
-    """Return the digest of a value in hexadecimal, or raise `Unhashable`.
-
-    If `with_code` is false, a class counts by its name, and a function by its name and the data
-    that it uses.
-    """
-    try:
-        return _Hasher(alias, with_code).hash_root(value)[:DIGEST_BYTES].hex()
-    except RecursionError:
-        raise Unhashable("it is nested too deeply") from None
-
-
-def is_pickled_by_value(definition: Any) -> bool:
-    """Return whether cloudpickle sends the code of a function or class, and not only its name."""
-    import cloudpickle
-
-    module = getattr(definition, "__module__", None) or "__main__"
-    if module == "__main__":
-        return True
-    for package in cloudpickle.list_registry_pickle_by_value():
-        if f"{module}.".startswith(f"{package}."):
-            return True
-    imported: object = sys.modules.get(module)
-    for name in definition.__qualname__.split("."):
-        imported = getattr(imported, name, None)
-    is_compiled = isinstance(definition, type) and not definition.__flags__ & _HEAP_TYPE_FLAG
-    return imported is not definition and not is_compiled
-
-
 def _node(tag: str, *parts: bytes) -> bytes:
     """Hash a tag and its parts. Each part's length is included, so parts cannot run together."""
     hasher = hashlib.sha256(tag.encode() + b"\0")
@@ -92,7 +56,7 @@ def _utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-class _Hasher:
+class Hasher:
     """Hashes one value as a tree, in which each node's hash covers those of its children."""
 
     def __init__(self, alias: Alias, with_code: bool) -> None:
@@ -201,7 +165,7 @@ class _Hasher:
             parts += [function.__code__, function.__doc__, vars(function), function.__annotations__]
             used_globals = globals_used(function)
         else:
-            used_globals = _global_data_reached(function)
+            used_globals = global_data_reached(function)
         for name in sorted(used_globals):
             variables[f"global {name}"] = used_globals[name]
 
@@ -216,7 +180,7 @@ class _Hasher:
     def _hash_class(self, cls: type) -> bytes:
         parts: list[object] = [cls.__qualname__]
         if self._with_code:
-            parts += [type(cls), cls.__bases__, _without_bookkeeping(vars(cls))]
+            parts += [type(cls), cls.__bases__, without_bookkeeping(vars(cls))]
         return self._hash_all("class", parts)
 
     def _hash_code(self, code: types.CodeType) -> bytes:
@@ -292,59 +256,3 @@ class _Hasher:
         constructor, args, state, items, pairs, state_setter = padded[:6]
         parts = [constructor, args, state, list(items or ()), list(pairs or ()), state_setter]
         return self._hash_all("object", parts)
-
-
-def _without_bookkeeping(members: Mapping[str, object]) -> dict[str, object]:
-    """Return a class's members, without those that Python adds for its own use."""
-    return {name: value for name, value in members.items() if name not in _CLASS_BOOKKEEPING}
-
-
-def closure_variables(function: types.FunctionType) -> dict[str, object]:
-    """Return the variables in a function's closure, by name."""
-    variables: dict[str, object] = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            variables[name] = cell.cell_contents
-        except ValueError:  # The variable has not been assigned.
-            continue
-    # From Python 3.14, a class's annotations are a function that holds the class's members.
-    if isinstance(members := variables.get("__classdict__"), dict):
-        variables["__classdict__"] = _without_bookkeeping(members)
-    return variables
-
-
-def _global_names(code: types.CodeType) -> set[str]:
-    """Return the global names that a code object uses, including those in nested code."""
-    names: set[str] = set()
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in _GLOBAL_OPCODES:
-            names.add(instruction.argval)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            names |= _global_names(constant)
-    return names
-
-
-def globals_used(function: types.FunctionType) -> dict[str, object]:
-    """Return the globals of its module that a function uses, by name."""
-    names = _global_names(function.__code__) & function.__globals__.keys()
-    return {name: function.__globals__[name] for name in names}
-
-
-def _global_data_reached(function: types.FunctionType) -> dict[str, object]:
-    """Return the globals that are not code, such as parsed arguments, that a function reaches.
-
-    It reaches those that it uses itself, and those of any function sent by value that it calls.
-    """
-    data: dict[str, object] = {}
-    functions = [function]
-    for caller in functions:  # The list grows as callees are found.
-        for name, value in globals_used(caller).items():
-            if isinstance(value, types.FunctionType):
-                if is_pickled_by_value(value) and value not in functions:
-                    functions.append(value)
-            elif not isinstance(value, type | types.ModuleType | types.BuiltinFunctionType):
-                # Two modules may each have a global of this name.
-                is_taken = data.get(name, value) is not value
-                data[f"{caller.__module__}.{name}" if is_taken else name] = value
-    return data
