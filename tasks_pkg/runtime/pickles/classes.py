@@ -115,8 +115,10 @@ class ClassMatcher:
         # Two classes of one pickle are never the same class.
         taken = [cls for cls, guess in self._guesses.items() if guess.tracker_id != tracker_id]
         taken += self._copies.values()
-        if candidates := [cls for cls in self._candidates[tracker_id] if cls not in taken]:
-            best, *others = candidates
+        candidates = self._candidates[tracker_id]
+        best = next((cls for cls in candidates if cls not in taken), None)
+        if best is not None:
+            others = [cls for cls in candidates if cls is not best]
             return self._guesses.setdefault(best, _Guess(best, tracker_id, stored, others)).cls
         return self._copies.setdefault(tracker_id, copy())
 
