@@ -18,6 +18,7 @@ _IMPORTED_AT_FIRST_USE = (
     "difflib",
     "encodings.idna",
     "tasks_pkg.cache.hashing",
+    "tasks_pkg.model.values.pickling",
     "tasks_pkg.model.values.yaml_text",
 )
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tasks_pkg.cache.hashing import DIGEST_BYTES, Alias, Unhashable, digest
+from tasks_pkg.cache.hashing import DIGEST_BYTES, Alias, Unhashable, fingerprint
 from tasks_pkg.model.capabilities import OPTIONS_OF_EVERY_VERSION
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS, Options
@@ -49,22 +49,41 @@ def option_facts(options: Options, *, for_command: bool) -> dict[str, Any]:
 def identify(
     facts: Mapping[str, Any], alias: Alias, known: KnownDigests, *, with_code: bool
 ) -> dict[str, str]:
-    """Return the digest of each fact. `known` remembers those that the jobs of a batch share."""
+    """Return the digest of each fact. `known` remembers those that the jobs of a batch share.
+
+    A digest that cannot be the same in the next process is followed by a space and the reason.
+    """
     identity = {}
     for name, value in _flattened(facts):
         key = id(value), with_code
         if key not in known:
             try:
-                known[key] = value, digest(value, alias, with_code=with_code)
+                digest, instability = fingerprint(value, alias, with_code=with_code)
             except Unhashable as error:
-                group, _, item = name.partition(".")
-                what = f"The argument {item!r}" if group == "params" else f"The job's {name}"
                 raise InvalidInput(
-                    f"{what} cannot be part of a cache key: {error}. Pass plain data, leave it out "
-                    "with cache_key=, or turn the cache off."
+                    f"{_subject(name)} cannot be part of a cache key: {error}. Pass plain data, "
+                    "leave it out with cache_key=, or turn the cache off."
                 ) from None
+            known[key] = value, f"{digest} {instability}" if instability else digest
         _, identity[name] = known[key]
     return identity
+
+
+def instabilities(identity: Mapping[str, str]) -> list[str]:
+    """Return a sentence for each fact that keeps a later run of the script from getting a hit."""
+    reasons = {name: digest.partition(" ")[2] for name, digest in identity.items()}
+    return [
+        f"{_subject(name)} holds {reason}, so its cache key differs each time the script runs."
+        for name, reason in reasons.items()
+        if reason
+    ]
+
+
+def _subject(name: str) -> str:
+    group, _, item = name.partition(".")
+    if name == "target":
+        return "The function, or a variable that it uses,"
+    return f"The argument {item!r}" if group == "params" else f"The job's {name}"
 
 
 def key_of(identity: Mapping[str, str], dependencies: Sequence[str]) -> str:
@@ -91,7 +110,8 @@ def _difference(name: str, earlier: Spec, later: Spec) -> str:
             return f"{item} {'had its default' if name in earlier.identity else 'was not given'}"
         shown = repr(earlier.params[item])
         if item in later.params and shown == repr(later.params[item]):
-            return f"{item} had another type or content"
+            is_unstable = " " in later.identity.get(name, "")
+            return f"{item} had another {'key' if is_unstable else 'type or content'}"
         return f"{item} was {one_line(shown, 60)}"
     if name == "version":
         return f"version was {earlier.options.version!r}"

@@ -1,6 +1,6 @@
 """Explains why a job was not a hit, by comparing it with the most similar earlier job."""
 
-from tasks_pkg.cache.identity import contrast
+from tasks_pkg.cache.identity import contrast, instabilities
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.states import CacheMode, Hold, Status
@@ -24,6 +24,7 @@ def explain_cache(store: Store, record: Record) -> list[str]:
     elif _has_missed(record):
         reason = state.miss or explain_miss(store, record.spec, state.seq)
         lines.append(f"Missed the cache. {reason}")
+    lines += instabilities(record.spec.identity)
     if state.uncached:
         lines.append(f"Not entered in the cache: {state.uncached}")
     return lines

@@ -1,6 +1,7 @@
 """Finds what a function or class takes with it when it is sent to a job."""
 
 import dis
+import inspect
 import sys
 import types
 from collections.abc import Mapping
@@ -61,20 +62,35 @@ def _global_names(code: types.CodeType) -> set[str]:
 
 
 def globals_used(function: types.FunctionType) -> dict[str, object]:
-    """Return the globals of its module that a function uses, by name."""
-    names = _global_names(function.__code__) & function.__globals__.keys()
-    return {name: function.__globals__[name] for name in names}
+    """Return the globals of its module that a function uses, as the job gets them, by name."""
+    from tasks_pkg.model.values.pickling import sendable_globals
+
+    names = sorted(_global_names(function.__code__) & function.__globals__.keys())
+    return sendable_globals(function, {name: function.__globals__[name] for name in names})
+
+
+def compiled_parts(function: types.FunctionType) -> list[object]:
+    """Return the settings and the original of a function from `torch.compile`, or else nothing."""
+    from tasks_pkg.model.values.pickling import reduce_compiled
+
+    reduced = reduce_compiled(function)
+    return list(reduced[1]) if reduced else []
 
 
 def global_data_reached(function: types.FunctionType) -> dict[str, object]:
-    """Return the globals that are not code, such as parsed arguments, that a function reaches.
+    """Return the outer variables that are not code, such as parsed arguments, that it reaches.
 
-    It reaches those that it uses itself, and those of any function sent by value that it calls.
+    A function reaches those that it uses itself, and those of any function sent by value that it
+    calls.
     """
     data: dict[str, object] = {}
     functions = [function]
-    for caller in functions:  # The list grows as callees are found.
-        for name, value in globals_used(caller).items():
+    for number, caller in enumerate(functions):  # The list grows as callees are found.
+        variables = {} if compiled_parts(caller) else globals_used(caller)
+        if number:
+            enclosed = _enclosed_in_callee(caller, function.__globals__)
+            variables |= {f"{name} of callee {number}": item for name, item in enclosed.items()}
+        for name, value in variables.items():
             if isinstance(value, types.FunctionType):
                 if is_pickled_by_value(value) and value not in functions:
                     functions.append(value)
@@ -83,3 +99,11 @@ def global_data_reached(function: types.FunctionType) -> dict[str, object]:
                 is_taken = data.get(name, value) is not value
                 data[f"{caller.__module__}.{name}" if is_taken else name] = value
     return data
+
+
+def _enclosed_in_callee(callee: types.FunctionType, script: object) -> dict[str, object]:
+    """Return the closure of a function of the script, or what a library's wrapper has wrapped."""
+    if callee.__globals__ is script:
+        return closure_variables(callee)
+    wrapped = inspect.unwrap(callee)
+    return {"the original": wrapped} if isinstance(wrapped, types.FunctionType) else {}

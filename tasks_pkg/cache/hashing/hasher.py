@@ -10,13 +10,17 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
+from tasks_pkg.cache.hashing import libraries
+from tasks_pkg.cache.hashing.addresses import Addresses
 from tasks_pkg.cache.hashing.definitions import (
     closure_variables,
+    compiled_parts,
     global_data_reached,
     globals_used,
     is_pickled_by_value,
     without_bookkeeping,
 )
+from tasks_pkg.cache.hashing.reducing import has_reducer_in_python, reduce
 
 Alias = Callable[[object], str | None]
 """Returns a name to hash in place of a value, or None to hash the value itself.
@@ -59,7 +63,7 @@ def _utf8(text: str) -> bytes:
 class Hasher:
     """Hashes one value as a tree, in which each node's hash covers those of its children."""
 
-    def __init__(self, alias: Alias, with_code: bool) -> None:
+    def __init__(self, alias: Alias, with_code: bool, addresses: Addresses) -> None:
         self._alias = alias
         self._with_code = with_code
         self._ancestor_depths: dict[int, int] = {}
@@ -68,6 +72,14 @@ class Hasher:
         """The functions and classes that are sent by value, in the order in which they were met."""
         self._definition_numbers: dict[int, int] = {}
         """The index of each of those, by id."""
+        self._addresses = addresses
+        self._library_rules = libraries.LibraryRules()
+        self._is_in_class = False
+        self._object_depth = 0
+        """How many reduced objects contain the current value."""
+        self.has_unseeded_generator = False
+        self.has_run_reducer = False
+        """Whether Python code has said what to hash. It may answer differently each time."""
 
     def hash_root(self, value: object) -> bytes:
         """Hash a value, followed by every function and class that it reaches.
@@ -77,7 +89,8 @@ class Hasher:
         """
         parts = [self._hash(value)]
         for definition in self._definitions:  # The list grows as the bodies are hashed.
-            if isinstance(definition, type):
+            self._is_in_class = isinstance(definition, type)
+            if self._is_in_class:
                 parts.append(self._hash_class(definition))
             else:
                 parts.append(self._hash_function(definition))
@@ -90,6 +103,8 @@ class Hasher:
             return _node("alias", _utf8(alias))
         if value is None or kind is bool:
             return _node(str(value))
+        if (self._object_depth or self._is_in_class) and (kind is str or kind is int):
+            value = self._addresses.mask(value, is_in_class=self._is_in_class)
         if kind is str:
             return _node("str", _utf8(value))
         if kind is bytes or kind is bytearray:
@@ -102,6 +117,7 @@ class Hasher:
         if id(value) in self._ancestor_depths:
             return _node("cycle", b"%d" % (depth - self._ancestor_depths[id(value)]))
         self._ancestor_depths[id(value)] = depth
+        self._addresses.note(value)
         try:
             return self._hash_compound(value)
         finally:
@@ -129,9 +145,15 @@ class Hasher:
             return self._hash_code(value)
         if isinstance(value, types.ModuleType):
             return self._hash_module(value)
-        if kind.__module__.partition(".")[0] in ("numpy", "pandas"):
-            # Their own pickles depend on memory layout, and on how the value was built.
-            return self._hash_numpy(value) or self._hash_pandas(value) or self._hash_reduced(value)
+        self.has_unseeded_generator |= libraries.is_unseeded_generator(value)
+        try:
+            essence = self._library_rules.essence(value)
+        except Exception as error:  # noqa: BLE001 - a subclass runs the user's code
+            raise _cannot_hash(value, error) from None
+        if essence:
+            return self._hash_all(*essence)
+        if libraries.package_of(kind) == "numpy":
+            return self._hash_numpy(value) or self._hash_reduced(value)
         return self._hash_reduced(value)
 
     def _hash_dict(self, mapping: dict[object, object]) -> bytes:
@@ -154,6 +176,8 @@ class Hasher:
 
     def _hash_function(self, function: types.FunctionType) -> bytes:
         """Hash a function's name, defaults and code, and the outer variables that it uses."""
+        if compiled := compiled_parts(function):
+            return self._hash_all("compiled", compiled)
         parts: list[object] = [
             function.__qualname__,
             function.__defaults__,
@@ -180,7 +204,8 @@ class Hasher:
     def _hash_class(self, cls: type) -> bytes:
         parts: list[object] = [cls.__qualname__]
         if self._with_code:
-            parts += [type(cls), cls.__bases__, without_bookkeeping(vars(cls))]
+            members = libraries.significant_members(without_bookkeeping(vars(cls)))
+            parts += [type(cls), cls.__bases__, members]
         return self._hash_all("class", parts)
 
     def _hash_code(self, code: types.CodeType) -> bytes:
@@ -200,7 +225,7 @@ class Hasher:
         return self._hash(members)
 
     def _hash_numpy(self, value: Any) -> bytes | None:
-        """Hash a plain NumPy array or a NumPy scalar. Return None for any other value."""
+        """Hash a plain NumPy array or scalar, whatever its layout. Return None for other values."""
         numpy = sys.modules["numpy"]
         is_array = type(value) is numpy.ndarray
         if not (is_array or isinstance(value, numpy.generic)):
@@ -210,49 +235,29 @@ class Hasher:
         # The buffer of an array of objects or of variable-width strings holds pointers.
         if array.dtype.hasobject or array.dtype.kind == "T":
             return _node("array", header, self._hash(array.tolist()))
+        if array.dtype.names:  # The gaps between its fields hold whatever was in that memory.
+            array = numpy.zeros(array.shape, array.dtype)
+            for name in array.dtype.names:
+                array[name] = value[name]
         flat = numpy.ascontiguousarray(array).reshape(-1)
         return _node("array", header, flat.view("u1") if flat.nbytes else b"")
 
-    def _hash_pandas(self, value: Any) -> bytes | None:
-        """Hash a pandas frame, series, index or array. Return None for any other value."""
-        numpy, pandas = sys.modules["numpy"], sys.modules.get("pandas")
-        if pandas is None:
-            return None
-        if type(value) is pandas.DataFrame:
-            columns = [value.iloc[:, column].array for column in range(value.shape[1])]
-            return self._hash_all("frame", [value.index, value.columns, value.attrs, *columns])
-        if type(value) is pandas.Series:
-            return self._hash_all("series", [value.name, value.index, value.attrs, value.array])
-        if isinstance(value, pandas.MultiIndex):
-            levels = [value.get_level_values(level) for level in range(value.nlevels)]
-            return self._hash_all("levels", levels)
-        if isinstance(value, pandas.Index):
-            frequency = str(getattr(value, "freq", None))
-            return self._hash_all("index", [value.name, frequency, value.array])
-        if isinstance(value, pandas.Categorical):
-            return self._hash_all("categories", [value.categories, value.ordered, value.codes])
-        if isinstance(value, pandas.api.extensions.ExtensionArray):
-            wraps_numpy = isinstance(value, pandas.arrays.NumpyExtensionArray)
-            holds_times = value.dtype.kind in "mM"
-            content = numpy.asarray(value) if wraps_numpy or holds_times else list(value)
-            return self._hash_all("column", [repr(value.dtype), content])
-        return None
-
     def _hash_reduced(self, value: Any) -> bytes:
-        """Hash what pickle would send for a value, which is what `__reduce_ex__` returns."""
-        import cloudpickle
-
+        """Hash what pickle would send for a value."""
         try:
-            reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
-            reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+            reduced = reduce(value)
         except Exception as error:  # noqa: BLE001 - reducing runs the user's code
-            raise Unhashable(f"a {type(value).__name__} cannot be hashed ({error})") from None
+            raise _cannot_hash(value, error) from None
+        self.has_run_reducer |= has_reducer_in_python(type(value))
         if isinstance(reduced, str):  # The name of a global.
             module = getattr(value, "__module__", None)
             wrapped = getattr(value, "__wrapped__", None) if module == "__main__" else None
             return self._hash_all("global", [module, reduced, wrapped])
-        # Of the six items that pickle defines, the last four are optional.
-        padded = [*reduced, None, None, None, None]
-        constructor, args, state, items, pairs, state_setter = padded[:6]
-        parts = [constructor, args, state, list(items or ()), list(pairs or ()), state_setter]
-        return self._hash_all("object", parts)
+        self._object_depth += 1
+        node = self._hash_all("object", reduced)
+        self._object_depth -= 1
+        return node
+
+
+def _cannot_hash(value: object, error: Exception) -> Unhashable:
+    return Unhashable(f"a {type(value).__name__} cannot be hashed ({error})")

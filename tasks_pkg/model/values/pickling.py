@@ -3,12 +3,19 @@
 The pickles need only cloudpickle to load, so every version of Jobyard can read them.
 """
 
+import functools
 import io
+import operator
 import pickle
+import pkgutil
+import sys
 import types
 from typing import Any, BinaryIO
 
 import cloudpickle
+
+Reduced = tuple[Any, ...]
+"""What `__reduce__` returns: a callable, its arguments, and perhaps a state."""
 
 
 def dumps_error(error: BaseException) -> bytes:
@@ -29,11 +36,18 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, BaseException) and not _says_how_to_pickle(type(value)):
             return self._reduce_exception(value)
         reduced = super().reducer_override(value)
-        if isinstance(value, type) and reduced is not NotImplemented:
+        if reduced is NotImplemented:
+            return reduce_cached_property(value) or NotImplemented
+        if isinstance(value, type):
             _keep_slots(value, reduced)
+        elif compiled := reduce_compiled(value):
+            return compiled
+        else:
+            _, _, (_, slots), *_ = reduced
+            slots["__globals__"] = sendable_globals(value, slots["__globals__"])
         return reduced
 
-    def _reduce_exception(self, error: BaseException) -> tuple[Any, ...]:
+    def _reduce_exception(self, error: BaseException) -> Reduced:
         """Rebuild an exception from its attributes, without a call of its class.
 
         Pickle would call the class with `args`, which is often not what its constructor takes.
@@ -50,7 +64,51 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return builtin.__new__, (kind, *arguments), state
 
 
-def _keep_slots(cls: type, reduced: tuple[Any, ...]) -> None:
+def reduce_cached_property(value: object) -> Reduced | None:
+    """Reduce a cached property that has a lock, as it does before Python 3.12."""
+    if type(value) is not functools.cached_property or not hasattr(value, "lock"):
+        return None
+    return functools.cached_property, (value.func,), {"attrname": value.attrname}
+
+
+def reduce_compiled(function: Any) -> Reduced | None:
+    """Reduce a function from `torch.compile` to its original and its compiler settings."""
+    code = getattr(function, "__code__", None)
+    if not (code and code.co_qualname.startswith("_TorchDynamoContext.__call__.")):
+        return None
+    closure = dict(zip(code.co_freevars, function.__closure__, strict=True))
+    if not closure.keys() >= {"self", "fn"}:
+        return None
+    return operator.call, (closure["self"].cell_contents, closure["fn"].cell_contents)
+
+
+def sendable_globals(function: types.FunctionType, used: dict[str, Any]) -> dict[str, Any]:
+    """Return a function's globals, with an import for each of a library's that cannot be pickled.
+
+    A library's decorator, such as `jax.checkpoint`, returns a function that is sent by value.
+    """
+    module = function.__globals__.get("__name__", "__main__")
+    is_imported = getattr(sys.modules.get(module), "__dict__", None) is function.__globals__
+    is_installed = "-packages/" in str(function.__globals__.get("__file__"))
+    if module == "__main__" or not (is_imported and is_installed):
+        return used
+    return {
+        name: value if _can_pickle(value) else _Import(f"{module}:{name}")
+        for name, value in used.items()
+    }
+
+
+class _Import:
+    """Is loaded as the object of a name such as `package.module:member`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> Reduced:
+        return pkgutil.resolve_name, (self._name,)
+
+
+def _keep_slots(cls: type, reduced: Reduced) -> None:
     """Make a class's copy with its slots, so that the copy's instances fit the original."""
     build, arguments, *_ = reduced
     has_slots = "__slots__" in vars(cls) and not issubclass(cls, tuple)  # NamedTuple refuses them.
@@ -91,8 +149,12 @@ def _attributes(error: BaseException) -> dict[str, Any]:
 
 
 def _or_text(value: object) -> object:
+    return value if _can_pickle(value) else repr(value)
+
+
+def _can_pickle(value: object) -> bool:
     try:
         cloudpickle.dumps(value)
     except Exception:  # noqa: BLE001 - pickling runs the user's code
-        return repr(value)
-    return value
+        return False
+    return True

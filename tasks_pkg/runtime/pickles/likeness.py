@@ -16,6 +16,7 @@ import cloudpickle
 
 from tasks_pkg.cache.hashing import Unhashable, digest
 from tasks_pkg.cache.hashing.definitions import closure_variables, globals_used
+from tasks_pkg.cache.hashing.libraries import significant_members
 
 _FIELD_LISTS = ("__annotations__", "__slots__")
 _CONSTANT_TYPES = (bool, int, float, str, bytes, tuple, frozenset)
@@ -65,7 +66,7 @@ def _outline(definition: Definition, shared_names: Iterable[str]) -> list[object
 
     Libraries keep their books in attributes with special names, and add others at first use.
     """
-    members = definition.members
+    members = significant_members(definition.members)
     methods = {name: member for name, member in members.items() if _is_method(member)}
     attributes = {name: members[name] for name in shared_names if not _is_special(name)}
     fields = [list(members.get(name, ())) for name in _FIELD_LISTS]

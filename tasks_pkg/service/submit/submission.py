@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+from tasks_pkg.cache.identity import instabilities
 from tasks_pkg.cache.lookup import CacheLookup, LookupResult
 from tasks_pkg.cache.misses import explain_miss
 from tasks_pkg.files.progress import OnProgress
@@ -188,6 +189,9 @@ class Submission:
             )
         if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
             self._connection.say_once("A job that runs in place is not cached.")
+        for spec in self._specs:
+            for instability in instabilities(spec.identity):
+                self._connection.say_once(instability)
         self._connection.warn_if_unserved(
             {
                 Requirements(spec.options.queue, spec.options.need, required_by(spec.options))

@@ -41,8 +41,9 @@ class Pair(typing.NamedTuple):
     x: int
 
 Point = collections.namedtuple("Point", "x y")
+T = typing.TypeVar("T")
 
-class Base(abc.ABC):
+class Base(abc.ABC, typing.Generic[T]):
     class Inner(enum.Enum):
         ONLY = 1
 
@@ -50,7 +51,7 @@ class Base(abc.ABC):
     def size(self): ...
 
 @dataclasses.dataclass
-class Derived(Base):
+class Derived(Base[int]):
     x: int
 
     def size(self):

@@ -122,6 +122,15 @@ def test_memory_layout_and_history_do_not_count():
     assert digest(grown) == digest(pd.DataFrame({"a": [1, 2], "b": [3, 4]}))
 
 
+def test_the_gaps_in_an_array_of_records_do_not_count():
+    def records(gap, value):
+        array = np.full(32, gap, "u1").view(np.dtype("u1,f8", align=True))
+        array["f0"], array["f1"] = 1, value
+        return array
+
+    assert digest(records(0, 2.0)) == digest(records(255, 2.0)) != digest(records(0, 3.0))
+
+
 def test_cycles_are_hashed_and_an_unpicklable_value_is_named():
     loop = []
     loop.append(loop)
@@ -131,7 +140,7 @@ def test_cycles_are_hashed_and_an_unpicklable_value_is_named():
 
 
 SCRIPT = """
-import dataclasses, enum, pathlib, numpy
+import dataclasses, enum, pathlib, typing, numpy
 from tasks_pkg.cache.hashing import digest
 from tasks_pkg.cache.identity import identify, key_of
 {padding}
@@ -141,6 +150,15 @@ class Mode(enum.Enum):
 @dataclasses.dataclass
 class Config:
     modes: set[Mode] | None = None
+
+class Tags(set):
+    pass
+
+T = typing.TypeVar("T")
+
+@dataclasses.dataclass
+class Layer(typing.Generic[T]):
+    activation: object = lambda x: x  # Its address is in the class's docstring.
 
 SCALE, UNUSED = {scale}, {unused}
 
@@ -153,7 +171,7 @@ def train(x, config=Config(set(Mode))):
 params = dict(a={{"x", "y", 1.5}}, b={{"k": [None, True]}})
 params.update(c=pathlib.Path("p"), d=numpy.arange(3.0))
 identity = identify({{"params": params}}, lambda _: None, {{}}, with_code=True)
-print(key_of(identity, []), digest(train))
+print(key_of(identity, []), digest([train, Layer(), Tags("abcdef")]))
 """
 
 
@@ -178,3 +196,18 @@ def test_with_a_version_globals_of_one_name_in_two_modules_both_count():
         return digest(script["train"], with_code=False)
 
     assert len({digest_with(1, 2), digest_with(3, 2), digest_with(1, 3)}) == 3
+
+
+def test_with_a_version_the_data_behind_a_helpers_closure_counts():
+    def digest_with(rate, factor):
+        script = {"__name__": "__main__", "RATE": rate, "factor": factor}
+        source = """
+def scaled(function, factor):
+    return lambda: factor * function()
+helper = scaled(lambda: RATE, factor)
+def train(): return helper()
+"""
+        exec(source, script)
+        return digest(script["train"], with_code=False)
+
+    assert len({digest_with(1, 1), digest_with(1, 1), digest_with(2, 1), digest_with(1, 2)}) == 3
