@@ -13,6 +13,12 @@ from tasks_pkg.model.values.paths import below, relative_to
 
 Files = dict[str, JobFile]
 
+LAST_SAVED = ".jobyard-last-saved/"
+"""The folder that has the saved versions of files whose newest could not leave their node.
+
+They are in the job's list of files, so that any version of Jobyard frees them.
+"""
+
 _MAX_LINK_HOPS = 8
 
 
@@ -20,13 +26,23 @@ def relative_to_folder(folder: str, files: Files) -> Files:
     """Return a job's files by their paths from its working folder, with links resolved.
 
     `folder` and the names in `files` are relative to the project's root. A link is replaced by the
-    files that it leads to, and is dropped if none of them is in `files`.
+    files that it leads to, and is dropped if none of them is in `files`. Last saved versions
+    are left out, or they could be taken for the newest.
     """
     resolved = {}
     for name in files:
+        if name.startswith(LAST_SAVED):
+            continue
         for path, file in _resolve_links(name, files, _MAX_LINK_HOPS).items():
             resolved[_relative_path(path, folder)] = file
     return dict(sorted(resolved.items()))
+
+
+def last_saved(files: Files) -> Files:
+    """Return the last saved versions among a job's files."""
+    return {
+        name: file for name, file in files.items() if name.startswith(LAST_SAVED) and file.content
+    }
 
 
 def download(

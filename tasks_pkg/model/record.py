@@ -229,6 +229,9 @@ class JobFile(Struct, frozen=True, omit_defaults=True):
     content: Stored | None = None
     executable: bool = False
     link: str | None = None
+    mode: int | None = None
+    """Its permissions. A link has none, and version 0.1 stored neither this nor the time."""
+    mtime_ns: int | None = None
 
 
 class Activity(Struct, frozen=True, omit_defaults=True):

@@ -67,7 +67,7 @@ worker_queue = Key("tickets:{worker}")  # the Celery queue for the jobs that a w
 resource_updates = Key("room")  # channel: a job waits for resources, or some were freed
 
 # What attempts write. An output is shared by an attempt and those that resume it.
-output = Key("output:{output}")  # hash: the result or the failure, and notes on each attempt
+output = Key("output:{output}")  # hash: the result or failure, and notes on attempts and paths
 metrics = Key("metrics:{output}")  # hash: each metric's Curve, and the last step
 curve = Key("curve:{output}:{metric}")  # string: packed points
 files = Key("files:{output}")  # hash: a JobFile for each path

@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 import pytest
 
-from tasks_pkg import Cause, Pool
+from tasks_pkg import Cause, Pool, current_job
 from tests.support.cluster import MARKER, Cluster, jobyard, marked_processes
 from tests.support.inside import echo, held, until
 from tests.support.invariants import allow_keys
@@ -132,6 +133,40 @@ def test_a_client_stops_a_job_on_a_worker_of_the_other_version(
     installations[client].jobyard("stop", job.id, cluster=mixed)
     assert job.wait(TIMEOUT)
     assert [attempt.cause for attempt in job.attempts] == [Cause.STOPPED]
+
+
+def test_the_versions_resume_each_others_workspace_and_the_release_frees_it(
+    cluster, release, project, gate
+):
+    def work():
+        attempt = current_job().attempt
+        if attempt == 1:
+            os.remove("shipped")
+            os.makedirs("first/empty")
+        elif attempt == 2:
+            Path("shipped").write_text("edited")
+        Path(f"ckpt-{attempt}").write_text("weights")
+        if attempt < 3:
+            gate.wait()
+        return Path("shipped").read_text(), sorted(map(str, Path().rglob("*")))
+
+    project.write({"shipped": "as shipped"})
+    job = cluster.pool.submit(work)
+    for attempt, start in enumerate([cluster.worker, lambda: release.worker(cluster)], 1):
+        worker = start()
+        gate.reached(times=attempt)
+        worker.terminate()
+        worker.wait()
+    cluster.worker()
+    found = ["ckpt-1", "ckpt-2", "ckpt-3", "first", "first/empty", "shipped"]
+    assert job.result(TIMEOUT) == ("edited", found)
+    release.jobyard("cp", f"{job.id}:ckpt-1", "copy", cluster=cluster)
+    assert Path("copy").read_text() == "weights"
+    release.script(
+        f"from tasks_pkg import Pool; Pool().get_job({job.id!r}).delete()", cluster=cluster
+    )
+    assert cluster.redis.keys("jobyard:output:*") == cluster.redis.keys("jobyard:file*") == []
+    allow_the_releases_bindings()
 
 
 @pytest.mark.parametrize("client", VERSIONS)

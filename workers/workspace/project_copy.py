@@ -64,6 +64,8 @@ class TreeDiff:
     """Files that were changed in any way, and files and folders that were replaced or removed."""
     added: set[str] = field(default_factory=set)
     """New files, and new folders without their contents."""
+    altered_folders: set[str] = field(default_factory=set)
+    """Folders that are still there, and whose entries or times have changed."""
     touched: set[str] = field(default_factory=set)
     """Every known path whose stamp has changed, even if only by being read."""
 
@@ -80,7 +82,8 @@ class ProjectCopy:
         self.top, self.root = top, below(top, root.lstrip("/"))
         self.manifest = manifest = cache.manifest(snapshot)
         self._cache = cache
-        self._past = time.time_ns() - 2 * 10**9
+        self.date_ns = time.time_ns() - 2 * 10**9
+        """No path in the copy has a later modification time than this."""
         # Each source gets an age of its own in seconds. Python checks bytecode only by its source's
         # size and second of modification, and a job may swap two files.
         sources = (name for name in manifest.entries if name.endswith(".py"))
@@ -98,9 +101,22 @@ class ProjectCopy:
     def is_as_shipped(self, name: str, status: os.stat_result) -> bool:
         return name in self._stamps and self._stamps[name].is_same_but_for_access(_Stamp.of(status))
 
+    def set_date(self, date_ns: int) -> None:
+        """Give an unchanged copy the modification times that another copy of its snapshot had."""
+        if date_ns == self.date_ns:
+            return
+        self.date_ns = date_ns
+        # Bytecode holds its source's old time, which a file that the job wrote could also have.
+        for name in self._stamps.keys() - self.manifest.entries.keys():
+            if source_of(name) != name:
+                remove(self._path(name))
+                del self._stamps[name]
+        for name in self._stamps:
+            self._stamp(name)
+
     def diff(self) -> TreeDiff:
         """Find what has been read, changed or added since the copy was made or restored."""
-        diff, altered_folders = TreeDiff(), []
+        diff = TreeDiff()
         for name, before in self._stamps.items():
             try:
                 status = os.lstat(self._paths[name])
@@ -116,10 +132,10 @@ class ProjectCopy:
             if after.is_same_but_for_access(before):
                 continue
             if before.is_folder and after.is_same_inode_and_mode(before):
-                altered_folders.append(name)
+                diff.altered_folders.add(name)
             else:
                 diff.changed.add(name)
-        for folder in altered_folders:
+        for folder in diff.altered_folders:
             diff.added.update(self._untracked(folder))
         return diff
 
@@ -185,6 +201,6 @@ class ProjectCopy:
         """Reset a path's times, and remember its status."""
         if name not in self._paths:
             self._paths[name] = os.fsencode(self._path(name))
-        modified = self._past - 10**9 * self._ages.get(name, 0)
+        modified = self.date_ns - 10**9 * self._ages.get(name, 0)
         os.utime(self._paths[name], ns=(0, modified), follow_symlinks=False)
         self._stamps[name] = _Stamp.of(os.lstat(self._paths[name]))

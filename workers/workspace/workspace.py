@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.spec import Function, Spec
-from tasks_pkg.model.values.paths import below
+from tasks_pkg.model.values.paths import below, relative_to
 from tasks_pkg.project.fingerprint import stamp_of
 from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.runtime import protocol
 from tasks_pkg.store import Store
 from tasks_pkg.store.blobs import payloads
+from tasks_pkg.store.outputs.layout import Dates
 from workers.workspace.project_copy import ProjectCopy
 from workers.workspace.workdirs import Workdir
 
@@ -35,6 +37,32 @@ class Workspace:
     cwd: Path
     configs: Mapping[str, tuple[int, ...]]
     """The paths in the project that configs were written to, each with its stamp."""
+    dates: Dates | None
+    """They are None for a job that runs in place."""
+
+    def path(self, name: str) -> str:
+        """Return the path of a name, which starts from the project's root."""
+        return os.path.normpath(f"{self.root}/{name}")
+
+    def name_of(self, path: Path) -> str | None:
+        """Return the name of the file at a path, or None if that is outside the workspace."""
+        real = os.path.join(os.path.realpath(path.parent), path.name)
+        if not relative_to(real, os.path.realpath(self.top)):
+            return None
+        return os.path.relpath(real, self.root)
+
+    def provides(self, name: str) -> bool:
+        """Return whether the worker put a file, a link or a folder of this name here."""
+        copy = self.copy
+        is_shipped = copy is not None and (name in copy.manifest.entries or name in copy.folders)
+        return is_shipped or name in self.configs
+
+    def provided_in(self, folder: str) -> list[str]:
+        """Return the names of all that the worker put below a folder's path."""
+        if self.copy is None:
+            return []
+        names = [*self.copy.manifest.entries, *self.copy.folders, *self.configs]
+        return [name for name in names if relative_to(f"{self.root}/{name}", folder)]
 
     def is_untouched(self, name: str, status: os.stat_result) -> bool:
         """Return whether a file is still as the worker put it there."""
@@ -51,13 +79,17 @@ def bytes_of_code(workdir: Workdir, spec: Spec, store: Store, home: Path) -> int
     return cache.bytes_to_unpack(cache.manifest(spec.origin.snapshot))
 
 
-def lay_out(workdir: Workdir, spec: Spec, store: Store, home: Path) -> Workspace:
-    """Put a job's code, configs and call in place."""
+def lay_out(
+    workdir: Workdir, spec: Spec, store: Store, home: Path, dates: Dates | None
+) -> Workspace:
+    """Put a job's code, configs and call in place, with the `dates` of any earlier attempt."""
     origin, copy = spec.origin, None
     top = root = Path(origin.root)
     if origin.snapshot:
         copy = workdir.prepare(origin, CodeCache(home / "code", store.blobs))
         top, root = copy.top, copy.root
+        dates = dates or Dates(copy.date_ns, time.time_ns() - 10**9)
+        copy.set_date(dates.project_ns)
     cwd = root if origin.folder == "." else root / origin.folder
     if copy is None and not cwd.is_dir():
         raise JobyardError(
@@ -66,13 +98,15 @@ def lay_out(workdir: Workdir, spec: Spec, store: Store, home: Path) -> Workspace
         )
     if copy is not None and origin.folder not in copy.folders:
         cwd.mkdir(parents=True, exist_ok=True)
-    configs = _write_configs(spec, workdir.folder, root, cwd)
+    configs = _write_configs(spec, workdir.folder, root, cwd, dates)
     if isinstance(spec.target, Function):
         _write_large_pickles(spec.target, workdir.folder, store)
-    return Workspace(workdir.folder, copy, top, root, cwd, configs)
+    return Workspace(workdir.folder, copy, top, root, cwd, configs, dates)
 
 
-def _write_configs(spec: Spec, folder: Path, root: Path, cwd: Path) -> dict[str, tuple[int, ...]]:
+def _write_configs(
+    spec: Spec, folder: Path, root: Path, cwd: Path, dates: Dates | None
+) -> dict[str, tuple[int, ...]]:
     """Write each config to the configs' folder. Return the stamps of those also in the project.
 
     A config that is named like a file takes that file's place, so that a script needs no change.
@@ -86,6 +120,8 @@ def _write_configs(spec: Spec, folder: Path, root: Path, cwd: Path) -> dict[str,
             if not path.parent.resolve().is_relative_to(root):
                 raise InvalidInput(f"The config {name!r} would be written through a link.")
             _replace_file(path, data)
+            if dates:
+                os.utime(path, ns=(dates.configs_ns, dates.configs_ns))
             stamps[str(path.relative_to(root))] = stamp_of(path.lstat())
     return stamps
 

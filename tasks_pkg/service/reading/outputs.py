@@ -29,7 +29,11 @@ def download(
     connection: Connection, job: str, path: str, to: str, on_progress: OnProgress | None = None
 ) -> Download:
     """Copy one of a job's files or folders, or the matches of a pattern, to this machine."""
-    files = list_files(connection, connection.store.records.get(job))
+    record = connection.store.records.get(job)
+    if f"{path}/".startswith(downloads.LAST_SAVED):
+        files = downloads.last_saved(connection.store.outputs.files(record.state.output))
+    else:
+        files = list_files(connection, record)
     return Download(*downloads.download(connection.files, files, path, to, on_progress))
 
 

@@ -33,9 +33,14 @@ class EncodedDelta(Struct, frozen=True):
 
 
 class FileChange(Struct, frozen=True):
+    """What is now at a path: a file, a note, or neither."""
+
     path: bytes
     file: bytes | None
-    """None removes the file."""
+    is_upload: bool
+    """Whether the file's content is new, so that nothing else refers to it."""
+    note_field: bytes
+    note: bytes | None
 
 
 class Decline(Script, frozen=True):
@@ -71,6 +76,7 @@ class WriteFields(AttemptScript, frozen=True):
 
 class WriteFiles(AttemptScript, frozen=True):
     changes: Sequence[FileChange]
+    fields: Mapping[str, bytes]
 
 
 class Finish(AttemptScript, frozen=True):

@@ -1,7 +1,7 @@
 """What a worker writes for one attempt. The store checks the attempt's token on every write."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -18,6 +18,7 @@ from tasks_pkg.store.attempts import scripts
 from tasks_pkg.store.cache.entries import CacheDecision, NewEntry
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.jobs.records import decode_record
+from tasks_pkg.store.outputs.layout import DATES_FIELD, Dates, Entry, note_field
 from tasks_pkg.store.outputs.reader import INPUT_KEY_FIELD, READS_FIELD, STAGES_FIELD
 from tasks_pkg.store.scripting.script import new_token
 
@@ -133,13 +134,17 @@ class AttemptWriter:
     def append_output(self, delta: OutputDelta, *, is_last: bool = False) -> None:
         self._write(scripts.AppendOutput(self.job, self.token, _encode_delta(delta), is_last))
 
-    def write_files(self, files: Mapping[str, JobFile | None]) -> None:
-        """Add, replace or (with None) remove files."""
-        changes = [
-            scripts.FileChange(os.fsencode(path), None if file is None else encode(file))
-            for path, file in files.items()
-        ]
-        self._write(scripts.WriteFiles(self.job, self.token, changes))
+    def write_files(
+        self,
+        entries: Mapping[str, Entry | None],
+        *,
+        reused: Container[Stored] = (),
+        dates: Dates | None = None,
+    ) -> None:
+        """Add, replace or (with None) remove entries. `reused` is the content that is not new."""
+        changes = [_encode_change(name, entry, reused) for name, entry in entries.items()]
+        fields = {DATES_FIELD: encode(dates)} if dates else {}
+        self._write(scripts.WriteFiles(self.job, self.token, changes, fields))
 
     def write_stages(self, attempt: int, stages: Sequence[Stage]) -> None:
         self._write_field(STAGES_FIELD.format(attempt), encode(stages))
@@ -194,6 +199,17 @@ def _output_fields(outcome: Outcome) -> dict[str, bytes | None]:
         "exception": outcome.exception,
         **{name: text.encode() for name, text in texts.items() if text is not None},
     }
+
+
+def _encode_change(name: str, entry: Entry | None, reused: Container[Stored]) -> scripts.FileChange:
+    file = entry if isinstance(entry, JobFile) else None
+    return scripts.FileChange(
+        os.fsencode(name),
+        file=encode(file) if file else None,
+        is_upload=bool(file and file.content and file.content not in reused),
+        note_field=note_field(name),
+        note=encode(entry) if entry and not file else None,
+    )
 
 
 def _encode_delta(delta: OutputDelta) -> scripts.EncodedDelta:

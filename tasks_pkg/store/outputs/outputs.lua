@@ -62,8 +62,14 @@ function outputs.discard(reference)
   end
 end
 
+-- Returns the content of a JobFile, if one is given and has any. A link is not decoded, because
+-- cjson refuses a target that is not UTF-8.
+function outputs.content_of(file)
+  return file and file:find('"content":', 1, true) and cjson.decode(file).content or nil
+end
+
 function outputs.discard_file(file)
-  local content = cjson.decode(file).content
+  local content = outputs.content_of(file)
   outputs.discard(content and cjson.encode(content))
 end
 

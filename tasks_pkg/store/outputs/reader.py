@@ -12,6 +12,7 @@ from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged
+from tasks_pkg.store.outputs.layout import SavedWorkspace, decode_workspace
 from tasks_pkg.store.outputs.trash import Delete, Trash
 from tasks_pkg.store.scripting.script import Script
 
@@ -105,6 +106,10 @@ class Outputs:
             return {}
         found = self._client.fields(keys.files(output))
         return {os.fsdecode(path): decode(file, JobFile) for path, file in sorted(found.items())}
+
+    def workspace(self, output: str) -> SavedWorkspace:
+        """Return all that is known of the workspace which an output's attempts have left."""
+        return decode_workspace(self.files(output), self._client.fields(keys.output(output)))
 
     def references(self, state: JobState) -> list[Stored]:
         """Return all that a job has in file stores: its files, its result and its logs."""

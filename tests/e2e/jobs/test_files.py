@@ -229,6 +229,25 @@ def test_a_commit_that_is_repeated_after_the_lease_is_lost_keeps_its_files(clust
     assert trashed == [late.content]
 
 
+def test_a_new_time_for_a_file_never_costs_its_content(cluster):
+    from tasks_pkg.model.record import JobFile, Stored
+    from tasks_pkg.store.attempts.writer import Superseded
+
+    job = cluster.pool.run("true")
+    writer = cluster.store.attempt(job.id)
+    writer.claim(job.id, "id", "name", 0)
+    content = Stored("/model", 0, "")
+    writer.write_files({"a": JobFile(content, mtime_ns=1)})
+    writer.write_files({"a": JobFile(content, mtime_ns=2)}, reused=[content])
+    cluster.redis.hset("jobyard:round", "at", 2**40)
+    cluster.store.maintenance.reap_leases()
+    with pytest.raises(Superseded):
+        writer.write_files({"a": JobFile(content, mtime_ns=1)})
+    with pytest.raises(Superseded):
+        writer.write_files({"a": None, "b": JobFile(content)}, reused=[content])
+    assert cluster.redis.smembers("jobyard:trash") == set()
+
+
 def test_a_full_redis_still_lets_jobs_be_stopped_and_deleted(cluster):
     job = cluster.pool.run("true")
     cluster.redis.config_set("maxmemory", 1)

@@ -49,7 +49,7 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
             reads = prepared.read_tracker.collect(
                 diff, execution.launch, execution.preloaded_modules
             )
-    upload_problems = prepared.files.collect(diff.added | diff.changed)
+    upload_problems = prepared.files.collect(diff)
     if execution.ended_cleanly:
         workdir.allow_reuse(diff)
     if upload_problems:

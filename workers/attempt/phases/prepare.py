@@ -1,7 +1,6 @@
 """Lays out an attempt's folder with the project, the job's inputs and its earlier files."""
 
 import time
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -12,13 +11,17 @@ from tasks_pkg.model.spec import Function
 from tasks_pkg.project.unpack import space_for
 from tasks_pkg.runtime import legacy, messages, protocol
 from tasks_pkg.runtime.messages import Kind, Message
+from tasks_pkg.store.outputs.layout import SavedWorkspace
 from workers.attempt.attempt import Attempt
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
 from workers.attempt.read_tracker import ReadTracker
 from workers.health.health import Part
 from workers.output.buffer import OutputBuffer
+from workers.workspace.file_times import filesystem_now, fit_to_clock
 from workers.workspace.job_files import JobFiles
+from workers.workspace.kept_files import KeptFiles
+from workers.workspace.restoring import Restorer
 from workers.workspace.workdirs import Workdir
 from workers.workspace.workspace import Workspace, bytes_of_code, lay_out
 
@@ -41,36 +44,39 @@ class Prepared:
 def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepared:
     """Make the workspace ready. If the attempt is stopped meanwhile, some files may be missing."""
     spec, home = attempt.spec, attempt.settings.home
-    earlier_files = _earlier_files(attempt)
-    with _disk_space(attempt, workdir, earlier_files, output):
-        workspace = lay_out(workdir, spec, attempt.store, home)
+    saved = _saved_workspace(attempt)
+    with _disk_space(attempt, workdir, saved, output):
+        fitted = fit_to_clock(saved, filesystem_now(workdir.folder)) if saved.entries else saved
+        workspace = lay_out(workdir, spec, attempt.store, home, fitted.dates)
         dependencies = _provide_dependencies(attempt, workspace)
 
         key = full_key(spec, dependencies.upstream)
         cache_recorder = CacheRecorder(attempt.record, attempt.writer, key, home)
         cache_recorder.note_input_key()
 
-        files = _restore_files(attempt, workspace, earlier_files, output)
+        files = _restore_files(attempt, workspace, saved, fitted, output)
     read_tracker = None
     if spec.identity and not spec.options.version:
         read_tracker = ReadTracker(workspace, spec.origin.root)
     return Prepared(workspace, dependencies, files, cache_recorder, read_tracker)
 
 
-def _earlier_files(attempt: Attempt) -> Mapping[str, JobFile]:
+def _saved_workspace(attempt: Attempt) -> SavedWorkspace:
     output_name = attempt.record.state.output
-    is_resumed = output_name != attempt.writer.token
-    return attempt.store.outputs.files(output_name) if is_resumed else {}
+    if output_name is None or output_name == attempt.writer.token:
+        return SavedWorkspace()
+    return attempt.store.outputs.workspace(output_name)
 
 
 def _disk_space(
-    attempt: Attempt, workdir: Workdir, earlier_files: Mapping[str, JobFile], output: OutputBuffer
+    attempt: Attempt, workdir: Workdir, saved: SavedWorkspace, output: OutputBuffer
 ) -> AbstractContextManager[None]:
     """Reserve the space for the job's code and earlier files, after a short wait if that helps."""
     spec, settings = attempt.spec, attempt.settings
     deadline = time.monotonic() + min(_SECONDS_TO_WAIT_FOR_ROOM, settings.stall_limit / 2)
-    restored = () if spec.options.in_place else earlier_files.values()
-    bytes_of_files = space_for(file.content.size for file in restored if file.content)
+    restored = () if spec.options.in_place else saved.entries.values()
+    files = (entry for entry in restored if isinstance(entry, JobFile))
+    bytes_of_files = space_for(file.content.size for file in files if file.content)
 
     note_once = cache(output.note)
 
@@ -104,15 +110,18 @@ def _provide_dependencies(attempt: Attempt, workspace: Workspace) -> Dependencie
 def _restore_files(
     attempt: Attempt,
     workspace: Workspace,
-    earlier_files: Mapping[str, JobFile],
+    saved: SavedWorkspace,
+    fitted: SavedWorkspace,
     output: OutputBuffer,
 ) -> JobFiles:
+    """Restore what earlier attempts have `saved`, with the times that are `fitted` to this node."""
+    store = attempt.file_store
     uploads = attempt.uploads("file", attempt.settings.redis_files_limit)
-    files = JobFiles(workspace, attempt.writer, uploads, attempt.file_store, output.note)
-    if earlier_files:
-        files.restore(
-            earlier_files,
-            overwrite=not attempt.spec.options.in_place,
-            is_stopped=attempt.stop_token.is_stopped,
-        )
-    return files
+    kept = KeptFiles(saved, workspace.dates, attempt.writer, uploads, store)
+    not_restored: set[str] = set()
+    if saved.entries:
+        # The store gets the new times too, in case the job saves only some files and is then lost.
+        kept.retime(fitted)
+        restorer = Restorer(workspace, store, output.note, attempt.stop_token.is_stopped)
+        not_restored = restorer.restore(kept)
+    return JobFiles(workspace, kept, not_restored, uploads, output.note)
