@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.options import OPTIONS, Options, named
-from tasks_pkg.model.points import Point, check_axis, check_points, grid
+from tasks_pkg.model.points import Point, PointTable, check_axis, check_points, grid
 from tasks_pkg.model.targets.commands import Line, check_line
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.documents import TOO_DEEP, Document, Place
@@ -139,7 +139,7 @@ class _Reader:
             names.add(name)
             points.append(point)
         with self._at(*place):
-            return check_points(points)
+            return PointTable(check_points(points), self._document.columns)
 
     def _point(self, given: dict[str, Any], place: Place) -> Point:
         """Read a point. Every key except `name`, `options` and `params` is a parameter."""

@@ -1,6 +1,7 @@
 """Reads CSV and TSV as people and spreadsheets save them, with a point in each row."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from tasks_pkg.batchfile.sheet_cells import decimal_mark, parse_cell
@@ -24,7 +25,17 @@ def parse_sheet(text: str) -> Document:
         _check_shape(sheet, row)
         points.append(_point(sheet.header, row, decimal))
         lines["points", index] = row.line
-    return Document({"points": points}, lines)
+    return Document({"points": points}, lines, tuple(_parameters(sheet.header)))
+
+
+def _parameters(header: Row) -> Iterator[str]:
+    """Yield the name of the parameter in each column that holds one."""
+    for column in header.filled:
+        group, dot, name = column.partition(".")
+        if dot and group.lower() == "params":
+            yield name
+        elif column.lower() != "name" and group.lower() != "options":
+            yield column
 
 
 def _point(header: Row, row: Row, decimal: str | None) -> dict[str, Any]:

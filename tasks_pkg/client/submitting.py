@@ -9,7 +9,7 @@ from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.points import Point, check_points
+from tasks_pkg.model.points import Point, PointTable, as_table, check_points
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import Line, check_line
 from tasks_pkg.model.values.to_json import describe
@@ -67,9 +67,16 @@ def prepare_batch(
 
     if not options.cache:
         options = options.updated({"cache": True})
-    requests = [(point.params, point.over(options)) for point in check_points(points)]
+    table = PointTable(check_points(points)) if callable(target) else as_table(points)
+    requests = [(point.params, point.over(options)) for point in table]
     checked = call_of(target, (), {}) if callable(target) else check_line(target)
     with transfer_bar("Uploading") as on_progress:
         return Submission.of(
-            connection, options, checked, requests, dry=dry, on_progress=on_progress
+            connection,
+            options,
+            checked,
+            requests,
+            columns=table.columns,
+            dry=dry,
+            on_progress=on_progress,
         )

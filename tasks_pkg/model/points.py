@@ -46,6 +46,26 @@ class Point:
         return f"Point({self.params}{options})"
 
 
+class PointTable(list[Point]):
+    """The rows of a table, as points that leave out their empty cells."""
+
+    def __init__(self, points: Iterable[Point], columns: Iterable[str] = ()) -> None:
+        super().__init__(points)
+        self.columns = tuple(columns)
+        """The names of its parameters, including any that is empty in every row."""
+
+
+def as_table(points: Any) -> PointTable:
+    """Return a command's points. A DataFrame's missing values count as empty cells."""
+    if isinstance(points, PointTable):
+        return points
+    if not (hasattr(points, "isna") and hasattr(points, "columns")):
+        return PointTable(check_points(points))
+    rows = zip(points.to_dict("records"), points.isna().to_dict("records"), strict=True)
+    filled = ({name: row[name] for name in row if not is_empty[name]} for row, is_empty in rows)
+    return PointTable(check_points(filled), map(str, points.columns))
+
+
 def check_points(points: Any) -> list[Point]:
     """Return the points of a list of dicts or `Point`s, or of a DataFrame's rows."""
     if isinstance(points, Mapping | str) or not isinstance(points, Iterable):

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput
@@ -25,6 +25,7 @@ _SHELL_TOKEN_PATTERNS = (
 )
 _SHELL_TOKEN = re.compile("|".join(_SHELL_TOKEN_PATTERNS), re.DOTALL)
 _CLOSERS = {"(": ")", "'": "'", '"': '"', "`": "`"}
+_ENDS_ANY_TOKEN = re.compile(r"""[\s'";/.]|$""")
 _SCRIPT = re.compile(r"[\w./-]+\.(py|sh|R|jl|js|pl|rb)")
 
 
@@ -55,7 +56,31 @@ def build_argv(line: Line, params: Mapping[str, Any], *, flags: bool) -> list[st
 
 def unused(line: str, params: Mapping[str, Any]) -> list[str]:
     """Return the names of the parameters that a shell line has no placeholder for."""
-    return [name for name in params if f"{{{name}}}" not in line]
+    return [name for name in params if not has_placeholder(line, name)]
+
+
+def has_placeholder(line: Line, name: str) -> bool:
+    """Return whether a command has a placeholder for a parameter."""
+    words = [line] if isinstance(line, str) else line
+    return any(name in _PLACEHOLDER.findall(word) for word in words)
+
+
+def without_placeholders(line: Line, names: Collection[str]) -> Line:
+    """Return a command in which these placeholders give nothing, as an unset shell variable does.
+
+    A word that has nothing else in it goes, unless it is in a shell line's quotes.
+    """
+    if not names:
+        return line
+    rest: Line
+    if isinstance(line, str):
+        rest = _shell_line_without(line, names).lstrip()
+    else:
+        words = (_word_without(word, names) for word in line)
+        rest = tuple(word for word, given in zip(words, line, strict=True) if word or not given)
+    if not rest:
+        raise InvalidInput(f"A point has no {min(names)}, so it has no command. Give it one.")
+    return rest
 
 
 def show_line(line: Line) -> str:
@@ -140,7 +165,22 @@ def _shell_argv(line: str, params: Mapping[str, Any]) -> list[str]:
     return ["/bin/sh", "-c", "".join(assignments + pieces)]
 
 
-def _find_placeholders(line: str, params: Mapping[str, Any]) -> Iterator[tuple[re.Match[str], str]]:
+def _word_without(word: str, names: Container[str]) -> str:
+    return _PLACEHOLDER.sub(lambda found: "" if found[1] in names else found[0], word)
+
+
+def _shell_line_without(line: str, names: Container[str]) -> str:
+    pieces: list[str] = []
+    copied_to = 0
+    for placeholder, inside in _find_placeholders(line, names):
+        # An empty command substitution keeps apart what would join, as in $DIR{suffix}_out.
+        may_join = inside != "'" and not _ENDS_ANY_TOKEN.match(line, placeholder.end())
+        pieces += [line[copied_to : placeholder.start()], "$()" if may_join else ""]
+        copied_to = placeholder.end()
+    return "".join([*pieces, line[copied_to:]])
+
+
+def _find_placeholders(line: str, names: Container[str]) -> Iterator[tuple[re.Match[str], str]]:
     """Yield each parameter's placeholder in a shell line, with the quote or bracket it is inside.
 
     The top level of the line counts as being inside "(". Quoting is tracked only to keep each
@@ -152,7 +192,7 @@ def _find_placeholders(line: str, params: Mapping[str, Any]) -> Iterator[tuple[r
     while match := _SHELL_TOKEN.search(line, position):
         token, inside = match[0], nesting[-1]
         position = match.end()
-        if match[1] in params:
+        if match[1] in names:
             if match.start() > here_document_start:
                 raise InvalidInput(
                     f"{token} comes after the start of a here-document, where it cannot be quoted. "

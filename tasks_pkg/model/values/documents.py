@@ -19,6 +19,8 @@ class Document:
     value: Any
     lines: Mapping[Place, int] = field(default_factory=dict)
     """The line of each value. It is empty if the format's parser does not tell lines."""
+    columns: tuple[str, ...] = ()
+    """The parameters that a sheet has a column for."""
 
     def error_at(self, place: Place, cause: str) -> "Malformed":
         """Return an error that names the line of a value, or else the path to it."""

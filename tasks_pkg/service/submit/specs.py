@@ -45,9 +45,13 @@ class SpecMaker:
         self.blobs.clear()
         self.key_builder.forget()
 
-    def commands(self, line: Line, requests: Sequence[Request]) -> list[Spec]:
-        line = self.code.with_reachable_program(line)
-        return [self.command(line, params, options) for params, options in requests]
+    def commands(self, lines: Sequence[Line], requests: Sequence[Request]) -> list[Spec]:
+        """Make a spec for each request, with the line at the same position."""
+        reachable = functools.cache(self.code.with_reachable_program)
+        return [
+            self.command(reachable(line), params, options)
+            for line, (params, options) in zip(lines, requests, strict=True)
+        ]
 
     def command(
         self,

@@ -17,13 +17,14 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.states import CacheMode, Status
 from tasks_pkg.model.targets.calls import Call
-from tasks_pkg.model.targets.commands import Line, unused
+from tasks_pkg.model.targets.commands import Line, has_placeholder, unused
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.snapshot import FileChanged
 from tasks_pkg.runtime.current import LOADING_VARIABLE
 from tasks_pkg.scheduling.avoidance import Requirements
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import CodeBundle
+from tasks_pkg.service.submit.empty_cells import EmptyCells
 from tasks_pkg.service.submit.specs import Request, SpecMaker
 from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.jobs.control import NewJob
@@ -73,10 +74,14 @@ class Submission:
         target: Call | Line,
         requests: Sequence[Request],
         *,
+        columns: Sequence[str] = (),
         dry: bool = False,
         on_progress: OnProgress | None = None,
     ) -> "Submission":
-        """Prepare a job for each request, with the project's code as it is now."""
+        """Prepare a job for each request, with the project's code as it is now.
+
+        If the requests are the rows of a table, `columns` has the names of its parameters.
+        """
 
         def prepare() -> Submission:
             code = CodeBundle.now(connection, options, for_command=not isinstance(target, Call))
@@ -84,7 +89,10 @@ class Submission:
             if isinstance(target, Call):
                 specs = maker.functions(target, requests)
             else:
-                specs = maker.commands(target, requests)
+                cells = EmptyCells(target, [params for params, _ in requests], columns)
+                specs = maker.commands(cells.lines(), requests)
+                for warning in cells.warnings():
+                    connection.say_once(warning)
             return cls(connection, maker, specs, dry=dry, on_progress=on_progress)
 
         refuse_during_import()
@@ -186,6 +194,12 @@ class Submission:
             self._connection.say_once(
                 f"A shell line gets no flags, so only $JOBYARD_PARAMS has {', '.join(names)}. "
                 f"Put {{{names[0]}}} in the line, or set flags=False (--no-flags) to quiet this."
+            )
+        is_name_unfilled = line and has_placeholder(line, "name") and "name" not in first.params
+        if is_name_unfilled and len({spec.options.name for spec in self._specs}) > 1:
+            self._connection.say_once(
+                "{name} stays as it is, because a point's name is no parameter. "
+                "Give the parameter as params.name."
             )
         if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
             self._connection.say_once("A job that runs in place is not cached.")

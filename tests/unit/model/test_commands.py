@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tasks_pkg import InvalidInput
-from tasks_pkg.model.targets.commands import build_argv, default_name
+from tasks_pkg.model.targets.commands import build_argv, default_name, without_placeholders
 
 
 def shell(line, **params):
@@ -34,6 +34,32 @@ def test_a_value_is_one_literal_word_however_its_placeholder_is_quoted(value):
 def test_other_braces_are_left_alone():
     line = """v=shell; echo ${v} {w} '{"a": {v}}' | awk '{print $0}'"""
     assert shell(line, v=1) == 'shell {w} {"a": 1}\n'
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("{v} {e} end", "[1][end]"),
+        ("""--flag={e} "{e}" '{e}' {e}{v}{e}""", "[--flag=][][][1]"),
+        ("$d{e}_out $d{e}/in \"$d{e}x\" '$d{e}x'", "[dir_out][dir/in][dirx][$dx]"),
+        ("{e}#kept {{e}v} 2{e}>&1", "[#kept][{v}][2]"),
+        ("{other} ${e}", "[{other}][shell]"),
+    ],
+)
+def test_an_empty_placeholder_gives_nothing_in_a_shell_line(words, expected):
+    line = without_placeholders(f"d=dir e=shell; printf '[%s]' {words}", {"e"})
+    assert shell(line, v=1) == expected
+
+
+def test_an_empty_placeholder_gives_nothing_in_an_argv():
+    line = ("{e}", "run", "{v}", "{e}{f}", "--flag={e}", "", "{other}")
+    assert without_placeholders(line, {"e", "f"}) == ("run", "{v}", "--flag=", "", "{other}")
+
+
+@pytest.mark.parametrize("line", [" {e} ", ("{e}",)])
+def test_a_command_of_which_nothing_is_left_is_refused(line):
+    with pytest.raises(InvalidInput, match="A point has no e"):
+        without_placeholders(line, {"e"})
 
 
 def test_a_placeholder_in_a_here_document_is_refused():
