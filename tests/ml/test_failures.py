@@ -24,7 +24,9 @@ class Data:
 def hydra():
     import hydra
     sys.argv[1:] = []
-    hydra.main(version_base=None)(lambda config: fail())()
+    task = lambda config: fail()
+    task.__module__ = "__main__"  # Otherwise Hydra wants this module to be in a package.
+    hydra.main(version_base=None)(task)()
 
 def spawn():
     torch.multiprocessing.spawn(fail, nprocs=2)
