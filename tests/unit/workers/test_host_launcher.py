@@ -38,7 +38,7 @@ def request_for(project, tmp_path):
         record = SimpleNamespace(
             spec=spec, state=SimpleNamespace(id="id", attempts=[None], owner="ada")
         )
-        workspace = Workspace(tmp_path, None, root, root, root, {})
+        workspace = Workspace(tmp_path, None, root, root, root, {}, None)
         request = LaunchRequest(record, workspace, {}, {}, {}, "socket", lambda _: None)
         return dataclasses.replace(request, **variables)
 
