@@ -7,34 +7,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.values.paths import folders_of
 
 _TIMEOUT = 120
+_NO_SUCH_VALUE = 1
+"""Git exits with this code if a setting or a commit does not exist, and with 128 on an error."""
 
 
 class Repository(NamedTuple):
     """Holds what a snapshot needs to know about a git repository."""
 
     commit: str | None = None
-    tracked_but_ignored: frozenset[str] = frozenset()
-    """The files that git tracks although an ignore rule matches them."""
+    tracked: frozenset[str] = frozenset()
+    """The files that git tracks, and the folders above them. Ignore rules do not apply to these."""
     exclude_files: tuple[Path, ...] = ()
     """The user's global ignore file, and the repository's `info/exclude`."""
 
 
 def inspect_repository(root: Path) -> Repository:
-    """Describe the repository at `root`.
+    """Describe the repository at `root`, or raise `JobyardError` if git cannot read it.
 
-    The answer is cached until HEAD, the index or the top `.gitignore` changes.
+    The answer is cached until HEAD, the index or the repository's settings change.
     """
     if not os.path.exists(f"{root}/.git"):
         return Repository()
     git_dir = root / ".git"
     if git_dir.is_file():  # In a worktree or a submodule, this file names the real folder.
         git_dir = root / git_dir.read_text(errors="replace").removeprefix("gitdir:").strip()
-    if not git_dir.is_dir():
-        return Repository()
-    watched = [git_dir / "HEAD", git_dir / "index", git_dir / "logs" / "HEAD", root / ".gitignore"]
-    statuses = [path.stat() for path in watched if path.exists()]
+    watched = [git_dir / name for name in ("HEAD", "index", "logs/HEAD", "config")]
+    statuses = [path.stat() for path in watched if os.path.exists(path)]
     stamps = tuple((status.st_ino, status.st_size, status.st_ctime_ns) for status in statuses)
     return _ask_git(root, stamps)
 
@@ -46,24 +47,32 @@ def _ask_git(root: Path, _stamps: object) -> Repository:
     default_excludes = Path(config_home, "git", "ignore")
     user_excludes = _git(root, "config", "--path", "core.excludesFile") or default_excludes
     local_excludes = _git(root, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
-    ignored = _git(root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    files = _git(root, "ls-files", "-z", "--cached").split("\0")[:-1]
     return Repository(
         commit=_git(root, "rev-parse", "--verify", "--quiet", "HEAD") or None,
-        tracked_but_ignored=frozenset(path for path in ignored.split("\0") if path),
+        tracked=frozenset(files).union(*map(folders_of, files)),
         exclude_files=(root / user_excludes, root / local_excludes),
     )
 
 
 def _git(root: Path, *args: str) -> str:
-    """Return the output of a git command, or an empty string if it fails or git is missing."""
+    """Return the output of a git command, which is empty if git is not installed."""
     try:
         process = subprocess.run(
-            ["git", *args], cwd=root, capture_output=True, check=True, timeout=_TIMEOUT
+            ["git", *args], cwd=root, capture_output=True, check=False, timeout=_TIMEOUT
         )
     except subprocess.TimeoutExpired:
         raise JobyardError(
             f"`git {args[0]}` did not finish in {root} within {_TIMEOUT} s. Try it there by hand."
         ) from None
-    except (OSError, subprocess.CalledProcessError):
+    except FileNotFoundError:
         return ""
+    except OSError as error:
+        raise JobyardError(f"Cannot run git in {root}: {error.strerror}.") from None
+    if process.returncode not in (0, _NO_SUCH_VALUE):
+        said = process.stderr.decode(errors="replace").strip()
+        raise JobyardError(
+            f"Git cannot read the repository at {root}. `git {args[0]}` said:\n"
+            f"{said or f'nothing, and exited with code {process.returncode}.'}"
+        )
     return os.fsdecode(process.stdout).removesuffix("\n")

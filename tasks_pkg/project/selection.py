@@ -100,7 +100,7 @@ class _Walk:
         self._fingerprint = self._selection.fingerprint
         self._folders_above_inputs = {folder for path in inputs for folder in folders_of(path)}
         self._tracked: set[str] = set()
-        """The files that git tracks in spite of an ignore rule, and the folders above them."""
+        """The files that git tracks, and the folders above them."""
         self._entries_visited = 0
 
     def run(self) -> Selection:
@@ -186,8 +186,7 @@ class _Walk:
     def _enter_repository(self, prefix: str) -> Rules:
         """Note a repository's tracked files, and return its rules, which replace the outer ones."""
         repository = self._fingerprint.record_call(inspect_repository, self._root / prefix)
-        for path in repository.tracked_but_ignored:
-            self._tracked.update([prefix + path, *folders_of(prefix + path)])
+        self._tracked.update(prefix + path for path in repository.tracked)
         rules = Rules()
         for file in repository.exclude_files:
             rules = self._read_rules(rules, file, prefix)

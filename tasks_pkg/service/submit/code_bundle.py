@@ -11,7 +11,7 @@ from tasks_pkg.cache.outside import CODE_ONLY, digest_files, list_files
 from tasks_pkg.cache.reads import Tree
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Manifest, Origin
 from tasks_pkg.model.targets.commands import Line
@@ -62,7 +62,7 @@ class CodeBundle:
             folder=str(project.cwd.relative_to(root)),
             paths=tuple(map(import_path, projects.import_paths(python, for_command=for_command))),
             snapshot=snapshot.digest if snapshot else None,
-            commit=inspect_repository(root).commit,
+            commit=_commit(connection, root),
             inputs=inputs,
         )
         if snapshot:
@@ -172,6 +172,15 @@ class CodeBundle:
                     else self._shipped_contents(target, outside, via | {name})
                 )
         return contents
+
+
+def _commit(connection: Connection, root: Path) -> str | None:
+    """Return the project's commit. A job that runs in place can do without it, if git fails."""
+    try:
+        return inspect_repository(root).commit
+    except JobyardError as error:
+        connection.say_once(f"The job's commit is not recorded. {error}")
+        return None
 
 
 def _warn_of_surprises(connection: Connection, snapshot: Snapshot, cwd: Path) -> None:
