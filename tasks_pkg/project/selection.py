@@ -21,6 +21,7 @@ from tasks_pkg.project.exclusions import Exclusion, Reason
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.git import inspect_repository
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
+from tasks_pkg.project.links import LinkWalk
 
 # A manifest stores reasons as phrases, so its readers compare them with these.
 REPORTED_REASONS = (Reason.SECRET.value, Reason.LARGE_FILE.value, Reason.DATA_FOLDER.value)
@@ -42,6 +43,8 @@ class Selection:
     left_out: dict[str, Exclusion] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
     """The folders that a workspace gets although nothing in them is shipped."""
+    linked_folders: dict[str, str] = field(default_factory=dict)
+    """The path of each folder that is shipped from behind a link, by its real path."""
     fingerprint: WalkFingerprint = field(default_factory=WalkFingerprint)
 
 
@@ -226,7 +229,10 @@ class _Walk:
             self._add_folder(entry, path, inner_scope, contents)
         elif reason is None or (reason is Reason.IN_GITIGNORE and _is_link_to_data(entry)):
             try:
-                self._add_file(entry, path, requested, contents)
+                if self._add_linked_source(entry, path, scope, is_ignored=reason is not None):
+                    contents.has_source = True
+                else:
+                    self._add_file(entry, path, requested, contents)
             except FileNotFoundError:
                 self._leave_out(path, Reason.MISSING)
             except OSError as error:
@@ -269,6 +275,28 @@ class _Walk:
         elif is_ignored and not entry.name.startswith("."):
             # It may be an output folder, which the job expects to exist.
             self._selection.empty_folders.append(path)
+
+    def _add_linked_source(
+        self, entry: os.DirEntry[str], path: str, scope: _Scope, *, is_ignored: bool
+    ) -> bool:
+        """Select the source behind a link to an outside folder. Return whether there is any."""
+        if not (entry.is_symlink() and entry.is_dir()):
+            return False
+        selection, target = self._selection, os.path.realpath(entry.path)
+        if relative_to(target, str(self._root)):
+            return False
+        walk = LinkWalk(self._root, selection.linked_folders, self._fingerprint)
+        source = walk.run(path, target, scope.jobyard_rules, is_ignored=is_ignored)
+        if source is None:
+            return False
+        selection.left_out.pop(path, None)
+        selection.files |= source.files
+        selection.links |= source.links
+        selection.linked_folders = source.places
+        for name, original in source.links.items():
+            if os.path.isabs(original):
+                self._leave_out(name, Reason.OUTSIDE_LINK, original)
+        return True
 
     def _add_file(
         self, entry: os.DirEntry[str], path: str, requested: bool, contents: _Contents

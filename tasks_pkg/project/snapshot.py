@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -40,6 +40,8 @@ class Snapshot:
     left_out: dict[str, str]
     """The reason for each path that is not shipped. A folder's path ends with a slash."""
     empty_folders: tuple[str, ...] = ()
+    linked_folders: dict[str, str] = field(default_factory=dict)
+    """The path of each folder that is shipped from behind a link, by its real path."""
 
     @cached_property
     def manifest(self) -> bytes:
@@ -60,6 +62,16 @@ class Snapshot:
     def folders(self) -> set[str]:
         """Return the root, and every folder under which a file or link is shipped."""
         return {"."} | {folder for path in self.entries for folder in folders_of(path)}
+
+    def place_of(self, path: str) -> str | None:
+        """Return where the snapshot has a folder or a file, if it does, after resolving links."""
+        real = os.path.realpath(path)
+        parent, name = os.path.split(real)
+        place = relative_to(real, str(self.root)) or self.linked_folders.get(real)
+        if place is None and parent in self.linked_folders:
+            place = f"{self.linked_folders[parent]}/{name}"
+        is_file = place in self.entries and not self.entries[place].link
+        return place if is_file or place in self.folders else None
 
     def workspace_path(self, path: str) -> str | None:
         """Return the relative form of an absolute path, if it should point into the workspace.
@@ -128,7 +140,8 @@ def take_snapshot(root: Path, inputs: Iterable[str], state_folder: Path) -> Snap
     entries, unreadable = _make_entries(root, selection)
     exclusions = selection.left_out | unreadable
     left_out = {path: exclusion.describe() for path, exclusion in exclusions.items()}
-    snapshot = Snapshot(root, entries, left_out, tuple(selection.empty_folders))
+    empty_folders = tuple(selection.empty_folders)
+    snapshot = Snapshot(root, entries, left_out, empty_folders, selection.linked_folders)
     _last_snapshot.clear()
     # A failure to read may pass without any change that the fingerprint would show.
     if all(exclusion.reason is not Reason.UNREADABLE for exclusion in exclusions.values()):

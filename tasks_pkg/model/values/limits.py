@@ -13,6 +13,13 @@ CODE_FILES = 50_000
 LARGE_FILE = 25 * MB
 DATA_FOLDER = 100 * MB
 DATA_FOLDER_FILES = 5_000
+# A link to a folder of source stays a link if there are more entries than this to go through.
+LINKED_ENTRIES = 10_000
+# Behind such a link, these bound what is shipped beside the source: one file, all of them, and the
+# entries of a package's folder of resources.
+LINKED_DATA_FILE = 1 * MB
+LINKED_DATA = 10 * MB
+LINKED_RESOURCES = 100
 
 # Linux accepts at most 128 KiB in one argument or environment variable.
 ARGUMENT_TEXT = 120 * KB

@@ -53,8 +53,8 @@ class CodeBundle:
         python = projects.interpreter(for_command=for_command)
 
         def import_path(path: str) -> str:
-            relative = project.relative(path)
-            return relative if relative and snapshot and relative in snapshot.folders else path
+            place = snapshot.place_of(path) if snapshot else None
+            return place if place and snapshot and place in snapshot.folders else path
 
         origin = Origin(
             root=str(root),
