@@ -15,7 +15,7 @@ from tasks_pkg.store.outputs.layout import SavedWorkspace
 from workers.attempt.attempt import Attempt
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
-from workers.attempt.read_tracker import ReadTracker
+from workers.attempt.tracing.read_tracker import ReadTracker
 from workers.health.health import Part
 from workers.output.buffer import OutputBuffer
 from workers.workspace.file_times import filesystem_now, fit_to_clock
