@@ -14,16 +14,16 @@ class Virtualenv:
     def __init__(self, folder):
         self.folder = folder
         self.python = folder / "bin/python"
+        self.packages = folder / f"lib/python3.{sys.version_info.minor}/site-packages"
         self.create()
 
     def create(self):
         """Make it, with Jobyard inside it, as a wheel is installed."""
         venv.create(self.folder, symlinks=True)
-        packages = self.folder / f"lib/python3.{sys.version_info.minor}/site-packages"
         ours = [REPOSITORY / name for name in ("tasks_pkg", "workers", "scheduler")]
         for path in [*Path(sysconfig.get_path("purelib")).iterdir(), *ours]:
-            if path.suffix != ".pth":
-                (packages / path.name).symlink_to(path)
+            if path.suffix != ".pth" and path.name != "__pycache__":
+                (self.packages / path.name).symlink_to(path)
 
     def delete(self):
         shutil.rmtree(self.folder)
