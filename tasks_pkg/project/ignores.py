@@ -56,6 +56,14 @@ def is_source(name: str) -> bool:
     return _SOURCE.match(name) is not None
 
 
+def is_package_metadata(path: str) -> bool:
+    """Return whether a path is in the folder that setuptools leaves beside an editable package.
+
+    Python takes the package's version and entry points from there, even if the folder is empty.
+    """
+    return ".egg-info/" in path
+
+
 def is_environment(folder: str) -> bool:
     """Return whether a folder holds installed packages, as a virtualenv or `node_modules` does."""
     if folder.endswith(("/node_modules", "/.tox", "/.nox", "/.pixi")):

@@ -261,6 +261,8 @@ class _Walk:
             return None
         if scope.excluded_for is not None:
             return scope.excluded_for
+        if ignores.is_package_metadata(rule_path):
+            return None
         return Reason.IN_GITIGNORE if scope.git_ignores(rule_path) else None
 
     def _add_folder(
