@@ -49,7 +49,9 @@ def preload(names: Iterable[str]) -> Readiness:
                 return Readiness(problem=f"importing {name} raised {error!r:.300}")
     loaded = [name for name in sys.modules if name not in before]
     for name in loaded:
-        if "." not in name and not _is_installed(_file_of(name)):
+        # The parts of a namespace package, which has no file, may each come from another place.
+        is_outermost = not _file_of(name.rpartition(".")[0])
+        if is_outermost and not _is_installed(_file_of(name)):
             return Readiness(problem=f"it imports {name}, which is not an installed package")
     if current.has_been_called():
         return Readiness(problem="it calls current_job() as it is imported")
