@@ -55,6 +55,13 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """The paths of the inputs. They are relative to the root, or absolute if outside it."""
     outside: dict[str, str] = {}
     """For a cached job, the digests of the inputs that are not shipped."""
+    modules: dict[str, str] = {}
+    """The modules that editable installs provide by name, each with a path like those of `paths`.
+
+    It is that of a package's folder, or that of a module's file without the suffix.
+    """
+    editables: tuple[str, ...] = ()
+    """The folders of the projects that are installed as editable, as paths like those too."""
 
 
 class Dependency(Struct, frozen=True, omit_defaults=True):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.values.paths import relative_to
@@ -93,7 +93,7 @@ def interpreter(*, for_command: bool) -> str:
 def import_paths(python: str, *, for_command: bool) -> list[str]:
     """Return the paths that the submitter imports from, except the interpreter's own folders."""
     if python != sys.executable:
-        return _import_paths_of(python)
+        return list(ask_python(python, "-c", _PRINT_IMPORT_PATHS) or [])
     # The first path is the submitting script's folder, and a command's script has its own.
     paths = sys.path[1:] if for_command and not sys.flags.safe_path else sys.path[:]
     paths += _editable_install_paths()
@@ -105,14 +105,13 @@ def import_paths(python: str, *, for_command: bool) -> list[str]:
     return [path for path in dict.fromkeys(real_paths) if not is_installed(path)]
 
 
-def _import_paths_of(python: str) -> list[str]:
-    """Ask another interpreter for its import paths. Return an empty list if it fails."""
-    command = [python, "-c", _PRINT_IMPORT_PATHS]
+def ask_python(python: str, *args: str) -> Any:
+    """Run another interpreter, and return the JSON value that it prints, or None if it fails."""
     try:
-        process = subprocess.run(command, capture_output=True, check=False, timeout=120)
+        process = subprocess.run([python, *args], capture_output=True, check=False, timeout=120)
     except subprocess.TimeoutExpired as error:
         raise JobyardError(f"{python} did not start within {error.timeout:g} s.") from None
-    return list(json.loads(process.stdout)) if process.returncode == 0 else []
+    return json.loads(process.stdout) if process.returncode == 0 else None
 
 
 def _editable_install_paths() -> list[str]:

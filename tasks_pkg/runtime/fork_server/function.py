@@ -25,9 +25,11 @@ from tasks_pkg.runtime.fork_server.reporting import report_failure, write_report
 from tasks_pkg.runtime.pickles import loading
 from tasks_pkg.runtime.pickles.rules import Rules
 from tasks_pkg.runtime.protocol import FunctionLaunch, Report
+from tasks_pkg.runtime.tracing import jobyard_editables as editables
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 
 _tracer = tracer.Tracer()
+_redirector = editables.Redirector()
 
 
 def prepare() -> None:
@@ -119,6 +121,8 @@ def _set_up(launch: FunctionLaunch) -> None:
         _cache_source_lines(launch.script)
     # This comes last, or an import above would search the project before the tracer could see it.
     sys.path[:] = dict.fromkeys([*launch.paths, *sys.path])
+    if live_root := os.environ.get(tracer.LIVE_VARIABLE):
+        _redirector.start(launch.root, live_root)
     if launch.is_traced:
         _tracer.start()
 

@@ -1,1 +1,1 @@
-"""Goes on a job's PYTHONPATH, and so must hold no module other than `sitecustomize`."""
+"""Goes on a job's PYTHONPATH, and so must hold no module whose name a project might use."""

@@ -213,6 +213,9 @@ def _hand_over() -> None:
 
 
 if __name__ == "sitecustomize":
+    if LIVE_VARIABLE in os.environ:
+        redirector = __import__("jobyard_editables").Redirector()
+        redirector.start(os.environ[ROOT_VARIABLE], os.environ[LIVE_VARIABLE])
     if TRACE_VARIABLE in os.environ and hasattr(sys, "addaudithook"):
         Tracer().start()
     _hand_over()

@@ -81,6 +81,7 @@ class CacheKeyBuilder:
             if with_code:
                 inside = [path for path in origin.paths if not os.path.isabs(path)]
                 facts["imports"] = [*inside, *code.code_outside(outside)]
+                facts["imports"] += code.editable_modules(outside)
             self._project_facts[with_code] = _ProjectFacts(facts, outside)
         return self._project_facts[with_code]
 

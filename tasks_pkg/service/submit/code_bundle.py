@@ -21,6 +21,7 @@ from tasks_pkg.project.git import inspect_repository
 from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
 from tasks_pkg.project.snapshot import Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.submit.imports import find_imports
 
 
 class CodeBundle:
@@ -51,19 +52,17 @@ class CodeBundle:
             None if options.in_place else take_snapshot(root, shipped, connection.settings.home)
         )
         python = projects.interpreter(for_command=for_command)
-
-        def import_path(path: str) -> str:
-            place = snapshot.place_of(path) if snapshot else None
-            return place if place and snapshot and place in snapshot.folders else path
-
+        imports = find_imports(python, snapshot, for_command=for_command)
         origin = Origin(
             root=str(root),
             interpreter=python,
             folder=str(project.cwd.relative_to(root)),
-            paths=tuple(map(import_path, projects.import_paths(python, for_command=for_command))),
+            paths=imports.paths,
             snapshot=snapshot.digest if snapshot else None,
             commit=_commit(connection, root),
             inputs=inputs,
+            modules=imports.modules,
+            editables=imports.editables,
         )
         if snapshot:
             _warn_of_surprises(connection, snapshot, project.cwd)
@@ -137,6 +136,20 @@ class CodeBundle:
         """Return the digests of the importable source that is neither shipped nor installed."""
         paths = [path + CODE_ONLY for path in self.origin.paths if os.path.isabs(path)]
         return [self.input_contents(path, outside) for path in paths]
+
+    def editable_modules(self, outside: dict[str, str]) -> list[object]:
+        """Return the place or else the digest of each module that no import path leads to."""
+        facts: list[object] = []
+        for name, location in self.origin.modules.items():
+            folder, last_part = os.path.split(location)
+            if last_part == name and (folder or ".") in self.origin.paths:
+                continue
+            if os.path.isabs(location):
+                source = location if os.path.isdir(location) else f"{location}.py"
+                facts.append([name, self.input_contents(source + CODE_ONLY, outside)])
+            else:
+                facts.append([name, location])
+        return facts
 
     def declare_inputs(self, inputs: Iterable[str]) -> None:
         """Replace the inputs of an earlier job. The paths are relative to its working folder."""

@@ -12,12 +12,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tasks_pkg.model.options import check_argument
-from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.spec import Command, Origin, Spec
 from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.tracing import jobyard_editables as editables
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 from tasks_pkg.settings import Settings
 from workers.launchers.host.fork_server import ForkServerSpec
 from workers.launchers.launcher import LaunchRequest
+from workers.workspace.workspace import Workspace
 
 # Python, the dynamic linker and the C library read these as a process starts.
 _READ_AT_START = ("PYTHON", "LD_", "MALLOC_", "GLIBC_", "LC_", "LANG", "TZ")
@@ -77,6 +79,7 @@ def job_variables(
         "PWD": str(workspace.cwd),
         # The jobs that it submits belong to its owner, and not to the worker's account.
         **({"JOBYARD_USER": state.owner} if state.owner else {}),
+        **_variables_of_copy(spec.origin, workspace),
         **import_time_variables(request),
         **request.trace_variables,
         "JOBYARD_JOB_ID": state.id,
@@ -99,3 +102,19 @@ def job_variables(
         python_path.append(given)
     variables["PYTHONPATH"] = os.pathsep.join(python_path)
     return variables
+
+
+def _variables_of_copy(origin: Origin, workspace: Workspace) -> dict[str, str]:
+    """Return the variables that keep a job within its copy of the project, if it has one."""
+    if workspace.copy is None:
+        return {}
+    modules = [
+        f"{name}={workspace.root / location}"
+        for name, location in origin.modules.items()
+        if not os.path.isabs(location)
+    ]
+    return {
+        tracer.ROOT_VARIABLE: str(workspace.root),
+        tracer.LIVE_VARIABLE: origin.root,
+        editables.MODULES_VARIABLE: os.pathsep.join(modules),
+    }
