@@ -1,9 +1,15 @@
-"""Defines the reasons for which a path is left out of a snapshot."""
+"""Defines the reasons for which a path is left out of a snapshot, and words them for the user."""
 
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from tasks_pkg.model.values.paths import folders_of
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE
+
+_MODULE_FILE = re.compile(r"((?:.*/)?\w+)(?:\.py|(?:\.[\w-]+)?\.so)")
 
 
 class Reason(Enum):
@@ -34,3 +40,44 @@ class Exclusion(NamedTuple):
         """Return the phrase that the manifest stores, and that the user sees."""
         template: str = self.reason.value
         return template.format(detail=self.detail)
+
+
+def withheld(left_out: Mapping[str, str]) -> dict[str, str]:
+    """Return the part of a manifest's `left_out` that a job may miss, and that inputs can ship."""
+    return {
+        path: reason
+        for path, reason in left_out.items()
+        if reason not in (Reason.ENVIRONMENT.value, Reason.MISSING.value)
+        and link_target(reason) is None
+    }
+
+
+def link_target(reason: str) -> str | None:
+    """Return the target of a path that stays a link, or None if it has any other reason."""
+    start = Reason.OUTSIDE_LINK.value.format(detail="")
+    return reason.removeprefix(start) if reason.startswith(start) else None
+
+
+def left_out_as(name: str, left_out: Mapping[str, str]) -> str | None:
+    """Return the key of `left_out` that is a path of the project, or the nearest folder of it."""
+    folders = [f"{folder}/" for folder in reversed(folders_of(f"{name}/"))]
+    return next((path for path in (name, *folders) if path in left_out), None)
+
+
+def module_files(paths: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield each path that Python could import, with its module's name as a path."""
+    for path in paths:
+        if match := _MODULE_FILE.fullmatch(path):
+            yield path, match[1].removesuffix("/__init__")
+
+
+def say_not_shipped(path: str, reason: str, cwd: str) -> str:
+    """Return the cause and the fix for a missing path. `cwd` is the job's, within the project."""
+    relative = posixpath.relpath(path, cwd)
+    fix = "or use an absolute path that the node can read"
+    if _MODULE_FILE.fullmatch(path):
+        fix = f"or add !{path} to {JOBYARDIGNORE}"
+    return (
+        f"{path} was not shipped, because it {reason}. "
+        f"Add it with inputs=[{relative!r}] (--input {relative}), {fix}."
+    )

@@ -14,10 +14,6 @@ def last_line(text=b""):
     return line
 
 
-def hint(output, left_out=None):
-    return " ".join(exit_status.hints(output, left_out or {}, ".", "/env/bin/python"))
-
-
 @pytest.mark.parametrize(
     ("code", "stderr", "cause", "detail"),
     [
@@ -44,19 +40,6 @@ def test_a_signal_is_recognised_also_through_a_shell(code, expected):
 )
 def test_a_commands_result_is_a_json_object_on_its_last_line(stdout, view):
     assert exit_status.command_result(last_line(stdout)).view == view
-
-
-def test_a_missing_file_that_was_left_out_suggests_an_input():
-    output = "No such file or directory: 'data/train.csv'"
-    assert "inputs=['data']" in hint(output, {"data/": "is ignored"})
-
-
-def test_a_missing_module_names_the_python_that_lacks_it():
-    assert hint("No module named 'torch'").startswith("Install 'torch' for /env/bin/python")
-
-
-def test_an_ordinary_error_gets_no_hint():
-    assert hint("ValueError: bad value", {"data/": "is ignored"}) == ""
 
 
 def test_an_exception_is_blamed_on_the_innermost_stage():

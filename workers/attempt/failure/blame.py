@@ -32,9 +32,17 @@ class Blame(NamedTuple):
 
 
 def assign(
-    attempt: Attempt, report: Report, log_tail: str = "", folder: Path | None = None
+    attempt: Attempt,
+    report: Report,
+    log_tail: str = "",
+    folder: Path | None = None,
+    *,
+    may_lack: bool = True,
 ) -> Blame:
-    """Examine the node after an attempt has failed in `folder`."""
+    """Examine the node after an attempt has failed in `folder`.
+
+    `may_lack` is False if what the job has missed would be missing on any node.
+    """
     if attempt.attached:  # A job that its user is watching must not go on somewhere else.
         return Blame()
     problems = attempt.health.examine()
@@ -43,6 +51,8 @@ def assign(
         return _for_full_disk(attempt, problems.get(Part.DISK), folder)
     if problems:
         return _for_problem(attempt, next(iter(problems.values())))
+    if not may_lack:
+        return Blame()
     if not lack and report.cause == Cause.NOT_STARTED:
         # Without the names of this node and folder, the same lack reads the same on every node.
         lack = report.detail.replace(str(folder), ".").replace(f" on {socket.gethostname()}", "")

@@ -1,11 +1,7 @@
-"""Says what a job's exit means, and what might fix a failure."""
+"""Says what a job's exit means."""
 
 import json
-import os
-import re
 import signal
-import socket
-from collections.abc import Mapping
 
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.states import Cause
@@ -14,13 +10,6 @@ from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import show_duration, show_size
 from tasks_pkg.runtime.protocol import Report
 from workers.output.lines import LastLine
-
-_MISSING_MODULE = re.compile(r"No module named '?([\w.]+)")
-_MISSING_FILE = re.compile(
-    r"no such file|not found|not exist|can(no|')t (open|find)|failed to open", re.IGNORECASE
-)
-_MISSING_PROGRAM = re.compile(r"^/bin/sh: .*not found$", re.MULTILINE)
-_POSSIBLE_PATH = re.compile(r"[^\s'\"`:,()\[\]]+")
 
 
 def was_ended_by(signum: int, code: int | None) -> bool:
@@ -63,33 +52,6 @@ def command_result(last_line: LastLine) -> Report:
         except (ValueError, RecursionError):
             pass
     return Report(Cause.COMPLETED, "")
-
-
-def hints(output: str, left_out: Mapping[str, str], folder: str, interpreter: str) -> list[str]:
-    """Return advice for the user, from the end of a failed job's output. It decides nothing.
-
-    `left_out` gives the reason for each path of the project that was not shipped. `folder` is
-    the job's working folder within the project.
-    """
-    mentioned = []
-    if module := _MISSING_MODULE.search(output):
-        module_path = module[1].replace(".", "/")
-        mentioned += [f"{module_path}.py", f"{module_path}/"]
-    if _MISSING_FILE.search(output):
-        mentioned += _POSSIBLE_PATH.findall(output)
-    for path, reason in left_out.items():
-        relative = os.path.relpath(path, folder)
-        spellings = {f"/{path.rstrip('/')}/", f"/{relative}/"}
-        if any(spelling in f"/{word}/" for word in mentioned for spelling in spellings):
-            return [
-                f"{path} was not shipped, because it {reason}. Add it with inputs=[{relative!r}] "
-                f"(--input {relative}), or use an absolute path that the node can read."
-            ]
-    if module:
-        return [f"Install {module[1]!r} for {interpreter} on {socket.gethostname()}."]
-    if _MISSING_PROGRAM.search(output):
-        return [f"Install that program on {socket.gethostname()}, or give its full path."]
-    return []
 
 
 def _signal_name(signum: int) -> str:

@@ -22,6 +22,7 @@ from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
 from workers.attempt.attempt import Attempt
 from workers.attempt.failure import blame, exit_status
+from workers.attempt.failure.hints import Advisor
 from workers.attempt.failure.lacks import NO_DISK_SPACE
 from workers.attempt.phases.collect import Collected
 from workers.attempt.phases.prepare import Prepared
@@ -49,7 +50,11 @@ class Recorder:
         """Record a failure as the node's, if it is, and return the cause. Otherwise return None."""
         if not Cause(report.cause).is_error or report.cause == Cause.OUT_OF_MEMORY:
             return None
-        found = blame.assign(self._attempt, report, self._output.tail(), self._workdir.folder)
+        log_tail = self._output.tail()
+        is_fault_of_snapshot = self._advisor().blames_snapshot(_last_output(log_tail, report))
+        found = blame.assign(
+            self._attempt, report, log_tail, self._workdir.folder, may_lack=not is_fault_of_snapshot
+        )
         return self._hand_back(found, report)
 
     def record(self, prepared: Prepared, ran: Ran, collected: Collected) -> Cause:
@@ -136,7 +141,7 @@ class Recorder:
         if stage := self._output.stages.blamed:
             summary = f"In the stage {stage!r}: {summary}"
         summary = one_line(summary, 600)
-        hints = self._hints("\n".join([*log_tail.splitlines()[-5:], report.detail]))
+        hints = self._hints(_last_output(log_tail, report))
         if self._lack == NO_DISK_SPACE:
             hints.append(f"The disk was full on {self._attempt.worker}.")
         if cause is not Cause.EXCEPTION:  # An exception's traceback is in the log already.
@@ -152,11 +157,14 @@ class Recorder:
         )
 
     def _hints(self, last_output: str) -> list[str]:
+        return [printable(hint) for hint in self._advisor().hints(last_output)]
+
+    def _advisor(self) -> Advisor:
         spec, copy = self._attempt.spec, self._workdir.copy
-        left_out = copy.manifest.left_out if copy else {}
         interpreter = self._attempt.launcher.interpreter(spec)
-        hints = exit_status.hints(last_output, left_out, spec.origin.folder, interpreter)
-        return [printable(hint) for hint in hints]
+        if copy is None:
+            return Advisor(spec.origin, interpreter, spec.origin.root, {})
+        return Advisor(spec.origin, interpreter, str(copy.root), copy.manifest.left_out)
 
     def _store_result(self, report_file: ReportFile) -> bytes | Stored:
         """Return a small result itself. Upload a large one, and return where it is."""
@@ -203,6 +211,10 @@ def record_abandonment(attempt: Attempt) -> Cause:
     outcome = Outcome(cause or Cause.LOST, detail)
     attempt.writer.finish(outcome)
     return outcome.cause
+
+
+def _last_output(log_tail: str, report: Report) -> str:
+    return "\n".join([*log_tail.splitlines()[-5:], report.detail])
 
 
 def _handed_back(attempt: Attempt, found: blame.Blame, report: Report) -> Outcome:

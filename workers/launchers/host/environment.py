@@ -117,4 +117,6 @@ def _variables_of_copy(origin: Origin, workspace: Workspace) -> dict[str, str]:
         tracer.ROOT_VARIABLE: str(workspace.root),
         tracer.LIVE_VARIABLE: origin.root,
         editables.MODULES_VARIABLE: os.pathsep.join(modules),
+        # Git would take a repository above the worker's home, such as one of dotfiles, for ours.
+        "GIT_CEILING_DIRECTORIES": str(workspace.top),
     }
