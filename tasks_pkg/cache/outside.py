@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,6 +74,12 @@ class InputWatcher:
             if initial.digest != submitted_digest or self._read_state(path) != initial:
                 return f"{path.removesuffix(CODE_ONLY)} changed after the job was submitted."
         return None
+
+    def uncovered(self, files: Iterable[str]) -> tuple[str, ...]:
+        """Return those of the files that are not among the watched ones, under any name."""
+        states = filter(None, self._initial.values())
+        inodes = {stamp[:2] for state in states for stamp in state.stamps.values()}
+        return tuple(file for file in files if stamp_of(os.stat(file))[:2] not in inodes)
 
     def _read_state(self, path: str) -> _InputState | None:
         """Return the current state of an input, or None if it cannot be read."""

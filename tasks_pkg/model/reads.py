@@ -16,6 +16,8 @@ class Reads(Struct, frozen=True, omit_defaults=True):
     """Each place where Python looked for a module, as a folder and a name, such as "src/numpy"."""
     live: tuple[str, ...] = ()
     """The files that it read in the submitter's own project, which may have changed since."""
+    unshipped: tuple[str, ...] = ()
+    """The absolute paths of the code that it used, and that neither snapshot nor key covers."""
     everything: bool = False
     """Whether its reads are unknown, so that the whole project counts as read."""
 
@@ -26,6 +28,7 @@ class Reads(Struct, frozen=True, omit_defaults=True):
             probed=_union(self.probed, other.probed),
             imports=_union(self.imports, other.imports),
             live=_union(self.live, other.live),
+            unshipped=_union(self.unshipped, other.unshipped),
             everything=self.everything or other.everything,
         )
 

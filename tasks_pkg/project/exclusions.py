@@ -81,3 +81,8 @@ def say_not_shipped(path: str, reason: str, cwd: str) -> str:
         f"{path} was not shipped, because it {reason}. "
         f"Add it with inputs=[{relative!r}] (--input {relative}), {fix}."
     )
+
+
+def say_looked_for(name: str, path: str, reason: str, cwd: str) -> str:
+    """Return the warning for a job that looked for `name`, which was left out as `path`."""
+    return f"It looked for {name}. {say_not_shipped(path, reason, cwd)}"

@@ -31,7 +31,9 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
 
 def explain_job(connection: Connection, record: Record) -> str:
     """Say why a job is in its state, whether it is deadlocked, and why it missed the cache."""
-    from tasks_pkg.cache.misses import explain_cache  # A listing does not need this slow import.
+    # A listing does not need these slow imports.
+    from tasks_pkg.cache.left_out import warn_of_hit
+    from tasks_pkg.cache.misses import explain_cache
 
     store, state = connection.store, record.state
     lines = explain_states(connection, [record])
@@ -40,6 +42,8 @@ def explain_job(connection: Connection, record: Record) -> str:
     if not state.status.final:
         workers = store.workers.read().workers
         lines += filter(None, [find_deadlock(store, state.id, workers)])
+    elif state.output:
+        lines += dict.fromkeys([*store.outputs.warnings(state.output), *warn_of_hit(store, record)])
     return "\n".join([*lines, *explain_cache(store, record)])
 
 

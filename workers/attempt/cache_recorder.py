@@ -1,5 +1,6 @@
 """Decides whether a completed attempt may enter the cache, and on what it depends."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from tasks_pkg.cache.outside import InputWatcher
@@ -41,6 +42,10 @@ class CacheRecorder:
             self._input_key = key or _UNSOUND
             self._writer.write_input_key(len(self._record.state.attempts), self._input_key)
 
+    def uncovered(self, files: Iterable[str]) -> tuple[str, ...]:
+        """Return those of the files outside the snapshot that the cache key does not cover."""
+        return self._outside.uncovered(files)
+
     def entry(self, store: Store, signature: str | None, own_reads: Reads | None) -> NewEntry:
         """Return the completed attempt's cache entry, or the reason why it can have none."""
         resumed = self._record.counted_attempts[:-1]
@@ -55,6 +60,11 @@ class CacheRecorder:
                 reads |= store.outputs.reads(attempt)
             if reads.live:
                 problem = f"It used {reads.live[0]} of the live project, instead of its own copy."
+            elif reads.unshipped:
+                problem = (
+                    f"It used {reads.unshipped[0]}, which is not shipped, so the cache would miss "
+                    "an edit to it. Name it or its folder in inputs."
+                )
         if problem:
             return NewEntry(problem=one_line(problem, 400))
         return NewEntry(self._key, store.blobs.put_note(encode(reads)) if reads else None)

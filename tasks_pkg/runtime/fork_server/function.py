@@ -117,7 +117,7 @@ def _set_up(launch: FunctionLaunch) -> None:
         main.__file__ = launch.script
     if preloading.has_packages:
         preloading.reseed_after_fork()
-    if launch.is_traced and launch.script:
+    if launch.is_traced and launch.script and not os.environ[tracer.BRIEF_VARIABLE]:
         _cache_source_lines(launch.script)
     # This comes last, or an import above would search the project before the tracer could see it.
     sys.path[:] = dict.fromkeys([*launch.paths, *sys.path])

@@ -1,6 +1,6 @@
-"""Tells the supervisor what only a job's own Python can see.
+"""Points a job's own Python at its copy, and tells the supervisor what only that Python can see.
 
-For any job, that is each exception that nothing caught. For a cached job, it is also what the
+For any job, that is each exception that nothing caught. For a traced job, it is also what the
 job asks about its project without reading it. Access times show what a job read and listed, in any
 language. They miss a look for a file that is not there, and they take Python's own search for
 modules for a listing of the whole folder.
@@ -20,16 +20,21 @@ if TYPE_CHECKING:
 ROOT_VARIABLE = "JOBYARD_ROOT"  # the job's copy of the project
 LIVE_VARIABLE = "JOBYARD_LIVE_ROOT"  # the project that it was copied from
 TRACE_VARIABLE = "JOBYARD_TRACE"  # the file of notes
+BRIEF_VARIABLE = "JOBYARD_TRACE_BRIEFLY"  # set unless the cache needs to know of every read
+OUTSIDE_VARIABLE = "JOBYARD_OUTSIDE_CODE"  # the folders of code that is not shipped or installed
 PATHS_VARIABLE = "JOBYARD_PATHS"  # the project's import paths
 UNCAUGHT_VARIABLE = "JOBYARD_UNCAUGHT"  # the file of notes on uncaught exceptions
 
 NOTE_SEPARATOR = "\0"
 # A note of the trace is one of these letters, a path, and a zero byte.
 PROBED, OPENED, IMPORTED, OVERWRITTEN = "P", "O", "I", "W"
+LISTED, GLOBBED, OUTSIDE = "L", "G", "X"
 
 _LONGEST_NOTE = 20_000
 _PACKAGE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources")
-_stat, _listdir = os.stat, os.listdir
+_CODE_SUFFIXES = (".py", ".pyc", ".so")
+_NOT_THE_USERS = ("-packages/", "/tasks_pkg/", os.path.dirname(os.__file__) + "/")
+_stat, _listdir, _access = os.stat, os.listdir, os.access
 
 
 class Tracer:
@@ -42,6 +47,19 @@ class Tracer:
         self._seen: set[tuple[str, str]] = set()
         self._probes = {name: _Probe(name, self) for name in ("stat", "lstat", "access", "listdir")}
         self._root = self._live = self._trace = ""
+        self._is_brief = False
+        self._outside: tuple[str, ...] = ()
+        self._packages: dict[str, bool] = {}
+        self._handlers: dict[str, Any] = {
+            "open": self._on_open,
+            "import": self._on_import,
+            "ctypes.dlopen": self._on_open,
+            "os.listdir": self._on_listing,
+            "os.scandir": self._on_listing,
+            "os.mkdir": self._on_mkdir,
+            "glob.glob": self._on_glob,
+            "pathlib.Path.glob": self._on_path_glob,
+        }
         # No public hook shows where an import looks, or lets it list a folder unseen. On a Python
         # without these internals such folders count as listed, which costs only cache misses.
         self._machinery: Any = sys.modules.get("_frozen_importlib_external")
@@ -58,7 +76,17 @@ class Tracer:
         self._root = os.environ[ROOT_VARIABLE] + "/"
         self._live = os.environ[LIVE_VARIABLE] + "/"
         self._trace = os.environ[TRACE_VARIABLE]
-        sys.addaudithook(self.audit)
+        self._is_brief = bool(os.environ.get(BRIEF_VARIABLE))
+        outside = os.environ.get(OUTSIDE_VARIABLE, "").split(os.pathsep)
+        self._outside = tuple(f"{folder}/" for folder in outside if folder)
+        handlers = self._handlers
+
+        # Python calls this for each `id()`, among others. A method would cost three times as much.
+        def audit(event: str, args: tuple[Any, ...]) -> None:
+            if event in handlers:
+                handlers[event](*args)
+
+        sys.addaudithook(audit)
         vars(os).update(self._probes)
         if self._system_for_imports is not None:
             self._trace_imports()
@@ -75,19 +103,34 @@ class Tracer:
 
     def inside(self, path: Any, *, or_live: bool = False) -> str | None:
         """Return an absolute path if it is in the copy, or with `or_live` in the original."""
-        try:
-            full = os.path.abspath(os.fsdecode(path))
-        except (TypeError, ValueError, OSError):
-            return None
+        full = _absolute(path)
         roots = (self._root, self._live) if or_live else self._root
-        return full if (full + "/").startswith(roots) and "\0" not in full else None
+        return full if (full + "/").startswith(roots) else None
 
     def note(self, kind: str, path: Any) -> None:
-        """Append a note to the trace, once for each kind and path."""
+        """Note a path if it is the project's, unless the trace is brief and can do without it."""
         full = self.inside(path, or_live=kind == OPENED)
-        if full and (kind, full) not in self._seen and full != self._trace:
+        if full and not (self._is_brief and kind in (PROBED, OPENED) and self._is_routine(full)):
+            self._write(kind, full)
+
+    def _is_routine(self, full: str) -> bool:
+        """Return whether a path is data, and the job finds it where its submitter would."""
+        if full.endswith(_CODE_SUFFIXES):
+            return False
+        if (full + "/").startswith(self._root):
+            return _access(full, os.F_OK)
+        return not _access(self._root + full[len(self._live) :], os.F_OK)
+
+    def _write(self, kind: str, full: str) -> None:
+        """Append a note to the trace, once for each kind and path."""
+        if (kind, full) not in self._seen and full != self._trace:
             self._seen.add((kind, full))
-            descriptor = os.open(self._trace, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            try:
+                descriptor = os.open(self._trace, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            except OSError:
+                if self._is_brief:  # Only a warning is lost, and that is not worth a failure.
+                    return
+                raise
             try:
                 os.write(descriptor, os.fsencode(kind + full + "\0"))
             except OSError:  # The disk is full. This marks the trace as incomplete.
@@ -95,20 +138,58 @@ class Tracer:
             finally:
                 os.close(descriptor)
 
-    def audit(self, event: str, args: tuple[Any, ...]) -> None:
-        """Handle one of Python's audit events."""
-        if event == "open" and args[2] & os.O_TRUNC:
-            self._overwrites(args[0])
-        elif event in ("open", "os.listdir", "os.scandir"):
-            self.note(OPENED, args[0])
-        elif event == "os.mkdir":  # Later looks for the job's own folder are not worth a note.
-            self._seen.add((PROBED, self.inside(args[0]) or ""))
+    def _on_open(self, path: Any, _mode: Any = None, flags: int = 0) -> None:
+        if flags & os.O_TRUNC:
+            self._overwrites(path)
+            return
+        self.note(OPENED, path)
+        if self._outside and not flags & os.O_CREAT and self._is_outside_code(_absolute(path)):
+            self._write(OUTSIDE, _absolute(path))
+
+    def _on_import(self, _name: str, compiled_file: str | None, *_: Any) -> None:
+        if compiled_file:
+            self._on_open(compiled_file)
+
+    def _on_listing(self, path: Any) -> None:
+        self.note(OPENED, path)
+        self.note(LISTED, path)
+
+    def _on_mkdir(self, path: Any, *_: Any) -> None:
+        """Spare the trace any later looks for the job's own folder."""
+        self._seen.add((PROBED, self.inside(path) or ""))
+
+    def _on_glob(self, pattern: Any, *_: Any) -> None:
+        self.note(GLOBBED, pattern)
+
+    def _on_path_glob(self, folder: Any, pattern: Any) -> None:
+        self.note(GLOBBED, f"{folder}/{pattern}")
+
+    def _is_outside_code(self, full: str) -> bool:
+        """Return whether a file is a module or a package's file in a folder of unshipped code."""
+        if not full.startswith(self._outside) or any(part in full for part in _NOT_THE_USERS):
+            return False
+        top = max(filter(full.startswith, (*self._outside, self._root, self._live)), key=len)
+        if top in (self._root, self._live):
+            return False
+        if full.endswith(_CODE_SUFFIXES):
+            return True
+        return "/__pycache__/" not in full and self._is_in_package(os.path.dirname(full), top)
+
+    def _is_in_package(self, folder: str, top: str) -> bool:
+        if folder not in self._packages:
+            self._packages[folder] = _access(f"{folder}/__init__.py", os.F_OK) or (
+                len(folder) > len(top) and self._is_in_package(os.path.dirname(folder), top)
+            )
+        return self._packages[folder]
 
     def list_unseen(self, path: Any) -> list[Any]:
         """List a folder without leaving an access time on it."""
         if not self.inside(path):
             return _listdir(path)
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME)
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME)
+        except PermissionError:  # A link leads to a folder of another user.
+            return _listdir(path)
         try:
             return _listdir(descriptor)
         finally:
@@ -152,6 +233,15 @@ class _Probe:
 
     def __reduce__(self) -> Any:
         return getattr, (_Os(), self.__name__)
+
+
+def _absolute(path: Any) -> str:
+    """Return a path in its absolute form, or "" for a descriptor or anything else that is none."""
+    try:
+        full = os.path.abspath(os.fsdecode(path))
+    except (TypeError, ValueError, OSError):
+        return ""
+    return "" if "\0" in full else full
 
 
 def _caller(depth: int) -> str:

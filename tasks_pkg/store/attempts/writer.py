@@ -56,6 +56,8 @@ class Outcome(Struct, frozen=True):
     """Whether the job goes back to its queue at no cost."""
     lack: str | None = None
     """What this worker lacks for the job, if that is why it failed."""
+    warnings: str | None = None
+    """Lines that say how the job may have run otherwise than it would have for its submitter."""
 
 
 class LogText(NamedTuple):
@@ -192,6 +194,7 @@ def _output_fields(outcome: Outcome) -> dict[str, bytes | None]:
         "traceback": outcome.traceback,
         "digest": outcome.digest,
         "packages": outcome.packages,
+        "warnings": outcome.warnings,
     }
     return {
         "result": outcome.result if isinstance(outcome.result, bytes) else None,

@@ -68,6 +68,10 @@ class Outputs:
         )
         return (traceback or b"").decode(errors="replace"), exception
 
+    def warnings(self, output: str) -> list[str]:
+        """Return what a worker has warned of, such as a file that was left out and looked for."""
+        return (self._field(output, "warnings") or b"").decode().splitlines()
+
     def digests(self, outputs: Sequence[str]) -> list[str]:
         return [(digest or b"").decode() for digest in self._field_of_each(outputs, "digest")]
 

@@ -282,8 +282,9 @@ def test_where_access_times_are_not_kept_the_whole_snapshot_counts(tmp_path, mon
 
     monkeypatch.setattr(os, "listdir", lambda _: [])  # As under nodiratime.
     copy = SimpleNamespace(manifest=Manifest({}), folders={"."}, links=set())
-    workspace = SimpleNamespace(root=Path.cwd(), folder=tmp_path / "room", copy=copy, configs={})
-    reads = ReadTracker(workspace, "/live").collect(TreeDiff(), Launch(".", {}, [], None), None)
+    workspace = SimpleNamespace(root=Path.cwd(), folder=tmp_path / "room", configs={})
+    trace = SimpleNamespace(workspace=workspace, copy=copy)
+    reads = ReadTracker(trace, None).collect(TreeDiff(), Launch(".", {}, [], None), None)
     assert reads == Reads(everything=True)
     old, new = (Tree(Manifest({"a": Entry(d, 1), d: Entry("", 1)}), bytes) for d in "xy")
     found = set(differences(Reads(everything=True), old, new))

@@ -1,5 +1,6 @@
 """A job runs the submitted code through editable installs and links, or says that it did not."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -128,6 +129,54 @@ def test_an_install_keeps_its_version_although_git_ignores_its_metadata(
     assert job.logs() == "7\n"
 
 
+def test_a_python_without_the_jobs_path_is_reported_and_not_cached(pool, virtualenv, installed):
+    job = draft_of(pool, virtualenv, "PYTHONPATH=. python show.py mapped", cache=True)
+    installed()
+    assert job.launch().result()["mapped"] == 22
+    assert "It may have imported" in job.logs()
+    assert "Not entered in the cache" in job.why()
+
+
+@pytest.mark.parametrize(
+    ("method", "folder", "said"),
+    [
+        ("unknown_hook", "lab", "It used lab/__init__.py of the live project, which changed"),
+        ("unknown_hook", "../other/lab", "other/lab/__init__.py, which is not shipped and changed"),
+        ("path_file", "../other/lab", "other/lab/__init__.py, which is not shipped and changed"),
+        ("exact", "../other/lab", "other/lab/__init__.py, which is not shipped and changed"),
+    ],
+)
+def test_an_edit_that_reaches_a_job_is_reported_and_not_cached(
+    pool, project, virtualenv, method, folder, said
+):
+    project.write({f"{folder}/__init__.py": ""})
+    getattr(Installer(virtualenv), method)("lab", (project.root / folder).resolve())
+    line = ["python", "-c", "import lab"]
+    jobs = [draft_of(pool, virtualenv, line, cache=cache) for cache in (False, True)]
+    project.write({f"{folder}/__init__.py": "edited = 1"})
+    for job in jobs:
+        job.launch().result()
+        assert said in job.logs()
+        assert said in job.why()
+    assert "Not entered in the cache" in jobs[1].why()
+
+
+def test_an_outside_packages_own_file_must_be_an_input_to_be_cached(
+    pool, project, tmp_path, monkeypatch
+):
+    project.write({"../other/lab/__init__.py": "", "../other/lab/defaults.json": "1"})
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path / "other")])
+    defaults = tmp_path / "other/lab/defaults.json"
+
+    def why(**options):
+        job = pool.options(cache=True, **options).submit(lambda: json.loads(defaults.read_text()))
+        assert job.result() == 1
+        return job.why()
+
+    assert f"Not entered in the cache: It used {defaults}, which is not shipped" in why()
+    assert "Not entered" not in why(inputs=defaults)
+
+
 def test_source_behind_a_link_is_as_submitted_and_its_data_is_live(pool, project, monkeypatch):
     project.write({"../shared/values.py": "VALUE = 1", "../shared/data/a.txt": "old"})
     os.symlink("../shared", "shared")
@@ -137,3 +186,12 @@ def test_source_behind_a_link_is_as_submitted_and_its_data_is_live(pool, project
     project.write({"../shared/values.py": "VALUE = 22", "../shared/data/a.txt": "new"})
     job.launch().result()
     assert job.logs() == "1 1\nnew\n"
+
+
+@pytest.mark.parametrize("line", ["python -c 'import data.tool'", "sh data/tool.sh"])
+def test_code_behind_a_link_to_data_is_not_cached(pool, project, line):
+    project.write({f"../data/{name}": "" for name in ("tool.py", "tool.sh", "a", "b", "c")})
+    os.symlink("../data", "data")
+    job = pool.options(cache=True).run(line)
+    job.result()
+    assert "Not entered in the cache: It used" in job.why()

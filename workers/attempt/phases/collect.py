@@ -1,15 +1,25 @@
 """Finds what the job read, and uploads the files that it wrote."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.reads import Reads
+from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.phases.prepare import Prepared
-from workers.attempt.phases.run import Ran
+from workers.attempt.phases.run import Execution, Ran
+from workers.attempt.tracing.live_code import LiveCode
+from workers.attempt.tracing.missed_files import MissedFiles
+from workers.attempt.tracing.read_tracker import ReadTracker
+from workers.attempt.tracing.shell import ShellText
+from workers.attempt.tracing.trace import Trace
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
+from workers.workspace.project_copy import TreeDiff
 from workers.workspace.workdirs import Workdir
+
+_MAX_WARNINGS_OF_A_KIND = 5
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,8 @@ class Collected:
     """It is None if the job's reads were not tracked, or could not be found out."""
     problem: str | None = None
     """It says why the job's files were not all kept, if they were not."""
+    warnings: tuple[str, ...] = ()
+    """They say how the job may have run otherwise than it would have for its submitter."""
 
 
 def collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffer) -> Collected:
@@ -43,15 +55,35 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
         return Collected()
 
     diff = copy.diff()
-    reads = None
-    if prepared.read_tracker:
+    found = Collected()
+    if prepared.trace:
         with contextlib.suppress(OSError):
-            reads = prepared.read_tracker.collect(
-                diff, execution.launch, execution.preloaded_modules
-            )
+            found = _examine(prepared.trace, prepared.cache_recorder, execution, diff)
     upload_problems = prepared.files.collect(diff)
     if execution.ended_cleanly:
         workdir.allow_reuse(diff)
     if upload_problems:
-        return Collected(reads, f"{upload_problems[0][-300:]}. Its other files are kept.")
-    return Collected(reads)
+        return replace(found, problem=f"{upload_problems[0][-300:]}. Its other files are kept.")
+    return found
+
+
+def _examine(
+    trace: Trace, cache_recorder: CacheRecorder, execution: Execution, diff: TreeDiff
+) -> Collected:
+    """Find what the job has read, and what it has missed or taken from elsewhere."""
+    used = (diff.read | diff.changed | trace.copy.links) & trace.copy.manifest.entries.keys()
+    shell = ShellText(execution.launch, trace.workspace.root, [*used, *trace.workspace.configs])
+    live = LiveCode(trace, shell)
+    warnings = (
+        *islice(MissedFiles(trace, shell, diff).warnings(), _MAX_WARNINGS_OF_A_KIND),
+        *islice(live.warnings(), _MAX_WARNINGS_OF_A_KIND),
+    )
+    if not trace.for_cache:
+        return Collected(warnings=warnings)
+    reads = ReadTracker(trace, shell).collect(diff, execution.launch, execution.preloaded_modules)
+    reads |= Reads(
+        files=tuple(live.unseen),
+        live=(*live.in_project, *live.edited(live.unseen)),
+        unshipped=cache_recorder.uncovered(live.unshipped),
+    )
+    return Collected(reads, warnings=warnings)

@@ -15,7 +15,7 @@ from tasks_pkg.store.outputs.layout import SavedWorkspace
 from workers.attempt.attempt import Attempt
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
-from workers.attempt.tracing.read_tracker import ReadTracker
+from workers.attempt.tracing.trace import Trace
 from workers.health.health import Part
 from workers.output.buffer import OutputBuffer
 from workers.workspace.file_times import filesystem_now, fit_to_clock
@@ -37,8 +37,8 @@ class Prepared:
     dependencies: Dependencies
     files: JobFiles
     cache_recorder: CacheRecorder
-    read_tracker: ReadTracker | None
-    """It is None if the cache does not need to know what the job reads."""
+    trace: Trace | None
+    """It is None if nobody needs to know what the job reads or looks for."""
 
 
 def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepared:
@@ -55,10 +55,8 @@ def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepare
         cache_recorder.note_input_key()
 
         files = _restore_files(attempt, workspace, saved, fitted, output)
-    read_tracker = None
-    if spec.identity and not spec.options.version:
-        read_tracker = ReadTracker(workspace, spec.origin.root)
-    return Prepared(workspace, dependencies, files, cache_recorder, read_tracker)
+    trace = Trace.if_needed(workspace, attempt.record)
+    return Prepared(workspace, dependencies, files, cache_recorder, trace)
 
 
 def _saved_workspace(attempt: Attempt) -> SavedWorkspace:

@@ -45,6 +45,7 @@ class Recorder:
         self._workdir = workdir
         self._output = output
         self._lack: str | None = None
+        self._warnings: list[str] = []
 
     def hand_back_if_node_is_at_fault(self, report: Report) -> Cause | None:
         """Record a failure as the node's, if it is, and return the cause. Otherwise return None."""
@@ -59,6 +60,7 @@ class Recorder:
 
     def record(self, prepared: Prepared, ran: Ran, collected: Collected) -> Cause:
         """Record how the job ended, and return the cause."""
+        self._warnings = [printable(warning) for warning in collected.warnings]
         if ran.report.cause != Cause.COMPLETED:
             outcome = self._not_completed(ran.report, ran.report_file, collected.reads)
             return self._finish(outcome, on_gpu=ran.short_of_gpu_memory)
@@ -94,10 +96,16 @@ class Recorder:
         return self._finish(outcome)
 
     def _finish(self, outcome: Outcome, *, on_gpu: bool = False) -> Cause:
+        # A failure's hint may have said the same already.
+        hints = tuple(outcome.detail.splitlines()[1:])
+        warnings = [warning for warning in self._warnings if not warning.endswith(hints)]
+        for warning in warnings:
+            self._output.note(warning)
         delta = self._output.final_delta()
         ran_out = outcome.cause is Cause.OUT_OF_MEMORY
         peak_usage = self._attempt.allocation.peak_usage(ran_out=ran_out, on_gpu=on_gpu)
-        self._attempt.writer.finish(structs.replace(outcome, lack=self._lack), peak_usage, delta)
+        outcome = structs.replace(outcome, lack=self._lack, warnings="\n".join(warnings) or None)
+        self._attempt.writer.finish(outcome, peak_usage, delta)
         return outcome.cause
 
     def _completed(self, prepared: Prepared, ran: Ran, collected: Collected) -> Outcome:

@@ -115,7 +115,7 @@ def _launch_request(attempt: Attempt, prepared: Prepared, rpc_address: str) -> L
         prepared.workspace,
         default_variables=granted.defaults,
         gpu_variables=granted.gpus,
-        trace_variables=prepared.read_tracker.variables() if prepared.read_tracker else {},
+        trace_variables=prepared.trace.variables() if prepared.trace else {},
         rpc_address=rpc_address,
         dependency_result=prepared.dependencies.json_result,
     )

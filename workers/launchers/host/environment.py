@@ -92,7 +92,7 @@ def job_variables(
         tracer.UNCAUGHT_VARIABLE: f"{workspace.folder}/{protocol.UNCAUGHT}",
     }
     python_path = [os.path.dirname(tracer.__file__)]
-    if request.trace_variables:
+    if request.trace_variables and not request.trace_variables[tracer.BRIEF_VARIABLE]:
         # Python lists every folder of PYTHONPATH before the tracer is there to hide that from the
         # cache, so the tracer adds the project's folders itself.
         variables[tracer.PATHS_VARIABLE] = os.pathsep.join(import_paths)
