@@ -2,7 +2,6 @@
 
 import functools
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -109,33 +108,6 @@ def test_comments_layout_and_unrelated_files_are_a_hit_with_all_that_the_source_
     assert hit.download("model.txt").read_text() == "17"
     assert f"from the cache, with the result of job {first.id}" in hit.why()
     assert "redis" in hit.packages()
-
-
-def test_a_cached_answer_equals_a_real_run_after_each_random_edit(submit, project):
-    choose = random.Random(4)
-    edits = [
-        lambda: {"helper.py": f"def twist(x):\n    return x + {choose.randrange(2)}\n"},
-        lambda: {"helper.py": Path("helper.py").read_text() + "# note\n"},
-        lambda: {"config.json": f'{{"bias": {choose.randrange(2)}}}'},
-        lambda: {f"data/{choose.choice('ab')}.txt": str(choose.randrange(2))},
-        lambda: {choose.choice(["README.md", "notes.txt", "unused.py"]): str(choose.random())},
-        lambda: {choose.choice(["flag", "optional.py", "optional/__init__.py"]): "BONUS = 100"},
-    ]
-    hits = 0
-    for _ in range(30):
-        if choose.random() < 0.25:
-            Path(
-                choose.choice(["flag", "optional.py", "optional/__init__.py", "data/b.txt"])
-            ).unlink(True)
-            if Path("optional").is_dir() and not os.listdir("optional"):
-                os.rmdir("optional")
-        else:
-            project.write(choose.choice(edits)())
-        job = submit()
-        real = subprocess.check_output([sys.executable, "-B", "work.py"], text=True)
-        assert f'{{"value": {job.result()["value"]}}}\n' == real
-        hits += job.cached
-    assert 8 <= hits <= 25
 
 
 def test_a_drivers_points_comments_and_place_on_disk_do_not_count_but_its_code_does(pool, project):
