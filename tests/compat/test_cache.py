@@ -1,10 +1,13 @@
 """Work that the release cached is not run again."""
 
 import json
+import subprocess
 
 import pytest
 
 from tests.compat.recordings import copy_project, load, needs_recorded_python
+from tests.support.editables import Installer
+from tests.support.virtualenv import Virtualenv
 
 RECORDED = load("readings.json.gz")
 KINDS = [
@@ -39,3 +42,17 @@ def test_cache_keys_are_those_of_the_release(today, cluster, project):
         today.run("cached.py", kind, kind)
     entries = json.loads(today.jobyard("cache", "ls", "--json").stdout)
     assert {entry["name"]: entry["key"] for entry in entries} == KEYS
+
+
+def test_the_releases_worker_gives_no_stale_hit_through_a_strict_install(
+    release, cluster, project, tmp_path
+):
+    release.worker(cluster)
+    project.write({"src/__init__.py": "", ".gitignore": "build/"})
+    virtualenv = Virtualenv(tmp_path / "venv")
+    Installer(virtualenv).link_tree("lab", project.root / "src")
+    submit = "import tasks_pkg; pool = tasks_pkg.Pool().options(cache=True); "
+    submit += "print(pool.run(['python', '-c', 'import lab']).result(45)['value'])"
+    for value in (1, 22):
+        project.write({"src/__init__.py": f"""print('{{"value": {value}}}')"""})
+        assert int(subprocess.check_output([virtualenv.python, "-c", submit])) == value

@@ -21,7 +21,7 @@ from tasks_pkg.project.git import inspect_repository
 from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
 from tasks_pkg.project.snapshot import Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.submit.imports import find_imports
+from tasks_pkg.service.submit.imports import find_imports, link_trees
 
 
 class CodeBundle:
@@ -47,12 +47,14 @@ class CodeBundle:
         project = projects.find_project(for_command=for_command, in_place=options.in_place)
         root = project.root
         inputs = tuple(_locate(path, root, options.in_place) for path in options.inputs)
+        python = projects.interpreter(for_command=for_command)
+        import_paths = projects.import_paths(python, for_command=for_command)
         shipped = [path for path in inputs if not os.path.isabs(path)]
+        shipped += link_trees(import_paths, root)
         snapshot = (
             None if options.in_place else take_snapshot(root, shipped, connection.settings.home)
         )
-        python = projects.interpreter(for_command=for_command)
-        imports = find_imports(python, snapshot, for_command=for_command)
+        imports = find_imports(python, import_paths, snapshot)
         origin = Origin(
             root=str(root),
             interpreter=python,

@@ -1,9 +1,12 @@
 """Describes where a job imports from: the submitter's import paths and editable installs."""
 
 import sys
+from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
+from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project import discovery
 from tasks_pkg.project.snapshot import Snapshot
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
@@ -17,9 +20,14 @@ class Imports(NamedTuple):
     editables: tuple[str, ...]
 
 
-def find_imports(python: str, snapshot: Snapshot | None, *, for_command: bool) -> Imports:
+def link_trees(import_paths: Sequence[str], root: Path) -> list[str]:
+    """Return the project's trees of links, which are shipped although git ignores `build`."""
+    trees = filter(editables.is_link_tree, import_paths)
+    return list(filter(None, (relative_to(tree, str(root)) for tree in trees)))
+
+
+def find_imports(python: str, import_paths: Sequence[str], snapshot: Snapshot | None) -> Imports:
     """Describe the imports of `python`, with relative paths for whatever is in the snapshot."""
-    import_paths = discovery.import_paths(python, for_command=for_command)
     if snapshot is None:
         return Imports(tuple(import_paths), {}, ())
 
@@ -31,11 +39,9 @@ def find_imports(python: str, snapshot: Snapshot | None, *, for_command: bool) -
         module = snapshot.place_of(f"{path}.py")
         return module.removesuffix(".py") if module else folder(path)
 
-    # The links of a tree that is not shipped lead to the original. `modules` stands in for it.
-    paths = tuple(path for path in map(folder, import_paths) if not editables.is_link_tree(path))
     modules, projects = _editables_of(python)
     return Imports(
-        paths,
+        tuple(map(folder, import_paths)),
         {
             name: location(path)
             for name, path in sorted(modules.items())
