@@ -1,6 +1,7 @@
 """A job that looks for something which was not shipped says so, however it ends."""
 
 import os
+import py_compile
 import subprocess
 import sys
 
@@ -89,6 +90,13 @@ list(os.walk("."))
 importlib.util.find_spec("wandb")
 """
     assert sought(pool.options(cache=cache).run(["python", "-c", source])) == set()
+
+
+def test_the_bytecode_of_a_module_in_an_ignored_folder_is_not_reported(pool, project):
+    project.write({"out/tool.py": ""})
+    py_compile.compile("out/tool.py")
+    job = pool.options(inputs="out/tool.py").run(["python", "-B", "-c", "import out.tool"])
+    assert sought(job) == set()
 
 
 def test_a_hit_reports_what_its_source_missed(pool, project):

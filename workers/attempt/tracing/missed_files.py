@@ -76,7 +76,7 @@ class MissedFiles:
         Of a folder that was left out, the snapshot does not know the contents. A node that has the
         original can look there. Any other assumes the worst, unless the job wrote to the folder.
         """
-        if os.path.lexists(self._trace.workspace.root / name):
+        if "/__pycache__/" in name or os.path.lexists(self._trace.workspace.root / name):
             return False
         if not left_out_path.endswith("/"):
             return True
