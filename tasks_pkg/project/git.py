@@ -46,6 +46,8 @@ def _ask_git(root: Path, _stamps: object) -> Repository:
     config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
     default_excludes = Path(config_home, "git", "ignore")
     user_excludes = _git(root, "config", "--path", "core.excludesFile") or default_excludes
+    if _is_only_a_marker(root / ".git"):
+        return Repository(exclude_files=(root / user_excludes, root / ".git/info/exclude"))
     local_excludes = _git(root, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
     files = _git(root, "ls-files", "-z", "--cached").split("\0")[:-1]
     return Repository(
@@ -53,6 +55,11 @@ def _ask_git(root: Path, _stamps: object) -> Repository:
         tracked=frozenset(files).union(*map(folders_of, files)),
         exclude_files=(root / user_excludes, root / local_excludes),
     )
+
+
+def _is_only_a_marker(git_dir: Path) -> bool:
+    """Return whether a `.git` folder marks a project's root, and holds no repository."""
+    return git_dir.is_dir() and os.access(git_dir, os.X_OK) and not (git_dir / "objects").exists()
 
 
 def _git(root: Path, *args: str) -> str:

@@ -46,6 +46,11 @@ def test_a_damaged_repository_gives_gits_error(project, damage, said):
         shipped(project)
 
 
+def test_an_empty_git_folder_only_marks_the_root(project):
+    shell("mkdir .git; touch a")
+    assert shipped(project) == {"a"}
+
+
 def test_without_git_a_repository_is_a_plain_folder(project, monkeypatch):
     shell("git init -q; touch a; git add a")
     monkeypatch.setenv("PATH", "/nowhere")
