@@ -1,6 +1,5 @@
 """Pickles a call for tasks_pkg.runtime.fork_server.function to load."""
 
-import functools
 import io
 import pathlib
 import sys
@@ -16,7 +15,8 @@ from tasks_pkg.model.values.pickling import Pickler
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project.snapshot import Snapshot
 
-_LRU_CACHE_WRAPPER: Any = type(functools.cache(len))
+OnClass = Callable[[type], None]
+"""Is told of each class before it is pickled."""
 
 
 class Pickled(NamedTuple):
@@ -32,9 +32,10 @@ class Pickled(NamedTuple):
 class _Pickler(Pickler):
     """Pickles values for a job, and notes the bytecode, dependencies and definitions in them."""
 
-    def __init__(self, file: io.BytesIO, snapshot: Snapshot | None) -> None:
+    def __init__(self, file: io.BytesIO, snapshot: Snapshot | None, on_class: OnClass) -> None:
         super().__init__(file)
         self._snapshot = snapshot
+        self._on_class = on_class
         self._root = str(snapshot.root) if snapshot else ""
         self.has_bytecode = False
         self.handles: list[ResultRef] = []
@@ -60,9 +61,8 @@ class _Pickler(Pickler):
         if type(value) is pathlib.PosixPath:
             # As one string, the path is seen by `persistent_id`.
             return pathlib.PosixPath, (str(value),)
-        if isinstance(value, _LRU_CACHE_WRAPPER) and value.__module__ == "__main__":
-            # It would be pickled by its name, which the job's `__main__` does not have.
-            return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
+        if isinstance(value, type):
+            self._on_class(value)
         if isinstance(value, types.CodeType):
             self.has_bytecode = True
             # cloudpickle hides the file's name, and tracebacks would then show no source.
@@ -76,23 +76,29 @@ class _Pickler(Pickler):
         return super().reducer_override(value)
 
 
-def pickle_call(call: Call, snapshot: Snapshot | None, named: Mapping[str, object]) -> Pickled:
+def pickle_call(
+    call: Call, snapshot: Snapshot | None, on_class: OnClass, named: Mapping[str, object]
+) -> Pickled:
     """Pickle a function together with its arguments, so that shared objects stay shared.
 
     `named` has the arguments by name, so that an error can say which one cannot be pickled.
     """
-    return _pickle(tuple(call), snapshot, lambda: _name_unpicklable(named, call))
+    return _pickle(tuple(call), snapshot, on_class, lambda: _name_unpicklable(named, call))
 
 
-def pickle_overrides(overrides: Mapping[str, object], snapshot: Snapshot | None) -> Pickled:
+def pickle_overrides(
+    overrides: Mapping[str, object], snapshot: Snapshot | None, on_class: OnClass
+) -> Pickled:
     """Pickle arguments that replace those of the same names in a call that is already pickled."""
-    return _pickle(dict(overrides), snapshot, lambda: _name_unpicklable(overrides, None))
+    return _pickle(dict(overrides), snapshot, on_class, lambda: _name_unpicklable(overrides, None))
 
 
-def _pickle(value: object, snapshot: Snapshot | None, name_culprit: Callable[[], str]) -> Pickled:
+def _pickle(
+    value: object, snapshot: Snapshot | None, on_class: OnClass, name_culprit: Callable[[], str]
+) -> Pickled:
     """Pickle a value, followed by the definitions that the job must put in its `__main__`."""
     file = io.BytesIO()
-    pickler = _Pickler(file, snapshot)
+    pickler = _Pickler(file, snapshot, on_class)
     try:
         pickler.dump(value)
     except Exception as error:
@@ -133,7 +139,7 @@ def _outer_variables(function: types.FunctionType) -> dict[str, object]:
 
 def _is_picklable(value: object) -> bool:
     try:
-        _Pickler(io.BytesIO(), None).dump(value)
+        _Pickler(io.BytesIO(), None, lambda _: None).dump(value)
     except Exception:  # noqa: BLE001 - pickling runs the user's code
         return False
     return True

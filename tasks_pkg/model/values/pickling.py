@@ -17,6 +17,8 @@ import cloudpickle
 Reduced = tuple[Any, ...]
 """What `__reduce__` returns: a callable, its arguments, and perhaps a state."""
 
+_LRU_CACHE_WRAPPER: Any = type(functools.cache(len))
+
 
 def dumps_error(error: BaseException) -> bytes:
     """Pickle an exception, with text in place of each of its parts that cannot be pickled."""
@@ -35,11 +37,14 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, BaseException) and not _says_how_to_pickle(type(value)):
             return self._reduce_exception(value)
+        if isinstance(value, _LRU_CACHE_WRAPPER) and value.__module__ == "__main__":
+            # It would be pickled by its name, which another process's `__main__` does not have.
+            return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
         reduced = super().reducer_override(value)
         if reduced is NotImplemented:
             return reduce_cached_property(value) or NotImplemented
         if isinstance(value, type):
-            _keep_slots(value, reduced)
+            _complete_skeleton(value, reduced)
         elif compiled := reduce_compiled(value):
             return compiled
         else:
@@ -108,13 +113,14 @@ class _Import:
         return pkgutil.resolve_name, (self._name,)
 
 
-def _keep_slots(cls: type, reduced: Reduced) -> None:
-    """Make a class's copy with its slots, so that the copy's instances fit the original."""
+def _complete_skeleton(cls: type, reduced: Reduced) -> None:
+    """Give a class's copy its full name, and its slots, so that its instances fit the original."""
     build, arguments, *_ = reduced
-    has_slots = "__slots__" in vars(cls) and not issubclass(cls, tuple)  # NamedTuple refuses them.
-    if has_slots and build.__name__ == "_make_skeleton_class":
+    if build.__name__ == "_make_skeleton_class":
         _, _, _, namespace, *_ = arguments
-        namespace["__slots__"] = vars(cls)["__slots__"]
+        namespace["__qualname__"] = cls.__qualname__
+        if "__slots__" in vars(cls) and not issubclass(cls, tuple):  # NamedTuple refuses them.
+            namespace["__slots__"] = vars(cls)["__slots__"]
 
 
 def _says_how_to_pickle(kind: type) -> bool:

@@ -188,7 +188,7 @@ def _load_call(folder: str, launch: FunctionLaunch) -> Call:
     def load(number: int) -> Any:
         inline, path = launch.pickles[number], f"{folder}/{protocol.CALL.format(number)}"
         with io.BytesIO(binascii.a2b_base64(inline)) if inline else open(path, "rb") as file:
-            value, definitions = loading.load(file, Rules(resolve, binds_classes=True), count=2)
+            value, definitions = loading.load(file, Rules(resolve, is_call=True), count=2)
         # Plain pickle, as multiprocessing uses it, finds the script's functions by name.
         vars(sys.modules["__main__"]).update(definitions)
         return value

@@ -1,18 +1,17 @@
-"""Decides which of this process's classes stands for each class that a pickle has by value."""
+"""Decides which of this process's classes stands for each class that a pickle has by value.
+
+Its tracker id decides if it can. Otherwise a class of the same name is a guess, which holds if the
+two are alike.
+"""
 
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from cloudpickle.cloudpickle import (
-    _DYNAMIC_CLASS_TRACKER_BY_ID,
-    _DYNAMIC_CLASS_TRACKER_LOCK,
-    _class_setstate,
-    _make_skeleton_class,
-    _make_skeleton_enum,
-)
+from cloudpickle.cloudpickle import _class_setstate, _make_skeleton_class, _make_skeleton_enum
 
+from tasks_pkg.runtime.pickles import tracking
 from tasks_pkg.runtime.pickles.likeness import Definition, has_enum_members, is_defined_as
 from tasks_pkg.runtime.pickles.rules import Rules
 
@@ -38,6 +37,7 @@ class ClassMatcher:
         self._candidates: dict[str, list[type]] = {}
         """The classes that each of cloudpickle's tracker ids may still stand for, best first."""
         self._guesses: dict[type, _Guess] = {}
+        self._recognized: dict[str, type] = {}
         self._copies: dict[str, type] = {}
         """The classes that this load has built, because none here matches."""
 
@@ -71,13 +71,14 @@ class ClassMatcher:
         return self._choose(tracker_id, Definition(module, name, bases, members), copy)
 
     def fill(self, cls: type, state: tuple[dict[str, Any], Any]) -> None:
-        """Give a copy its members. A class that was here before is never changed."""
-        if cls in self._copies.values():
-            _class_setstate(cls, state)
-            if self._rules.binds_classes and cls.__module__ == "__main__":
-                vars(sys.modules["__main__"]).setdefault(cls.__name__, cls)
-        elif guess := self._guesses.get(cls):
+        """Give a class its members. A result never changes a class that was here before."""
+        if guess := self._guesses.get(cls):
             guess.stored = guess.stored._replace(members=state[0])
+        elif self._rules.is_call or cls in self._copies.values():
+            _class_setstate(cls, state)
+            is_at_top = cls.__module__ == "__main__" and cls.__qualname__ == cls.__name__
+            if self._rules.is_call and is_at_top:
+                vars(sys.modules["__main__"]).setdefault(cls.__name__, cls)
 
     def confirm(self) -> bool:
         """Return whether every guess was right. Otherwise prepare for another load."""
@@ -86,6 +87,9 @@ class ClassMatcher:
             self._reject(guess, [cls for cls in guess.other_candidates if self._fits(guess, cls)])
         if wrong:
             self._start_over()
+        elif self._rules.is_call:
+            for guess in self._guesses.values():
+                _class_setstate(guess.cls, (guess.stored.members, {}))
         return not wrong
 
     def give_up_guessing(self) -> bool:
@@ -99,22 +103,23 @@ class ClassMatcher:
     def _start_over(self) -> None:
         """Forget this load's copies, which may be unfinished or refer to a wrong guess."""
         main = vars(sys.modules["__main__"])
-        with _DYNAMIC_CLASS_TRACKER_LOCK:
-            for tracker_id, copy in self._copies.items():
-                _DYNAMIC_CLASS_TRACKER_BY_ID.pop(tracker_id, None)
-                if main.get(copy.__name__) is copy:
-                    del main[copy.__name__]
-        self._guesses, self._copies = {}, {}
+        for tracker_id, copy in self._copies.items():
+            tracking.forget(tracker_id)
+            if main.get(copy.__name__) is copy:
+                del main[copy.__name__]
+        self._guesses, self._recognized, self._copies = {}, {}, {}
 
     def _choose(self, tracker_id: str, stored: Definition, copy: Callable[[], type]) -> type:
-        known: type | None = _DYNAMIC_CLASS_TRACKER_BY_ID.get(tracker_id)
-        if known is not None:
-            return known
-        if tracker_id not in self._candidates:
-            self._candidates[tracker_id] = _namesakes(stored)
+        if tracker_id in self._copies:
+            return self._copies[tracker_id]
         # Two classes of one pickle are never the same class.
         taken = [cls for cls, guess in self._guesses.items() if guess.tracker_id != tracker_id]
+        taken += [cls for other, cls in self._recognized.items() if other != tracker_id]
         taken += self._copies.values()
+        if (recognized := _recognize(tracker_id, stored, taken)) is not None:
+            return self._recognized.setdefault(tracker_id, recognized)
+        if tracker_id not in self._candidates:
+            self._candidates[tracker_id] = _namesakes(stored)[:_MAX_CANDIDATES]
         candidates = self._candidates[tracker_id]
         best = next((cls for cls in candidates if cls not in taken), None)
         if best is not None:
@@ -141,13 +146,25 @@ def _bound_to_name(stored: Definition) -> object:
     return getattr(sys.modules.get(stored.module or ""), stored.name, None)
 
 
+def _recognize(tracker_id: str, stored: Definition, taken: list[type]) -> type | None:
+    """Return the class that has this id, or that was submitted with the same definition."""
+    known, bound = tracking.class_with(tracker_id), _bound_to_name(stored)
+    if known is not None and (known is bound or known.__qualname__ != stored.name):
+        return known
+    same = [
+        cls
+        for cls in _namesakes(stored)
+        if tracking.has_definition_of(cls, tracker_id) and cls not in taken
+    ]
+    # When a notebook's cell runs again, its new class replaces the one that has the id.
+    return next(iter(same), None) if known is None or bound in same else known
+
+
 def _namesakes(stored: Definition) -> list[type]:
     """Return the class that has this name now, and then those sent or loaded, newest first."""
-    with _DYNAMIC_CLASS_TRACKER_LOCK:
-        tracked = list(_DYNAMIC_CLASS_TRACKER_BY_ID.values())
     namesakes = dict.fromkeys(
         cls
-        for cls in (_bound_to_name(stored), *reversed(tracked))
+        for cls in (_bound_to_name(stored), *tracking.newest_first())
         if isinstance(cls, type) and (cls.__module__, cls.__name__) == (stored.module, stored.name)
     )
-    return list(namesakes)[:_MAX_CANDIDATES]
+    return list(namesakes)

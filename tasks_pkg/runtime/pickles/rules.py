@@ -9,8 +9,8 @@ class Rules(NamedTuple):
 
     resolve: Callable[[Any], Any] | None = None
     """Looks up the pickle's persistent ids."""
-    binds_classes: bool = False
-    """Whether the script's classes get their names in `__main__` as soon as they are loaded."""
+    is_call: bool = False
+    """A call's classes get its definitions, and their names in `__main__` as they are loaded."""
     ignores_code: Callable[[], bool] = lambda: False
     """Says whether a class at the top of the script is matched by its name alone."""
     warn: Callable[[str], None] = lambda _: None

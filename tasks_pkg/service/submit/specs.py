@@ -21,6 +21,7 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import KB
 from tasks_pkg.project.calls import Pickled, pickle_call, pickle_overrides
+from tasks_pkg.runtime.pickles import tracking
 from tasks_pkg.service.submit.cache_keys import CacheKeyBuilder, is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.store.blobs import payloads
@@ -82,13 +83,24 @@ class SpecMaker:
         factory = FunctionSpecFactory(self, call, common, first)
         return [factory.spec(params, options) for params, options in requests]
 
+    def track(self, cls: type) -> None:
+        """Let a later run recognize a class in a result, wherever the project is by then."""
+        snapshot = self.code.snapshot
+
+        def alias(value: object) -> str | None:
+            if snapshot and type(value) is str and value.startswith(str(snapshot.root)):
+                return snapshot.workspace_path(value)
+            return "result" if isinstance(value, ResultRef) else None
+
+        tracking.track(cls, alias)
+
     def overridden(
         self, target: Function, overrides: Mapping[str, Any]
     ) -> tuple[Function, list[ResultRef]]:
         """Return a function with other arguments, and the handles that are among them."""
         if not overrides:
             return target, []
-        pickled: Pickled = pickle_overrides(overrides, self.code.snapshot)
+        pickled: Pickled = pickle_overrides(overrides, self.code.snapshot, self.track)
         if target.python and pickled.python not in (None, target.python):
             raise InvalidInput(
                 f"The job needs Python {target.python}, and so does an override that holds code."
@@ -109,7 +121,7 @@ class FunctionSpecFactory:
         self._call = call
         self._common = common
         self._example = whole = call.overridden(example)
-        base = pickle_call(call.overridden(common), maker.code.snapshot, whole.named())
+        base = pickle_call(call.overridden(common), maker.code.snapshot, maker.track, whole.named())
         self._handles = base.handles
         self._target = Function(
             name=call.name,

@@ -5,7 +5,7 @@ import pytest
 from tests.support.scripts import run_script
 
 EVERY_KIND = """
-import abc, collections, dataclasses, enum, typing
+import abc, collections, dataclasses, enum, functools, pathlib, typing
 from tasks_pkg import Pool
 
 class Mode(enum.Enum):
@@ -27,6 +27,28 @@ class Score:
 @dataclasses.dataclass(slots=True)
 class Slotted:
     x: int
+
+@dataclasses.dataclass(slots=True, frozen=True)
+class Frozen:
+    x: int
+
+@dataclasses.dataclass
+class Changing:
+    data = pathlib.Path(__file__).parent / "data"
+    made = []
+
+    def __post_init__(self):
+        self.made.append(1)
+
+@functools.cache
+def cached_helper():
+    return 1
+
+@dataclasses.dataclass(frozen=True)
+class Caching:
+    @functools.lru_cache
+    def size(self):
+        return cached_helper()
 
 class BareSlots:
     __slots__ = ("x",)
@@ -76,7 +98,7 @@ def main():
         return [
             Mode.FAST, Flags.A | Flags.B, Score(Mode.SLOW), {Mode.FAST: 1}, Slotted(1), Pair(1),
             BareSlots(1), Point(1, 2), Base.Inner.ONLY, Derived(1), Derived, Local(1), double(),
-            triple(),
+            triple(), Frozen(1), Changing(), Caching(),
         ]
 
     def mismatches(values):
@@ -183,3 +205,31 @@ def test_classes_that_jobs_have_made_stay_apart(pool):
 
     models = pool.sweep(train, factor=[1, 2, 3]).results()
     assert [model.predict() for model in models] == [1, 2, 3]
+
+
+def test_a_hit_has_the_classes_of_a_cell_that_has_run_again(pool):
+    script = r"""
+from tasks_pkg import Pool
+for _ in range(2):
+    exec("class Model: pass\ndef train(): return Model()")
+    job = Pool().options(cache=True).submit(train)
+    print(job.cached, isinstance(job.result(), Model))
+"""
+    assert run_script(script).stdout.split() == ["False", "True", "True", "True"]
+
+
+def test_a_job_has_its_own_definition_of_a_class_that_a_result_has_brought_first(pool):
+    script = """
+import os
+from tasks_pkg import Pool
+class Model:
+    epoch = 0
+    script = os.path.abspath(__file__)
+def train():
+    Model.epoch = 9
+    return Model()
+def check(model, cls):
+    return isinstance(model, cls), cls.epoch, os.path.samefile(cls.script, "driver.py")
+print(*Pool().submit(check, Pool().options(cache=True).submit(train), Model).result())
+"""
+    assert run_script(script).stdout == run_script(script).stdout == "True 0 True\n"
