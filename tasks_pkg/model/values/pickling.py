@@ -1,6 +1,6 @@
 """Pickles what passes between a script and its jobs, where cloudpickle would change it on the way.
 
-The pickles need only cloudpickle to load, so every version of Jobyard can read them.
+Every version of Jobyard can load the pickles, except that of a frozen exception.
 """
 
 import functools
@@ -66,7 +66,15 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             state["args"] = arguments = tuple(map(_or_text, arguments))
         if isinstance(error, BaseExceptionGroup):
             arguments = error.message, error.exceptions
-        return builtin.__new__, (kind, *arguments), state
+        reduced = builtin.__new__, (kind, *arguments), state
+        is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+        return (*reduced, None, None, set_frozen_state) if is_frozen else reduced
+
+
+def set_frozen_state(value: object, state: dict[str, Any]) -> None:
+    """Set the attributes of a frozen dataclass. Stored pickles name this function."""
+    for name, item in state.items():
+        object.__setattr__(value, name, item)
 
 
 def reduce_cached_property(value: object) -> Reduced | None:

@@ -35,7 +35,12 @@ def own_exceptions():
     class Fields(Exception):
         step: int
 
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        step: int
+
     return [
+        lambda: Frozen(3),
         lambda: Keywords(1, b=2),
         lambda: Formats(7),
         lambda: OwnNew(1, 2),
