@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from tasks_pkg.cache.hashing import DIGEST_BYTES, Alias, Unhashable, fingerprint
 from tasks_pkg.model.capabilities import OPTIONS_OF_EVERY_VERSION
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS, Options
-from tasks_pkg.model.spec import Spec
+from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.values.text import one_line
 
 KEY_VERSION = 1
@@ -18,8 +19,8 @@ KEY_VERSION = 1
 KnownDigests = dict[tuple[int, bool], tuple[object, str]]
 """Digests by the id of their object, which is kept alive here so that its id is not reused."""
 
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DESCRIPTIONS = {
-    "target": "the function or the command",
     "signature": "the function's parameters or defaults",
     "imports": "the import path or the outside code on it",
     "folder": "the working folder",
@@ -109,15 +110,22 @@ def _difference(name: str, earlier: Spec, later: Spec) -> str:
         if item not in earlier.params:
             return f"{item} {'had its default' if name in earlier.identity else 'was not given'}"
         shown = repr(earlier.params[item])
-        if item in later.params and shown == repr(later.params[item]):
+        if item in later.params and _print_alike(shown, repr(later.params[item])):
             is_unstable = " " in later.identity.get(name, "")
             return f"{item} had another {'key' if is_unstable else 'type or content'}"
         return f"{item} was {one_line(shown, 60)}"
+    if name == "target":
+        is_command = isinstance(later.target, Command)
+        return f"{'the command' if is_command else 'the function or a variable it uses'} changed"
     if name == "version":
         return f"version was {earlier.options.version!r}"
     if group in _ITEM_NOUNS:
         return f"{_ITEM_NOUNS[group]} {item} changed"
     return f"{_DESCRIPTIONS.get(name, name)} changed"
+
+
+def _print_alike(first: str, second: str) -> bool:
+    return _ADDRESS.sub("", first) == _ADDRESS.sub("", second)
 
 
 def _flattened(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -144,6 +144,7 @@ VALUES = {
     "lightning": Lit(K),
     "no_grad": torch.no_grad()(scale),
     "torch.compile": torch.compile(scale),
+    "not compiled": torch.compiler.disable(scale),
     "jax array": jax.numpy.ones(3) * K,
     "jax key": jax.random.key(K),
     "jax.jit": jax.jit(jax.grad(scale)),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pydantic
 import pytest
 import torch
 from torch import nn
@@ -112,6 +113,16 @@ def test_tied_weights_differ_from_equal_ones(tie):
     assert digest(tied) == digest(untied)
     tied[1].weight = tie(tied[0].weight)
     assert digest(tied) != digest(untied)
+
+
+def test_the_order_of_parameters_and_of_fields_counts():
+    def digests(names):
+        parameters = nn.ParameterDict([(name, torch.ones(1)) for name in names])
+        model = pydantic.create_model("Row", **dict.fromkeys(names, (int, 1)))
+        return {digest(parameters), digest(model())}
+
+    assert digests("ab") == digests("ab")
+    assert digests("ab").isdisjoint(digests("ba"))
 
 
 def test_the_order_of_named_layers_counts():

@@ -74,7 +74,8 @@ class Hasher:
         """The index of each of those, by id."""
         self._addresses = addresses
         self._library_rules = libraries.LibraryRules()
-        self._is_in_class = False
+        self._definition: object = None
+        """The function or class whose body is being hashed, if any."""
         self._object_depth = 0
         """How many reduced objects contain the current value."""
         self.has_unseeded_generator = False
@@ -89,8 +90,8 @@ class Hasher:
         """
         parts = [self._hash(value)]
         for definition in self._definitions:  # The list grows as the bodies are hashed.
-            self._is_in_class = isinstance(definition, type)
-            if self._is_in_class:
+            self._definition = definition
+            if isinstance(definition, type):
                 parts.append(self._hash_class(definition))
             else:
                 parts.append(self._hash_function(definition))
@@ -103,8 +104,8 @@ class Hasher:
             return _node("alias", _utf8(alias))
         if value is None or kind is bool:
             return _node(str(value))
-        if (self._object_depth or self._is_in_class) and (kind is str or kind is int):
-            value = self._addresses.mask(value, is_in_class=self._is_in_class)
+        if (kind is str or kind is int) and (self._object_depth or self._definition is not None):
+            value = self._addresses.mask(value, is_in_class=isinstance(self._definition, type))
         if kind is str:
             return _node("str", _utf8(value))
         if kind is bytes or kind is bytearray:
@@ -145,7 +146,11 @@ class Hasher:
             return self._hash_code(value)
         if isinstance(value, types.ModuleType):
             return self._hash_module(value)
-        self.has_unseeded_generator |= libraries.is_unseeded_generator(value)
+        if libraries.is_unseeded_generator(value):
+            # Code that uses `scipy.stats.norm` is no more random than code that calls NumPy.
+            if self._definition is not None:
+                return _node("unseeded generator")
+            self.has_unseeded_generator = True
         try:
             essence = self._library_rules.essence(value)
         except Exception as error:  # noqa: BLE001 - a subclass runs the user's code

@@ -49,15 +49,27 @@ def significant_state(value: object, state: Any) -> Any:
         # scikit-learn's vectorizers note the address of the stop words that they have checked.
         return {name: item for name, item in state.items() if name != "_stop_words_id"}
     if isinstance(value, getattr(sys.modules.get("torch.nn"), "Module", ())):
-        # `Sequential` runs its layers in the order of this dict, which would not count.
-        layers = list(state.get("_modules", ()))
-        if len(layers) > 1 and layers != [str(index) for index in range(len(layers))]:
-            return state | {"order of layers": layers}
+        return state | _orders_in_module(state)
     return state
+
+
+def _orders_in_module(state: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return the order in which a PyTorch module runs its layers and lists its tensors."""
+    orders = {"layers": [name for name, _ in state.get("_modules", {}).items()]}
+    for group in ("_parameters", "_buffers"):
+        tensors = state.get(group, {}).items()
+        orders[group] = [name for name, item in tensors if item is not None and _has_data(item)]
+    return {
+        f"order of {group}": names
+        for group, names in orders.items()
+        if len(names) > 1 and names != [str(index) for index in range(len(names))]
+    }
 
 
 def significant_members(members: Mapping[str, Any]) -> dict[str, Any]:
     """Return a class's members, without those that a library derives from the others."""
+    if fields := members.get("__pydantic_fields__"):
+        members = {**members, "order of fields": list(fields)}
     derived = set()
     if members.get("__pydantic_complete__"):
         derived |= {"__pydantic_parent_namespace__", "__pydantic_setattr_handlers__"}

@@ -27,6 +27,8 @@ def reduce(value: Any) -> str | list[object]:
         args = args[:-1]  # cloudpickle ends them with a random id.
     if isinstance(value, set | frozenset) and _has_text(value) and args == (list(value),):
         args = (frozenset(value),)  # The order of the list differs in every process.
+    if isinstance(value, BaseException) and isinstance(own := object.__getstate__(value), tuple):
+        state = state, own  # It has slots, which a job gets although pickle leaves them out.
     state = significant_state(value, state)
     return [constructor, args, state, list(items or ()), list(pairs or ()), state_setter]
 

@@ -8,6 +8,7 @@ import io
 import operator
 import pickle
 import pkgutil
+import re
 import sys
 import types
 from typing import Any, BinaryIO
@@ -17,6 +18,8 @@ import cloudpickle
 Reduced = tuple[Any, ...]
 """What `__reduce__` returns: a callable, its arguments, and perhaps a state."""
 
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
+_TORCH_WRAPPERS = ("_TorchDynamoContext.__call__.", "DisableContext.__call__.")
 _LRU_CACHE_WRAPPER: Any = type(functools.cache(len))
 
 
@@ -87,7 +90,7 @@ def reduce_cached_property(value: object) -> Reduced | None:
 def reduce_compiled(function: Any) -> Reduced | None:
     """Reduce a function from `torch.compile` to its original and its compiler settings."""
     code = getattr(function, "__code__", None)
-    if not (code and code.co_qualname.startswith("_TorchDynamoContext.__call__.")):
+    if not (code and code.co_qualname.startswith(_TORCH_WRAPPERS)):
         return None
     closure = dict(zip(code.co_freevars, function.__closure__, strict=True))
     if not closure.keys() >= {"self", "fn"}:
@@ -102,7 +105,7 @@ def sendable_globals(function: types.FunctionType, used: dict[str, Any]) -> dict
     """
     module = function.__globals__.get("__name__", "__main__")
     is_imported = getattr(sys.modules.get(module), "__dict__", None) is function.__globals__
-    is_installed = "-packages/" in str(function.__globals__.get("__file__"))
+    is_installed = bool(_INSTALLED.search(str(function.__globals__.get("__file__"))))
     if module == "__main__" or not (is_imported and is_installed):
         return used
     return {

@@ -47,3 +47,14 @@ def test_a_large_number_or_a_seeded_generator_is_stable(pool, thing):
     script = SCRIPT.format(thing=thing, name="140018970901472, 'at 0x7f22c3f14820'")
     _, second = run_script(script), run_script(script)
     assert (second.stdout.split()[0], second.stderr) == ("True", "")
+
+
+def test_a_function_that_uses_a_distribution_of_scipys_hits(pool):
+    script = """
+from scipy.stats import norm
+from tasks_pkg import Pool
+job = Pool().options(cache=True).submit(lambda: norm.cdf(0))
+print(job.result(), job.cached)
+"""
+    _, second = run_script(script), run_script(script)
+    assert (second.stdout, second.stderr) == ("0.5 True\n", "")

@@ -131,6 +131,15 @@ def test_the_gaps_in_an_array_of_records_do_not_count():
     assert digest(records(0, 2.0)) == digest(records(255, 2.0)) != digest(records(0, 3.0))
 
 
+def test_the_slots_of_an_exception_count():
+    class Diverged(Exception):
+        __slots__ = ("step",)
+
+    early, late = Diverged(), Diverged()
+    early.step, late.step = 1, 2
+    assert digest(early) != digest(late)
+
+
 def test_cycles_are_hashed_and_an_unpicklable_value_is_named():
     loop = []
     loop.append(loop)
