@@ -7,6 +7,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
 from typing import NamedTuple
 
 _OPENMP, _NUMBA = "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"
@@ -38,11 +39,52 @@ def stage_variables(variables: Mapping[str, str]) -> Iterator[None]:
     for pool in pools.values():
         pool.set_size(int(variables[pool.variable]))
     try:
-        yield
+        with _resize_numba_when_started(variables):
+            yield
     finally:
         _set_variables(values_before)
         for library, pool in _loaded_pools(variables).items():
             pool.set_size(sizes_before.get(library) or _default_size(values_before[pool.variable]))
+
+
+def _resize_numba_when_started(
+    variables: Mapping[str, str],
+) -> contextlib.AbstractContextManager[object]:
+    """Resize Numba's pool if the job starts it, which happens as Numba compiles or loads code."""
+    numba, events = sys.modules.get("numba"), sys.modules.get("numba.core.event")
+    if not (numba and events and _NUMBA in variables) or _numba_pool(numba):
+        return contextlib.nullcontext()
+
+    class Resizer(events.Listener):  # type: ignore[name-defined,misc]
+        is_done = False
+
+        def on_start(self, _: object) -> None:
+            pass
+
+        def on_end(self, _: object) -> None:
+            if not self.is_done and (pool := _numba_pool(numba)):
+                self.is_done = True
+                # Any other size is one that the job has chosen.
+                if pool.get_size() == numba.config.NUMBA_NUM_THREADS:
+                    pool.set_size(int(variables[_NUMBA]))
+
+    return events.install_listener("numba:compiler_lock", Resizer())  # type: ignore[no-any-return]
+
+
+def _numba_pool(numba: ModuleType) -> _ThreadPool | None:
+    """Return Numba's pool if it has been started.
+
+    Asking for its size would start it. That fixes the threading layer and the start method of
+    `multiprocessing`, and makes forks unsafe.
+    """
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return None
+    most = numba.config.NUMBA_NUM_THREADS
+    return _ThreadPool(
+        _NUMBA, numba.get_num_threads, lambda size: numba.set_num_threads(min(size, most))
+    )
 
 
 def _default_size(value: str | None) -> int:
@@ -72,11 +114,8 @@ def _loaded_pools(variables: Mapping[str, str]) -> dict[str, _ThreadPool]:
         pools["numexpr"] = _ThreadPool(
             "NUMEXPR_NUM_THREADS", numexpr.get_num_threads, numexpr.set_num_threads
         )
-    if numba := sys.modules.get("numba"):
-        most = numba.config.NUMBA_NUM_THREADS
-        pools["numba"] = _ThreadPool(
-            _NUMBA, numba.get_num_threads, lambda size: numba.set_num_threads(min(size, most))
-        )
+    if (numba := sys.modules.get("numba")) and (started := _numba_pool(numba)):
+        pools["numba"] = started
     return {library: pool for library, pool in pools.items() if pool.variable in variables}
 
 

@@ -52,3 +52,28 @@ def test_pytorch_follows_a_stage(cluster):
 
     cluster.worker(JOBYARD_CPUS=4)
     assert cluster.pool.options(cpus=1).submit(counts).result() == (1, 2, 1)
+
+
+def test_a_stage_does_not_start_numbas_threads(cluster):
+    def choose_after_a_stage():
+        import multiprocessing
+
+        import numba
+
+        from tasks_pkg import current_job
+
+        with current_job().stage("load", cpus=1):
+            pass
+        multiprocessing.set_start_method("spawn")
+        numba.config.THREADING_LAYER = "workqueue"
+        numba.get_num_threads()
+        return numba.threading_layer()
+
+    cluster.worker(JOBYARD_CPUS=4)
+    assert cluster.pool.submit(choose_after_a_stage).result() == "workqueue"
+
+
+def test_numba_follows_the_stage_in_which_it_starts_its_threads(cluster, project):
+    project.write({"train.py": "import numba" + NUMBA})
+    cluster.worker(JOBYARD_CPUS=4, NUMBA_NUM_THREADS=2)
+    assert cluster.pool.run([sys.executable, "train.py", 1, 0]).result() == {"counts": [1, 2]}
