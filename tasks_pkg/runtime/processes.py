@@ -4,10 +4,11 @@ import contextlib
 import ctypes
 import functools
 import os
+import select
 import stat
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _libc_prctl = ctypes.CDLL(None, use_errno=True).prctl
@@ -15,6 +16,8 @@ _libc_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 _FORKED_WITHOUT_EXEC = 0x40
 """The kernel's flag PF_FORKNOEXEC."""
 _ENDED_STATES = (b"Z", b"X")
+_STUCK_AFTER = 0.1
+"""A pipe that stays full for this many seconds is not being read."""
 
 
 class Process:
@@ -27,6 +30,7 @@ class Process:
             raise ProcessLookupError
         self.pid = pid
         self.parent = int(fields[1])
+        self.is_paused = fields[0] == b"T"
         self.is_fork = bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
         self._name = os.fsdecode(name)
         self._identity = pid, int(fields[19])  # An id may be used again, but at another time.
@@ -119,13 +123,27 @@ def open_files(pid: int) -> dict[int, str]:
 
 def files_being_written(pid: int) -> set[str]:
     """Return the files that a process has open for writing."""
-    paths = set()
-    for descriptor, path in open_files(pid).items():
-        with contextlib.suppress(OSError):
-            # The mode of the link is that with which the file was opened.
-            if os.lstat(f"/proc/{pid}/fd/{descriptor}").st_mode & stat.S_IWUSR:
-                paths.add(path)
-    return paths
+    return set(_files_open_for(stat.S_IWUSR, pid).values())
+
+
+def discard_stuck_output(readers: Collection[int]) -> None:
+    """Empty each full pipe that takes a descendant's output to these processes and no other."""
+    pipes = {
+        name: f"/proc/{pid}/fd/{number}"
+        for pid in readers
+        for number, name in _files_open_for(stat.S_IRUSR, pid).items()
+        if number > 2 and name.startswith("pipe:")
+    }
+    full = {name: path for name, path in pipes.items() if _stays_full(path, 0)}
+    if not full:
+        return
+    others = {pid for reader in readers for pid in descendants(reader)}.difference(readers)
+    outputs = {open_files(pid).get(number) for pid in others for number in (1, 2)}
+    inputs = {name for pid in others for name in _files_open_for(stat.S_IRUSR, pid).values()}
+    for name, path in full.items():
+        if name in outputs - inputs and _stays_full(path, _STUCK_AFTER):
+            with contextlib.suppress(OSError), _open_pipe(path) as pipe:
+                os.read(pipe, 1 << 20)
 
 
 def reads_from_pipe(pid: int) -> bool:
@@ -151,6 +169,35 @@ def send(pids: Iterable[int], signum: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signum)
+
+
+def _files_open_for(permission: int, pid: int) -> dict[int, str]:
+    files = {}
+    for descriptor, path in open_files(pid).items():
+        with contextlib.suppress(OSError):
+            # The mode of the link is that with which the file was opened.
+            if os.lstat(f"/proc/{pid}/fd/{descriptor}").st_mode & permission:
+                files[descriptor] = path
+    return files
+
+
+def _stays_full(path: str, seconds: float) -> bool:
+    try:
+        with _open_pipe(path) as pipe:
+            poll = select.poll()
+            poll.register(pipe, select.POLLOUT)
+            return not poll.poll(1000 * seconds)
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def _open_pipe(path: str) -> Iterator[int]:
+    pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    try:
+        yield pipe
+    finally:
+        os.close(pipe)
 
 
 def _all_pids() -> Iterator[int]:

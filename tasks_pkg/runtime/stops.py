@@ -7,10 +7,11 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 
-from tasks_pkg.runtime.termination import POLL_PERIOD, Termination
+from tasks_pkg.runtime import processes
+from tasks_pkg.runtime.termination import POLL_PERIOD, Termination, children_that_save
 
 _callbacks: list[Callable[[], object]] = []
 
@@ -39,31 +40,83 @@ def _stop(_: int, frame: FrameType | None) -> None:
             callback()
         except Exception:  # noqa: BLE001 - the other callbacks still get their turn
             traceback.print_exc()
-    for interrupted, _line in traceback.walk_stack(frame):
-        _stop_command_of(interrupted)
-        _stop_executors_of(interrupted)
+    _stop_children(frame)
     atexit.register(_stop_joined_children)
     raise StopRequested(128 + signal.SIGTERM)
 
 
-def _stop_command_of(frame: FrameType) -> None:
-    """Let a command of `subprocess.run` or `call` save, since an exception makes them kill it."""
-    is_subprocess = frame.f_globals.get("__name__") == "subprocess"
-    if is_subprocess and frame.f_code.co_name in ("run", "call"):
-        popen = sys.modules["subprocess"].Popen
-        pids = {value.pid for value in frame.f_locals.values() if isinstance(value, popen)}
-        termination = Termination(os.getpid(), pids, whole_family=False)
-        while termination.advance():
-            time.sleep(POLL_PERIOD)
+def _stop_children(interrupted: FrameType | None) -> None:
+    """Stop the children that save and the commands that are waited for, and spare the helpers.
+
+    This comes before the exception, which makes much code kill its children or close their pipes.
+    """
+    # What another thread waits for is safe from the exception, which cancels its queued work.
+    of_threads = _commands_of_other_threads()
+    if of_threads:
+        termination = Termination(os.getpid(), of_threads, whole_family=False)
+        sys.modules["threading"].Thread(target=_finish, args=[termination]).start()
+    # A pool's worker outlives its task, so only its pool can tell when it has saved.
+    of_executors = _executor_workers(interrupted)
+    savers = children_that_save(os.getpid()) - of_threads - of_executors - _daemon_children()
+    if awaited := savers | _commands(interrupted):
+        _finish(Termination(os.getpid(), awaited, whole_family=False))
+    processes.send(of_executors, signal.SIGTERM)
 
 
-def _stop_executors_of(frame: FrameType) -> None:
-    """End the workers of a process pool, whose `with` block would wait for all of its tasks."""
-    if pools := sys.modules.get("concurrent.futures.process"):
-        for value in frame.f_locals.values():
-            if type(value) is pools.ProcessPoolExecutor:
-                for worker in list((value._processes or {}).values()):
-                    worker.terminate()
+def _finish(termination: Termination) -> None:
+    while termination.advance():
+        processes.discard_stuck_output([os.getpid()])
+        time.sleep(POLL_PERIOD)
+
+
+def _stack(innermost: FrameType | None) -> Iterator[FrameType]:
+    while innermost:
+        yield innermost
+        innermost = innermost.f_back
+
+
+def _commands(innermost: FrameType | None) -> set[int]:
+    """Return the processes that a thread is waiting for in the `subprocess` module."""
+    return {
+        value.pid
+        for frame in _stack(innermost)
+        if frame.f_globals.get("__name__") == "subprocess"
+        for value in list(frame.f_locals.values())
+        if isinstance(value, frame.f_globals.get("Popen", ()))
+        if getattr(value, "pid", None)
+    }
+
+
+def _commands_of_other_threads() -> set[int]:
+    """Return the commands of the threads that this process must wait for before it exits."""
+    if not processes.has_other_threads():
+        return set()
+    threading, frames = sys.modules["threading"], sys._current_frames()
+    return {
+        pid
+        for thread in threading.enumerate()
+        if not thread.daemon and thread is not threading.main_thread()
+        for pid in _commands(frames.get(thread.ident))
+    }
+
+
+def _executor_workers(innermost: FrameType | None) -> set[int]:
+    """Return the workers of the process pools whose `with` block would wait for all their tasks."""
+    pools = sys.modules.get("concurrent.futures.process")
+    return {
+        pid
+        for frame in _stack(innermost)
+        for value in list(frame.f_locals.values())
+        if pools and type(value) is pools.ProcessPoolExecutor
+        for pid in list(value._processes or ())
+    }
+
+
+def _daemon_children() -> set[int]:
+    """Return the workers of data loaders and of `multiprocessing` pools, which their owners end."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    children = multiprocessing.active_children() if multiprocessing else ()
+    return {child.pid for child in children if child.daemon}
 
 
 def _stop_joined_children() -> None:

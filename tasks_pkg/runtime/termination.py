@@ -26,15 +26,19 @@ _PIPE_DRAIN_SECONDS = 3
 """How long a reader of a pipe gets to finish by itself, once the savers have ended."""
 
 _SHELLS = frozenset(["sh", "ash", "dash", "bash", "busybox", "zsh", "ksh", "csh", "tcsh", "fish"])
-_LAUNCHERS = frozenset(
+_LAUNCHERS_OF_ONE_PROGRAM = frozenset(
     """
-    timeout make parallel uv pixi conda mamba micromamba torchrun pt_elastic accelerate deepspeed
+    timeout uv pixi conda mamba micromamba torchrun pt_elastic accelerate deepspeed
     mpirun mpiexec orterun prterun
     """.split()  # noqa: SIM905 - a list would take a line for each
 )
+"""These have no next command to go on to."""
+_LAUNCHERS = _LAUNCHERS_OF_ONE_PROGRAM | {"make", "parallel"}
 """These pass SIGTERM on themselves, and several of them to a whole group or with SIGKILL after."""
-_NEVER_SAVE = frozenset(["pt_data_worker", "gzip", "pigz", "bzip2", "xz", "zstd", "sort", "pv"])
-"""PyTorch's loader workers and these filters of pipelines handle SIGTERM only to die of it."""
+_NEVER_SAVE = frozenset(
+    ["pt_data_worker", "wandb-core", "gzip", "pigz", "bzip2", "xz", "zstd", "sort", "pv"]
+)
+"""These helpers of libraries and filters of pipelines handle SIGTERM only to die of it."""
 
 _Tree = dict[int, list[Process]]
 """The children of each process, by its id."""
@@ -70,6 +74,7 @@ class Termination:
 
     def advance(self) -> bool:
         """Start the next wave, if the last has ended. Return whether any process is awaited."""
+        processes.discard_stuck_output([process.pid for process in self._paused])
         if any(map(processes.is_running, self._awaited)):
             return True
         tree = processes.read_tree()
@@ -87,18 +92,25 @@ class Termination:
         A process that has started since the stop is part of some save.
         """
         tree = processes.read_tree()
+        family = list(_descendants(tree, self._parent))
         launched = {found.process for found in _look_through(tree, tree[self._parent])}
+        paused = {process for process in family if process.is_paused}
+        # A save may be waiting for its launcher, as ranks do for the store of `torchrun`.
+        woken = {process for process in paused if process.names & _LAUNCHERS_OF_ONE_PROGRAM}
+        processes.send([process.pid for process in woken], signal.SIGCONT)
+        self._paused -= woken
+        paused -= woken
         self._tell(
             [
                 process
-                for process in _descendants(tree, self._parent)
+                for process in family
                 if process in self._at_start
                 and process.names.isdisjoint(_NEVER_SAVE | _LAUNCHERS)
-                and (process not in launched or process.handles(signal.SIGTERM))
+                and (process not in launched | paused or process.handles(signal.SIGTERM))
+                # The kernel hangs up on a group with a paused member when its parent dies.
+                and paused.isdisjoint(_descendants(tree, process.pid))
             ]
         )
-        # A save may be waiting for a wrapper, such as one that passes its output on.
-        processes.send([process.pid for process in self._paused], signal.SIGCONT)
 
     def _tell_wave(self, tree: _Tree, roots: Sequence[Process]) -> None:
         reached = [found for found in _look_through(tree, roots) if found.process not in self._told]
@@ -139,6 +151,17 @@ class Termination:
             processes.reads_from_pipe(found.process.pid) and not tree[found.process.pid]
             for found in _look_through(tree, roots)
         )
+
+
+def children_that_save(parent: int) -> set[int]:
+    """Return the children that are savers or shells with a trap, or that have launched one."""
+    tree = processes.read_tree()
+    return {
+        child.pid
+        for child in tree[parent]
+        for process, _ in _look_through(tree, [child])
+        if _is_saver(process) or (_is_shell(process) and process.handles(signal.SIGTERM))
+    }
 
 
 def _look_through(

@@ -86,3 +86,22 @@ def test_a_checkpoint_is_whole_and_each_rank_is_told_once(
         assert torch.load(job.download(f"checkpoint{rank}.pt")).shape == (1,)
     assert len(gate.marks("signal")) == (0 if "on_stop" in target else ranks)
     assert "DataLoader worker" not in job.logs()
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_loader_workers_stay_alive_while_a_function_unwinds(pool, gate, start_method):
+    def train():
+        loader = torch.utils.data.DataLoader(
+            range(10**6), num_workers=1, multiprocessing_context=start_method
+        )
+        batches = iter(loader)
+        next(batches)
+        try:
+            gate.wait()
+        finally:
+            torch.save([next(batches) for _ in range(20)], "checkpoint.pt")
+
+    job = pool.submit(train)
+    gate.reached()
+    assert job.stop(grace="1h").wait(45)
+    assert len(torch.load(job.download("checkpoint.pt"))) == 20
