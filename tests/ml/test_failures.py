@@ -105,3 +105,24 @@ def test_jax_on_the_cpu_runs_out_of_the_hosts_memory(pool, project):
     detail = first_attempt(pool, project, line, "").detail
     assert detail.startswith("It ran out of memory.")
     assert "RESOURCE_EXHAUSTED" in detail
+
+
+@pytest.mark.parametrize(
+    ("source", "cause", "quoted"),
+    [
+        (
+            "import pydantic; pydantic.create_model('C', lr=(float, ...))(lr='x')",
+            Cause.EXIT_CODE,
+            "for C lr Input should be a valid number",
+        ),
+        (
+            "import hydra; hydra.utils.instantiate(dict(_target_='torch.zeros', _args_=[10**14]))",
+            Cause.OUT_OF_MEMORY,
+            "DefaultCPUAllocator",
+        ),
+    ],
+)
+def test_the_reason_goes_on_past_the_heading_of_a_message(pool, project, source, cause, quoted):
+    attempt = first_attempt(pool, project, f'python -c "{source}"', "")
+    assert attempt.cause == cause
+    assert quoted in attempt.detail

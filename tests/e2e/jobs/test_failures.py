@@ -18,6 +18,30 @@ except RuntimeError:
     traceback.print_exc()
 print("going on with a smaller batch", file=sys.stderr)
 """
+CAUGHT = """
+import logging, subprocess, sys
+try:
+    bytearray(10**15)
+except MemoryError:
+    logging.exception("too large")
+"""
+IN_A_GROUP = """
+import asyncio
+async def fail():
+    {}
+async def main():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(fail())
+asyncio.run(main())
+"""
+IN_A_CHILD = """
+import multiprocessing
+child = multiprocessing.get_context("fork").Process(target=bytearray, args=[10**15])
+child.start()
+child.join()
+raise ConnectionResetError(104, "Connection reset by peer")
+"""
+RUNS_OUT = "python -c 'bytearray(10**15)'"
 
 
 def python(source):
@@ -49,6 +73,12 @@ def first_attempt(job):
         (python("bytearray(10**15)") + " || { echo failed >&2; exit 3; }", "memory", "MemoryError"),
         (python("class Full(MemoryError): pass\nraise Full"), "memory", "Full"),
         (python("raise ValueError('x') from MemoryError()"), "memory", "ValueError: x"),
+        (python(CAUGHT + "    print('cleaning up'); sys.exit(1)"), "memory", "MemoryError"),
+        (python(f"raise RuntimeError('In step 3\\n{CUDA[14:]}')"), "GPU memory", "3 CUDA out"),
+        (python(IN_A_GROUP.format("bytearray(10**15)")), "memory", "1: MemoryError"),
+        (RUNS_OUT + "; echo 'INFO: upload done' >&2; exit 1", "memory", "MemoryError"),
+        (python(IN_A_CHILD), "memory", "1: MemoryError"),
+        (python(f"import subprocess as s; s.check_call({RUNS_OUT!r}, shell=1)"), "memory", "1: M"),
     ],
 )
 def test_a_lack_of_memory_is_recognized(pool, line, memory, quoted):
@@ -67,7 +97,7 @@ def test_a_lack_of_memory_is_recognized(pool, line, memory, quoted):
             python("bytearray(10**15)") + "; " + python("1 / 0"),
             "ZeroDivisionError: division by zero",
         ),
-        (python("raise ValueError('first\\nsecond')"), "ValueError: first"),
+        (python("raise ValueError('first\\nsecond')"), "ValueError: first second"),
         (python("class Diverged(Exception): pass\nraise Diverged('nan')"), "Diverged: nan"),
         (
             python("class A:\n def __del__(self): 1 / 0\na = A()\nraise KeyError(1)"),
@@ -81,6 +111,21 @@ def test_a_lack_of_memory_is_recognized(pool, line, memory, quoted):
         (prints("grpc.RpcError: RESOURCE_EXHAUSTED: Quota exceeded"), "grpc.RpcError"),
         (prints("usage: train", "train: error: no such flag"), "train: error: no such flag"),
         (prints("main.c:3: error: bad type", "make: *** [all] Error 1"), "main.c:3: error"),
+        (
+            python(CAUGHT + "raise ConnectionResetError(104, 'Connection reset by peer')"),
+            "ConnectionResetError",
+        ),
+        (python(CAUGHT + "subprocess.check_call('false')"), "subprocess.CalledProcessError"),
+        (python(CAUGHT + "    subprocess.check_call('false')"), "subprocess.CalledProcessError"),
+        (RUNS_OUT + " || cp missing out", "cp: cannot stat"),
+        (RUNS_OUT + " || cp missing out 2>&1", "cp: cannot stat"),
+        (RUNS_OUT + " 2> errors.log || cp missing out", "cp: cannot stat"),
+        (RUNS_OUT + " || " + python("exit('no data')"), "no data (after MemoryError)"),
+        (python("assert 0, 'expected MemoryError to be raised'"), "AssertionError"),
+        (python("raise ValueError('cannot retry on MemoryError')"), "ValueError"),
+        (python("raise ValueError('no line matches CUDA out of memory')"), "ValueError"),
+        (python("raise KeyError('CUDA out of memory')"), "KeyError"),
+        (python(IN_A_GROUP.format("raise KeyError('lr')")), "KeyError: 'lr'"),
     ],
 )
 def test_the_reason_is_the_error_that_ended_the_job(pool, line, reason):
@@ -92,3 +137,17 @@ def test_the_reason_is_the_error_that_ended_the_job(pool, line, reason):
 def test_a_function_gives_the_error_of_the_command_that_it_ran(pool):
     job = pool.submit(subprocess.check_call, [sys.executable, "-c", "{}['lr']"])
     assert first_attempt(job).detail.startswith("KeyError: 'lr' (reported as CalledProcessError")
+
+
+@pytest.mark.parametrize(
+    ("source", "cause", "reason"),
+    [
+        (CAUGHT + "subprocess.check_call('false')", Cause.EXCEPTION, "CalledProcessError"),
+        (CAUGHT + "    print('cleaning up'); sys.exit(1)", Cause.OUT_OF_MEMORY, "It ran out"),
+        (IN_A_GROUP.format("raise KeyError('lr')"), Cause.EXCEPTION, "KeyError: 'lr' (reported"),
+    ],
+)
+def test_a_functions_errors_are_judged_as_a_commands_are(pool, source, cause, reason):
+    attempt = first_attempt(pool.submit(exec, source, {}))
+    assert attempt.cause == cause
+    assert attempt.detail.startswith(reason)

@@ -41,15 +41,20 @@ def diagnose(
         return Diagnosis(report)
 
     log_tail, uncaught = output.tail(_BYTES_EXAMINED), _read_notes(folder)
-    error = real_error.find(log_tail, uncaught)
+    last_line = output.last_lines[STDERR].text.decode(errors="replace")
+    error = real_error.find(log_tail, uncaught, last_line)
     last_words = real_error.last_words(log_tail)
     if report.cause == Cause.EXIT_CODE:
-        last_line = output.last_lines[STDERR].text.decode(errors="replace")
         report = exit_status.exited(code, _reason_for_exit(error, last_line, last_words))
     elif error:
         report = _with_original_error(report, error)
 
-    evidence = error.evidence if error else f"{last_words}\n{_unseen_error(uncaught, log_tail)}"
+    if error and not error.is_superseded:
+        evidence = error.evidence
+    elif error or real_error.gives_a_reason(last_line):
+        evidence = last_words
+    else:
+        evidence = f"{last_words}\n{_unseen_error(uncaught, log_tail)}"
     if shortage := out_of_memory.shortage_in(evidence, has_gpu=allocation.has_had_gpu):
         return _ran_out(report, shortage, report.detail, allocation)
     if out_of_memory.tells_of_killed_child(evidence) and allocation.kernel_has_killed():
@@ -71,19 +76,21 @@ def _reason_for_exit(error: RealError | None, last_on_stderr: str, last_words: s
     if error is None:
         is_footer = last_on_stderr and real_error.is_noise(last_on_stderr.lstrip())
         return last_words.partition("\n")[0] if is_footer else last_on_stderr
-    if error.is_last_word or says_nothing or last_on_stderr.endswith(error.line):
-        return error.line
-    return f"{one_line(last_on_stderr, 150)} (after {error.line})"
+    is_errors_own = last_on_stderr.endswith(tuple(map(str.strip, error.text.splitlines())))
+    if error.is_last_word or ((says_nothing or is_errors_own) and not error.is_superseded):
+        return error.text
+    last = last_words.partition("\n")[0] if says_nothing or is_errors_own else last_on_stderr
+    return f"{one_line(last, 150)} (after {error.text})"
 
 
 def _with_original_error(report: Report, error: RealError) -> Report:
     """Put a child's error first, if the function's own exception only passes that on."""
     first_line = report.detail.partition("\n")[0]
     passes_on = real_error.is_consequence(first_line) or "Traceback (most" in report.detail
-    if report.cause != Cause.EXCEPTION or not passes_on:
+    if report.cause != Cause.EXCEPTION or not passes_on or real_error.is_consequence(error.line):
         return report
     reporter = one_line(first_line.rstrip(": "), 200)
-    return report._replace(detail=f"{one_line(error.line, 350)} (reported as {reporter})")
+    return report._replace(detail=f"{one_line(error.text, 350)} (reported as {reporter})")
 
 
 def _read_notes(folder: Path) -> str:
