@@ -51,8 +51,8 @@ def _resize_numba_when_started(
     variables: Mapping[str, str],
 ) -> contextlib.AbstractContextManager[object]:
     """Resize Numba's pool if the job starts it, which happens as Numba compiles or loads code."""
-    numba, events = sys.modules.get("numba"), sys.modules.get("numba.core.event")
-    if not (numba and events and _NUMBA in variables) or _numba_pool(numba):
+    events = sys.modules.get("numba.core.event")
+    if not (events and _NUMBA in variables) or _numba_pool(numba := sys.modules["numba"]):
         return contextlib.nullcontext()
 
     class Resizer(events.Listener):  # type: ignore[name-defined,misc]
