@@ -25,6 +25,14 @@ try:
 except MemoryError:
     logging.exception("too large")
 """
+# It waits until its stderr has been read, so that its last line is last in the log.
+THEN_EXITS = """
+    import fcntl, termios
+    while any(fcntl.ioctl(2, termios.FIONREAD, bytes(4))):
+        pass
+    print("cleaning up")
+    sys.exit(1)
+"""
 IN_A_GROUP = """
 import asyncio
 async def fail():
@@ -73,7 +81,7 @@ def first_attempt(job):
         (python("bytearray(10**15)") + " || { echo failed >&2; exit 3; }", "memory", "MemoryError"),
         (python("class Full(MemoryError): pass\nraise Full"), "memory", "Full"),
         (python("raise ValueError('x') from MemoryError()"), "memory", "ValueError: x"),
-        (python(CAUGHT + "    print('cleaning up'); sys.exit(1)"), "memory", "MemoryError"),
+        (python(CAUGHT + THEN_EXITS), "memory", "MemoryError"),
         (python(f"raise RuntimeError('In step 3\\n{CUDA[14:]}')"), "GPU memory", "3 CUDA out"),
         (python(IN_A_GROUP.format("bytearray(10**15)")), "memory", "1: MemoryError"),
         (RUNS_OUT + "; echo 'INFO: upload done' >&2; exit 1", "memory", "MemoryError"),
@@ -143,7 +151,7 @@ def test_a_function_gives_the_error_of_the_command_that_it_ran(pool):
     ("source", "cause", "reason"),
     [
         (CAUGHT + "subprocess.check_call('false')", Cause.EXCEPTION, "CalledProcessError"),
-        (CAUGHT + "    print('cleaning up'); sys.exit(1)", Cause.OUT_OF_MEMORY, "It ran out"),
+        (CAUGHT + THEN_EXITS, Cause.OUT_OF_MEMORY, "It ran out"),
         (IN_A_GROUP.format("raise KeyError('lr')"), Cause.EXCEPTION, "KeyError: 'lr' (reported"),
     ],
 )
