@@ -31,13 +31,28 @@ def inspect_repository(root: Path) -> Repository:
     """
     if not os.path.exists(f"{root}/.git"):
         return Repository()
-    git_dir = root / ".git"
-    if git_dir.is_file():  # In a worktree or a submodule, this file names the real folder.
-        git_dir = root / git_dir.read_text(errors="replace").removeprefix("gitdir:").strip()
+    git_dir = _git_dir(root)
     watched = [git_dir / name for name in ("HEAD", "index", "logs/HEAD", "config")]
     statuses = [path.stat() for path in watched if os.path.exists(path)]
     stamps = tuple((status.st_ino, status.st_size, status.st_ctime_ns) for status in statuses)
     return _ask_git(root, stamps)
+
+
+def inspect_nested_repository(root: Path) -> Repository:
+    """Describe a repository in the project. Git takes one that is gone for a plain folder.
+
+    A copy of a submodule or of a worktree has such a `.git` file, which leads nowhere.
+    """
+    git_dir = _git_dir(root)
+    is_gone = git_dir != root / ".git" and not os.path.exists(git_dir / "HEAD")
+    return Repository() if is_gone else inspect_repository(root)
+
+
+def _git_dir(root: Path) -> Path:
+    git_dir = root / ".git"
+    if git_dir.is_file():  # In a worktree or a submodule, this file names the real folder.
+        return root / git_dir.read_text(errors="replace").removeprefix("gitdir:").strip()
+    return git_dir
 
 
 @lru_cache(maxsize=8)

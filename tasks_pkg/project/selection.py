@@ -19,7 +19,7 @@ from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
 from tasks_pkg.project.exclusions import Exclusion, Reason
 from tasks_pkg.project.fingerprint import WalkFingerprint
-from tasks_pkg.project.git import inspect_repository
+from tasks_pkg.project.git import inspect_nested_repository, inspect_repository
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
 from tasks_pkg.project.links import LinkWalk
 
@@ -188,7 +188,8 @@ class _Walk:
 
     def _enter_repository(self, prefix: str) -> Rules:
         """Note a repository's tracked files, and return its rules, which replace the outer ones."""
-        repository = self._fingerprint.record_call(inspect_repository, self._root / prefix)
+        inspect = inspect_nested_repository if prefix else inspect_repository
+        repository = self._fingerprint.record_call(inspect, self._root / prefix)
         self._tracked.update(prefix + path for path in repository.tracked)
         rules = Rules()
         for file in repository.exclude_files:

@@ -46,6 +46,13 @@ def test_a_damaged_repository_gives_gits_error(project, damage, said):
         shipped(project)
 
 
+@pytest.mark.parametrize("text", ["gitdir: ../../.git/modules/x", ""])
+def test_a_nested_git_file_that_leads_nowhere_is_passed_over(project, text):
+    project.write({"vendor/x/.git": text, "vendor/x/a.py": ""})
+    shell("git init -q")
+    assert shipped(project) == {"vendor/x/a.py"}
+
+
 def test_an_empty_git_folder_only_marks_the_root(project):
     shell("mkdir .git; touch a")
     assert shipped(project) == {"a"}
