@@ -2,6 +2,9 @@
 
 Such a link becomes a real folder in the snapshot. Whatever is not shipped from that folder stays
 a link to its original, so a job reaches all that it would have reached through the link.
+
+A job's writes to a copy do not reach the original, so any folder that may be for output stays a
+link. That errs on the safe side, since a run that uses code through a link is not cached.
 """
 
 import os
@@ -16,12 +19,11 @@ from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
 
-_MAX_ENTRIES_TO_JUDGE = 2_000
-"""A folder is taken for data if this many entries do not show it to be source."""
-_MAX_DEPTH_TO_JUDGE = 3
 _PACKAGE_MARKER = "__init__.py"
-_PROJECT_MARKERS = {_PACKAGE_MARKER, "pyproject.toml", "setup.py"}
-_NEITHER_SOURCE_NOR_DATA = re.compile(r"\..*|__pycache__|README.*|LICEN[CS]E.*|.*\.(md|rst)")
+_PROJECT_MARKERS = (_PACKAGE_MARKER, "pyproject.toml", "setup.py")
+_NEITHER_SOURCE_NOR_DATA = re.compile(
+    r"\..*|__pycache__|README.*|LICEN[CS]E.*|.*\.(md|rst|egg-info)"
+)
 
 
 @dataclass
@@ -55,6 +57,10 @@ class _Lister:
             raise _TooLarge
         return sorted(entries, key=lambda entry: entry.name)
 
+    def is_package(self, folder: str) -> bool:
+        self._fingerprint.record_path(folder)
+        return os.path.exists(f"{folder}/{_PACKAGE_MARKER}")
+
 
 class LinkWalk:
     """Selects what is shipped from behind one link."""
@@ -70,20 +76,22 @@ class LinkWalk:
     def run(self, path: str, target: str, rules: Rules, *, is_ignored: bool) -> LinkedSource | None:
         """Return what replaces the link at `path`, or None if it stays a link to `target`.
 
-        `rules` are those of the project's `.jobyardignore` files. A link that git ignores is
-        usually one to data, so only a package is shipped through it.
+        `rules` are those of the project's `.jobyardignore` files. `is_ignored` says whether git's
+        rules match the link, or a folder of its name.
         """
-        if not self._may_enter(target):
+        match = rules.match(f"{path}/")
+        if match is Match.IGNORED or not self._may_enter(target):
             return None
-        is_named = rules.match(path) is Match.INCLUDED
-        if not (is_named or (_is_package(target) if is_ignored else self._holds_source(target))):
+        if match is Match.NONE and (is_ignored or not is_source_folder(target, self._fingerprint)):
             return None
+        if self._link_within_snapshot(path, target):
+            return self._found
         try:
-            if not self._link_within_snapshot(path, target):
-                self._add_folder(path, target, rules, in_package=False)
+            self._add_folder(path, target, rules, in_package=False)
         except (_TooLarge, OSError):
             return None
-        return self._found if self._found.files or self._found.links else None
+        has_source = any(ignores.is_source(os.path.basename(name)) for name in self._found.files)
+        return self._found if has_source else None
 
     def _may_enter(self, folder: str) -> bool:
         holds_project = relative_to(self._root, folder) is not None
@@ -96,7 +104,7 @@ class LinkWalk:
             if entry.name in (GITIGNORE, JOBYARDIGNORE):
                 self._fingerprint.record_path(entry.path)
                 rules = rules.with_file(Path(entry.path), f"{path}/")
-        in_package = in_package or _is_package(folder)
+        in_package = in_package or self._lister.is_package(folder)
         for entry in entries:
             if not ignores.is_clutter(entry.name):
                 self._add_entry(f"{path}/{entry.name}", entry, rules, in_package=in_package)
@@ -145,14 +153,9 @@ class LinkWalk:
         """Return whether a subfolder has source, or is a package's small folder of resources."""
         if not self._may_enter(folder):
             return False
-        return self._holds_source(folder) or (in_package and self._holds_resources(folder))
-
-    def _holds_source(self, folder: str) -> bool:
-        lister = _Lister(_MAX_ENTRIES_TO_JUDGE, self._fingerprint)
-        try:
-            return _is_source_folder(folder, lister, _MAX_DEPTH_TO_JUDGE)
-        except (_TooLarge, OSError):
-            return False
+        if is_source_folder(folder, self._fingerprint):
+            return True
+        return in_package and self._holds_resources(folder)
 
     def _holds_resources(self, folder: str) -> bool:
         """Return whether a folder has a few entries. An empty one is probably for output."""
@@ -162,24 +165,37 @@ class LinkWalk:
             return False
 
 
-def _is_package(folder: str) -> bool:
-    return os.path.exists(f"{folder}/{_PACKAGE_MARKER}")
+def is_source_folder(folder: str, fingerprint: WalkFingerprint) -> bool:
+    """Return whether a folder is a Python package or project, or holds nothing but source code.
 
-
-def _is_source_folder(folder: str, lister: _Lister, depth: int) -> bool:
-    """Return whether a folder is or holds a Python package, or is at least half source code.
-
-    A data set that comes with a script to download it is therefore still a data set.
+    A folder of results with a script that plots them is therefore not source.
     """
-    entries = lister.entries(folder)
-    if any(entry.name in _PROJECT_MARKERS for entry in entries):
+    fingerprint.record_path(folder)
+    if any(os.path.exists(f"{folder}/{marker}") for marker in _PROJECT_MARKERS):
         return True
-    entries = [entry for entry in entries if not _NEITHER_SOURCE_NOR_DATA.fullmatch(entry.name)]
-    subfolders = [entry.path for entry in entries if entry.is_dir()]
-    if depth == _MAX_DEPTH_TO_JUDGE and any(map(_is_package, subfolders)):
-        return True
-    needed = max(1, len(entries) / 2)
-    needed -= sum(ignores.is_source(entry.name) for entry in entries)
-    while depth and 0 < needed <= len(subfolders):
-        needed -= _is_source_folder(subfolders.pop(), lister, depth - 1)
-    return needed <= 0
+    try:
+        return _holds_only_source(folder, _Lister(limits.LINKED_ENTRIES_TO_JUDGE, fingerprint))
+    except (_TooLarge, OSError):
+        return False
+
+
+def _holds_only_source(folder: str, lister: _Lister) -> bool:
+    """Return whether a folder has source files or packages, and otherwise only such folders.
+
+    Folders alone do not count, since those of a new experiment may hold only copies of its code.
+    """
+    has_source, subfolders = False, []
+    for entry in lister.entries(folder):
+        if _NEITHER_SOURCE_NOR_DATA.fullmatch(entry.name):
+            continue
+        if not entry.is_dir():
+            if not ignores.is_source(entry.name):
+                return False
+            has_source = True
+        elif lister.is_package(entry.path):
+            has_source = True
+        elif entry.is_symlink():
+            return False
+        else:
+            subfolders.append(entry.path)
+    return has_source and all(_holds_only_source(subfolder, lister) for subfolder in subfolders)

@@ -230,7 +230,7 @@ class _Walk:
             self._add_folder(entry, path, inner_scope, contents)
         elif reason is None or (reason is Reason.IN_GITIGNORE and _is_link_to_data(entry)):
             try:
-                if self._add_linked_source(entry, path, scope, is_ignored=reason is not None):
+                if self._add_linked_source(entry, path, scope):
                     contents.has_source = True
                 else:
                     self._add_file(entry, path, requested, contents)
@@ -279,9 +279,7 @@ class _Walk:
             # It may be an output folder, which the job expects to exist.
             self._selection.empty_folders.append(path)
 
-    def _add_linked_source(
-        self, entry: os.DirEntry[str], path: str, scope: _Scope, *, is_ignored: bool
-    ) -> bool:
+    def _add_linked_source(self, entry: os.DirEntry[str], path: str, scope: _Scope) -> bool:
         """Select the source behind a link to an outside folder. Return whether there is any."""
         if not (entry.is_symlink() and entry.is_dir()):
             return False
@@ -289,6 +287,7 @@ class _Walk:
         if relative_to(target, str(self._root)):
             return False
         walk = LinkWalk(self._root, selection.linked_folders, self._fingerprint)
+        is_ignored = scope.excluded_for is not None or scope.git_ignores(f"{path}/")
         source = walk.run(path, target, scope.jobyard_rules, is_ignored=is_ignored)
         if source is None:
             return False

@@ -13,6 +13,8 @@ CODE_FILES = 50_000
 LARGE_FILE = 25 * MB
 DATA_FOLDER = 100 * MB
 DATA_FOLDER_FILES = 5_000
+# A linked folder that is no package or project is taken for data if it has more entries than this.
+LINKED_ENTRIES_TO_JUDGE = 500
 # A link to a folder of source stays a link if there are more entries than this to go through.
 LINKED_ENTRIES = 10_000
 # Behind such a link, these bound what is shipped beside the source: one file, all of them, and the

@@ -35,12 +35,12 @@ def shipped(project, tmp_path):
     "names",
     [
         "a.py",
-        "a.py a.yaml README.md",
+        "a.py README.md",
         "run.sh",
         "__init__.py a.json b.json",
-        "deep/er/a.py",
+        "a.py deep/b.py deep/er/c.py",
         "pyproject.toml a.txt b.txt src/lab/__init__.py",
-        "a.txt b.txt lab/__init__.py",
+        "lab/__init__.py lab/a.txt",
     ],
 )
 def test_a_folder_of_source_is_shipped(shipped, names):
@@ -55,6 +55,11 @@ def test_a_folder_of_source_is_shipped(shipped, names):
         "download.py train/a.jpg test/a.jpg",
         "run1/train.py run1/log.txt run1/model.pt",
         "pyvenv.cfg a.py",
+        "plot.py all.csv",
+        "plot.py tables.py run1/a.csv",
+        "run1/train.py run2/train.py",
+        "sometool/setup.py ckpt/a",
+        "sometool/__init__.py ckpt/a",
     ],
 )
 def test_a_folder_of_data_stays_a_link(shipped, names):
@@ -104,10 +109,18 @@ def test_chains_are_followed_and_cycles_stay_within_the_snapshot(shipped, projec
     }
 
 
-def test_a_link_that_git_ignores_ships_only_a_package(shipped, project):
-    project.write({".gitignore": "shared"})
-    assert shipped("shared/a.py") == {"shared": "/shared"}
-    assert shipped("shared/__init__.py") == {"shared/__init__.py": FILE, "shared/a.py": FILE}
+@pytest.mark.parametrize(
+    ("file", "rule"),
+    [(".gitignore", "shared"), (".gitignore", "shared/"), (".jobyardignore", "shared/")],
+)
+def test_an_ignore_rule_keeps_a_link_to_a_package(shipped, project, file, rule):
+    project.write({file: rule})
+    assert shipped("shared/__init__.py shared/img/a.png") == {"shared": "/shared"}
+
+
+def test_a_named_link_to_a_folder_without_source_stays_a_link(shipped, project):
+    project.write({".jobyardignore": "!shared"})
+    assert shipped("shared/a.csv") == {"shared": "/shared"}
 
 
 def test_jobyardignore_ships_source_from_among_data(shipped, project):
