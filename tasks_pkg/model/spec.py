@@ -62,6 +62,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """
     editables: tuple[str, ...] = ()
     """The folders of the projects that are installed as editable, as paths like those too."""
+    copied_links: dict[str, str] = {}
+    """The real path behind each link to a folder that was shipped as a copy, by the link's name."""
 
 
 class Dependency(Struct, frozen=True, omit_defaults=True):

@@ -63,6 +63,16 @@ class Snapshot:
         """Return the root, and every folder under which a file or link is shipped."""
         return {"."} | {folder for path in self.entries for folder in folders_of(path)}
 
+    @cached_property
+    def copied_links(self) -> dict[str, str]:
+        """Return the real path behind each link to a folder that is shipped as a copy."""
+        places = self.linked_folders
+        return {
+            place: real
+            for real, place in places.items()
+            if os.path.split(place) != (places.get(os.path.dirname(real)), os.path.basename(real))
+        }
+
     def place_of(self, path: str) -> str | None:
         """Return where the snapshot has a folder or a file, if it does, after resolving links."""
         real = os.path.realpath(path)
@@ -78,6 +88,7 @@ class Snapshot:
 
         Return None for a path outside the project. Do so too for a path into something that was
         left out, or to a subfolder that contains such a thing, so that it still reaches the data.
+        The original of a copied link is outside the project, so that a job can still write there.
         """
         relative = relative_to(path, str(self.root))
         if relative is None or relative == "." or relative in self.entries:

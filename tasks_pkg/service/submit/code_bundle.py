@@ -65,6 +65,7 @@ class CodeBundle:
             inputs=inputs,
             modules=imports.modules,
             editables=imports.editables,
+            copied_links=snapshot.copied_links if snapshot else {},
         )
         if snapshot:
             _warn_of_surprises(connection, snapshot, project.cwd)

@@ -179,6 +179,7 @@ def test_an_outside_packages_own_file_must_be_an_input_to_be_cached(
 
 def test_source_behind_a_link_is_as_submitted_and_its_data_is_live(pool, project, monkeypatch):
     project.write({"../shared/values.py": "VALUE = 1", "../shared/data/a.txt": "old"})
+    project.write({"../shared/pyproject.toml": ""})
     os.symlink("../shared", "shared")
     monkeypatch.setattr(sys, "path", [*sys.path, str(project.root / "shared")])
     source = "import values, shared.values as v; print(values.VALUE, v.VALUE)"

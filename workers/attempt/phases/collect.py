@@ -9,6 +9,7 @@ from tasks_pkg.model.reads import Reads
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.phases.run import Execution, Ran
+from workers.attempt.tracing.copied_links import warn_of_writes
 from workers.attempt.tracing.live_code import LiveCode
 from workers.attempt.tracing.missed_files import MissedFiles
 from workers.attempt.tracing.read_tracker import ReadTracker
@@ -75,6 +76,7 @@ def _examine(
     shell = ShellText(execution.launch, trace.workspace.root, [*used, *trace.workspace.configs])
     live = LiveCode(trace, shell)
     warnings = (
+        *warn_of_writes(trace, diff),
         *islice(MissedFiles(trace, shell, diff).warnings(), _MAX_WARNINGS_OF_A_KIND),
         *islice(live.warnings(), _MAX_WARNINGS_OF_A_KIND),
     )

@@ -59,7 +59,7 @@ class LiveCode:
     def _unshipped(self, shell: ShellText) -> list[str]:
         trace, root = self._trace, str(self._trace.workspace.root)
         files = {os.path.realpath(source_of(path)) for path in trace.notes[tracer.OUTSIDE]}
-        if trace.has_outside_links:
+        if trace.outside_links:
             named = shell.paths_of([*shell.words(), *shell.arguments()])
             for path in map(source_of, [*trace.notes[tracer.OPENED], *named]):
                 is_code = ignores.is_source(os.path.basename(path)) or path.endswith(".so")

@@ -39,17 +39,19 @@ class Trace:
         if workspace.copy is None:
             return None
         trace = cls(workspace, workspace.copy, record)
-        return trace if trace.for_cache or trace.may_show_a_surprise() else None
+        return trace if trace.for_cache or trace.may_give_a_warning() else None
 
-    def may_show_a_surprise(self) -> bool:
-        """Return whether the job could miss a file that was left out, or reach unshipped code."""
-        reaches_further = self._outside_code or self.origin.editables or self.has_outside_links
-        return bool(reaches_further or withheld(self.copy.manifest.left_out))
+    def may_give_a_warning(self) -> bool:
+        """Return whether the job could miss a file, reach live code or write to a copied link."""
+        origin = self.origin
+        has_outside_parts = self._outside_code or self.outside_links or origin.copied_links
+        return bool(has_outside_parts or origin.editables or withheld(self.copy.manifest.left_out))
 
-    @property
-    def has_outside_links(self) -> bool:
-        entries = self.copy.manifest.entries
-        return any(os.path.isabs(entries[name].link or "") for name in self.copy.links)
+    @cached_property
+    def outside_links(self) -> dict[str, str]:
+        """Return the target of each link that leads out of the copy."""
+        targets = {name: self.copy.manifest.entries[name].link or "" for name in self.copy.links}
+        return {name: target for name, target in targets.items() if os.path.isabs(target)}
 
     def variables(self) -> dict[str, str]:
         """Return the variables that turn the tracer on."""
