@@ -18,6 +18,8 @@ class Reads(Struct, frozen=True, omit_defaults=True):
     """The files that it read in the submitter's own project, which may have changed since."""
     unshipped: tuple[str, ...] = ()
     """The absolute paths of the code that it used, and that neither snapshot nor key covers."""
+    untraced: bool = False
+    """Whether it may have run a Python without the tracer, whose imports are then unknown."""
     everything: bool = False
     """Whether its reads are unknown, so that the whole project counts as read."""
 
@@ -29,6 +31,7 @@ class Reads(Struct, frozen=True, omit_defaults=True):
             imports=_union(self.imports, other.imports),
             live=_union(self.live, other.live),
             unshipped=_union(self.unshipped, other.unshipped),
+            untraced=self.untraced or other.untraced,
             everything=self.everything or other.everything,
         )
 

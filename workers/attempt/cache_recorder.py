@@ -65,6 +65,12 @@ class CacheRecorder:
                     f"It used {reads.unshipped[0]}, which is not shipped, so the cache would miss "
                     "an edit to it. Name it or its folder in inputs."
                 )
+            elif reads.untraced:
+                problem = (
+                    "It may have run a Python without the job's PYTHONPATH, whose imports the "
+                    "cache cannot see. Add to that variable, as in PYTHONPATH=.:$PYTHONPATH, and "
+                    "drop -I, -E and -S."
+                )
         if problem:
             return NewEntry(problem=one_line(problem, 400))
         return NewEntry(self._key, store.blobs.put_note(encode(reads)) if reads else None)

@@ -19,6 +19,20 @@ if TYPE_CHECKING:
     from typing import Any
 
 MODULES_VARIABLE = "JOBYARD_MODULES"  # NAME=LOCATION for each module that no import path leads to
+LINKS_VARIABLE = "JOBYARD_COPIED_LINKS"  # two lines for each copied link: its original, its copy
+
+
+def _copies_by_original(root: str, live: str) -> dict[str, str]:
+    """Map the project's folder and each copied link's to its copy. All paths end with a slash."""
+    lines = [f"{line}/" for line in os.environ.get(LINKS_VARIABLE, "").split("\n")]
+    copies = {lines[index - 1]: lines[index] for index in range(1, len(lines), 2)}
+    return {**copies, f"{live}/": f"{root}/"}
+
+
+def _copy_of(path: str, copies: dict[str, str]) -> str | None:
+    """Return where the job's copy would have an original path, or None if that is not copied."""
+    original = max(filter(f"{path}/".startswith, copies), key=len, default=None)
+    return original and (copies[original] + path[len(original) :]).rstrip("/")
 
 
 def editable_modules() -> dict[str, str]:
@@ -45,7 +59,7 @@ def editable_projects() -> list[str]:
     """Return the folder of each project that is installed as editable, except Jobyard's own.
 
     Installers record these in `direct_url.json` (PEP 610), whichever tool has built the project.
-    `setup.py develop` wrote an `.egg-link` instead.
+    `setup.py develop` wrote an `.egg-link` instead, and `conda develop` writes only a `.pth` file.
     """
     import glob
     import json
@@ -64,7 +78,22 @@ def editable_projects() -> list[str]:
         for record in glob.glob(f"{glob.escape(path)}/*.egg-link"):
             with open(record, encoding="utf-8") as file:
                 folders.add(os.path.realpath(os.path.join(path, file.readline().strip())))
+        for record in glob.glob(f"{glob.escape(path)}/*.pth"):
+            if "jobyard" not in os.path.basename(record):
+                folders.update(_folders_in(record))
     return sorted(folders)
+
+
+def _folders_in(path_file: str) -> list[str]:
+    """Return the folders that a `.pth` file puts on the import path, except installed ones."""
+    home = os.path.dirname(path_file)
+    try:
+        with open(path_file, encoding="utf-8", errors="replace") as file:
+            paths = [os.path.abspath(os.path.join(home, line.rstrip())) for line in file]
+    except OSError:
+        return []
+    outside = (path for path in paths if not f"{path}/".startswith(f"{home}/"))
+    return [os.path.realpath(path) for path in outside if path in sys.path]
 
 
 def is_link_tree(path: str) -> bool:
@@ -112,12 +141,12 @@ class Redirector:
         self._modules = editable_modules()
 
     def start(self, root: str, live: str) -> None:
-        """Redirect the imports from the project at `live` to its copy at `root`."""
+        """Redirect the imports from the project at `live` and its links to the copy at `root`."""
+        folders = _copies_by_original(root, live)
 
         def copies_of(originals: dict[str, str]) -> dict[str, str]:
-            inside = (item for item in originals.items() if f"{item[1]}/".startswith(f"{live}/"))
-            copies = ((key, root + path[len(live) :]) for key, path in inside)
-            return {key: copy for key, copy in copies if _was_shipped(copy)}
+            copies = ((key, _copy_of(path, folders)) for key, path in originals.items())
+            return {key: copy for key, copy in copies if copy and _was_shipped(copy)}
 
         if moved := copies_of(self._real_paths):
             sys.path[:] = dict.fromkeys(moved.get(path, path) for path in sys.path)

@@ -22,18 +22,33 @@ LIVE_VARIABLE = "JOBYARD_LIVE_ROOT"  # the project that it was copied from
 TRACE_VARIABLE = "JOBYARD_TRACE"  # the file of notes
 BRIEF_VARIABLE = "JOBYARD_TRACE_BRIEFLY"  # set unless the cache needs to know of every read
 OUTSIDE_VARIABLE = "JOBYARD_OUTSIDE_CODE"  # the folders of code that is not shipped or installed
+LINKED_VARIABLE = "JOBYARD_LINKED_CODE"  # the originals of the links that were shipped as copies
 PATHS_VARIABLE = "JOBYARD_PATHS"  # the project's import paths
 UNCAUGHT_VARIABLE = "JOBYARD_UNCAUGHT"  # the file of notes on uncaught exceptions
 
 NOTE_SEPARATOR = "\0"
 # A note of the trace is one of these letters, a path, and a zero byte.
 PROBED, OPENED, IMPORTED, OVERWRITTEN = "P", "O", "I", "W"
-LISTED, GLOBBED, OUTSIDE = "L", "G", "X"
+LISTED, GLOBBED, REMOVED, OUTSIDE = "L", "G", "R", "X"
+# These have a shell line and a program's name in place of a path.
+STARTED, UNTRACED = "S", "U"
 
 _LONGEST_NOTE = 20_000
 _PACKAGE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _CODE_SUFFIXES = (".py", ".pyc", ".so")
-_NOT_THE_USERS = ("-packages/", "/tasks_pkg/", os.path.dirname(os.__file__) + "/")
+_HERE = os.path.dirname(os.path.abspath(__file__))
+_JOBYARD = _HERE.rpartition("/tasks_pkg/")[0]
+_INSTALLED = (
+    "/site-packages/",
+    "/dist-packages/",
+    os.path.dirname(os.__file__) + "/",
+    *(f"{top}/{name}/" for top in (sys.prefix, sys.base_exec_prefix) for name in ("lib", "lib64")),
+    *(f"{_JOBYARD}/{name}/" for name in ("tasks_pkg", "workers", "scheduler")),
+)
+_GENERATED = ("/.cache/", "/.triton/", "/torchinductor_")  # where libraries keep code of their own
+# Libraries start these with an environment of their own.
+_NOT_PYTHON = ("ldconfig", "gcc", "cc", "ld", "objdump", "git", "uname", "lscpu", "nvidia-smi")
+_COMPILERS = ("torch._inductor", "triton.")  # They start Pythons that run none of the job's code.
 _stat, _listdir, _access = os.stat, os.listdir, os.access
 
 
@@ -49,16 +64,26 @@ class Tracer:
         self._root = self._live = self._trace = ""
         self._is_brief = False
         self._outside: tuple[str, ...] = ()
+        self._linked: tuple[str, ...] = ()
         self._packages: dict[str, bool] = {}
         self._handlers: dict[str, Any] = {
             "open": self._on_open,
             "import": self._on_import,
-            "ctypes.dlopen": self._on_open,
+            "ctypes.dlopen": self._on_library,
             "os.listdir": self._on_listing,
             "os.scandir": self._on_listing,
             "os.mkdir": self._on_mkdir,
+            "os.remove": self._on_removal,
+            "os.rename": self._on_removal,
             "glob.glob": self._on_glob,
             "pathlib.Path.glob": self._on_path_glob,
+            "pathlib.Path.rglob": lambda folder, glob: self._on_path_glob(f"{folder}/**", glob),
+            "subprocess.Popen": self._on_start,
+            "os.exec": lambda program, words, env: self._on_start(program, words, None, env),
+            "os.posix_spawn": lambda program, words, env: self._on_start(program, words, None, env),
+            "os.system": lambda line: self._on_start("sh", [line], None, None),
+            "os.putenv": self._on_variable,
+            "os.unsetenv": self._on_variable,
         }
         # No public hook shows where an import looks, or lets it list a folder unseen. On a Python
         # without these internals such folders count as listed, which costs only cache misses.
@@ -77,8 +102,7 @@ class Tracer:
         self._live = os.environ[LIVE_VARIABLE] + "/"
         self._trace = os.environ[TRACE_VARIABLE]
         self._is_brief = bool(os.environ.get(BRIEF_VARIABLE))
-        outside = os.environ.get(OUTSIDE_VARIABLE, "").split(os.pathsep)
-        self._outside = tuple(f"{folder}/" for folder in outside if folder)
+        self._outside, self._linked = _folders_in(OUTSIDE_VARIABLE), _folders_in(LINKED_VARIABLE)
         handlers = self._handlers
 
         # Python calls this for each `id()`, among others. A method would cost three times as much.
@@ -112,6 +136,10 @@ class Tracer:
         full = self.inside(path, or_live=kind == OPENED)
         if full and not (self._is_brief and kind in (PROBED, OPENED) and self._is_routine(full)):
             self._write(kind, full)
+        elif self._linked and not full and kind in (PROBED, OPENED):
+            full = _absolute(path)
+            if (full + "/").startswith(self._linked):
+                self._write(kind, full)
 
     def _is_routine(self, full: str) -> bool:
         """Return whether a path is data, and the job finds it where its submitter would."""
@@ -143,8 +171,14 @@ class Tracer:
             self._overwrites(path)
             return
         self.note(OPENED, path)
-        if self._outside and not flags & os.O_CREAT and self._is_outside_code(_absolute(path)):
+        may_be_code = self._outside or str(path).endswith(_CODE_SUFFIXES)
+        if may_be_code and not flags & os.O_CREAT and self._is_outside_code(_absolute(path)):
             self._write(OUTSIDE, _absolute(path))
+
+    def _on_library(self, path: Any) -> None:
+        """Note a compiled library, unless it is the system's."""
+        if _absolute(path).startswith((self._root, self._live, *self._outside, *self._linked)):
+            self._on_open(path)
 
     def _on_import(self, _name: str, compiled_file: str | None, *_: Any) -> None:
         if compiled_file:
@@ -158,6 +192,38 @@ class Tracer:
         """Spare the trace any later looks for the job's own folder."""
         self._seen.add((PROBED, self.inside(path) or ""))
 
+    def _on_removal(self, path: Any, *_: Any) -> None:
+        """Note that a file which the job has looked for was there, before it goes."""
+        full = self.inside(path) or ""
+        was_sought = (PROBED, full) in self._seen or (OPENED, full) in self._seen
+        if was_sought and _access(full, os.F_OK):
+            self._write(REMOVED, full)
+
+    def _on_start(self, program: Any, words: Any, cwd: Any, variables: Any) -> None:
+        """Note the files that another program is given, and whether a Python in it is traced."""
+        if any(_caller(depth).startswith(_COMPILERS) for depth in range(3, 10)):
+            return
+        try:
+            words = [words] if isinstance(words, (str, bytes)) else words
+            words = [os.fsdecode(word) for word in words]
+            name = os.path.basename(os.fsdecode(program))
+            if variables is not None and name not in _NOT_PYTHON:
+                given = {os.fsdecode(key): value for key, value in variables.items()}
+                if not _leads_here(given.get("PYTHONPATH")):
+                    self._write(UNTRACED, name)
+            paths = [os.path.join(os.fsdecode(cwd or "."), word) for word in words]
+        except (TypeError, ValueError, AttributeError):  # The call itself reports a bad argument.
+            return
+        if name.endswith("sh") or any("python" in word.lower() for word in words):
+            self._write(STARTED, " ".join(words).replace("\0", "")[:_LONGEST_NOTE])
+        for path in map(_absolute, paths):
+            if _access(path, os.F_OK) and not _access(path + "/", os.F_OK):
+                self.note(OPENED, path)
+
+    def _on_variable(self, name: Any, value: Any = None) -> None:
+        if os.fsdecode(name) == "PYTHONPATH" and not _leads_here(value):
+            self._write(UNTRACED, "os.environ")
+
     def _on_glob(self, pattern: Any, *_: Any) -> None:
         self.note(GLOBBED, pattern)
 
@@ -165,15 +231,18 @@ class Tracer:
         self.note(GLOBBED, f"{folder}/{pattern}")
 
     def _is_outside_code(self, full: str) -> bool:
-        """Return whether a file is a module or a package's file in a folder of unshipped code."""
-        if not full.startswith(self._outside) or any(part in full for part in _NOT_THE_USERS):
+        """Return whether a file is a module or a package's file, neither copied nor installed."""
+        is_listed, is_module = full.startswith(self._outside), full.endswith(_CODE_SUFFIXES)
+        if not (is_listed or is_module) or full.startswith(self._root):
             return False
-        top = max(filter(full.startswith, (*self._outside, self._root, self._live)), key=len)
-        if top in (self._root, self._live):
+        if any(part in full for part in _INSTALLED):
             return False
-        if full.endswith(_CODE_SUFFIXES):
-            return True
-        return "/__pycache__/" not in full and self._is_in_package(os.path.dirname(full), top)
+        if not is_listed:
+            return not any(part in full for part in _GENERATED)
+        top = max(filter(full.startswith, (*self._outside, self._live)), key=len)
+        if is_module or top == self._live or "/__pycache__/" in full:
+            return is_module
+        return self._is_in_package(os.path.dirname(full), top)
 
     def _is_in_package(self, folder: str, top: str) -> bool:
         if folder not in self._packages:
@@ -206,6 +275,8 @@ class Tracer:
                 return
             if unread:
                 self.note(OVERWRITTEN, full)
+        elif _absolute(path).endswith(".py"):
+            self._write(OVERWRITTEN, _absolute(path))
 
 
 class _Probe:
@@ -242,6 +313,16 @@ def _absolute(path: Any) -> str:
     except (TypeError, ValueError, OSError):
         return ""
     return "" if "\0" in full else full
+
+
+def _folders_in(variable: str) -> tuple[str, ...]:
+    folders = os.environ.get(variable, "").split(os.pathsep)
+    return tuple(f"{folder}/" for folder in folders if folder)
+
+
+def _leads_here(python_path: Any) -> bool:
+    """Return whether a value of PYTHONPATH has the folder of any Jobyard's `sitecustomize`."""
+    return "/tasks_pkg/runtime/tracing" in os.fsdecode(python_path or "")
 
 
 def _caller(depth: int) -> str:

@@ -196,3 +196,112 @@ def test_code_behind_a_link_to_data_is_not_cached(pool, project, line):
     job = pool.options(cache=True).run(line)
     job.result()
     assert "Not entered in the cache: It used" in job.why()
+
+
+START = "import os, subprocess, sys; {}; subprocess.run([sys.executable, '-V'], env=env)"
+
+
+@pytest.mark.parametrize(
+    ("line", "script"),
+    [
+        ("sh job.slurm", "export PYTHONPATH=.\npython -V"),
+        ("cat job.mk", "export PYTHONPATH := .\nall:\n\tpython -V"),
+        ("sh job", "unset PYTHONPATH; python -V"),
+        ("sh job", "python -u -I -V"),
+        ("python job.py", START.format("env = {**os.environ, 'PYTHONPATH': '.'}")),
+        ("python job.py", START.format("env = {}")),
+        ("python job.py", START.format("env = None; os.environ['PYTHONPATH'] = '.'")),
+        ("python job.py", "import os; os.system('PYTHONPATH=. python -V')"),
+    ],
+)
+def test_a_run_that_may_start_an_untraced_python_is_not_cached(pool, project, line, script):
+    project.write({line.split()[1]: script})
+    job = pool.options(cache=True).run(line)
+    job.result()
+    assert "Not entered in the cache: It may have run a Python without" in job.why()
+
+
+@pytest.mark.parametrize(
+    ("line", "script"),
+    [
+        ("sh job", "# PYTHONPATH=.\nPYTHONPATH=.:$PYTHONPATH; export PYTHONPATH\npython -V"),
+        ("sh job", 'export PYTHONPATH="$(dirname "$0"):${PYTHONPATH}"; python -V'),
+        ("cat job.mk", "export PYTHONPATH := .:$(PYTHONPATH)"),
+        ("python job.py", START.format("env = {**os.environ, 'A': '1'}")),
+        ("python job.py", "import ctypes.util; ctypes.CDLL(ctypes.util.find_library('m'))"),
+    ],
+)
+def test_a_run_that_keeps_the_jobs_path_is_cached(pool, project, line, script):
+    project.write({line.split()[1]: script})
+    pool.options(cache=True).run(line).result()
+    assert pool.options(cache=True).run(line).cached
+
+
+@pytest.mark.parametrize(("edited", "is_reported"), [("lab/a.yaml", True), ("other.py", False)])
+def test_an_untraced_python_is_warned_of_after_an_undone_edit_to_an_installed_package(
+    pool, project, virtualenv, edited, is_reported
+):
+    project.write({"lab/__init__.py": "", edited: ""})
+    (virtualenv.packages / "plain.pth").write_text(str(project.root))
+    job = draft_of(pool, virtualenv, "PYTHONPATH=. python -c 'import lab'")
+    project.write({edited: "edited = 1"})
+    project.write({edited: ""})
+    job.launch().result()
+    assert (f"It may have imported {edited}" in job.logs()) == is_reported
+
+
+@pytest.mark.parametrize("method", ["path_file", "mapping"])
+def test_an_outside_install_of_the_jobs_own_python_is_cached_only_through_a_link(
+    pool, project, tmp_path, virtualenv, method
+):
+    project.write({"../other/lab/__init__.py": "print(1)"})
+    getattr(Installer(virtualenv), method)("lab", tmp_path / "other/lab")
+    line = [virtualenv.python, "-c", "import lab"]
+    job = pool.options(cache=True).run(line)
+    job.result()
+    assert "other/lab/__init__.py, which is not shipped" in job.why()
+
+    os.symlink("../other", "other")
+    job = pool.options(cache=True, draft=True).run(line)
+    project.write({"../other/lab/__init__.py": "print(22)"})
+    job.launch().result()
+    assert job.logs() == "1\n"
+    assert "Not entered" not in job.why()
+
+
+@pytest.mark.parametrize("folder", ["../lib", "../my-packages/lib", "ignored"])
+def test_a_module_from_a_path_that_the_job_adds_is_no_hit(pool, project, folder):
+    path = (project.root / folder).resolve()
+    source = f"import sys; sys.path.insert(0, '{path}'); import added"
+    project.write({"run.py": source, ".gitignore": "ignored/"})
+    for value in (1, 22):
+        project.write({f"{folder}/added.py": f"print({value})"})
+        job = pool.options(cache=True).run(["python", "run.py"])
+        job.result()
+        assert job.logs() == f"{value}\n"
+
+
+def test_a_module_that_the_job_writes_for_itself_is_not_outside_code(pool, project, tmp_path):
+    source = f"import sys; sys.path.insert(0, '{tmp_path}'); open(sys.path[0] + '/own.py', 'w')"
+    project.write({"run.py": f"{source}; import own"})
+    pool.options(cache=True).run(["python", "run.py"]).result()
+    assert pool.options(cache=True).run(["python", "run.py"]).cached
+
+
+def test_the_import_hook_that_the_real_setuptools_writes_is_redirected(pool, project, virtualenv):
+    pytest.importorskip("setuptools", reason="only a virtualenv of Python 3.11 comes with it")
+    # A whole install would need the package `wheel`, so this takes only the hook's source.
+    source = """
+import sys
+from setuptools.command.editable_wheel import _finder_template
+print(_finder_template("hook", {"lab": sys.argv[1]}, {}))
+"""
+    project.write({"src/__init__.py": "print(1)"})
+    hook = subprocess.check_output([sys.executable, "-c", source, project.root / "src"])
+    name = "__editable___lab_1_finder"
+    (virtualenv.packages / f"{name}.py").write_bytes(hook)
+    (virtualenv.packages / "lab.pth").write_text(f"import {name}; {name}.install()")
+    job = draft_of(pool, virtualenv, ["python", "-c", "import lab"])
+    project.write({"src/__init__.py": "print(22)"})
+    job.launch().result()
+    assert job.logs() == "1\n"

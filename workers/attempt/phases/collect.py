@@ -6,6 +6,7 @@ from itertools import islice
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.reads import Reads
+from tasks_pkg.runtime.tracing import sitecustomize as tracer
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.phases.run import Execution, Ran
@@ -72,8 +73,9 @@ def _examine(
     trace: Trace, cache_recorder: CacheRecorder, execution: Execution, diff: TreeDiff
 ) -> Collected:
     """Find what the job has read, and what it has missed or taken from elsewhere."""
-    used = (diff.read | diff.changed | trace.copy.links) & trace.copy.manifest.entries.keys()
-    shell = ShellText(execution.launch, trace.workspace.root, [*used, *trace.workspace.configs])
+    used = (diff.read | diff.changed) & trace.copy.manifest.entries.keys()
+    scripts, started = [*used, *trace.workspace.configs], trace.notes[tracer.STARTED]
+    shell = ShellText(execution.launch, trace.workspace.root, scripts, started)
     live = LiveCode(trace, shell)
     warnings = (
         *warn_of_writes(trace, diff),
@@ -84,8 +86,8 @@ def _examine(
         return Collected(warnings=warnings)
     reads = ReadTracker(trace, shell).collect(diff, execution.launch, execution.preloaded_modules)
     reads |= Reads(
-        files=tuple(live.unseen),
-        live=(*live.in_project, *live.edited(live.unseen)),
-        unshipped=cache_recorder.uncovered(live.unshipped),
+        live=tuple(live.read_from_originals),
+        unshipped=(*cache_recorder.uncovered(live.unshipped), *live.beside_linked_source(diff)),
+        untraced=live.has_untraced_python,
     )
     return Collected(reads, warnings=warnings)

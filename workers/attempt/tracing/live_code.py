@@ -6,11 +6,14 @@ from collections.abc import Iterable, Iterator
 
 from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project import ignores
+from tasks_pkg.project.fingerprint import WalkFingerprint
+from tasks_pkg.project.links import is_source_folder
 from tasks_pkg.project.snapshot import digest_of
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from workers.attempt.tracing.read_tracker import followed_links
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
-from workers.workspace.project_copy import source_of
+from workers.workspace.project_copy import TreeDiff, source_of
 
 
 class LiveCode:
@@ -18,29 +21,39 @@ class LiveCode:
 
     def __init__(self, trace: Trace, shell: ShellText) -> None:
         self._trace = trace
+        self._shell = shell
         self._entries = trace.copy.manifest.entries
-        self.in_project = self._originals([*trace.notes[tracer.OPENED], *shell.arguments()])
+        self._files = self._entries.keys() - trace.copy.links
+        named = [*trace.notes[tracer.OPENED], *shell.arguments()]
+        self.read_from_originals = self._originals(named)
         """The shipped files that the job reached by their original paths, not its copy's."""
         self.unshipped = self._unshipped(shell)
         """The real paths of the modules, packages' files and scripts that were never shipped."""
-        self.unseen = self._editable_modules() if shell.hides_python() else []
-        """The shipped modules whose originals a Python may have imported without the tracer."""
+        self.has_untraced_python = bool(trace.notes[tracer.UNTRACED]) or shell.hides_python()
+        """Whether a Python may have run without the tracer, and so have imported anything."""
 
-    def edited(self, names: Iterable[str]) -> list[str]:
-        """Return those of the shipped files whose originals now have another content."""
-        edited = []
-        for name in names:
-            original = f"{self._trace.origin.root}/{name}"
-            with contextlib.suppress(OSError):
-                if digest_of(original, os.stat(original)) != self._entries[name].digest:
-                    edited.append(name)
-        return edited
+    def beside_linked_source(self, diff: TreeDiff) -> list[str]:
+        """Return the real paths that the job reached in linked folders of source, but its inputs.
+
+        Such a folder's data belongs to its code, so the cache must not pass over an edit there.
+        """
+        trace = self._trace
+        originals = trace.origin.copied_links.values()
+        noted = [*trace.notes[tracer.OPENED], *trace.notes[tracer.PROBED], *self._shell.arguments()]
+        paths = {source_of(path) for path in noted if _is_in(path, originals)}
+        for link in followed_links(trace, diff):
+            target = trace.outside_links[link]
+            is_part_of_a_copy = _is_in(link, trace.origin.copied_links)
+            if is_part_of_a_copy or is_source_folder(target, WalkFingerprint()):
+                paths.add(target)
+        return sorted(path for path in paths if not _is_in(path, trace.origin.outside))
 
     def warnings(self) -> Iterator[str]:
         """Yield a sentence for each of these files that has changed since the job's submission."""
-        for name in self.edited(self.in_project):
+        for name in filter(self._was_edited, self.read_from_originals):
             yield f"It used {name} of the live project, which changed after it was submitted."
-        for name in self.edited(self.unseen)[:1]:
+        modules = self._editable_files() if self.has_untraced_python else []
+        if name := next(filter(self._was_edited, modules), ""):
             yield (
                 f"It may have imported {name} from the live project, which changed after it was "
                 "submitted. A Python that ignores the job's PYTHONPATH imports an editable install "
@@ -51,24 +64,52 @@ class LiveCode:
                 if os.stat(path).st_ctime > self._trace.submitted:
                     yield f"It used {path}, which is not shipped and changed after the submission."
 
+    def _was_edited(self, name: str) -> bool:
+        """Return whether a shipped file's original has changed, even if it was changed back."""
+        original = f"{self._trace.origin.root}/{name}"
+        try:
+            status = os.stat(original)
+            if status.st_ctime > self._trace.submitted:
+                return True
+            return digest_of(original, status) != self._entries[name].digest
+        except OSError:
+            return False
+
     def _originals(self, paths: Iterable[str]) -> list[str]:
-        names = (relative_to(os.path.normpath(path), self._trace.origin.root) for path in paths)
-        sources = {source_of(name) for name in names if name}
-        return sorted(sources & self._entries.keys() - self._trace.copy.links)
+        return sorted({self._name_of_original(path) for path in paths} & self._files)
+
+    def _name_of_original(self, path: str) -> str:
+        """Return the name that the snapshot would have for a path outside the copy, or ""."""
+        origin, path = self._trace.origin, source_of(os.path.normpath(path))
+        for link, folder in [(".", origin.root), *origin.copied_links.items()]:
+            if name := relative_to(path, folder):
+                return os.path.normpath(f"{link}/{name}")
+        return ""
 
     def _unshipped(self, shell: ShellText) -> list[str]:
-        trace, root = self._trace, str(self._trace.workspace.root)
-        files = {os.path.realpath(source_of(path)) for path in trace.notes[tracer.OUTSIDE]}
+        trace, workspace = self._trace, self._trace.workspace
+        paths = {source_of(path) for path in trace.notes[tracer.OUTSIDE]}
+        paths.difference_update(trace.notes[tracer.OVERWRITTEN])
         if trace.outside_links:
-            named = shell.paths_of([*shell.words(), *shell.arguments()])
-            for path in map(source_of, [*trace.notes[tracer.OPENED], *named]):
+            for path in map(source_of, [*trace.notes[tracer.OPENED], *shell.named_source()]):
                 is_code = ignores.is_source(os.path.basename(path)) or path.endswith(".so")
-                if is_code and relative_to(os.path.normpath(path), root):
-                    files.add(os.path.realpath(path))
-        return sorted(file for file in filter(os.path.isfile, files) if not relative_to(file, root))
+                if is_code and relative_to(os.path.normpath(path), str(workspace.root)):
+                    paths.add(path)
+        files = {os.path.realpath(path) for path in paths if not self._originals([path])}
+        own = [os.path.realpath(folder) for folder in (workspace.top, workspace.folder)]
+        return sorted(file for file in filter(os.path.isfile, files) if not _is_in(file, own))
 
-    def _editable_modules(self) -> list[str]:
-        folders = [folder for folder in self._trace.origin.editables if not os.path.isabs(folder)]
-        prefixes = tuple("" if folder == "." else f"{folder}/" for folder in folders)
-        files = self._entries.keys() - self._trace.copy.links
-        return sorted(name for name in files if name.startswith(prefixes) and name.endswith(".py"))
+    def _editable_files(self) -> list[str]:
+        """Return the shipped files that belong to the packages and modules of editable installs."""
+        origin = self._trace.origin
+        installed = [f"{folder}/" for folder in origin.editables if not os.path.isabs(folder)]
+        tops = tuple("" if folder == "./" else folder for folder in installed)
+        packages = [os.path.dirname(name) for name in self._files if name.endswith("/__init__.py")]
+        places = [place for place in (*packages, *origin.paths) if f"{place}/".startswith(tops)]
+        places += origin.modules.values()
+        starts = tuple(place + end for place in places for end in ("/", ".py"))
+        return sorted(name for name in self._files if name.startswith(starts))
+
+
+def _is_in(path: str, folders: Iterable[str]) -> bool:
+    return any(relative_to(path, folder) for folder in folders)

@@ -77,6 +77,25 @@ class ReadTracker:
         return reached - {"."}
 
 
+def followed_links(trace: Trace, diff: TreeDiff) -> set[str]:
+    """Return the links out of the copy that the job may have followed, in any language."""
+    links = set(trace.outside_links)
+    if links and _keeps_times_of_links(os.path.dirname(trace.workspace.folder)):
+        return links & (diff.read | diff.changed)
+    return links
+
+
+@cache
+def _keeps_times_of_links(parent: str) -> bool:
+    """Test whether following a link gives it an access time, on a folder's filesystem."""
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        link = Path(folder, "link")
+        link.symlink_to(".")
+        os.utime(link, (0, 0), follow_symlinks=False)
+        link.stat()
+        return bool(link.lstat().st_atime_ns)
+
+
 @cache
 def _keeps_access_times(parent: str) -> bool:
     """Test a folder's filesystem, which may be mounted with noatime or with nodiratime."""

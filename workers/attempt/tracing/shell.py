@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
+from tasks_pkg.model.values.units import KB
+from tasks_pkg.project.ignores import is_source
 from tasks_pkg.runtime.protocol import Launch
 
 _WORD = re.compile(r"[\w./+-]{1,4000}")
@@ -18,24 +20,46 @@ _READ = re.compile(
     re.MULTILINE,
 )
 _ENTERED = re.compile(rf"""{_COMMAND_START}cd +["']?([\w./+-]+)""", re.MULTILINE)
+_REDIRECTED = re.compile(r""">\s*["']?([\w./+-]+)""")
+_KEEPS_ITS_VALUE = r"""\s*:?=\s*(?:"[^"\n]*|(?:\$\([^)\n]*\)|[^\s;])*)\$[{(]?PYTHONPATH"""
 _PYTHON_WITHOUT_TRACER = re.compile(
-    r"\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)|\bunset +PYTHONPATH|\bpython[\d.]* +-[BbOPsu]*[EI]"
+    rf"(?<![$\w])(?<!\$[{{(])PYTHONPATH\b(?!{_KEEPS_ITS_VALUE})"
+    r"|\bpython[\d.]* +(?:-[BbOPsu]+ +)*-[BbOPsu]*[EIS]|\benv +(?:-i?|--ignore-environment) "
 )
+_EXPORT = re.compile(r"\bexport +PYTHONPATH *(?:;|$)", re.MULTILINE)
+_SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs", ".mk", "akefile")
+_SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
+_NOT_SCRIPTS = (".py", ".pyc", ".md", ".rst", ".ipynb", ".csv", ".log", ".out")
+_LARGEST_SCRIPT = 100 * KB
+"""This bounds only the files whose names do not mark them as scripts."""
 
 
 class ShellText:
-    """Holds a job's shell line and the shell scripts that it has read."""
+    """Holds a job's shell line, and the scripts in languages other than Python that it has read."""
 
-    def __init__(self, launch: Launch, root: Path, used: Iterable[str]) -> None:
-        """`used` has the names of the project's files that the job has read."""
-        paths = [root / name for name in used if name.endswith((".sh", ".bash", "Makefile"))]
-        texts = [path.read_text(errors="replace") for path in paths if path.is_file()]
+    def __init__(
+        self, launch: Launch, root: Path, used: Iterable[str], started: Iterable[str]
+    ) -> None:
+        """`used` has the files that the job has read, and `started` its Pythons' command lines."""
+        texts = {name: _script_text(root / name) for name in used}
+        scripts = {
+            name: text
+            for name, text in texts.items()
+            if name.endswith(_SHELL_SUFFIXES) or _SHELL_SHEBANG.match(text)
+        }
+        lines = [*scripts.values()]
         match launch.argv:
             case [shell, "-c", line, *_] if shell.endswith("sh"):
-                texts.append(line)
-        self._text = "\n".join(texts)
+                lines.append(line)
+        self._text = "\n".join(lines)
         self._command = " ".join(launch.argv or [])
-        self.folders = frozenset({launch.cwd, *(str(path.parent) for path in paths)})
+        commands = [self._command, *started]
+        sources = (text for name, text in texts.items() if is_source(os.path.basename(name)))
+        self._code = "\n".join([*commands, self._text, *sources])
+        # These need no access time, and may be outside the project.
+        given = (_script_text(Path(launch.cwd, word)) for word in self.arguments())
+        self._all_texts = [*commands, *texts.values(), *given]
+        self.folders = frozenset({launch.cwd, *(str((root / name).parent) for name in scripts)})
         """The folders from which a relative path is most likely to start."""
 
     def words(self) -> set[str]:
@@ -50,13 +74,39 @@ class ShellText:
         """Return the absolute paths that `[ -f name ]`, `cat name` and the like could mean."""
         text = _COMMENT.sub("", self._text)
         operands = " ".join(chain.from_iterable(_READ.findall(text)))
-        words = [*_TESTED.findall(text), *_WORD.findall(operands)]
+        words = {*_TESTED.findall(text), *_WORD.findall(operands)} - {*_REDIRECTED.findall(text)}
         folders = ["", *_ENTERED.findall(text)]
         return self.paths_of(os.path.join(folder, word) for folder in folders for word in words)
 
     def paths_of(self, words: Iterable[str]) -> list[str]:
         return [os.path.join(folder, word) for word in words for folder in self.folders]
 
+    def named_source(self) -> list[str]:
+        """Return the absolute paths that the names of source files in any script could mean."""
+        words = set(_WORD.findall(self._code))
+        return self.paths_of(word for word in words if is_source(os.path.basename(word)))
+
     def hides_python(self) -> bool:
-        """Return whether it starts a Python in a way that keeps out Jobyard's `sitecustomize`."""
-        return _PYTHON_WITHOUT_TRACER.search(f"{self._command}\n{self._text}") is not None
+        """Return whether it may start a Python in a way that keeps out Jobyard's `sitecustomize`.
+
+        Any file may be a script or set a variable, so this looks in all that the job has read.
+        """
+        suspects = (text for text in self._all_texts if _PYTHON_WITHOUT_TRACER.search(text))
+        texts = (_EXPORT.sub("", _COMMENT.sub("", text)) for text in suspects)
+        return any(map(_PYTHON_WITHOUT_TRACER.search, texts))
+
+
+def _script_text(path: Path) -> str:
+    """Return the text of a file that could be a script, and otherwise nothing."""
+    if path.name.endswith(_NOT_SCRIPTS) or not os.path.isfile(path):
+        return ""
+    if not path.name.endswith(_SHELL_SUFFIXES) and path.stat().st_size > _LARGEST_SCRIPT:
+        return ""
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return ""
+    # A full search of every data file would hold up the end of the job.
+    has_clue = data.startswith(b"#!") or any(clue in data for clue in (b"PYTHONPATH", b"python"))
+    is_script = has_clue or path.name.endswith(_SHELL_SUFFIXES) or is_source(path.name)
+    return data.decode(errors="replace") if is_script else ""

@@ -11,6 +11,7 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project.exclusions import withheld
 from tasks_pkg.runtime.messages import read_bytes
+from tasks_pkg.runtime.tracing import jobyard_editables as editables
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
 from workers.workspace.project_copy import ProjectCopy
 from workers.workspace.workspace import Workspace
@@ -55,7 +56,10 @@ class Trace:
 
     def variables(self) -> dict[str, str]:
         """Return the variables that turn the tracer on."""
+        root, links = self.workspace.root, self.origin.copied_links
         return {
+            editables.LINKS_VARIABLE: "\n".join(f"{links[name]}\n{root}/{name}" for name in links),
+            tracer.LINKED_VARIABLE: os.pathsep.join(links.values()),
             tracer.TRACE_VARIABLE: self._file,
             tracer.OUTSIDE_VARIABLE: os.pathsep.join(self._outside_code),
             tracer.BRIEF_VARIABLE: "" if self.for_cache else "1",
