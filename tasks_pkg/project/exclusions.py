@@ -71,18 +71,22 @@ def module_files(paths: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield path, match[1].removesuffix("/__init__")
 
 
-def say_not_shipped(path: str, reason: str, cwd: str) -> str:
-    """Return the cause and the fix for a missing path. `cwd` is the job's, within the project."""
-    relative = posixpath.relpath(path, cwd)
-    fix = "or use an absolute path that the node can read"
+def say_not_shipped(path: str, reason: str) -> str:
+    return f"{path} was not shipped, because it {reason}."
+
+
+def say_how_to_ship(path: str, cwd: str) -> str:
+    """Return the fix for a path that was left out. `cwd` is the job's, within the project."""
+    otherwise = "use an absolute path that the node can read"
     if _MODULE_FILE.fullmatch(path):
-        fix = f"or add !{path} to {JOBYARDIGNORE}"
-    return (
-        f"{path} was not shipped, because it {reason}. "
-        f"Add it with inputs=[{relative!r}] (--input {relative}), {fix}."
-    )
+        otherwise = f"list it after a ! in {JOBYARDIGNORE}"
+    return f"Add it with inputs=[{posixpath.relpath(path, cwd)!r}] or --input, or {otherwise}."
 
 
 def say_looked_for(name: str, path: str, reason: str, cwd: str) -> str:
     """Return the warning for a job that looked for `name`, which was left out as `path`."""
-    return f"It looked for {name}. {say_not_shipped(path, reason, cwd)}"
+    subject = "it" if name == path else path
+    return (
+        f"It looked for {name}, which was not shipped, because {subject} {reason}. "
+        f"{say_how_to_ship(path, cwd)}"
+    )

@@ -29,8 +29,9 @@ ADVISOR = Advisor(
     ],
 )
 def test_what_was_left_out_is_named_with_the_fix(output, path):
-    (hint,) = ADVISOR.hints(output)
-    assert hint.startswith(f"{path} was not shipped, because it {IGNORED}. Add it with inputs=")
+    cause, fix, *_ = ADVISOR.hints(output)
+    assert cause == f"{path} was not shipped, because it {IGNORED}."
+    assert fix.startswith(f"Add it with inputs=[{path.rstrip('/')!r}]")
     assert ADVISOR.blames_snapshot(output) == path.endswith(".so")
 
 
@@ -62,6 +63,8 @@ def test_what_the_node_or_the_copy_lacks_is_named(output, said):
         "ValueError: bad value in data/train.csv",
         "No such file or directory: 'results/data/a.csv'",
         "HTTPError: 404 Not Found for /api/data/items",
+        "git.exc.InvalidGitRepositoryError: /other",
+        "Command '['git', '-C', '/other', 'describe']' returned non-zero exit status 128.",
     ],
 )
 def test_any_other_error_gets_no_hint(output):
@@ -72,3 +75,41 @@ def test_a_path_that_the_original_project_lacks_too_gets_no_hint(tmp_path):
     origin = Origin(str(tmp_path), "python", snapshot="digest")
     advisor = Advisor(origin, "python", f"/copy{tmp_path}", LEFT_OUT)
     assert advisor.hints(f"No such file or directory: '{tmp_path}/data/typo.csv'") == []
+
+
+@pytest.fixture
+def beside_original(project, tmp_path):
+    """Return the advisor of a node that has the original project."""
+    project.write(dict.fromkeys(["wandb/x", "notes/torch.py", "own/keys.py", "out/old/a"], ""))
+    for folder in ("wandb", "own", "out"):
+        (tmp_path / "copy" / folder).mkdir(parents=True)
+    left_out = dict.fromkeys(["wandb/", "notes/torch.py", "own/", "out/"], IGNORED)
+    origin = Origin(str(project.root), "python", snapshot="digest")
+    return Advisor(origin, "python", str(tmp_path / "copy"), left_out)
+
+
+@pytest.mark.parametrize(
+    ("output", "said"),
+    [
+        ("No module named 'wandb.sdk'", "Install 'wandb.sdk'"),
+        ("cannot import name 'init' from 'wandb' (unknown location)", "Install 'wandb'"),
+        ("No module named 'torch'", "Install 'torch'"),
+        ("No module named 'own.keys'", "own/ was not shipped"),
+        ("No such file or directory: 'out/old/new.txt'", "out/ was not shipped"),
+        ("No such file or directory: 'out/run1/new.txt'", None),
+        ("No such file or directory: 'out/typo.txt'", None),
+    ],
+)
+def test_what_was_left_out_is_blamed_only_if_it_would_have_helped(beside_original, output, said):
+    hints = beside_original.hints(output)
+    assert hints[0].startswith(said) if said else hints == []
+    assert not beside_original.blames_snapshot(output)
+
+
+def test_a_module_beside_the_running_script_is_blamed(beside_original):
+    output = "File \"notes/plot.py\", line 1, in <module>\nNo module named 'torch'"
+    assert beside_original.blames_snapshot(output)
+
+
+def test_a_node_without_the_original_names_both_causes_of_an_empty_package():
+    assert "install 'data.loaders'" in ADVISOR.hints("No module named 'data.loaders'")[-1]
