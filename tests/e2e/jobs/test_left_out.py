@@ -24,7 +24,7 @@ def sought(job):
     in_log = [line for line in job.logs().splitlines() if line.startswith("jobyard: ")]
     in_why = [f"jobyard: {line}" for line in job.why().splitlines() if "looked for" in line]
     assert in_log == in_why
-    return {line.split()[4].removesuffix(".") for line in in_log}
+    return {line.split()[4].removesuffix(",") for line in in_log}
 
 
 @pytest.mark.parametrize("cache", [False, True])
@@ -62,12 +62,20 @@ def test_a_shells_test_is_reported_until_the_file_is_an_input(pool):
         ("(. ./local.yaml) || true", {"local.yaml"}),
         ("wc -l < data/a.csv || true", {"data/a.csv"}),
         ("cd conf && test -e mine.toml; true", {"conf/mine.toml"}),
+        ("du -s .; find . -name '*.py'", set()),
+        ("for name in data/*.csv; do :; done", {"data/"}),
+        ("echo > model.pt; cat model.pt; rm model.pt", set()),
         ("# [ -f local.yaml ]\necho cat local.yaml; cat conf/base.toml > model.pt", set()),
     ],
 )
 def test_what_a_shell_script_reads_is_reported(pool, project, line, missed):
     project.write({"run.sh": line})
     assert sought(pool.run(["sh", "run.sh"])) == missed
+
+
+def test_a_recursive_glob_reports_a_match_in_a_folder_that_was_left_out(pool):
+    job = pool.run(["python", "-c", "import pathlib; list(pathlib.Path().rglob('*.csv'))"])
+    assert sought(job) == {"data/a.csv"}
 
 
 def test_secrets_and_large_files_are_reported(pool, project):
@@ -80,13 +88,18 @@ def test_secrets_and_large_files_are_reported(pool, project):
 @pytest.mark.parametrize("cache", [False, True])
 def test_outputs_walks_and_the_probes_of_tools_are_not_reported(pool, cache):
     source = """
-import importlib.util, os, lab
+import importlib.util, os, pathlib, lab
 for name in ".git", "__pycache__", ".venv/bin/python", "out/last.ckpt", "model.pt", "absent":
     os.path.exists(name)
 open("model.pt", "w")
 open("out/new.txt", "w")
 os.listdir("out")
 list(os.walk("."))
+list(pathlib.Path().rglob("*"))
+list(pathlib.Path().rglob("*.json"))
+os.path.exists("local.yaml")
+open("local.yaml", "a")
+os.remove("local.yaml")
 importlib.util.find_spec("wandb")
 """
     assert sought(pool.options(cache=cache).run(["python", "-c", source])) == set()
@@ -122,7 +135,7 @@ def test_a_compiled_module_that_git_ignores_is_named_once_and_blamed_on_no_node(
     cluster.worker(), cluster.worker()
     os.rename("lab/fast.py", "lab/fast.so")
     job = cluster.pool.run(["python", "-c", "import lab.fast"])
-    with pytest.raises(JobFailed, match=r"lab/fast\.so was not shipped.*!lab/fast\.so"):
+    with pytest.raises(JobFailed, match=r"lab/fast\.so was not shipped.*\n.*\.jobyardignore"):
         job.result()
     assert job.logs().count("was not shipped") == job.why().count("was not shipped") == 1
     assert len(job.attempts) == 1

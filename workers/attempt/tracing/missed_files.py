@@ -1,15 +1,22 @@
 """Finds the files that a job looked for in vain, because they were left out of its snapshot."""
 
+import contextlib
 import os
+from collections import deque
 from collections.abc import Iterator
-from pathlib import PurePath
+from itertools import islice
 
 from tasks_pkg.model.values.paths import folders_of
 from tasks_pkg.project.exclusions import left_out_as, module_files, say_looked_for, withheld
 from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from workers.attempt.tracing import globs
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
 from workers.workspace.project_copy import TreeDiff
+
+_MAX_FILES_OF_A_FOLDER = 200
+_MAX_ENTRIES = 5_000
+"""These bound the search in the originals of left-out folders for a glob pattern's matches."""
 
 
 class MissedFiles:
@@ -19,6 +26,8 @@ class MissedFiles:
         self._trace = trace
         self._shell = shell
         self._diff = diff
+        self._live = trace.origin.root
+        self._entries_left = _MAX_ENTRIES
         self._left_out = withheld(trace.copy.manifest.left_out)
         self._output_folders = {folder for name in diff.added for folder in folders_of(name)}
 
@@ -27,7 +36,8 @@ class MissedFiles:
         if not self._left_out:
             return
         sought: dict[str, str] = {}
-        for name in sorted({*self._asked_for(), *self._matched(), *self._imported()}):
+        names = {*self._asked_for(), *self._matched(), *self._imported()}
+        for name in sorted(names - self._noted(tracer.REMOVED)):
             path = left_out_as(name, self._left_out)
             if path and path not in sought and self._was_missed(name, path):
                 sought[path] = name
@@ -46,10 +56,28 @@ class MissedFiles:
 
     def _matched(self) -> Iterator[str]:
         """Yield the files that a glob pattern would have matched."""
-        for pattern in self._noted(tracer.GLOBBED):
-            for path in self._left_out:
-                if not path.endswith("/") and PurePath("/", path).match(f"/{pattern}"):
-                    yield path
+        # A search for every name at any depth is a walk, which says nothing of what the job wants.
+        noted = self._noted(tracer.GLOBBED)
+        patterns = [pattern for pattern in noted if not pattern.endswith(("**", "**/*"))]
+        files = [path for path in self._left_out if not path.endswith("/")]
+        yield from globs.matches(patterns, files)
+        folders = [path for path in self._left_out if path.endswith("/")]
+        for folder in globs.reached_by_wildcard(patterns, folders):
+            inside = islice(self._original_files(folder), _MAX_FILES_OF_A_FOLDER)
+            yield from islice(globs.matches(patterns, inside), 1)
+
+    def _original_files(self, folder: str) -> Iterator[str]:
+        """Yield the files in a left-out folder, if this node has them, while the budget lasts."""
+        folders = deque([folder])
+        while folders and self._entries_left > 0:
+            parent = folders.popleft()
+            with contextlib.suppress(OSError), os.scandir(f"{self._live}/{parent}") as entries:
+                for entry in islice(entries, _MAX_FILES_OF_A_FOLDER):
+                    self._entries_left -= 1
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(f"{parent}{entry.name}/")
+                    else:
+                        yield parent + entry.name
 
     def _imported(self) -> Iterator[str]:
         """Yield the files that an import would have found."""
@@ -57,16 +85,19 @@ class MissedFiles:
         yield from (path for path, module in module_files(self._left_out) if module in imports)
         # A folder is named like a module too often, as `wandb` is, to be taken for one unseen.
         for marker in (f"{name}/__init__.py" for name in imports if f"{name}/" in self._left_out):
-            if os.path.exists(f"{self._trace.origin.root}/{marker}"):
+            if os.path.exists(f"{self._live}/{marker}"):
                 yield marker
 
     def _listed(self) -> Iterator[str]:
         """Yield the folders that the job listed for their own sake, and did not write to."""
         listed = self._noted(tracer.LISTED)
+        named = {os.path.basename(word.rstrip("/")) for word in self._shell.words()}
         for folder in sorted(self._diff.read - self._output_folders):
-            is_part_of_a_walk = (os.path.dirname(folder) or ".") in listed
-            if f"{folder}/" in self._left_out and not is_part_of_a_walk:
-                original = f"{self._trace.origin.root}/{folder}"
+            # Of a listing by another program, such as `du` or `find`, only access times tell.
+            is_sought = folder in listed or os.path.basename(folder) in named
+            walked = listed if is_sought else self._diff.read
+            if f"{folder}/" in self._left_out and (os.path.dirname(folder) or ".") not in walked:
+                original = f"{self._live}/{folder}"
                 if not os.path.isdir(original) or _has_entries(original):
                     yield f"{folder}/"
 
@@ -80,9 +111,8 @@ class MissedFiles:
             return False
         if not left_out_path.endswith("/"):
             return True
-        live_root = self._trace.origin.root
-        if os.path.isdir(f"{live_root}/{left_out_path}"):
-            return os.path.lexists(f"{live_root}/{name}")
+        if os.path.isdir(f"{self._live}/{left_out_path}"):
+            return os.path.lexists(f"{self._live}/{name}")
         return left_out_path.removesuffix("/") not in self._output_folders
 
 
