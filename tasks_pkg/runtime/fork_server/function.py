@@ -26,7 +26,7 @@ from tasks_pkg.runtime.pickles import loading
 from tasks_pkg.runtime.pickles.rules import Rules
 from tasks_pkg.runtime.protocol import FunctionLaunch, Report
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 
 _tracer = tracer.Tracer()
 _redirector = editables.Redirector()

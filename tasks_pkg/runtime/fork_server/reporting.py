@@ -17,7 +17,7 @@ from tasks_pkg.runtime import messages
 from tasks_pkg.runtime.fork_server import preloading
 from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Report
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import sitecustomize
 
 _HIDDEN_IN_TRACEBACKS = (__file__, os.path.join(os.path.dirname(__file__), "function.py"))
 
@@ -43,7 +43,7 @@ def write_report(
 
 def report_failure(cause: Cause, error: BaseException, lead: str = "") -> Report:
     """Print an error's traceback, as Python would, and return a report that starts with `lead`."""
-    tracer.note_uncaught(error)
+    sitecustomize.note_uncaught(error)
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename in _HIDDEN_IN_TRACEBACKS:
         frames = frames.tb_next

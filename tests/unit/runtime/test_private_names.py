@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 
 EXIT = """
 import atexit, gc, os, sys, threading
@@ -32,7 +32,7 @@ except SystemExit:
 
 TRACE = """
 import sys
-from tasks_pkg.runtime.tracing.sitecustomize import Tracer
+from tasks_pkg.runtime.tracing.jobyard_tracer import Tracer
 
 del sys.modules["_frozen_importlib_external"]
 Tracer().start()

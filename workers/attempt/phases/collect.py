@@ -6,7 +6,7 @@ from itertools import islice
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.reads import Reads
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.phases.run import Execution, Ran

@@ -9,7 +9,7 @@ from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.links import is_source_folder
 from tasks_pkg.project.snapshot import digest_of
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing.read_tracker import followed_links
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace

@@ -8,7 +8,7 @@ from itertools import islice
 
 from tasks_pkg.model.values.paths import folders_of
 from tasks_pkg.project.exclusions import left_out_as, module_files, say_looked_for, withheld
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing import globs
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace

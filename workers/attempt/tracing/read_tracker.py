@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.runtime.protocol import Launch
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
 from workers.workspace.project_copy import TreeDiff, source_of

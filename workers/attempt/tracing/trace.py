@@ -12,7 +12,7 @@ from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project.exclusions import withheld
 from tasks_pkg.runtime.messages import read_bytes
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.workspace.project_copy import ProjectCopy
 from workers.workspace.workspace import Workspace
 

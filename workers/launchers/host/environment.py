@@ -15,7 +15,8 @@ from tasks_pkg.model.options import check_argument
 from tasks_pkg.model.spec import Command, Origin, Spec
 from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
-from tasks_pkg.runtime.tracing import sitecustomize as tracer
+from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
+from tasks_pkg.runtime.tracing import sitecustomize
 from tasks_pkg.settings import Settings
 from workers.launchers.host.fork_server import ForkServerSpec
 from workers.launchers.launcher import LaunchRequest
@@ -89,13 +90,13 @@ def job_variables(
         "JOBYARD_COMMIT": spec.origin.commit or "",
         protocol.CHANNEL_VARIABLE: request.rpc_address,
         protocol.CONFIGS_VARIABLE: f"{workspace.folder}/{protocol.CONFIGS}",
-        tracer.UNCAUGHT_VARIABLE: f"{workspace.folder}/{protocol.UNCAUGHT}",
+        sitecustomize.UNCAUGHT_VARIABLE: f"{workspace.folder}/{protocol.UNCAUGHT}",
     }
-    python_path = [os.path.dirname(tracer.__file__)]
+    python_path = [os.path.dirname(sitecustomize.__file__)]
     if request.trace_variables and not request.trace_variables[tracer.BRIEF_VARIABLE]:
         # Python lists every folder of PYTHONPATH before the tracer is there to hide that from the
         # cache, so the tracer adds the project's folders itself.
-        variables[tracer.PATHS_VARIABLE] = os.pathsep.join(import_paths)
+        variables[sitecustomize.PATHS_VARIABLE] = os.pathsep.join(import_paths)
     else:
         python_path += import_paths
     if given := variables.get("PYTHONPATH", inherited.get("PYTHONPATH")):
