@@ -18,8 +18,8 @@ class Reads(Struct, frozen=True, omit_defaults=True):
     """The files that it read in the submitter's own project, which may have changed since."""
     unshipped: tuple[str, ...] = ()
     """The absolute paths of the code that it used, and that neither snapshot nor key covers."""
-    untraced: bool = False
-    """Whether it may have run a Python without the tracer, whose imports are then unknown."""
+    untraced: str = ""
+    """Where it may have run a Python without the tracer, whose imports are then unknown."""
     everything: bool = False
     """Whether its reads are unknown, so that the whole project counts as read."""
 

@@ -12,6 +12,7 @@ from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from tasks_pkg.store.cache.entries import NewEntry
+from workers.attempt.tracing import untraced_python
 
 _UNSOUND = "unsound"
 """This is stored as an attempt's input key when it has none that a later attempt could match."""
@@ -68,8 +69,7 @@ class CacheRecorder:
             elif reads.untraced:
                 problem = (
                     "It may have run a Python without the job's PYTHONPATH, whose imports the "
-                    "cache cannot see. Add to that variable, as in PYTHONPATH=.:$PYTHONPATH, and "
-                    "drop -I, -E and -S."
+                    f"cache cannot see. See {reads.untraced}. {untraced_python.ADVICE}"
                 )
         if problem:
             return NewEntry(problem=one_line(problem, 400))

@@ -25,7 +25,7 @@ LINKED_VARIABLE = "JOBYARD_LINKED_CODE"  # the originals of the links that were 
 # A note of the trace is one of these letters, a path, and a zero byte.
 PROBED, OPENED, IMPORTED, OVERWRITTEN = "P", "O", "I", "W"
 LISTED, GLOBBED, REMOVED, OUTSIDE = "L", "G", "R", "X"
-# These have a shell line and a program's name in place of a path.
+# In place of a path, these have a command line and a phrase for the user.
 STARTED, UNTRACED = "S", "U"
 
 _LONGEST_NOTE = 20_000
@@ -205,7 +205,7 @@ class Tracer:
             if variables is not None and name not in _NOT_PYTHON:
                 given = {os.fsdecode(key): value for key, value in variables.items()}
                 if not _leads_here(given.get("PYTHONPATH")):
-                    self._write(UNTRACED, name)
+                    self._write(UNTRACED, f"the env that it gave to {name}")
             paths = [os.path.join(os.fsdecode(cwd or "."), word) for word in words]
         except (TypeError, ValueError, AttributeError):  # The call itself reports a bad argument.
             return
@@ -217,7 +217,7 @@ class Tracer:
 
     def _on_variable(self, name: Any, value: Any = None) -> None:
         if os.fsdecode(name) == "PYTHONPATH" and not _leads_here(value):
-            self._write(UNTRACED, "os.environ")
+            self._write(UNTRACED, "its change to os.environ")
 
     def _on_glob(self, pattern: Any, *_: Any) -> None:
         self.note(GLOBBED, pattern)

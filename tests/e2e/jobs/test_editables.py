@@ -202,23 +202,26 @@ START = "import os, subprocess, sys; {}; subprocess.run([sys.executable, '-V'], 
 
 
 @pytest.mark.parametrize(
-    ("line", "script"),
+    ("line", "script", "place"),
     [
-        ("sh job.slurm", "export PYTHONPATH=.\npython -V"),
-        ("cat job.mk", "export PYTHONPATH := .\nall:\n\tpython -V"),
-        ("sh job", "unset PYTHONPATH; python -V"),
-        ("sh job", "python -u -I -V"),
-        ("python job.py", START.format("env = {**os.environ, 'PYTHONPATH': '.'}")),
-        ("python job.py", START.format("env = {}")),
-        ("python job.py", START.format("env = None; os.environ['PYTHONPATH'] = '.'")),
-        ("python job.py", "import os; os.system('PYTHONPATH=. python -V')"),
+        ("sh job.slurm", "export PYTHONPATH=.\npython -V", "'PYTHONPATH=' in job.slurm"),
+        ("cat job.mk", "export PYTHONPATH := .\nall:\n\tpython -V", "'PYTHONPATH :=' in job.mk"),
+        ("sh job", "unset A PYTHONPATH; python -V", "'unset A PYTHONPATH' in job"),
+        ("sh job", "env -u PYTHONPATH python -V", "'-u PYTHONPATH' in job"),
+        ("sh job", "PYTHONPATH=. python -V; echo :$PYTHONPATH", "'PYTHONPATH=' in job"),
+        ("sh job", "python -u -I -V", "'python -u -I' in job"),
+        ("python job.py", START.format("env = {**os.environ, 'PYTHONPATH': '.'}"), "the env"),
+        ("python job.py", START.format("env = {}"), "the env that it gave to python"),
+        ("python job.py", START.format("env = None; os.environ['PYTHONPATH'] = '.'"), "its change"),
+        ("python job.py", "import os; os.system('PYTHONPATH=. python -V')", "'PYTHONPATH=' in a"),
     ],
 )
-def test_a_run_that_may_start_an_untraced_python_is_not_cached(pool, project, line, script):
+def test_a_run_that_may_start_an_untraced_python_is_not_cached(pool, project, line, script, place):
     project.write({line.split()[1]: script})
     job = pool.options(cache=True).run(line)
     job.result()
     assert "Not entered in the cache: It may have run a Python without" in job.why()
+    assert f"See {place}" in job.why()
 
 
 @pytest.mark.parametrize(
@@ -226,6 +229,11 @@ def test_a_run_that_may_start_an_untraced_python_is_not_cached(pool, project, li
     [
         ("sh job", "# PYTHONPATH=.\nPYTHONPATH=.:$PYTHONPATH; export PYTHONPATH\npython -V"),
         ("sh job", 'export PYTHONPATH="$(dirname "$0"):${PYTHONPATH}"; python -V'),
+        ("sh job", 'echo "PYTHONPATH: $PYTHONPATH" PYTHONPATH=$PYTHONPATH'),
+        ("sh job", 'export PYTHONPATH="$(cd "$(dirname "$0")" && pwd):$PYTHONPATH"'),
+        ("sh job", "export PYTHONPATH=src${PYTHONPATH:+:$PYTHONPATH}  # src is on PYTHONPATH"),
+        ("bash job", 'export PYTHONPATH+=":src"'),
+        ("cat Dockerfile", "ENV PYTHONPATH=/app"),
         ("cat job.mk", "export PYTHONPATH := .:$(PYTHONPATH)"),
         ("python job.py", START.format("env = {**os.environ, 'A': '1'}")),
         ("python job.py", "import ctypes.util; ctypes.CDLL(ctypes.util.find_library('m'))"),

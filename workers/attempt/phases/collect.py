@@ -88,6 +88,6 @@ def _examine(
     reads |= Reads(
         live=tuple(live.read_from_originals),
         unshipped=(*cache_recorder.uncovered(live.unshipped), *live.beside_linked_source(diff)),
-        untraced=live.has_untraced_python,
+        untraced=live.untraced_python,
     )
     return Collected(reads, warnings=warnings)

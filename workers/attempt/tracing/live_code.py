@@ -13,6 +13,7 @@ from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing.read_tracker import followed_links
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
+from workers.attempt.tracing.untraced_python import ADVICE, find_untraced_python
 from workers.workspace.project_copy import TreeDiff, source_of
 
 
@@ -29,8 +30,8 @@ class LiveCode:
         """The shipped files that the job reached by their original paths, not its copy's."""
         self.unshipped = self._unshipped(shell)
         """The real paths of the modules, packages' files and scripts that were never shipped."""
-        self.has_untraced_python = bool(trace.notes[tracer.UNTRACED]) or shell.hides_python()
-        """Whether a Python may have run without the tracer, and so have imported anything."""
+        self.untraced_python = find_untraced_python(trace, shell)
+        """Where a Python may have run without the tracer, and so have imported anything."""
 
     def beside_linked_source(self, diff: TreeDiff) -> list[str]:
         """Return the real paths that the job reached in linked folders of source, but its inputs.
@@ -52,12 +53,12 @@ class LiveCode:
         """Yield a sentence for each of these files that has changed since the job's submission."""
         for name in filter(self._was_edited, self.read_from_originals):
             yield f"It used {name} of the live project, which changed after it was submitted."
-        modules = self._editable_files() if self.has_untraced_python else []
+        modules = self._editable_files() if self.untraced_python else []
         if name := next(filter(self._was_edited, modules), ""):
             yield (
                 f"It may have imported {name} from the live project, which changed after it was "
                 "submitted. A Python that ignores the job's PYTHONPATH imports an editable install "
-                "from there. Add to that variable instead of replacing it, and drop -I and -E."
+                f"from there. See {self.untraced_python}. {ADVICE}"
             )
         for path in self.unshipped:
             with contextlib.suppress(OSError):

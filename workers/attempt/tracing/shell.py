@@ -21,15 +21,12 @@ _READ = re.compile(
 )
 _ENTERED = re.compile(rf"""{_COMMAND_START}cd +["']?([\w./+-]+)""", re.MULTILINE)
 _REDIRECTED = re.compile(r""">\s*["']?([\w./+-]+)""")
-_KEEPS_ITS_VALUE = r"""\s*:?=\s*(?:"[^"\n]*|(?:\$\([^)\n]*\)|[^\s;])*)\$[{(]?PYTHONPATH"""
-_PYTHON_WITHOUT_TRACER = re.compile(
-    rf"(?<![$\w])(?<!\$[{{(])PYTHONPATH\b(?!{_KEEPS_ITS_VALUE})"
-    r"|\bpython[\d.]* +(?:-[BbOPsu]+ +)*-[BbOPsu]*[EIS]|\benv +(?:-i?|--ignore-environment) "
-)
-_EXPORT = re.compile(r"\bexport +PYTHONPATH *(?:;|$)", re.MULTILINE)
 _SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs", ".mk", "akefile")
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
-_NOT_SCRIPTS = (".py", ".pyc", ".md", ".rst", ".ipynb", ".csv", ".log", ".out")
+_NOT_SCRIPTS = (
+    *(".py", ".pyc", ".ipynb", ".md", ".rst", ".csv", ".log", ".out"),
+    *(".json", ".toml", ".yaml", ".yml", "Dockerfile"),
+)
 _LARGEST_SCRIPT = 100 * KB
 """This bounds only the files whose names do not mark them as scripts."""
 
@@ -51,20 +48,19 @@ class ShellText:
         match launch.argv:
             case [shell, "-c", line, *_] if shell.endswith("sh"):
                 lines.append(line)
-        self._text = "\n".join(lines)
+        self._shell_text = "\n".join(lines)
         self._command = " ".join(launch.argv or [])
-        commands = [self._command, *started]
-        sources = (text for name, text in texts.items() if is_source(os.path.basename(name)))
-        self._code = "\n".join([*commands, self._text, *sources])
         # These need no access time, and may be outside the project.
-        given = (_script_text(Path(launch.cwd, word)) for word in self.arguments())
-        self._all_texts = [*commands, *texts.values(), *given]
+        texts |= {word: _script_text(Path(launch.cwd, word)) for word in self.arguments()}
+        texts |= {"its command": self._command, "a command that it ran": "\n".join(started)}
+        self.texts = {place: _COMMENT.sub("", text) for place, text in sorted(texts.items())}
+        """All that may have started a program, without comments, by the place where it stands."""
         self.folders = frozenset({launch.cwd, *(str((root / name).parent) for name in scripts)})
         """The folders from which a relative path is most likely to start."""
 
     def words(self) -> set[str]:
         """Return every word that could be a path, except those that are only written to."""
-        return set(_WORD.findall(_WRITTEN.sub(" ", self._text)))
+        return set(_WORD.findall(_WRITTEN.sub(" ", self._shell_text)))
 
     def arguments(self) -> list[str]:
         """Return the words of the job's own command that could be paths."""
@@ -72,7 +68,7 @@ class ShellText:
 
     def sought_paths(self) -> list[str]:
         """Return the absolute paths that `[ -f name ]`, `cat name` and the like could mean."""
-        text = _COMMENT.sub("", self._text)
+        text = _COMMENT.sub("", self._shell_text)
         operands = " ".join(chain.from_iterable(_READ.findall(text)))
         words = {*_TESTED.findall(text), *_WORD.findall(operands)} - {*_REDIRECTED.findall(text)}
         folders = ["", *_ENTERED.findall(text)]
@@ -83,17 +79,8 @@ class ShellText:
 
     def named_source(self) -> list[str]:
         """Return the absolute paths that the names of source files in any script could mean."""
-        words = set(_WORD.findall(self._code))
+        words = set(_WORD.findall("\n".join(self.texts.values())))
         return self.paths_of(word for word in words if is_source(os.path.basename(word)))
-
-    def hides_python(self) -> bool:
-        """Return whether it may start a Python in a way that keeps out Jobyard's `sitecustomize`.
-
-        Any file may be a script or set a variable, so this looks in all that the job has read.
-        """
-        suspects = (text for text in self._all_texts if _PYTHON_WITHOUT_TRACER.search(text))
-        texts = (_EXPORT.sub("", _COMMENT.sub("", text)) for text in suspects)
-        return any(map(_PYTHON_WITHOUT_TRACER.search, texts))
 
 
 def _script_text(path: Path) -> str:
