@@ -34,7 +34,7 @@ _SECRET = _any_of(
 _NOT_SECRET = _any_of("*.example *.sample *.template *.pub *.py")
 _SOURCE = _any_of(
     "*.py *.pyi *.pyx *.sh *.r *.jl *.c *.h *.cc *.cpp *.hpp *.cu *.rs *.go *.java *.js *.ts *.m "
-    "*.f90 *.lua *.pl *.rb Makefile"
+    "*.f90 *.lua *.pl *.rb *.bash *.zsh *.slurm *.sbatch *.pbs *.mk Makefile"
 )
 
 

@@ -64,7 +64,8 @@ class CacheRecorder:
             elif reads.unshipped:
                 problem = (
                     f"It used {reads.unshipped[0]}, which is not shipped, so the cache would miss "
-                    "an edit to it. Name it or its folder in inputs."
+                    "an edit to it. Name it or its folder in inputs. To ship source from behind a "
+                    "link, add the line !LINK to .jobyardignore."
                 )
             elif reads.untraced:
                 problem = (

@@ -93,6 +93,25 @@ def test_an_edit_behind_what_stays_a_link_is_no_hit(
 
 
 @pytest.mark.parametrize(
+    ("script", "line"),
+    [
+        ("job.sbatch", "sh far/job.sbatch"),
+        ("prepare", "sh far/prepare"),
+        ("a.sh", "cd far && sh a.sh"),
+        ("a.sh", 'sh "$PWD/far/a.sh"'),
+        ("a.sh", 'sh "$(pwd)"/far/a.sh'),
+        ("Makefile", "make -C far"),
+    ],
+)
+def test_a_run_of_a_script_behind_a_link_to_data_is_not_cached(pool, project, link, script, line):
+    link("a.csv")
+    project.write({f"../far/{script}": "all:" if script == "Makefile" else "#!/bin/sh"})
+    job = pool.options(cache=True).run(line)
+    job.result()
+    assert f"far/{script}, which is not shipped" in job.why()
+
+
+@pytest.mark.parametrize(
     ("names", "line", "inputs"),
     [
         ("setup.py configs/a.yaml", "echo; cat far/setup.py", []),

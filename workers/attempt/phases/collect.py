@@ -87,7 +87,7 @@ def _examine(
     reads = ReadTracker(trace, shell).collect(diff, execution.launch, execution.preloaded_modules)
     reads |= Reads(
         live=tuple(live.read_from_originals),
-        unshipped=(*cache_recorder.uncovered(live.unshipped), *live.beside_linked_source(diff)),
+        unshipped=(*cache_recorder.uncovered(live.unshipped), *live.unshipped_beside_source(diff)),
         untraced=live.untraced_python,
     )
     return Collected(reads, warnings=warnings)

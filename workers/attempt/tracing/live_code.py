@@ -4,14 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 
-from tasks_pkg.model.values.paths import relative_to
+from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.links import is_source_folder
 from tasks_pkg.project.snapshot import digest_of
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing.read_tracker import followed_links
-from workers.attempt.tracing.shell import ShellText
+from workers.attempt.tracing.shell import ShellText, is_script
 from workers.attempt.tracing.trace import Trace
 from workers.attempt.tracing.untraced_python import ADVICE, find_untraced_python
 from workers.workspace.project_copy import TreeDiff, source_of
@@ -33,7 +33,7 @@ class LiveCode:
         self.untraced_python = find_untraced_python(trace, shell)
         """Where a Python may have run without the tracer, and so have imported anything."""
 
-    def beside_linked_source(self, diff: TreeDiff) -> list[str]:
+    def unshipped_beside_source(self, diff: TreeDiff) -> list[str]:
         """Return the real paths that the job reached in linked folders of source, but its inputs.
 
         Such a folder's data belongs to its code, so the cache must not pass over an edit there.
@@ -92,13 +92,17 @@ class LiveCode:
         paths = {source_of(path) for path in trace.notes[tracer.OUTSIDE]}
         paths.difference_update(trace.notes[tracer.OVERWRITTEN])
         if trace.outside_links:
-            for path in map(source_of, [*trace.notes[tracer.OPENED], *shell.named_source()]):
-                is_code = ignores.is_source(os.path.basename(path)) or path.endswith(".so")
-                if is_code and relative_to(os.path.normpath(path), str(workspace.root)):
-                    paths.add(path)
+            opened = filter(self._leaves_by_link, map(source_of, trace.notes[tracer.OPENED]))
+            paths.update(path for path in opened if _is_named_like_code(path))
+            paths.update(filter(is_script, filter(self._leaves_by_link, shell.named_paths())))
         files = {os.path.realpath(path) for path in paths if not self._originals([path])}
         own = [os.path.realpath(folder) for folder in (workspace.top, workspace.folder)]
         return sorted(file for file in filter(os.path.isfile, files) if not _is_in(file, own))
+
+    def _leaves_by_link(self, path: str) -> bool:
+        """Return whether a path in the copy passes through a link that leads out of it."""
+        name = relative_to(os.path.normpath(path), str(self._trace.workspace.root)) or "."
+        return any(part in self._trace.outside_links for part in (name, *folders_of(name)))
 
     def _editable_files(self) -> list[str]:
         """Return the shipped files that belong to the packages and modules of editable installs."""
@@ -110,6 +114,10 @@ class LiveCode:
         places += origin.modules.values()
         starts = tuple(place + end for place in places for end in ("/", ".py"))
         return sorted(name for name in self._files if name.startswith(starts))
+
+
+def _is_named_like_code(path: str) -> bool:
+    return ignores.is_source(os.path.basename(path)) or path.endswith(".so")
 
 
 def _is_in(path: str, folders: Iterable[str]) -> bool:

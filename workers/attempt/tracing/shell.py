@@ -1,5 +1,6 @@
 """Guesses from the text of a job's shell scripts what they did, since a shell leaves no notes."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -14,12 +15,13 @@ _WORD = re.compile(r"[\w./+-]{1,4000}")
 _WRITTEN = re.compile(r"(?:(?<!>)>(?!>)|\bmkdir +-p )\s*[\w./+-]+")
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _TESTED = re.compile(r"""(?:\[|\btest|&&|\|\||-[ao]) +(?:! +)?-[defrsx] +["']?([\w./+-]+)""")
-_COMMAND_START = r"(?:^|[;&|({`]|\b(?:if|then|else|do) )\s*"
+_COMMAND_START = r"(?:^|[;&|({`]|\b(?:if|then|else|do|sh -c) )\s*"
 _READ = re.compile(
     rf"{_COMMAND_START}(?:cat|source|\.|head|tail|grep|stat|ls) ([^\n;&|)`>]+)|(?<!<)< *(\S+)",
     re.MULTILINE,
 )
-_ENTERED = re.compile(rf"""{_COMMAND_START}cd +["']?([\w./+-]+)""", re.MULTILINE)
+_ENTERED = re.compile(rf"""{_COMMAND_START}(?:cd|make -C) +["']?([\w./+-]+)""", re.MULTILINE)
+_VARIABLE_FOLDER = re.compile(r"""(?:\$\w+|[})])"?/""")
 _REDIRECTED = re.compile(r""">\s*["']?([\w./+-]+)""")
 _SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs", ".mk", "akefile")
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
@@ -77,10 +79,26 @@ class ShellText:
     def paths_of(self, words: Iterable[str]) -> list[str]:
         return [os.path.join(folder, word) for word in words for folder in self.folders]
 
-    def named_source(self) -> list[str]:
-        """Return the absolute paths that the names of source files in any script could mean."""
-        words = set(_WORD.findall("\n".join(self.texts.values())))
-        return self.paths_of(word for word in words if is_source(os.path.basename(word)))
+    def named_paths(self) -> list[str]:
+        """Return the absolute paths that any word of a command or a script could mean.
+
+        A variable may stand for the start of a path, as in `$ROOT/tools/run.sh`.
+        """
+        text = "\n".join(self.texts.values())
+        words = set(_WORD.findall(_VARIABLE_FOLDER.sub(" ", text)))
+        if "make" in words:
+            words.add("Makefile")
+        folders = {"", *_ENTERED.findall(text)}
+        return self.paths_of(os.path.join(folder, word) for folder in folders for word in words)
+
+
+def is_script(path: str) -> bool:
+    """Return whether a file is source code, by its name or by its first line."""
+    if not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return is_source(os.path.basename(path)) or file.read(2) == b"#!"
+    return False
 
 
 def _script_text(path: Path) -> str:
@@ -95,5 +113,4 @@ def _script_text(path: Path) -> str:
         return ""
     # A full search of every data file would hold up the end of the job.
     has_clue = data.startswith(b"#!") or any(clue in data for clue in (b"PYTHONPATH", b"python"))
-    is_script = has_clue or path.name.endswith(_SHELL_SUFFIXES) or is_source(path.name)
-    return data.decode(errors="replace") if is_script else ""
+    return data.decode(errors="replace") if has_clue or is_source(path.name) else ""
