@@ -22,8 +22,9 @@ from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
 _PACKAGE_MARKER = "__init__.py"
 _PROJECT_MARKERS = (_PACKAGE_MARKER, "pyproject.toml", "setup.py")
 _NEITHER_SOURCE_NOR_DATA = re.compile(
-    r"\..*|__pycache__|README.*|LICEN[CS]E.*|.*\.(md|rst|egg-info)"
+    r"\..*|__pycache__|README.*|LICEN[CS]E.*|requirements.*\.txt|.*\.(md|rst|egg-info)"
 )
+_CONFIG_SUFFIXES = (".yaml", ".yml", ".toml", ".gin", ".ini", ".cfg")
 
 
 @dataclass
@@ -90,7 +91,7 @@ class LinkWalk:
             self._add_folder(path, target, rules, in_package=False)
         except (_TooLarge, OSError):
             return None
-        has_source = any(ignores.is_source(os.path.basename(name)) for name in self._found.files)
+        has_source = any(map(_is_source_or_config, self._found.files))
         return self._found if has_source else None
 
     def _may_enter(self, folder: str) -> bool:
@@ -118,10 +119,12 @@ class LinkWalk:
         if self._link_within_snapshot(path, target):
             return
         is_folder = os.path.isdir(target)
-        is_ignored = rules.match(f"{path}/" if is_folder else path) is Match.IGNORED
+        rule_path = f"{path}/" if is_folder else path
+        is_metadata = ignores.is_package_metadata(rule_path)
+        is_ignored = rules.match(rule_path) is Match.IGNORED and not is_metadata
         if is_ignored or ignores.is_secret(entry.name):
             self._found.links[path] = target
-        elif is_folder and self._is_wanted(target, in_package=in_package):
+        elif is_folder and self._is_wanted(target, in_package=in_package or is_metadata):
             self._add_folder(path, target, rules, in_package=in_package)
         elif is_folder or not self._add_file(path, target):
             self._found.links[path] = target
@@ -166,7 +169,7 @@ class LinkWalk:
 
 
 def is_source_folder(folder: str, fingerprint: WalkFingerprint) -> bool:
-    """Return whether a folder is a Python package or project, or holds nothing but source code.
+    """Return whether a folder is a Python package or project, or holds only source and configs.
 
     A folder of results with a script that plots them is therefore not source.
     """
@@ -189,7 +192,7 @@ def _holds_only_source(folder: str, lister: _Lister) -> bool:
         if _NEITHER_SOURCE_NOR_DATA.fullmatch(entry.name):
             continue
         if not entry.is_dir():
-            if not ignores.is_source(entry.name):
+            if not _is_source_or_config(entry.name):
                 return False
             has_source = True
         elif lister.is_package(entry.path):
@@ -199,3 +202,7 @@ def _holds_only_source(folder: str, lister: _Lister) -> bool:
         else:
             subfolders.append(entry.path)
     return has_source and all(_holds_only_source(subfolder, lister) for subfolder in subfolders)
+
+
+def _is_source_or_config(path: str) -> bool:
+    return ignores.is_source(os.path.basename(path)) or path.endswith(_CONFIG_SUFFIXES)

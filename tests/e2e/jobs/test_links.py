@@ -75,7 +75,7 @@ RUN_TOOL = "import subprocess; subprocess.run(['sh', 'far/tool.sh'])"
 @pytest.mark.parametrize(
     ("names", "rules", "line", "edited"),
     [
-        ("setup.py", {}, "cat far/configs/a.yaml", "configs/a.yaml"),
+        ("setup.py", {}, "cat far/configs/a.json", "configs/a.json"),
         ("__init__.py", {"../far/.gitignore": "a.yaml"}, "cat far/a.yaml", "a.yaml"),
         ("", {".gitignore": "far"}, "cat far/*", "tool.pl"),
         ("a.csv", {"run.py": RUN_TOOL}, "python run.py", "tool.sh"),
@@ -114,8 +114,8 @@ def test_a_run_of_a_script_behind_a_link_to_data_is_not_cached(pool, project, li
 @pytest.mark.parametrize(
     ("names", "line", "inputs"),
     [
-        ("setup.py configs/a.yaml", "echo; cat far/setup.py", []),
-        ("setup.py configs/a.yaml", "echo; cat far/configs/a.yaml", ["far/configs"]),
+        ("setup.py configs/a.json", "echo; cat far/setup.py", []),
+        ("setup.py configs/a.json", "echo; cat far/configs/a.json", ["far/configs"]),
         ("download.py a.csv", "echo; cat far/a.csv", []),
     ],
 )

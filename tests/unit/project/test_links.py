@@ -37,6 +37,9 @@ def shipped(project, tmp_path):
         "a.py",
         "a.py README.md",
         "run.sh",
+        "a.py requirements.txt",
+        "config.yaml model/small.yaml",
+        "setup.py configs/a.toml",
         "__init__.py a.json b.json",
         "a.py deep/b.py deep/er/c.py",
         "pyproject.toml a.txt b.txt src/lab/__init__.py",
@@ -64,6 +67,12 @@ def test_a_folder_of_source_is_shipped(shipped, names):
 )
 def test_a_folder_of_data_stays_a_link(shipped, names):
     assert shipped(" ".join(f"shared/{name}" for name in names.split())) == {"shared": "/shared"}
+
+
+def test_a_linked_packages_metadata_is_shipped_even_if_git_ignores_it(shipped, project):
+    project.write({"../shared/.gitignore": "*.egg-info/"})
+    names = ["shared/setup.py", "shared/src/lab/__init__.py", "shared/src/lab.egg-info/PKG-INFO"]
+    assert shipped(" ".join(names)) == dict.fromkeys([*names, "shared/.gitignore"], FILE)
 
 
 def test_what_is_not_shipped_from_beside_the_source_stays_a_link(shipped, project, monkeypatch):
