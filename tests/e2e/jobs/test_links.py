@@ -55,6 +55,15 @@ def test_a_write_to_a_copied_link_is_reported(pool, link, line, changed):
         assert "add the line /far/ to .jobyardignore" in text
 
 
+def test_a_write_to_a_linked_file_is_reported(pool, project, tmp_path):
+    project.write({"../all.csv": "", "own.csv": ""})
+    os.symlink("../all.csv", "all.csv")
+    job = pool.run("echo new | tee -a all.csv >> own.csv")
+    job.result()
+    [warning] = job.logs().splitlines()
+    assert f"It changed all.csv in its own copy, and not {tmp_path}/all.csv" in warning
+
+
 def test_the_bytecode_of_a_copied_link_is_not_reported(pool, link):
     link("__init__.py")
     job = pool.options(env={"PYTHONDONTWRITEBYTECODE": ""}).run(["python", "-c", "import far"])

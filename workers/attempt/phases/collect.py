@@ -61,6 +61,8 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
     if prepared.trace:
         with contextlib.suppress(OSError):
             found = _examine(prepared.trace, prepared.cache_recorder, execution, diff)
+    writes = warn_of_writes(prepared.origin, prepared.workspace, diff)
+    found = replace(found, warnings=(*islice(writes, _MAX_WARNINGS_OF_A_KIND), *found.warnings))
     upload_problems = prepared.files.collect(diff)
     if execution.ended_cleanly:
         workdir.allow_reuse(diff)
@@ -78,7 +80,6 @@ def _examine(
     shell = ShellText(execution.launch, trace.workspace.root, scripts, started)
     live = LiveCode(trace, shell)
     warnings = (
-        *warn_of_writes(trace, diff),
         *islice(MissedFiles(trace, shell, diff).warnings(), _MAX_WARNINGS_OF_A_KIND),
         *islice(live.warnings(), _MAX_WARNINGS_OF_A_KIND),
     )

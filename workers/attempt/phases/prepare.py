@@ -7,7 +7,7 @@ from functools import cache
 
 from tasks_pkg.cache.upstream import full_key
 from tasks_pkg.model.record import JobFile
-from tasks_pkg.model.spec import Function
+from tasks_pkg.model.spec import Function, Origin
 from tasks_pkg.project.unpack import space_for
 from tasks_pkg.runtime import legacy, messages, protocol
 from tasks_pkg.runtime.messages import Kind, Message
@@ -33,6 +33,7 @@ _SECONDS_BETWEEN_LOOKS = 1
 class Prepared:
     """Holds a workspace in which the job can start, and the objects that follow what it does."""
 
+    origin: Origin
     workspace: Workspace
     dependencies: Dependencies
     files: JobFiles
@@ -56,7 +57,7 @@ def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepare
 
         files = _restore_files(attempt, workspace, saved, fitted, output)
     trace = Trace.if_needed(workspace, attempt.record)
-    return Prepared(workspace, dependencies, files, cache_recorder, trace)
+    return Prepared(spec.origin, workspace, dependencies, files, cache_recorder, trace)
 
 
 def _saved_workspace(attempt: Attempt) -> SavedWorkspace:

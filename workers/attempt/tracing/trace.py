@@ -43,7 +43,7 @@ class Trace:
         return trace if trace.for_cache or trace.may_give_a_warning() else None
 
     def may_give_a_warning(self) -> bool:
-        """Return whether the job could miss a file, reach live code or write to a copied link."""
+        """Return whether the job could miss a file or reach live code."""
         origin = self.origin
         has_outside_parts = self._outside_code or self.outside_links or origin.copied_links
         return bool(has_outside_parts or origin.editables or withheld(self.copy.manifest.left_out))
