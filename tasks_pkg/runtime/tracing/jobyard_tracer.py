@@ -24,7 +24,7 @@ LINKED_VARIABLE = "JOBYARD_LINKED_CODE"  # the originals of the links that were 
 
 # A note of the trace is one of these letters, a path, and a zero byte.
 PROBED, OPENED, IMPORTED, OVERWRITTEN = "P", "O", "I", "W"
-LISTED, GLOBBED, REMOVED, OUTSIDE = "L", "G", "R", "X"
+GLOBBED, REMOVED, OUTSIDE = "G", "R", "X"
 # In place of a path, these have a command line and a phrase for the user.
 STARTED, UNTRACED = "S", "U"
 
@@ -181,7 +181,6 @@ class Tracer:
 
     def _on_listing(self, path: Any) -> None:
         self.note(OPENED, path)
-        self.note(LISTED, path)
 
     def _on_mkdir(self, path: Any, *_: Any) -> None:
         """Spare the trace any later looks for the job's own folder."""

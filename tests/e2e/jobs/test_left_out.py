@@ -45,7 +45,8 @@ with contextlib.suppress(ImportError):
     job = (
         pool.submit(exec, source, {}) if kind == "function" else pool.run(["python", "-c", source])
     )
-    assert sought(job) == {"local.yaml", "conf/mine.toml", "data/", "out/old.txt", "lab/fast.py"}
+    missed = {"local.yaml", "conf/mine.toml", "data/a.csv", "out/old.txt", "lab/fast.py"}
+    assert sought(job) == missed
     assert "because it is in .gitignore. Add it with inputs=['local.yaml']" in job.why()
 
 
@@ -62,6 +63,8 @@ def test_a_shells_test_is_reported_until_the_file_is_an_input(pool):
         ("(. ./local.yaml) || true", {"local.yaml"}),
         ("wc -l < data/a.csv || true", {"data/a.csv"}),
         ("cd conf && test -e mine.toml; true", {"conf/mine.toml"}),
+        ("(. .venv/bin/activate); true", {".venv/bin/activate"}),
+        ("ls; for name in data/*.csv; do :; done", {"data/"}),
         ("du -s .; find . -name '*.py'", set()),
         ("for name in data/*.csv; do :; done", {"data/"}),
         ("echo > model.pt; cat model.pt; rm model.pt", set()),
@@ -76,6 +79,18 @@ def test_what_a_shell_script_reads_is_reported(pool, project, line, missed):
 def test_a_recursive_glob_reports_a_match_in_a_folder_that_was_left_out(pool):
     job = pool.run(["python", "-c", "import pathlib; list(pathlib.Path().rglob('*.csv'))"])
     assert sought(job) == {"data/a.csv"}
+
+
+@pytest.mark.parametrize(
+    ("source", "missed"),
+    [
+        ("glob.glob('data/*.csv'); open('data/stats.json', 'w')", "data/a.csv"),
+        ("glob.glob('*.txt'); glob.glob('data/*.csv')", "data/a.csv"),
+        ("os.listdir('.'); os.listdir('conf'); os.listdir('data')", "data/"),
+    ],
+)
+def test_other_listings_and_writes_do_not_hide_a_missed_folder(pool, source, missed):
+    assert sought(pool.run(["python", "-c", f"import glob, os; {source}"])) == {missed}
 
 
 def test_secrets_and_large_files_are_reported(pool, project):

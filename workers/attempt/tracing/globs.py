@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from tasks_pkg.model.values.paths import folders_of
+
 _WILDCARD = re.compile(r"[*?\[\]]")
 _LAST_CHARACTER = chr(0x10FFFF)
 
@@ -21,15 +23,14 @@ def matches(patterns: Iterable[str], paths: Iterable[str]) -> Iterator[str]:
                 yield path
 
 
-def reached_by_wildcard(patterns: Iterable[str], folders: Iterable[str]) -> list[str]:
-    """Return the folders that a pattern may enter without naming them."""
-    ordered = sorted(folders)
-    starts = {_WILDCARD.split(parent)[0] for parent in _wild_parents(patterns)}
-    return sorted({folder for start in starts for folder in _starting_with(start, ordered)})
-
-
-def _wild_parents(patterns: Iterable[str]) -> Iterator[str]:
-    return filter(_WILDCARD.search, (pattern.rpartition("/")[0] for pattern in patterns))
+def entered(patterns: Iterable[str], folders: Iterable[str]) -> list[str]:
+    """Return the folders that a pattern may enter. Their paths end with a slash."""
+    ordered, found = sorted(folders), set[str]()
+    for parent in {pattern.rpartition("/")[0] + "/" for pattern in patterns}:
+        start, *rest = _WILDCARD.split(parent)
+        found.update(f"{folder}/" for folder in folders_of(start))
+        found.update(_starting_with(start, ordered) if rest else ())
+    return [folder for folder in ordered if folder in found]
 
 
 def _starting_with(start: str, ordered: Sequence[str]) -> Sequence[str]:

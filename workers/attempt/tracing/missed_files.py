@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 
 from tasks_pkg.model.values.paths import folders_of
-from tasks_pkg.project.exclusions import left_out_as, module_files, say_looked_for, withheld
+from tasks_pkg.project.exclusions import Reason, left_out_as, module_files, say_looked_for, withheld
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing import globs
 from workers.attempt.tracing.shell import ShellText
@@ -33,6 +33,7 @@ class MissedFiles:
 
     def warnings(self) -> Iterator[str]:
         """Yield one sentence for each file or folder that was left out and then looked for."""
+        yield from self._activations()
         if not self._left_out:
             return
         sought: dict[str, str] = {}
@@ -62,7 +63,7 @@ class MissedFiles:
         files = [path for path in self._left_out if not path.endswith("/")]
         yield from globs.matches(patterns, files)
         folders = [path for path in self._left_out if path.endswith("/")]
-        for folder in globs.reached_by_wildcard(patterns, folders):
+        for folder in globs.entered(patterns, folders):
             inside = islice(self._original_files(folder), _MAX_FILES_OF_A_FOLDER)
             yield from islice(globs.matches(patterns, inside), 1)
 
@@ -90,16 +91,32 @@ class MissedFiles:
 
     def _listed(self) -> Iterator[str]:
         """Yield the folders that the job listed for their own sake, and did not write to."""
-        listed = self._noted(tracer.LISTED)
-        named = {os.path.basename(word.rstrip("/")) for word in self._shell.words()}
+        walked = self._walked()
         for folder in sorted(self._diff.read - self._output_folders):
-            # Of a listing by another program, such as `du` or `find`, only access times tell.
-            is_sought = folder in listed or os.path.basename(folder) in named
-            walked = listed if is_sought else self._diff.read
-            if f"{folder}/" in self._left_out and (os.path.dirname(folder) or ".") not in walked:
+            if f"{folder}/" in self._left_out and _parent_of(folder) not in walked:
                 original = f"{self._live}/{folder}"
                 if not os.path.isdir(original) or _has_entries(original):
                     yield f"{folder}/"
+
+    def _walked(self) -> set[str]:
+        """Return the folders that the job listed with most of their subfolders, as `du` would."""
+        read = self._diff.read
+        visible = {name for name in self._trace.copy.folders if "/." not in f"/{name}"}
+        present = Counter(map(_parent_of, visible))
+        listed = Counter(map(_parent_of, visible & read))
+        return {name for name in listed.keys() & read if listed[name] > max(1, present[name] / 2)}
+
+    def _activations(self) -> Iterator[str]:
+        """Yield a sentence for each environment of the project that a script tries to activate."""
+        left_out = self._trace.copy.manifest.left_out
+        for name in sorted(self._trace.names_of(self._shell.sought_paths(), follow_links=False)):
+            path = left_out_as(name, left_out)
+            is_environment = path and left_out[path] == Reason.ENVIRONMENT.value
+            if is_environment and not os.path.lexists(self._trace.workspace.root / name):
+                yield (
+                    f"It looked for {name}, which was not shipped, because {path} is an "
+                    "environment. So it may have run another Python. Use the absolute path."
+                )
 
     def _was_missed(self, name: str, left_out_path: str) -> bool:
         """Return whether the original project has a path that the job neither found nor made.
@@ -114,6 +131,10 @@ class MissedFiles:
         if os.path.isdir(f"{self._live}/{left_out_path}"):
             return os.path.lexists(f"{self._live}/{name}")
         return left_out_path.removesuffix("/") not in self._output_folders
+
+
+def _parent_of(name: str) -> str:
+    return os.path.dirname(name) or "."
 
 
 def _has_entries(folder: str) -> bool:

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from tasks_pkg.model.record import Record
+from tasks_pkg.model.spec import Function
 from tasks_pkg.model.values.paths import relative_to
-from tasks_pkg.project.exclusions import withheld
+from tasks_pkg.project.exclusions import Reason, withheld
 from tasks_pkg.runtime.messages import read_bytes
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
@@ -30,6 +31,7 @@ class Trace:
         self.submitted = record.state.created
         self.for_cache = bool(spec.identity and not spec.options.version)
         """Whether all that the job reads is noted, and not only what its user may need to know."""
+        self._is_command = not isinstance(spec.target, Function)
         self._file = f"{workspace.folder}/trace"
         places = (*origin.paths, *origin.modules.values(), *origin.editables)
         self._outside_code = sorted(set(filter(os.path.isabs, places)))
@@ -46,7 +48,10 @@ class Trace:
         """Return whether the job could miss a file or reach live code."""
         origin = self.origin
         has_outside_parts = self._outside_code or self.outside_links or origin.copied_links
-        return bool(has_outside_parts or origin.editables or withheld(self.copy.manifest.left_out))
+        left_out = self.copy.manifest.left_out
+        may_miss_its_python = self._is_command and Reason.ENVIRONMENT.value in left_out.values()
+        may_miss_a_file = may_miss_its_python or withheld(left_out)
+        return bool(has_outside_parts or origin.editables or may_miss_a_file)
 
     @cached_property
     def outside_links(self) -> dict[str, str]:
