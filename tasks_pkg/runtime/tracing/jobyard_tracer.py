@@ -40,7 +40,12 @@ _INSTALLED = (
     *(f"{top}/{name}/" for top in (sys.prefix, sys.base_exec_prefix) for name in ("lib", "lib64")),
     *(f"{_JOBYARD}/{name}/" for name in ("tasks_pkg", "workers", "scheduler")),
 )
-_GENERATED = ("/.cache/", "/.triton/", "/torchinductor_")  # where libraries keep code of their own
+# Libraries keep code that they have generated or downloaded here, unless a variable moves it.
+_CACHES = ("/.cache/", "/.triton/", "/torchinductor_")
+_MOVED_CACHES = (
+    *("$XDG_CACHE_HOME/", "$TORCHINDUCTOR_CACHE_DIR/", "$TRITON_CACHE_DIR/"),
+    *("$TORCH_EXTENSIONS_DIR/", "$TORCH_HOME/hub/", "$HF_HOME/modules/", "$HF_MODULES_CACHE/"),
+)
 # Libraries start these with an environment of their own.
 _NOT_PYTHON = ("ldconfig", "gcc", "cc", "ld", "objdump", "git", "uname", "lscpu", "nvidia-smi")
 _COMPILERS = ("torch._inductor", "triton.")  # They start Pythons that run none of the job's code.
@@ -232,7 +237,7 @@ class Tracer:
         if any(part in full for part in _INSTALLED):
             return False
         if not is_listed:
-            return not any(part in full for part in _GENERATED)
+            return not _is_in_a_cache(full)
         top = max(filter(full.startswith, (*self._outside, self._live)), key=len)
         if is_module or top == self._live or "/__pycache__/" in full:
             return is_module
@@ -307,6 +312,11 @@ def _absolute(path: Any) -> str:
     except (TypeError, ValueError, OSError):
         return ""
     return "" if "\0" in full else full
+
+
+def _is_in_a_cache(full: str) -> bool:
+    moved = tuple(_absolute(os.path.expandvars(folder)) + "/" for folder in _MOVED_CACHES)
+    return full.startswith(moved) or any(part in full for part in _CACHES)
 
 
 def _folders_in(variable: str) -> tuple[str, ...]:

@@ -296,6 +296,15 @@ def test_a_module_that_the_job_writes_for_itself_is_not_outside_code(pool, proje
     assert pool.options(cache=True).run(["python", "run.py"]).cached
 
 
+@pytest.mark.parametrize(("folder", "is_cached"), [("modules", True), ("mine", False)])
+def test_code_in_a_librarys_moved_cache_is_not_the_jobs(pool, project, tmp_path, folder, is_cached):
+    project.write({f"../hub/{folder}/model.py": ""})
+    line = ["python", "-c", f"import sys; sys.path.append('{tmp_path}/hub/{folder}'); import model"]
+    pool = pool.options(cache=True, env={"HF_HOME": f"{tmp_path}/hub/", "XDG_CACHE_HOME": ""})
+    pool.run(line).result()
+    assert pool.run(line).cached == is_cached
+
+
 def test_the_import_hook_that_the_real_setuptools_writes_is_redirected(pool, project, virtualenv):
     pytest.importorskip("setuptools", reason="only a virtualenv of Python 3.11 comes with it")
     # A whole install would need the package `wheel`, so this takes only the hook's source.
