@@ -109,7 +109,7 @@ def test_an_edit_behind_what_stays_a_link_is_no_hit(
         ("a.sh", "cd far && sh a.sh"),
         ("a.sh", 'sh "$PWD/far/a.sh"'),
         ("a.sh", 'sh "$(pwd)"/far/a.sh'),
-        ("Makefile", "make -C far"),
+        ("Makefile", "make -s -C far"),
     ],
 )
 def test_a_run_of_a_script_behind_a_link_to_data_is_not_cached(pool, project, link, script, line):

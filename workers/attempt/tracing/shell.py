@@ -20,7 +20,9 @@ _READ = re.compile(
     rf"{_COMMAND_START}(?:cat|source|\.|head|tail|grep|stat|ls) ([^\n;&|)`>]+)|(?<!<)< *(\S+)",
     re.MULTILINE,
 )
-_ENTERED = re.compile(rf"""{_COMMAND_START}(?:cd|make -C) +["']?([\w./+-]+)""", re.MULTILINE)
+_ENTERED = re.compile(
+    rf"""{_COMMAND_START}(?:cd|make(?: +-\w+)* +-C) +["']?([\w./+-]+)""", re.MULTILINE
+)
 _VARIABLE_FOLDER = re.compile(r"""(?:\$\w+|[})])"?/""")
 _REDIRECTED = re.compile(r""">\s*["']?([\w./+-]+)""")
 _SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs", ".mk", "akefile")
