@@ -14,7 +14,7 @@ from workers.attempt.attempt import Attempt
 from workers.attempt.clock import CHECK_PERIOD
 from workers.attempt.phases import record
 from workers.attempt.phases.collect import collect
-from workers.attempt.phases.prepare import prepare
+from workers.attempt.phases.prepare import earlier_folder, prepare
 from workers.attempt.phases.run import run
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
@@ -76,12 +76,18 @@ class Supervisor:
 
     def _run_phases(self, cleanup: contextlib.ExitStack) -> Cause:
         attempt, clock = self._attempt, self._attempt.clock
+        earlier = earlier_folder(attempt)
         try:
-            workdir = cleanup.enter_context(self._workdirs.borrow(attempt.spec.origin))
+            workdir = cleanup.enter_context(self._workdirs.borrow(attempt.spec.origin, earlier))
         except OSError as error:
             return record.record_no_folder(attempt, error)
 
         output = cleanup.enter_context(contextlib.closing(self._open_output(workdir)))
+        if earlier and earlier != workdir.folder:
+            output.note(
+                f"Its workspace has moved from {earlier} to {workdir.folder}. A checkpoint that "
+                "holds absolute paths, as Lightning's do, may not resume as it should."
+            )
         recorder = record.Recorder(attempt, workdir, output)
         try:
             prepared = prepare(attempt, workdir, output)

@@ -43,6 +43,7 @@ from workers.worker.queue_source import QueueSource
 from workers.worker.relay import open_relay
 from workers.worker.slots import RunningAttempt, Slots
 from workers.workspace.disk_space import DiskSpace
+from workers.workspace.job_folders import JobFolders
 from workers.workspace.workdirs import WorkdirPool
 
 logger = logging.getLogger("jobyard.worker")
@@ -74,10 +75,11 @@ class Worker:
         self._bulk_store = Store(store.client.bulk)
         self._slots = Slots(slots)
         _raise_open_files_limit()
-        self._workdirs = WorkdirPool(settings.home, worker_id, max_idle=slots)
+        self._folders = JobFolders(settings.home, worker_id)
+        self._workdirs = WorkdirPool(self._folders, max_idle=slots)
         self._disk = DiskSpace(settings.home, self._workdirs)
         self._sampler = NodeSampler(settings)
-        self._relay = relay = open_relay(store.client, self._workdirs.path)
+        self._relay = relay = open_relay(store.client, self._folders.worker_folder)
         for_jobs = dataclasses.replace(settings, url=relay.address) if relay else settings
         self._launchers = Launchers(for_jobs, slots, self._sampler.capacity.memory)
         self._allocator = NodeAllocator(settings, store, worker_id, self._sampler, self._free_slots)
@@ -145,7 +147,7 @@ class Worker:
         if self._relay:
             self._relay.close()
         with contextlib.suppress(Stalled):  # The next worker here removes what is left.
-            within(_CLEANUP_SECONDS)(self._workdirs.close)
+            within(_CLEANUP_SECONDS)(self._folders.close)
 
     def _should_retry(self, stop_token: StopToken, seconds_spent: float) -> bool:
         """Let an attempt wait out any outage, unless it is superseded or the worker is leaving."""
@@ -214,7 +216,7 @@ class Worker:
 
     def _probes(self) -> dict[Part, Probe]:
         found: dict[Part, Probe] = {
-            Part.DISK: partial(probes.disk, self._workdirs.path),
+            Part.DISK: partial(probes.disk, self._folders.worker_folder),
             Part.INTERPRETER: self._launchers.problem,
             Part.GPU_DRIVER: self._sampler.gpus.driver_problem,
         }

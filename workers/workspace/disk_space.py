@@ -100,7 +100,8 @@ class DiskSpace:
             self.delete_caches()
             if self._add_if_it_fits(size := bytes_needed()):
                 return size
-        held = bytes_written(self._workdirs.path)  # First, so that a job which ends now counts.
+        # This comes first, so that a job which ends now counts.
+        held = sum(map(bytes_written, self._workdirs.folders.in_use()))
         total, _, free = shutil.disk_usage(self._home)
         if size > total:
             shortage = Shortage.TOO_LARGE

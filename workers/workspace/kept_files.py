@@ -10,7 +10,8 @@ from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.store.attempts.writer import AttemptWriter
-from tasks_pkg.store.outputs.layout import Dates, Entry, SavedWorkspace, content_of, mtime_of
+from tasks_pkg.store.outputs.layout import Entry, SavedWorkspace, content_of, mtime_of
+from workers.workspace.workspace import Workspace
 
 ENTRIES_PER_COMMIT = 200
 
@@ -28,7 +29,7 @@ class KeptFiles:
     def __init__(
         self,
         saved: SavedWorkspace,
-        dates: Dates | None,
+        workspace: Workspace,
         writer: AttemptWriter,
         uploads: Uploads,
         store: FileStore,
@@ -40,7 +41,7 @@ class KeptFiles:
                 self.last_saved[_original_name(name)] = entry
             else:
                 self.entries[name] = entry
-        self._dates = dates
+        self._workspace = workspace
         self._writer = writer
         self._uploads = uploads
         self._store = store
@@ -114,7 +115,8 @@ class KeptFiles:
         """Change entries and last saved versions in one step."""
         listed = {**changes, **{_listed_name(name): file for name, file in versions.items()}}
         before = _contents([*map(self.entries.get, changes), *map(self.last_saved.get, versions)])
-        self._writer.write_files(listed, reused=before, dates=self._dates)
+        dates, folder = self._workspace.dates, self._workspace.folder
+        self._writer.write_files(listed, reused=before, dates=dates, folder=folder)
         for name, entry in changes.items():
             self.entries.pop(name, None)
             if entry:

@@ -1,20 +1,18 @@
 """Provides the folders that attempts run in, and keeps their copies of projects for reuse."""
 
 import contextlib
-import itertools
 import os
-import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from tasks_pkg.files import locks
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.spec import Origin
 from tasks_pkg.project.unpack import CodeCache
+from workers.workspace.job_folders import JobFolders
 from workers.workspace.project_copy import ProjectCopy, TreeDiff
-from workers.workspace.removal import discard, remove
+from workers.workspace.removal import remove
 
 _TOP = "top"
 _MAX_IDLE_SECONDS = 300
@@ -65,27 +63,20 @@ class Workdir:
 
 
 class WorkdirPool:
-    """Lends out the subfolders of one worker's folder. Any thread may use it.
+    """Lends out one worker's folders. Any thread may use it."""
 
-    Making one creates that folder, and removes those of the node's dead workers. A lock on each
-    folder tells whether its worker is alive.
-    """
-
-    def __init__(self, home: Path, worker_id: str, max_idle: int) -> None:
+    def __init__(self, folders: JobFolders, max_idle: int) -> None:
+        self.folders = folders
         self._max_idle = max_idle
-        self.path = Path(os.path.realpath(home), "work", socket.gethostname(), worker_id)
         self._lock = threading.Lock()
-        """Guards the two fields below."""
+        """Guards the field below."""
         self._idle: list[Workdir] = []
         """The most recently used is last."""
-        self._numbers = itertools.count()
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._create_folder()
 
     @contextlib.contextmanager
-    def borrow(self, origin: Origin) -> Iterator[Workdir]:
-        """Lend a folder, if possible one that has a copy of this snapshot already."""
-        workdir = self._take_or_create(origin)
+    def borrow(self, origin: Origin, earlier: Path | None) -> Iterator[Workdir]:
+        """Lend a folder at a job's `earlier` path, or else one that may have its snapshot."""
+        workdir = Workdir(self.folders.create_again(earlier)) if earlier else self._take(origin)
         try:
             yield workdir
         finally:
@@ -97,32 +88,16 @@ class WorkdirPool:
         with self._lock:
             stale = [workdir for workdir in self._idle if workdir.idle_since < stale_before]
             self._idle = [workdir for workdir in self._idle if workdir not in stale]
-        discard(workdir.folder for workdir in stale)
+        self._remove(stale)
         return [workdir.copy for workdir in stale if workdir.copy]
 
-    def close(self) -> None:
-        discard([self.path])
-
-    def _create_folder(self) -> None:
-        node = self.path.parent
-        node.mkdir(parents=True, exist_ok=True)
-        with locks.locked(node):
-            for other in node.iterdir():
-                with contextlib.suppress(OSError):
-                    if other.is_dir() and not locks.is_locked(other):
-                        remove(other)
-            self.path.mkdir(mode=0o700)
-            locks.lock(self.path)  # It stays locked for as long as this process lives.
-
-    def _take_or_create(self, origin: Origin) -> Workdir:
+    def _take(self, origin: Origin) -> Workdir:
         with self._lock:
             for workdir in reversed(self._idle):
                 if workdir.copy and workdir.copy.key == (origin.root, origin.snapshot):
                     self._idle.remove(workdir)
                     return workdir
-            folder = self.path / str(next(self._numbers))
-        folder.mkdir(parents=True)
-        return Workdir(folder)
+        return Workdir(self.folders.create())
 
     def _take_back(self, workdir: Workdir) -> None:
         try:
@@ -130,10 +105,14 @@ class WorkdirPool:
         except OSError:
             is_reusable = False
         if not is_reusable:
-            discard([workdir.folder])
+            self._remove([workdir])
             return
         with self._lock:
             self._idle.append(workdir)
             surplus = self._idle[: -self._max_idle]
             del self._idle[: -self._max_idle]
-        discard(oldest.folder for oldest in surplus)
+        self._remove(surplus)
+
+    def _remove(self, workdirs: Iterable[Workdir]) -> None:
+        for workdir in workdirs:
+            self.folders.remove(workdir.folder)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Container, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -18,7 +19,7 @@ from tasks_pkg.store.attempts import scripts
 from tasks_pkg.store.cache.entries import CacheDecision, NewEntry
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.jobs.records import decode_record
-from tasks_pkg.store.outputs.layout import DATES_FIELD, Dates, Entry, note_field
+from tasks_pkg.store.outputs.layout import DATES_FIELD, FOLDER_FIELD, Dates, Entry, note_field
 from tasks_pkg.store.outputs.reader import INPUT_KEY_FIELD, READS_FIELD, STAGES_FIELD
 from tasks_pkg.store.scripting.script import new_token
 
@@ -142,10 +143,13 @@ class AttemptWriter:
         *,
         reused: Container[Stored] = (),
         dates: Dates | None = None,
+        folder: Path | None = None,
     ) -> None:
         """Add, replace or (with None) remove entries. `reused` is the content that is not new."""
         changes = [_encode_change(name, entry, reused) for name, entry in entries.items()]
         fields = {DATES_FIELD: encode(dates)} if dates else {}
+        if folder:
+            fields[FOLDER_FIELD] = os.fsencode(folder)
         self._write(scripts.WriteFiles(self.job, self.token, changes, fields))
 
     def write_stages(self, attempt: int, stages: Sequence[Stage]) -> None:

@@ -13,6 +13,8 @@ from msgspec import Struct
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import JobFile, Stored
 
+FOLDER_FIELD = "folder"
+"""This has the path of the folder in which an attempt last wrote the files."""
 DATES_FIELD = "dates"
 _NOTE_PREFIX = b"path:"
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from more_itertools import chunked
@@ -12,7 +13,7 @@ from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged
-from tasks_pkg.store.outputs.layout import SavedWorkspace, decode_workspace
+from tasks_pkg.store.outputs.layout import FOLDER_FIELD, SavedWorkspace, decode_workspace
 from tasks_pkg.store.outputs.trash import Delete, Trash
 from tasks_pkg.store.scripting.script import Script
 
@@ -114,6 +115,11 @@ class Outputs:
     def workspace(self, output: str) -> SavedWorkspace:
         """Return all that is known of the workspace which an output's attempts have left."""
         return decode_workspace(self.files(output), self._client.fields(keys.output(output)))
+
+    def folder(self, output: str) -> Path | None:
+        """Return the folder in which an output's files were last written, if that is known."""
+        found = self._field(output, FOLDER_FIELD)
+        return Path(os.fsdecode(found)) if found else None
 
     def references(self, state: JobState) -> list[Stored]:
         """Return all that a job has in file stores: its files, its result and its logs."""

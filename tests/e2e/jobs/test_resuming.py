@@ -228,3 +228,54 @@ def test_its_own_node_resumes_from_that_file_and_the_next_save_frees_the_old_sta
     assert job.result(30) == {"model": "last.", "step": "10\n"}
     assert job.files() == ["model", "step"]
     assert len(cluster.redis.keys("jobyard:file:*")) == 2
+
+
+def note_the_path(gate, error=None):
+    """Return the working folders of the first attempt and of the second."""
+    if current_job().attempt > 1:
+        return Path("path").read_text(), os.getcwd()
+    Path("path").write_text(os.getcwd())
+    current_job().save("path")
+    if error:
+        raise error
+    return gate.wait()
+
+
+def test_the_path_is_the_same_while_another_job_runs_the_same_code(cluster, new_gate):
+    cluster.worker(slots=2)
+    own, others = new_gate(), new_gate()
+    job = cluster.pool.submit(note_the_path, own)
+    own.reached()
+    assert job.stop().wait(30)
+    cluster.pool.submit(note_the_path, others)
+    others.reached()
+    first, second = job.resume().result(30)
+    assert first == second
+    others.open()
+
+
+def test_the_path_is_the_same_after_running_out_of_memory(pool, gate):
+    first, second = pool.submit(note_the_path, gate, MemoryError()).result(30)
+    assert first == second
+
+
+def test_the_path_is_the_same_on_another_worker_after_the_first_was_killed(cluster, gate):
+    cluster.monitor(wait=False)
+    worker = cluster.worker()
+    job = cluster.pool.submit(note_the_path, gate)
+    gate.reached()
+    cluster.worker(JOBYARD_HOME=worker.home)
+    worker.kill()
+    cluster.expire_lease(job, worker)
+    first, second = job.result(30)
+    assert first == second
+
+
+def test_the_log_says_so_if_the_path_cannot_be_the_same(cluster, gate, tmp_path):
+    worker = cluster.worker()
+    job = cluster.pool.submit(note_the_path, gate)
+    gate.reached()
+    move_to_another_node(cluster, worker, JOBYARD_HOME=tmp_path / "elsewhere")
+    first, second = job.result(30)
+    assert first != second
+    assert f"Its workspace has moved from {worker.home}" in job.logs()

@@ -322,7 +322,7 @@ def test_promise_5_no_process_of_a_job_outlives_its_worker_or_fork_server(
     else:
         until(lambda: not is_alive(neighbour))
         cluster.worker(JOBYARD_HOME=worker.home)
-        assert list(worker.home.glob("work/*/*/*")) == []
+        assert list(worker.home.glob("work/job_folders/*")) == []
 
 
 def test_a_job_that_hears_a_sigterm_to_the_whole_tree_first_is_still_handed_back(cluster, gate):

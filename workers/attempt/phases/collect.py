@@ -6,6 +6,7 @@ from itertools import islice
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.reads import Reads
+from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.phases.prepare import Prepared
@@ -64,7 +65,9 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
     writes = warn_of_writes(prepared.origin, prepared.workspace, diff)
     found = replace(found, warnings=(*islice(writes, _MAX_WARNINGS_OF_A_KIND), *found.warnings))
     upload_problems = prepared.files.collect(diff)
-    if execution.ended_cleanly:
+    cause = Cause(ran.report.cause)
+    # A job that may be resumed leaves its folder's path free for its next attempt.
+    if execution.ended_cleanly and (cause is Cause.COMPLETED or cause.spoils_output):
         workdir.allow_reuse(diff)
     if upload_problems:
         return replace(found, problem=f"{upload_problems[0][-300:]}. Its other files are kept.")

@@ -4,6 +4,7 @@ import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from tasks_pkg.cache.upstream import full_key
 from tasks_pkg.model.record import JobFile
@@ -60,11 +61,22 @@ def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepare
     return Prepared(spec.origin, workspace, dependencies, files, cache_recorder, trace)
 
 
+def earlier_folder(attempt: Attempt) -> Path | None:
+    """Return the folder in which a resumed job wrote the files that it gets back."""
+    output_name = _earlier_output(attempt)
+    if output_name is None or attempt.spec.options.in_place:
+        return None
+    return attempt.store.outputs.folder(output_name)
+
+
 def _saved_workspace(attempt: Attempt) -> SavedWorkspace:
+    output_name = _earlier_output(attempt)
+    return attempt.store.outputs.workspace(output_name) if output_name else SavedWorkspace()
+
+
+def _earlier_output(attempt: Attempt) -> str | None:
     output_name = attempt.record.state.output
-    if output_name is None or output_name == attempt.writer.token:
-        return SavedWorkspace()
-    return attempt.store.outputs.workspace(output_name)
+    return None if output_name == attempt.writer.token else output_name
 
 
 def _disk_space(
@@ -116,7 +128,7 @@ def _restore_files(
     """Restore what earlier attempts have `saved`, with the times that are `fitted` to this node."""
     store = attempt.file_store
     uploads = attempt.uploads("file", attempt.settings.redis_files_limit)
-    kept = KeptFiles(saved, workspace.dates, attempt.writer, uploads, store)
+    kept = KeptFiles(saved, workspace, attempt.writer, uploads, store)
     not_restored: set[str] = set()
     if saved.entries:
         # The store gets the new times too, in case the job saves only some files and is then lost.
