@@ -41,7 +41,7 @@ def _stop(_: int, frame: FrameType | None) -> None:
         except Exception:  # noqa: BLE001 - the other callbacks still get their turn
             traceback.print_exc()
     _stop_children(frame)
-    atexit.register(_stop_joined_children)
+    atexit.register(_stop_remaining_children)
     raise StopRequested(128 + signal.SIGTERM)
 
 
@@ -56,7 +56,7 @@ def _stop_children(interrupted: FrameType | None) -> None:
         termination = Termination(os.getpid(), of_threads, whole_family=False)
         sys.modules["threading"].Thread(target=_finish, args=[termination]).start()
     # A pool's worker outlives its task, so only its pool can tell when it has saved.
-    of_executors = _executor_workers(interrupted)
+    of_executors = _executor_workers()
     savers = children_that_save(os.getpid()) - of_threads - of_executors - _daemon_children()
     if awaited := savers | _commands(interrupted):
         _finish(Termination(os.getpid(), awaited, whole_family=False))
@@ -100,16 +100,12 @@ def _commands_of_other_threads() -> set[int]:
     }
 
 
-def _executor_workers(innermost: FrameType | None) -> set[int]:
-    """Return the workers of the process pools whose `with` block would wait for all their tasks."""
+def _executor_workers() -> set[int]:
+    """Return the workers of the busy process pools, which would wait for all their tasks."""
     pools = sys.modules.get("concurrent.futures.process")
-    return {
-        pid
-        for frame in _stack(innermost)
-        for value in list(frame.f_locals.values())
-        if pools and type(value) is pools.ProcessPoolExecutor
-        for pid in list(value._processes or ())
-    }
+    managers = list(pools._threads_wakeups) if pools else []
+    busy = (manager for manager in managers if manager.pending_work_items)
+    return {pid for manager in busy for pid in list(manager.processes)}
 
 
 def _daemon_children() -> set[int]:
@@ -119,7 +115,7 @@ def _daemon_children() -> set[int]:
     return {child.pid for child in children if child.daemon}
 
 
-def _stop_joined_children() -> None:
+def _stop_remaining_children() -> None:
     """Tell the processes that `multiprocessing` is about to wait for, as this one exits."""
     if multiprocessing := sys.modules.get("multiprocessing"):
         for child in multiprocessing.active_children():

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import Process
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
 import pytest
@@ -276,8 +277,9 @@ def test_a_function_that_has_unwound_tells_the_children_that_it_would_wait_for(p
 
 def test_a_process_pool_does_not_hold_a_stop_up(pool, gate):
     def parent():
-        with ProcessPoolExecutor(2) as executor:
-            list(executor.map(held, [gate] * 4))
+        trainer = SimpleNamespace()
+        with ProcessPoolExecutor(2) as trainer.executor:
+            list(trainer.executor.map(held, [gate] * 4))
 
     job = pool.submit(parent)
     gate.reached(times=2)
