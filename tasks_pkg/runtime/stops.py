@@ -19,6 +19,8 @@ _callbacks: list[Callable[[], object]] = []
 class StopRequested(SystemExit):
     """Unwinds a job's main thread when the job is told to stop, so that `finally` blocks run."""
 
+    __slots__ = ()  # Without this, it could not become the base of Lightning's exception.
+
 
 def add_callback(callback: Callable[[], object]) -> None:
     _callbacks.append(callback)
@@ -33,6 +35,7 @@ def handle_stops() -> None:
 
 
 def _stop(_: int, frame: FrameType | None) -> None:
+    is_left_to_lightning = _leave_to_lightning()
     # A second signal must not break into a callback or a `finally` block.
     signal.signal(signal.SIGTERM, _already_stopping)
     for callback in _callbacks:
@@ -40,9 +43,23 @@ def _stop(_: int, frame: FrameType | None) -> None:
             callback()
         except Exception:  # noqa: BLE001 - the other callbacks still get their turn
             traceback.print_exc()
-    _stop_children(frame)
     atexit.register(_stop_remaining_children)
-    raise StopRequested(128 + signal.SIGTERM)
+    if not is_left_to_lightning:
+        _stop_children(frame)
+        raise StopRequested(128 + signal.SIGTERM)
+
+
+def _leave_to_lightning() -> bool:
+    """Return whether Lightning's handler has called ours, and if so make its exception ours too.
+
+    It ends the job after the current step. An exception now could spoil what it then saves.
+    """
+    handler_module = type(signal.getsignal(signal.SIGTERM)).__module__
+    package, is_lightnings, _ = handler_module.partition(".trainer.connectors.signal_connector")
+    exceptions = sys.modules.get(f"{package}.utilities.exceptions") if is_lightnings else None
+    if exception := getattr(exceptions, "SIGTERMException", None):
+        exception.__bases__ = (StopRequested,)
+    return exception is not None
 
 
 def _stop_children(interrupted: FrameType | None) -> None:
