@@ -61,3 +61,9 @@ def test_a_step_is_finished_and_the_best_model_is_remembered(cluster, gate, how)
     assert gate.marks("finished the step")
     assert "stop" in job.files()
     assert job.attempts[0].cause == (Cause.STOPPED if how == "stop" else Cause.SHUTDOWN)
+
+
+def test_importing_lightning_does_not_count_as_setting_up_pytorch_too_late(pool):
+    job = pool.options(preload=["torch"]).submit(exec, "import pytorch_lightning", {})
+    job.result(90)
+    assert "after packages were preloaded" not in job.logs()

@@ -20,7 +20,8 @@ HELPERS = ("cloudpickle", "inspect", "logging", "tasks_pkg.cache.hashing")
 
 _PUBLIC_PART = re.compile(rf"({'|'.join(SAFE_TO_FORK)})(\.[a-z]\w*)?")
 _READ_AT_IMPORT = re.compile(
-    r".*_THREADS|(OMP|GOMP|MKL|OPENBLAS|NPY|NUMPY|SCIPY|SKLEARN|PANDAS|TORCH|PYTORCH|ATEN)_.*"
+    r"(?!PYTORCH_NVML_BASED_CUDA_CHECK)"  # Lightning sets this, and PyTorch reads it at each use.
+    r"(.*_THREADS|(OMP|GOMP|MKL|OPENBLAS|NPY|NUMPY|SCIPY|SKLEARN|PANDAS|TORCH|PYTORCH|ATEN)_.*)"
 )
 _STDLIB_AND_JOBYARD = (
     os.path.dirname(os.__file__) + os.sep,
