@@ -31,14 +31,18 @@ _HYDRA_FOOTER = "Set the environment variable HYDRA_FULL_ERROR=1"
 _END_OF_PROCESS = re.compile(r"Process \S+:$")
 """`multiprocessing` prints this above the exception that ends one of its processes."""
 _MOST_PARTING_LINES = 5
-"""A job that prints more than this on stdout after catching an error has survived it."""
+"""A job that prints more routine lines than this after catching an error has survived it."""
 _COMPLAINT = re.compile(r"\S+: (.*: )?(error:|cannot |.*not found$|No such file)")
 """Commands report their errors in this form."""
 _TROUBLE = re.compile(
     r"\b(error|fatal|failed|cannot|unable|not?|\w+n't|missing|invalid|unknown|denied|too)\b",
     re.IGNORECASE,
 )
-_BARE_FAILURE = re.compile(r"(error: )?[^:]*\b(failed|exited)\b[^:]*(: \d+)?$", re.IGNORECASE)
+_BARE_FAILURE = re.compile(
+    r"(error: )?[^:]*\b(failed|exited|not (finish|complete)|(on|at) line)\b[^:]*(: \d+)?$",
+    re.IGNORECASE,
+)
+_ROUTINE_LOG_LINE = re.compile(r".{0,60}\b(INFO|DEBUG)\b")
 
 _LAUNCHERS_REPORT = re.compile(
     r"[\w.]*\b(ChildFailedError|ProcessRaisedException|ProcessExitedException)\b"
@@ -119,7 +123,8 @@ def find(log_tail: str, uncaught: str, last_on_stderr: str = "") -> RealError | 
             last = related[-1]
             return None if remarks else RealError(last, last, last, is_last_word=True)
         is_last_on_stderr = last_on_stderr in map(str.strip, message)
-        if remarks and not (is_last_on_stderr and len(remarks) <= _MOST_PARTING_LINES):
+        is_only_parting = is_last_on_stderr or all(map(_ROUTINE_LOG_LINE.match, remarks))
+        if len(remarks) > (_MOST_PARTING_LINES if is_only_parting else 0):
             return None
     is_superseded = (
         not is_last_word
@@ -137,7 +142,8 @@ def find(log_tail: str, uncaught: str, last_on_stderr: str = "") -> RealError | 
 
 def gives_a_reason(line: str) -> bool:
     """Return whether a line on stderr says what is wrong, and not just that something failed."""
-    return bool(_TROUBLE.search(line)) and not (_is_filler(line) or _BARE_FAILURE.match(line))
+    says_nothing = _is_filler(line) or _ROUTINE_LOG_LINE.match(line) or _BARE_FAILURE.match(line)
+    return bool(_TROUBLE.search(line)) and not says_nothing
 
 
 def last_words(log_tail: str) -> str:
