@@ -5,6 +5,7 @@ This is first on PYTHONPATH, so it must suit any Python from 3.8 on, and import 
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
@@ -39,7 +40,14 @@ def _watch_for_uncaught() -> None:
         show(kind, error, traceback)
         note_uncaught(error)
 
+    def note_if_hook_was_replaced() -> None:
+        error = getattr(sys, "last_value", None)
+        # Pytest sets this for a test's error too, but keeps the hook.
+        if error and sys.excepthook is not excepthook:
+            note_uncaught(error)
+
     sys.excepthook = excepthook
+    atexit.register(note_if_hook_was_replaced)
 
 
 def _hand_over() -> None:

@@ -49,6 +49,11 @@ child.start()
 child.join()
 raise ConnectionResetError(104, "Connection reset by peer")
 """
+# It wraps the message, as Rich does.
+OWN_HOOK = """
+import sys
+sys.excepthook = lambda *_: sys.stderr.write("ValueError: a\\nlong text\\n")
+"""
 RUNS_OUT = "python -c 'bytearray(10**15)'"
 
 
@@ -120,6 +125,8 @@ def test_a_lack_of_memory_is_recognized(pool, line, memory, quoted):
             python("import subprocess; subprocess.check_call(['python', '-c', '{}[1]'])"),
             "KeyError: 1",
         ),
+        (python("{}['lr']") + " > log 2>&1", "(after KeyError: 'lr', which is not in the log)"),
+        (python(OWN_HOOK + "raise ValueError('a long text')"), "ValueError: a long text"),
         (prints("grpc.RpcError: RESOURCE_EXHAUSTED: Quota exceeded"), "grpc.RpcError"),
         (prints("usage: train", "train: error: no such flag"), "train: error: no such flag"),
         (prints("main.c:3: error: bad type", "make: *** [all] Error 1"), "main.c:3: error"),

@@ -44,17 +44,18 @@ def diagnose(
     last_line = output.last_lines[STDERR].text.decode(errors="replace")
     error = real_error.find(log_tail, uncaught, last_line)
     last_words = real_error.last_words(log_tail)
+    is_explained = error or real_error.gives_a_reason(last_line)
+    unseen = None if is_explained else _unseen_error(uncaught, log_tail)
     if report.cause == Cause.EXIT_CODE:
-        report = exit_status.exited(code, _reason_for_exit(error, last_line, last_words))
+        reason = _reason_for_exit(error, last_line, last_words)
+        report = exit_status.exited(code, _with_unseen_error(reason, unseen) if unseen else reason)
     elif error:
         report = _with_original_error(report, error)
 
     if error and not error.is_superseded:
         evidence = error.evidence
-    elif error or real_error.gives_a_reason(last_line):
-        evidence = last_words
     else:
-        evidence = f"{last_words}\n{_unseen_error(uncaught, log_tail)}"
+        evidence = f"{last_words}\n{unseen.evidence if unseen else ''}"
     if shortage := out_of_memory.shortage_in(evidence, has_gpu=allocation.has_had_gpu):
         return _ran_out(report, shortage, report.detail, allocation)
     if out_of_memory.tells_of_killed_child(evidence) and allocation.kernel_has_killed():
@@ -83,6 +84,12 @@ def _reason_for_exit(error: RealError | None, last_on_stderr: str, last_words: s
     return f"{one_line(last, 150)} (after {error.text})"
 
 
+def _with_unseen_error(reason: str, unseen: RealError) -> str:
+    if reason and reason in unseen.text:
+        return unseen.text
+    return f"{one_line(reason, 150)} (after {unseen.text}, which is not in the log)".lstrip()
+
+
 def _with_original_error(report: Report, error: RealError) -> Report:
     """Put a child's error first, if the function's own exception only passes that on."""
     first_line = report.detail.partition("\n")[0]
@@ -100,10 +107,10 @@ def _read_notes(folder: Path) -> str:
         return ""
 
 
-def _unseen_error(uncaught: str, log_tail: str) -> str:
+def _unseen_error(uncaught: str, log_tail: str) -> RealError | None:
     """Return the last uncaught error that is not in the log, as when stderr goes to a file."""
     for note in reversed(uncaught.split(NOTE_SEPARATOR)):
         error = real_error.find(note, uncaught)
         if error and error.line not in log_tail:
-            return error.evidence
-    return ""
+            return error
+    return None
