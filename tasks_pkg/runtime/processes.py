@@ -50,10 +50,12 @@ class Process:
     def blocks(self, signum: int) -> bool:
         return bool(self._blocked >> (signum - 1) & 1)
 
+    def catches(self, signum: int) -> bool:
+        return bool(self._caught >> (signum - 1) & 1)
+
     def handles(self, signum: int) -> bool:
         """Return whether it has a handler for a signal, or blocks it to take it in its own time."""
-        is_caught = bool(self._caught >> (signum - 1) & 1)
-        return is_caught or (self.blocks(signum) and not self.ignores(signum))
+        return self.catches(signum) or (self.blocks(signum) and not self.ignores(signum))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Process) and self._identity == other._identity
@@ -102,13 +104,6 @@ def read_tree() -> defaultdict[int, list[Process]]:
             process = Process(pid)
             children[process.parent].append(process)
     return children
-
-
-def is_running(process: Process) -> bool:
-    try:
-        return Process(process.pid) == process
-    except OSError:
-        return False
 
 
 def open_files(pid: int) -> dict[int, str]:

@@ -75,7 +75,7 @@ class Termination:
     def advance(self) -> bool:
         """Start the next wave, if the last has ended. Return whether any process is awaited."""
         processes.discard_stuck_output([process.pid for process in self._paused])
-        if any(map(processes.is_running, self._awaited)):
+        if any(map(_may_be_saving, self._awaited)):
             return True
         tree = processes.read_tree()
         roots = [
@@ -173,6 +173,18 @@ def _look_through(
         if not _is_saver(process):
             launched = [child for child in tree[process.pid] if not _is_helper(child, process)]
             yield from _look_through(tree, launched, (*wrappers, process))
+
+
+def _may_be_saving(told: Process) -> bool:
+    """Return whether a process is still running, and has not thrown the signal away.
+
+    The resource tracker of `multiprocessing` blocks SIGTERM as it starts, and then ignores it.
+    """
+    try:
+        now = Process(told.pid)
+    except OSError:
+        return False
+    return now == told and (told.catches(signal.SIGTERM) or not now.ignores(signal.SIGTERM))
 
 
 def _is_saver(process: Process) -> bool:

@@ -286,6 +286,28 @@ def test_a_process_pool_does_not_hold_a_stop_up(pool, gate):
     assert job.stop(grace="1h").wait(45)
 
 
+def test_a_child_that_blocks_the_signal_and_then_ignores_it_is_not_awaited(pool, gate):
+    def helper():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        gate.mark("blocking")
+        until(signal.sigpending)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        gate.wait()
+
+    def parent():
+        child = Process(target=helper)
+        child.start()
+        try:
+            gate.wait()
+        finally:
+            child.kill()
+
+    job = pool.submit(parent)
+    gate.reached("blocking")
+    gate.reached()
+    assert job.stop(grace="1h").wait(45)
+
+
 def test_a_file_that_the_kill_cuts_short_is_named(pool, gate):
     def slow_save():
         signal.signal(signal.SIGTERM, ignore)
