@@ -67,7 +67,7 @@ class Termination:
         self._awaited: list[Process] = []
         """The last wave, without those that ignore the signal."""
         self._may_drain_for = 0
-        self._drained_at = math.inf
+        self._drain_deadline = math.inf
         tree = processes.read_tree()
         self._at_start = set(_descendants(tree, parent))
         self._tell_wave(tree, [child for child in tree[parent] if child.pid in first])
@@ -120,7 +120,7 @@ class Termination:
         self._tell(wave)
         self._awaited = [process for process in wave if not process.ignores(signal.SIGTERM)]
         self._may_drain_for = _PIPE_DRAIN_SECONDS if savers else 0
-        self._drained_at = math.inf
+        self._drain_deadline = math.inf
 
     def _hold_back(self, wrappers: Sequence[Process]) -> None:
         """Keep wrappers from reacting to the end of a saver, as `train && rm checkpoint` would.
@@ -146,8 +146,8 @@ class Termination:
 
     def _is_draining(self, tree: _Tree, roots: Sequence[Process]) -> bool:
         """Return whether to wait for a process that may be reading a saver's last output."""
-        self._drained_at = min(self._drained_at, time.monotonic() + self._may_drain_for)
-        return time.monotonic() < self._drained_at and any(
+        self._drain_deadline = min(self._drain_deadline, time.monotonic() + self._may_drain_for)
+        return time.monotonic() < self._drain_deadline and any(
             processes.reads_from_pipe(found.process.pid) and not tree[found.process.pid]
             for found in _look_through(tree, roots)
         )

@@ -11,8 +11,10 @@ class Shortage(Enum):
     GPU = auto()
 
 
-_NOT_IN_A_SENTENCE = r"(?<![a-z] )"
-_ONLY_QUOTES = re.compile(r"[\w.]*\b(Assertion|Key|Attribute|Name|CalledProcess)Error: ")
+_NOT_AFTER_A_WORD = r"(?<![a-z] )"
+_ERROR_THAT_QUOTES_THE_JOB = re.compile(
+    r"[\w.]*\b(Assertion|Key|Attribute|Name|CalledProcess)Error: "
+)
 """The messages of these errors hold the job's own words, such as a key or a command line."""
 
 
@@ -29,7 +31,7 @@ _SIGNS = [
         (r"DefaultCPUAllocator: (can't allocate|not enough) memory", Shortage.HOST),
         (r"(CUDA|HIP|XPU)( error| failure|RuntimeError)\W* out of memory", Shortage.GPU),
         (r"(CUDA|HIP|XPU) out of memory\. Tried to allocate", Shortage.GPU),
-        (_NOT_IN_A_SENTENCE + r"(CUDA|HIP|XPU)\W* out of memory", Shortage.GPU),
+        (_NOT_AFTER_A_WORD + r"(CUDA|HIP|XPU)\W* out of memory", Shortage.GPU),
         (r"CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation", Shortage.GPU),
         (r"CU(BLAS|DNN|SOLVER|SPARSE)_STATUS_ALLOC_FAILED|CUFFT_ALLOC_FAILED", Shortage.GPU),
         (_error_named("OutOfMemoryError"), Shortage.GPU),
@@ -47,7 +49,7 @@ _KILLED_CHILD = re.compile(r"SIGKILL|\bKilled\b|BrokenProcessPool|exited unexpec
 
 def shortage_in(text: str, *, has_gpu: bool) -> Shortage | None:
     """Return which memory an error's text says has run out, if any."""
-    lines = [line for line in text.splitlines() if not _ONLY_QUOTES.match(line)]
+    lines = [line for line in text.splitlines() if not _ERROR_THAT_QUOTES_THE_JOB.match(line)]
     for sign, shortage in _SIGNS:
         if any(map(sign.search, lines)):
             return shortage or (Shortage.GPU if has_gpu else Shortage.HOST)
