@@ -43,7 +43,8 @@ _INSTALLED = (
 # Libraries keep code that they have generated or downloaded here, unless a variable moves it.
 _CACHES = ("/.cache/", "/.triton/", "/torchinductor_")
 _MOVED_CACHES = (
-    *("$XDG_CACHE_HOME/", "$TORCHINDUCTOR_CACHE_DIR/", "$TRITON_CACHE_DIR/"),
+    *(f"$XDG_CACHE_HOME/{name}/" for name in ("torch", "torch_extensions", "huggingface")),
+    *("$TORCHINDUCTOR_CACHE_DIR/", "$TRITON_CACHE_DIR/"),
     *("$TORCH_EXTENSIONS_DIR/", "$TORCH_HOME/hub/", "$HF_HOME/modules/", "$HF_MODULES_CACHE/"),
 )
 # Libraries start these with an environment of their own.

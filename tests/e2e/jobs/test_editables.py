@@ -300,7 +300,7 @@ def test_a_module_that_the_job_writes_for_itself_is_not_outside_code(pool, proje
 def test_code_in_a_librarys_moved_cache_is_not_the_jobs(pool, project, tmp_path, folder, is_cached):
     project.write({f"../hub/{folder}/model.py": ""})
     line = ["python", "-c", f"import sys; sys.path.append('{tmp_path}/hub/{folder}'); import model"]
-    pool = pool.options(cache=True, env={"HF_HOME": f"{tmp_path}/hub/", "XDG_CACHE_HOME": ""})
+    pool = pool.options(cache=True, env={"HF_HOME": f"{tmp_path}/hub/", "XDG_CACHE_HOME": tmp_path})
     pool.run(line).result()
     assert pool.run(line).cached == is_cached
 
