@@ -9,7 +9,10 @@ import os
 import secrets
 import socket
 import time
+from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from tasks_pkg.files import locks
 from workers.workspace.removal import discard
@@ -31,23 +34,21 @@ class JobFolders:
         self._parent = work / "job_folders"
         self._node = work / socket.gethostname()
         self.worker_folder = self._node / worker_id
-        self._node.mkdir(parents=True, exist_ok=True)
-        with locks.locked(self._node):
+        with self._holding_the_node():
             self._clear_dead_workers()
-            self.worker_folder.mkdir(mode=0o700)
-            locks.lock(self.worker_folder)  # It stays locked for as long as this process lives.
 
     def create(self) -> Path:
         return self._create(secrets.token_hex(8))
 
     def create_again(self, earlier: Path) -> Path:
         """Create a folder with an earlier one's name, or with a new name if that stays taken."""
-        with locks.locked(self._node):
+        with self._holding_the_node():
             self._clear_dead_workers()
         deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_A_NAME
         while time.monotonic() < deadline:
-            with contextlib.suppress(FileExistsError):
-                return self._create(earlier.name)
+            if not _has_a_process(earlier.name):
+                with contextlib.suppress(FileExistsError):
+                    return self._create(earlier.name)
             time.sleep(0.05)
         return self.create()
 
@@ -56,29 +57,39 @@ class JobFolders:
 
     def in_use(self) -> list[Path]:
         """Return the paths of all that this worker holds."""
-        return [path.resolve() for path in self.worker_folder.iterdir()]
+        return [path.resolve() for path in self.worker_folder.glob("*")]
 
     def close(self) -> None:
         self._clear(self.worker_folder)
 
+    @contextlib.contextmanager
+    def _holding_the_node(self) -> Iterator[None]:
+        """Lock the node's folder, and create ours if it is missing or a user has deleted it."""
+        self._node.mkdir(parents=True, exist_ok=True)
+        with locks.locked(self._node):
+            self.worker_folder.mkdir(mode=0o700, exist_ok=True)
+            locks.try_lock(self.worker_folder)  # It stays locked for as long as this process lives.
+            yield
+
     def _create(self, name: str) -> Path:
         folder, link = self._parent / name, self.worker_folder / name
-        folder.mkdir(mode=0o700, parents=True)
-        try:
-            self.worker_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(folder)
-        except OSError:
-            discard([folder])
-            raise
+        with self._holding_the_node():
+            folder.mkdir(mode=0o700, parents=True)
+            try:
+                link.unlink(missing_ok=True)
+                link.symlink_to(folder)
+            except OSError:
+                discard([folder])
+                raise
         return folder
 
     def _remove(self, link: Path) -> None:
         """Remove a folder and its link. The name is free at once, since deleting may take long."""
         folder = self._parent / link.name
+        # The link goes first. One that outlived its folder could lead to another worker's.
         discard([link])
         with contextlib.suppress(OSError):
-            folder = folder.rename(link.with_name(f"removed-{secrets.token_hex(8)}"))
+            folder = folder.rename(f"{link}-removed-{secrets.token_hex(4)}")
         discard([folder])
 
     def _clear(self, worker_folder: Path) -> None:
@@ -92,3 +103,15 @@ class JobFolders:
             with contextlib.suppress(OSError):
                 if other.is_dir() and other != self.worker_folder and not locks.is_locked(other):
                     self._clear(other)
+
+
+def _has_a_process(name: str) -> bool:
+    """Return whether a process works in the folder of this name, even if that has been removed.
+
+    It is left from a lost attempt, and could write to a new folder at the same path.
+    """
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            if f"/{name}" in os.readlink(f"/proc/{pid}/cwd"):
+                return True
+    return False

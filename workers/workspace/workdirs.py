@@ -76,7 +76,7 @@ class WorkdirPool:
     @contextlib.contextmanager
     def borrow(self, origin: Origin, earlier: Path | None) -> Iterator[Workdir]:
         """Lend a folder at a job's `earlier` path, or else one that may have its snapshot."""
-        workdir = Workdir(self.folders.create_again(earlier)) if earlier else self._take(origin)
+        workdir = self._create_again(earlier) if earlier else self._take(origin)
         try:
             yield workdir
         finally:
@@ -90,6 +90,14 @@ class WorkdirPool:
             self._idle = [workdir for workdir in self._idle if workdir not in stale]
         self._remove(stale)
         return [workdir.copy for workdir in stale if workdir.copy]
+
+    def _create_again(self, earlier: Path) -> Workdir:
+        with self._lock:
+            # It is idle if the job was stopped just as it completed.
+            in_the_way = [workdir for workdir in self._idle if workdir.folder == earlier]
+            self._idle = [workdir for workdir in self._idle if workdir not in in_the_way]
+        self._remove(in_the_way)
+        return Workdir(self.folders.create_again(earlier))
 
     def _take(self, origin: Origin) -> Workdir:
         with self._lock:
