@@ -9,6 +9,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import Any
 
 from tasks_pkg.runtime import processes
 from tasks_pkg.runtime.termination import POLL_PERIOD, Termination, children_that_save
@@ -50,16 +51,20 @@ def _stop(_: int, frame: FrameType | None) -> None:
 
 
 def _leave_to_lightning() -> bool:
-    """Return whether Lightning's handler has called ours, and if so make its exception ours too.
+    """Return whether Lightning is training, and if so make its exception a `StopRequested`.
 
-    It ends the job after the current step. An exception now could spoil what it then saves.
+    Its handler calls ours. It ends the job after the current step, but only while it trains. An
+    exception now could spoil what it then saves.
     """
-    handler_module = type(signal.getsignal(signal.SIGTERM)).__module__
-    package, is_lightnings, _ = handler_module.partition(".trainer.connectors.signal_connector")
-    exceptions = sys.modules.get(f"{package}.utilities.exceptions") if is_lightnings else None
-    if exception := getattr(exceptions, "SIGTERMException", None):
+    handler: Any = signal.getsignal(signal.SIGTERM)
+    try:
+        trainer = handler.signal_handlers[0].__self__.trainer
+        package = type(handler).__module__.partition(".trainer.")[0]
+        exception = sys.modules[f"{package}.utilities.exceptions"].SIGTERMException
         exception.__bases__ = (StopRequested,)
-    return exception is not None
+        return bool(trainer.state.fn == "fit")
+    except (AttributeError, LookupError, TypeError):
+        return False
 
 
 def _stop_children(interrupted: FrameType | None) -> None:

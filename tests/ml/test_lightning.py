@@ -27,6 +27,9 @@ class Model(lightning.LightningModule):
             self.gate.mark("finished the step")
         return self.layer(batch).sum()
 
+    def predict_step(self, _):
+        self.gate.wait()
+
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
@@ -61,6 +64,16 @@ def test_a_step_is_finished_and_the_best_model_is_remembered(cluster, gate, how)
     assert gate.marks("finished the step")
     assert "stop" in job.files()
     assert job.attempts[0].cause == (Cause.STOPPED if how == "stop" else Cause.SHUTDOWN)
+
+
+def test_a_prediction_is_interrupted_since_lightning_would_not_end_it(pool, gate):
+    def predict():
+        trainer = lightning.Trainer(accelerator="cpu", logger=False)
+        trainer.predict(Model(gate), torch.utils.data.DataLoader(torch.ones(1, 1)))
+
+    job = pool.submit(predict)
+    gate.reached()
+    assert job.stop(grace="1h").wait(45)
 
 
 def test_importing_lightning_does_not_count_as_setting_up_pytorch_too_late(pool):
