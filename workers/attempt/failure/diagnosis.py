@@ -48,7 +48,10 @@ def diagnose(
     unseen = None if is_explained else _unseen_error(uncaught, log_tail)
     if report.cause == Cause.EXIT_CODE:
         reason = _reason_for_exit(error, last_line, last_words)
-        report = exit_status.exited(code, _with_unseen_error(reason, unseen) if unseen else reason)
+        # A job that has said anything else may have survived an error that is not in its log.
+        if unseen and last_words.strip() in unseen.text:
+            reason = unseen.text
+        report = exit_status.exited(code, reason)
     elif error:
         report = _with_original_error(report, error)
 
@@ -82,12 +85,6 @@ def _reason_for_exit(error: RealError | None, last_on_stderr: str, last_words: s
         return error.text
     last = last_words.partition("\n")[0] if says_nothing or is_errors_own else last_on_stderr
     return f"{one_line(last, 150)} (after {error.text})"
-
-
-def _with_unseen_error(reason: str, unseen: RealError) -> str:
-    if reason and reason in unseen.text:
-        return unseen.text
-    return f"{one_line(reason, 150)} (after {unseen.text}, which is not in the log)".lstrip()
 
 
 def _with_original_error(report: Report, error: RealError) -> Report:
