@@ -24,7 +24,8 @@ _PROJECT_MARKERS = (_PACKAGE_MARKER, "pyproject.toml", "setup.py")
 _NEITHER_SOURCE_NOR_DATA = re.compile(
     r"\..*|__pycache__|README.*|LICEN[CS]E.*|requirements.*\.txt|.*\.(md|rst|egg-info)"
 )
-_CONFIG_SUFFIXES = (".yaml", ".yml", ".toml", ".gin", ".ini", ".cfg")
+_CONFIG = re.compile(r".*/(conf|config|cfg)s?/.*\.(yaml|yml|toml|gin|ini|cfg)")
+"""The folder's name counts, since a new folder for output may hold just a config.yaml."""
 
 
 @dataclass
@@ -91,7 +92,9 @@ class LinkWalk:
             self._add_folder(path, target, rules, in_package=False)
         except (_TooLarge, OSError):
             return None
-        has_source = any(map(_is_source_or_config, self._found.files))
+        has_source = any(
+            _is_source_or_config(target + name[len(path) :]) for name in self._found.files
+        )
         return self._found if has_source else None
 
     def _may_enter(self, folder: str) -> bool:
@@ -192,7 +195,7 @@ def _holds_only_source(folder: str, lister: _Lister) -> bool:
         if _NEITHER_SOURCE_NOR_DATA.fullmatch(entry.name):
             continue
         if not entry.is_dir():
-            if not _is_source_or_config(entry.name):
+            if not _is_source_or_config(entry.path):
                 return False
             has_source = True
         elif lister.is_package(entry.path):
@@ -205,4 +208,4 @@ def _holds_only_source(folder: str, lister: _Lister) -> bool:
 
 
 def _is_source_or_config(path: str) -> bool:
-    return ignores.is_source(os.path.basename(path)) or path.endswith(_CONFIG_SUFFIXES)
+    return ignores.is_source(os.path.basename(path)) or bool(_CONFIG.fullmatch(path))

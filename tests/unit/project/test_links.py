@@ -38,7 +38,6 @@ def shipped(project, tmp_path):
         "a.py README.md",
         "run.sh",
         "a.py requirements.txt",
-        "config.yaml model/small.yaml",
         "setup.py configs/a.toml",
         "__init__.py a.json b.json",
         "a.py deep/b.py deep/er/c.py",
@@ -55,6 +54,7 @@ def test_a_folder_of_source_is_shipped(shipped, names):
     "names",
     [
         "a.csv",
+        "config.yaml",
         "download.py train/a.jpg test/a.jpg",
         "run1/train.py run1/log.txt run1/model.pt",
         "pyvenv.cfg a.py",
@@ -67,6 +67,11 @@ def test_a_folder_of_source_is_shipped(shipped, names):
 )
 def test_a_folder_of_data_stays_a_link(shipped, names):
     assert shipped(" ".join(f"shared/{name}" for name in names.split())) == {"shared": "/shared"}
+
+
+def test_a_folder_that_is_named_for_its_configs_is_shipped(shipped):
+    found = shipped("conf/config.yaml conf/model/small.yaml", shared="../conf")
+    assert found == {"shared/config.yaml": FILE, "shared/model/small.yaml": FILE}
 
 
 def test_a_linked_packages_metadata_is_shipped_even_if_git_ignores_it(shipped, project):
