@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 from tasks_pkg.model.values.units import KB
@@ -41,7 +41,7 @@ class ShellText:
     def __init__(
         self, launch: Launch, root: Path, used: Iterable[str], started: Iterable[str]
     ) -> None:
-        """`used` has the files that the job has read, and `started` its Pythons' command lines."""
+        """`used` has the files that the job has read, and `started` the commands that it ran."""
         texts = {name: _script_text(root / name) for name in used}
         scripts = {
             name: text
@@ -75,11 +75,7 @@ class ShellText:
         text = _COMMENT.sub("", self._shell_text)
         operands = " ".join(chain.from_iterable(_READ.findall(text)))
         words = {*_TESTED.findall(text), *_WORD.findall(operands)} - {*_REDIRECTED.findall(text)}
-        folders = ["", *_ENTERED.findall(text)]
-        return self.paths_of(os.path.join(folder, word) for folder in folders for word in words)
-
-    def paths_of(self, words: Iterable[str]) -> list[str]:
-        return [os.path.join(folder, word) for word in words for folder in self.folders]
+        return self._paths_of(words, text)
 
     def named_paths(self) -> list[str]:
         """Return the absolute paths that any word of a command or a script could mean.
@@ -90,8 +86,12 @@ class ShellText:
         words = set(_WORD.findall(_VARIABLE_FOLDER.sub(" ", text)))
         if "make" in words:
             words.add("Makefile")
-        folders = {"", *_ENTERED.findall(text)}
-        return self.paths_of(os.path.join(folder, word) for folder in folders for word in words)
+        return self._paths_of(words, text)
+
+    def _paths_of(self, words: Iterable[str], text: str) -> list[str]:
+        """Return what words could mean, from a starting folder or one that the text enters."""
+        entered = {"", *_ENTERED.findall(text)}
+        return [os.path.join(*parts) for parts in product(self.folders, entered, words)]
 
 
 def is_script(path: str) -> bool:
