@@ -24,7 +24,7 @@ class MissedFiles:
 
     def __init__(self, trace: Trace, shell: ShellText, diff: TreeDiff) -> None:
         self._trace = trace
-        self._shell = shell
+        self._sought_by_shell = shell.sought_paths()
         self._diff = diff
         self._live = trace.origin.root
         self._entries_left = _MAX_ENTRIES
@@ -52,7 +52,7 @@ class MissedFiles:
 
     def _asked_for(self) -> set[str]:
         notes = self._trace.notes
-        paths = [*notes[tracer.PROBED], *notes[tracer.OPENED], *self._shell.sought_paths()]
+        paths = [*notes[tracer.PROBED], *notes[tracer.OPENED], *self._sought_by_shell]
         return self._trace.names_of(paths, follow_links=bool(self._trace.copy.links))
 
     def _matched(self) -> Iterator[str]:
@@ -109,7 +109,7 @@ class MissedFiles:
     def _activations(self) -> Iterator[str]:
         """Yield a sentence for each environment of the project that a script tries to activate."""
         left_out = self._trace.copy.manifest.left_out
-        for name in sorted(self._trace.names_of(self._shell.sought_paths(), follow_links=False)):
+        for name in sorted(self._trace.names_of(self._sought_by_shell, follow_links=False)):
             path = left_out_as(name, left_out)
             is_environment = path and left_out[path] == Reason.ENVIRONMENT.value
             if is_environment and not os.path.lexists(self._trace.workspace.root / name):
