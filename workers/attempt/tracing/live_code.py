@@ -95,7 +95,8 @@ class LiveCode:
             opened = filter(self._leaves_by_link, map(source_of, trace.notes[tracer.OPENED]))
             paths.update(path for path in opened if _is_named_like_code(path))
             paths.update(filter(is_script, filter(self._leaves_by_link, shell.named_paths())))
-        files = {os.path.realpath(path) for path in paths if not self._originals([path])}
+        never_shipped = (path for path in paths if self._name_of_original(path) not in self._files)
+        files = set(map(os.path.realpath, never_shipped))
         own = [os.path.realpath(folder) for folder in (workspace.top, workspace.folder)]
         return sorted(file for file in filter(os.path.isfile, files) if not _is_in(file, own))
 
