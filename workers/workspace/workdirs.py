@@ -85,18 +85,12 @@ class WorkdirPool:
     def expire(self, idle_seconds: float = _MAX_IDLE_SECONDS) -> list[ProjectCopy]:
         """Remove the copies that no job has wanted for a while, and return them."""
         stale_before = time.monotonic() - idle_seconds
-        with self._lock:
-            stale = [workdir for workdir in self._idle if workdir.idle_since < stale_before]
-            self._idle = [workdir for workdir in self._idle if workdir not in stale]
-        self._remove(stale)
+        stale = self._remove_idle(lambda workdir: workdir.idle_since < stale_before)
         return [workdir.copy for workdir in stale if workdir.copy]
 
     def _create_again(self, earlier: Path) -> Workdir:
-        with self._lock:
-            # It is idle if the job was stopped just as it completed.
-            in_the_way = [workdir for workdir in self._idle if workdir.folder == earlier]
-            self._idle = [workdir for workdir in self._idle if workdir not in in_the_way]
-        self._remove(in_the_way)
+        # It is idle if the job was stopped just as it completed.
+        self._remove_idle(lambda workdir: workdir.folder == earlier)
         return Workdir(self.folders.create_again(earlier))
 
     def _take(self, origin: Origin) -> Workdir:
@@ -120,6 +114,14 @@ class WorkdirPool:
             surplus = self._idle[: -self._max_idle]
             del self._idle[: -self._max_idle]
         self._remove(surplus)
+
+    def _remove_idle(self, is_unwanted: Callable[[Workdir], bool]) -> list[Workdir]:
+        """Remove the idle folders that are unwanted, and return them."""
+        with self._lock:
+            unwanted = list(filter(is_unwanted, self._idle))
+            self._idle = [workdir for workdir in self._idle if workdir not in unwanted]
+        self._remove(unwanted)
+        return unwanted
 
     def _remove(self, workdirs: Iterable[Workdir]) -> None:
         for workdir in workdirs:
