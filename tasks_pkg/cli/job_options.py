@@ -12,6 +12,7 @@ from tasks_pkg.cli import completions
 from tasks_pkg.model.errors import InvalidInput, NotFound
 from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.options import OPTIONS, Options
+from tasks_pkg.model.options.parsers import own_variable
 from tasks_pkg.model.options.rules import Flag, Group, Override, Takes
 from tasks_pkg.model.values.literals import split_pairs
 from tasks_pkg.model.values.text import decode_text
@@ -25,6 +26,7 @@ _TYPES: dict[Takes, Any] = {
     Takes.NUMBER: float | None,
     Takes.TEXTS: list[str] | None,
     Takes.PAIRS: list[str] | None,
+    Takes.VARIABLES: list[str] | None,
     Takes.FILES: list[str] | None,
     Takes.NOTHING: bool | None,
     Takes.ON_OR_OFF: bool | None,
@@ -109,6 +111,9 @@ def _value(name: str, flag: Flag, given: Any) -> Any:
             return not getattr(Options(), name)
         case Takes.PAIRS:
             return split_pairs(given, what)
+        case Takes.VARIABLES:
+            words = (word if "=" in word else f"{word}={own_variable(word)}" for word in given)
+            return split_pairs(words, what)
         case Takes.FILES:
             return {key: _read(path) for key, path in split_pairs(given, what).items()}
         case _:

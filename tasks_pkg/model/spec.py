@@ -93,6 +93,8 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     """For a cached job, a digest of each part of its cache key except its dependencies' results."""
     custom_key: bool = False
     """Whether the cache key comes from the option `cache_key`, or from a clone's pickles."""
+    secrets: dict[str, str] = {}
+    """The values of the variables that the option `secrets` names. No view may show them."""
 
     @property
     def title(self) -> str:

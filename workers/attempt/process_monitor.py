@@ -148,9 +148,9 @@ class ProcessMonitor:
         except BlockingIOError:
             return
         if data:
+            masked = self._output.feed(stream, data)
             if self._attached:
-                _echo(stream, data)
-            self._output.feed(stream, data)
+                _echo(stream, masked)
         elif pipe in self._selector.get_map():
             self._selector.unregister(pipe)
 

@@ -17,6 +17,7 @@ from workers.attempt.phases.collect import collect
 from workers.attempt.phases.prepare import earlier_folder, prepare
 from workers.attempt.phases.run import run
 from workers.output.buffer import OutputBuffer
+from workers.output.masking import Mask
 from workers.pool_errors import CANNOT_RECORD
 from workers.workspace.workdirs import Workdir, WorkdirPool
 
@@ -117,4 +118,5 @@ class Supervisor:
             attempt_number=attempt.number,
             patterns=attempt.spec.options.metrics,
             curves=Curves(attempt.record.curves, attempt.record.step),
+            mask=Mask(attempt.spec.secrets.values()),
         )

@@ -14,6 +14,7 @@ from tasks_pkg.model.values.text import one_line, printable
 from tasks_pkg.model.values.units import KB, MB
 from tasks_pkg.store.attempts.writer import AttemptWriter, LogText, OutputDelta, Superseded
 from workers.output.lines import LastLine, Lines
+from workers.output.masking import Mask, MaskedStream
 from workers.output.patterns import Patterns
 from workers.output.stages import Stages
 from workers.pool_errors import POOL_ERRORS
@@ -44,18 +45,21 @@ class OutputBuffer:
         attempt_number: int,
         patterns: Mapping[str, str],
         curves: Curves,
+        mask: Mask,
     ) -> None:
+        self.mask = mask
         self._writer = writer
         self._uploads = uploads
         self._path = path
         self._attempt_number = attempt_number
-        self.stages = Stages()
+        self.stages = Stages(mask)
         self.last_lines = (LastLine(), LastLine())
         self._sender: threading.Thread | None = None
         self._closing = threading.Event()
 
         self._lock = threading.RLock()
-        """Guards the next six fields. It is never held during a call to the store."""
+        """Guards the next seven fields. It is never held during a call to the store."""
+        self._masked = (MaskedStream(mask), MaskedStream(mask))
         self._streams = (Lines(), Lines())
         self._patterns = Patterns(patterns, self.note)
         self._curves = curves
@@ -72,36 +76,35 @@ class OutputBuffer:
         self._tail_start = 0
         """The log up to here has moved from Redis to the file store."""
 
-    def feed(self, stream: int, data: bytes) -> None:
-        """Take in what the job has written to `STDOUT` or `STDERR`."""
-        other = STDERR if stream == STDOUT else STDOUT
+    def feed(self, stream: int, data: bytes) -> bytes:
+        """Take in what the job has written to `STDOUT` or `STDERR`, and return it masked."""
         with self._lock:
-            final = self._streams[stream].feed(data)
-            if final.endswith(b"\n"):
-                self._add_output(other, self._streams[other].close_bar())
-            self._add_output(stream, final)
+            masked = self._masked[stream].feed(data)
+            self._feed_masked(stream, masked)
+        return masked
 
     def end_output(self) -> None:
         """Finish the lines that the job has left open."""
         with self._lock:
             for stream, lines in enumerate(self._streams):
+                self._feed_masked(stream, self._masked[stream].close())
                 self._add_output(stream, lines.close())
 
     def note(self, text: str) -> None:
         """Add a line of our own to the log."""
         with self._lock:
-            self._append(f"jobyard: {printable(text)}\n".encode())
+            self._append(self.mask.hide(f"jobyard: {printable(text)}\n".encode()))
 
     def log(self, step: float | None, values: Mapping[str, float]) -> None:
         """Add a point to some metrics."""
         with self._lock:
-            self._curves.log(step, _with_safe_names(values))
+            self._curves.log(step, self._with_safe_names(values))
 
     def log_final(self, values: Mapping[str, float], *, unless_logged: bool) -> None:
         """Record the numbers in the job's result as metrics, or only those with new names."""
         with self._lock:
             skipped = self._curves.curves if unless_logged else {}
-            named = _with_safe_names(values)
+            named = self._with_safe_names(values)
             self._curves.conclude({name: named[name] for name in named if name not in skipped})
 
     def tail(self, size: int = 4 * KB) -> str:
@@ -137,6 +140,13 @@ class OutputBuffer:
         self._closing.set()
         if self._sender:
             self._sender.join()
+
+    def _feed_masked(self, stream: int, data: bytes) -> None:
+        other = STDERR if stream == STDOUT else STDOUT
+        final = self._streams[stream].feed(data)
+        if final.endswith(b"\n"):
+            self._add_output(other, self._streams[other].close_bar())
+        self._add_output(stream, final)
 
     def _add_output(self, stream: int, text: bytes) -> None:
         if not text:
@@ -207,9 +217,10 @@ class OutputBuffer:
             file.seek(self._tail_start)
             return self._uploads.put(file, end - self._tail_start, "part")
 
-
-def _with_safe_names(values: Mapping[str, float]) -> Mapping[str, float]:
-    """Return the values under names that are printable and not too long."""
-    if all(name.isprintable() and len(name) <= _MAX_METRIC_NAME for name in values):
-        return values
-    return {one_line(name, _MAX_METRIC_NAME): value for name, value in values.items()}
+    def _with_safe_names(self, values: Mapping[str, float]) -> Mapping[str, float]:
+        """Return the values under names that are masked, printable and not too long."""
+        if self.mask.is_in("\n".join(values).encode(errors="replace")):
+            values = {self.mask.hide_in_text(name): value for name, value in values.items()}
+        if all(name.isprintable() and len(name) <= _MAX_METRIC_NAME for name in values):
+            return values
+        return {one_line(name, _MAX_METRIC_NAME): value for name, value in values.items()}

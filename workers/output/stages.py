@@ -4,6 +4,7 @@ import time
 
 from tasks_pkg.model.record import Stage
 from tasks_pkg.model.values.text import one_line
+from workers.output.masking import Mask
 
 
 class Stages:
@@ -12,20 +13,21 @@ class Stages:
     Only the attempt's thread uses it. The times are the job's readings of the monotonic clock.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, mask: Mask) -> None:
+        self._mask = mask
         self._seconds: dict[str, float] = {}
         self._open: list[tuple[str, float]] = []
         """The name and the start of each stage that has not ended, with the innermost last."""
         self._raised_in: str | None = None
 
     def enter(self, name: str, at: float) -> None:
-        name = one_line(name, 200)
+        name = one_line(self._mask.hide_in_text(name), 200)
         self._raised_in = None
         self._seconds.setdefault(name, 0)
         self._open.append((name, at))
 
     def leave(self, name: str, at: float, raised: bool) -> None:
-        name = one_line(name, 200)
+        name = one_line(self._mask.hide_in_text(name), 200)
         starts = [began for open_name, began in self._open if open_name == name]
         if not starts:
             return

@@ -52,6 +52,7 @@ def _sections(job: JobDetails) -> dict[str, list[str]]:
         "runs": [job.target],
         "params": [f"{name} = {json.dumps(value)}" for name, value in job.params.items()],
         "configs": list(job.configs),
+        "secrets": [f"{name}=***" for name in job.secrets],
         "needs": _if_any(job.needs),
         "requires": _if_any(", ".join(job.requires)),
         "batch": _if_any(job.batch),

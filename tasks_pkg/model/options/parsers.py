@@ -125,14 +125,44 @@ def paths(value: object, what: str) -> tuple[str, ...]:
 
 
 def variables(value: object, what: str) -> dict[str, str]:
+    """Return variables by name. One that is given no value gets the one that it has here."""
+    if isinstance(value, str | list | tuple | set | frozenset):
+        value = dict.fromkeys(variable_names(value, what))
     checked = {}
     for name, item in named(value, what).items():
-        if re.search(r"[=\0]", name):
-            raise InvalidInput(f"{name!r} cannot name an environment variable. Drop its = or NUL.")
+        _check_variable_name(name)
+        if item is None:
+            item = own_variable(name)
         if isinstance(item, bool) or not isinstance(item, str | int | float | os.PathLike):
             raise InvalidInput(f"{what}[{name!r}] is {item!r:.80}. Give text or a number.")
         checked[name] = check_argument(str(item), f"{what}[{name!r}]")
     return checked
+
+
+def variable_names(value: object, what: str) -> tuple[str, ...]:
+    """Return the names of variables. An error quotes nothing that may be a secret's value."""
+    names = _as_list(value)
+    if not all(isinstance(name, str) and "=" not in name for name in names):
+        raise InvalidInput(
+            f"{what} takes the names of your own variables, without values. "
+            "Export the variable, and give its name."
+        )
+    return tuple(map(_check_variable_name, labels(names, what)))
+
+
+def own_variable(name: str) -> str:
+    """Return the value that a variable has in this process."""
+    if name not in os.environ:
+        raise InvalidInput(
+            f"The variable {name!r} is not set here, so it cannot be passed on. Export it first."
+        )
+    return os.environ[name]
+
+
+def _check_variable_name(name: str) -> str:
+    if re.search(r"[=\0]", name):
+        raise InvalidInput(f"{name!r} cannot name an environment variable. Drop its = or NUL.")
+    return name
 
 
 def patterns(value: object, what: str) -> dict[str, str]:

@@ -29,6 +29,8 @@ class Takes(Enum):
     """Text, and the flag may be repeated."""
     PAIRS = auto()
     """NAME=VALUE, and the flag may be repeated."""
+    VARIABLES = auto()
+    """NAME=VALUE, or NAME alone for the value that it has here, and the flag may be repeated."""
     FILES = auto()
     """NAME=FILE, which stands for the file's text, and the flag may be repeated."""
     NOTHING = auto()

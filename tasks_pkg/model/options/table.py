@@ -147,12 +147,30 @@ class Options(Struct, frozen=True, omit_defaults=True):
         dict[str, str],
         Option(
             parsers.variables,
-            Flag("--env -e NAME=VALUE", Group.CONTENTS, "Set a variable. Repeatable.", Takes.PAIRS),
+            Flag(
+                "--env -e NAME[=VALUE]",
+                Group.CONTENTS,
+                "Set a variable, or pass on your own. Repeatable.",
+                Takes.VARIABLES,
+            ),
             in_cache_key=True,
             in_point=Override.MERGES,
             in_clone=Override.MERGES,
         ),
     ] = {}
+    secrets: Annotated[
+        tuple[str, ...],
+        Option(
+            parsers.variable_names,
+            Flag(
+                "--secret NAME",
+                Group.CONTENTS,
+                "Pass on your own variable, and never show its value. Repeatable.",
+                Takes.TEXTS,
+            ),
+            in_cache_key=False,
+        ),
+    ] = ()
     configs: Annotated[
         dict[str, Any],
         Option(
@@ -378,7 +396,8 @@ class OptionKeywords(TypedDict, total=False):
     max_parallel: int | None
     shuffle: int | None
     callbacks: object
-    env: Mapping[str, _Path | float | None] | None
+    env: Mapping[str, _Path | float | None] | Collection[str] | None
+    secrets: str | Collection[str] | None
     configs: Mapping[str, str | Mapping[str, Any] | None] | None
     inputs: _Path | Collection[_Path] | None
     in_place: bool | None

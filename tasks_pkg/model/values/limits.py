@@ -34,6 +34,8 @@ CONFIGS = 1 * MB
 
 RETRIES = 1_000
 
+SHORTEST_SECRET = 4
+
 # A job's state lists its dependencies, and one script must be able to check them all.
 DEPENDENCY_JOBS = 20_000
 DEPENDENCY_GROUPS = 1_000

@@ -42,7 +42,7 @@ def clone(
             code = _parents_code(connection, parent.spec, options)
             if "inputs" in changes:
                 code.declare_inputs(options.inputs)
-        maker = SpecMaker(code)
+        maker = SpecMaker(code, parent.spec)
         if isinstance(target := parent.spec.target, Command):
             spec = _command(maker, parent.spec, target, overrides, options)
         else:
@@ -64,7 +64,9 @@ def _options(parent: Record, changes: Mapping[str, Any]) -> Options:
         if rule is Override.REFUSED:
             raise InvalidInput(f"A clone cannot be given {name}. Submit a new job for that.")
         if rule is Override.MERGES and changes[name] is not None:
-            merged = getattr(options, name) | named(changes[name], name)
+            is_mapping = isinstance(changes[name], Mapping)
+            given = (named if is_mapping else OPTIONS[name].parse)(changes[name], name)
+            merged = getattr(options, name) | given
             values[name] = {key: value for key, value in merged.items() if value is not None}
     return options.updated(values)
 
@@ -121,7 +123,7 @@ def _function(
     function, handles = maker.overridden(target, overrides)
     after = dependencies(parent.after, options, handles)
     params = shown(parent.params | dict(overrides))
-    spec = Spec(function, maker.code.origin, options.stored(), params, after)
+    spec = maker.new_spec(function, options, params, after)
     if not is_cached(options):
         return spec
 

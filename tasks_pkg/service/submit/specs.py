@@ -24,6 +24,7 @@ from tasks_pkg.project.calls import Pickled, pickle_call, pickle_overrides
 from tasks_pkg.runtime.pickles import tracking
 from tasks_pkg.service.submit.cache_keys import CacheKeyBuilder, is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
+from tasks_pkg.service.submit.secrets import read_secrets, refuse_shown_secrets
 from tasks_pkg.store.blobs import payloads
 
 _SHOWN_PARAM = 2 * KB
@@ -35,8 +36,10 @@ Request = tuple[dict[str, Any], Options]
 class SpecMaker:
     """Makes the specs of jobs that run the same code."""
 
-    def __init__(self, code: CodeBundle) -> None:
+    def __init__(self, code: CodeBundle, parent: Spec | None = None) -> None:
+        """`parent` is the spec of the job that is being cloned, if any."""
         self.code = code
+        self._parent = parent
         self.blobs: dict[str, bytes] = {}
         """The pickles that the specs refer to, which are still to be uploaded."""
         self.key_builder = CacheKeyBuilder(code)
@@ -45,6 +48,19 @@ class SpecMaker:
         """Let go of what the specs so far needed, once they have been submitted."""
         self.blobs.clear()
         self.key_builder.forget()
+
+    def new_spec(
+        self,
+        target: Function | Command,
+        options: Options,
+        params: dict[str, Any],
+        after: tuple[Dependency, ...],
+    ) -> Spec:
+        """Make a spec that has all but its identity."""
+        secrets = read_secrets(options.secrets, self._parent.secrets if self._parent else {})
+        spec = Spec(target, self.code.origin, options.stored(), params, after, secrets=secrets)
+        refuse_shown_secrets(spec)
+        return spec
 
     def commands(self, lines: Sequence[Line], requests: Sequence[Request]) -> list[Spec]:
         """Make a spec for each request, with the line at the same position."""
@@ -66,7 +82,7 @@ class SpecMaker:
         words = () if isinstance(line, str) else line
         command = Command(line, moved=self.code.paths_into_project([*words, *values.values()]))
         after = dependencies(after, options, result_refs_in(dict(params)))
-        spec = Spec(command, self.code.origin, options.stored(), values, after)
+        spec = self.new_spec(command, options, values, after)
         return self.key_builder.identified(spec, options, {}) if is_cached(options) else spec
 
     def functions(self, call: Call, requests: Sequence[Request]) -> list[Spec]:
@@ -138,7 +154,7 @@ class FunctionSpecFactory:
         arguments = shown(whole.named())
         function, handles = self._maker.overridden(self._target, own)
         after = dependencies((), options, [*self._handles, *handles])
-        spec = Spec(function, self._maker.code.origin, options.stored(), arguments, after)
+        spec = self._maker.new_spec(function, options, arguments, after)
         if not is_cached(options):
             return spec
         facts = {"target": self._call.function, "params": whole.named(defaults=True)}

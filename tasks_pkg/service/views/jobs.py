@@ -95,6 +95,8 @@ class JobDetails(JobView, frozen=True):
     left_out: dict[str, str]
     """The project's paths that were not shipped, each with the reason."""
     configs: dict[str, Any]
+    secrets: tuple[str, ...]
+    """The names of its secrets."""
     needs: str | None
     """The resources that it requests, in words."""
     after: list[str]
@@ -133,6 +135,7 @@ def describe_job_in_full(connection: Connection, job: str) -> JobDetails:
         files={path: _describe_file(file.content) for path, file in files.items() if file.content},
         left_out=outputs.left_out(connection, record),
         configs=spec.options.configs,
+        secrets=spec.options.secrets,
         needs=str(state.need) if state.need else None,
         after=[f"{dependency.kind} {dependency.id}" for dependency in spec.after],
         parent=spec.parent,

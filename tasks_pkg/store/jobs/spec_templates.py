@@ -43,8 +43,8 @@ def split(spec: Spec) -> SpecParts:
     for name, digest in spec.identity.items():
         identity = own_identity if name.startswith("params.") else shared_identity
         identity[name] = digest
-    template = Spec(
-        target, spec.origin, spec.options, identity=shared_identity, custom_key=spec.custom_key
+    template = structs.replace(
+        spec, target=target, params={}, after=(), parent=None, identity=shared_identity
     )
     overrides = SpecOverrides(spec.params, pickles, own_identity, spec.after, spec.parent)
     return SpecParts(encode(template), encode(overrides))

@@ -20,7 +20,7 @@ from tasks_pkg.model.values.literals import parse_value
         ({"name": " "}, "1 to 200 characters"),
         ({"tags": [1]}, "tags=1"),
         ({"env": {"A=B": "1"}}, "cannot name"),
-        ({"env": {"A": None}}, "Give text or a number"),
+        ({"env": {"A": []}}, "Give text or a number"),
         ({"metrics": {"acc": "acc"}}, "exactly one group"),
         ({"metrics": {"acc": "("}}, "not a pattern"),
         ({"retries": -1}, "whole number"),

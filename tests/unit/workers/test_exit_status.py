@@ -5,6 +5,7 @@ import pytest
 from tasks_pkg.model.states import Cause
 from workers.attempt.failure import exit_status
 from workers.output.lines import LastLine
+from workers.output.masking import Mask
 from workers.output.stages import Stages
 
 
@@ -43,7 +44,7 @@ def test_a_commands_result_is_a_json_object_on_its_last_line(stdout, view):
 
 
 def test_an_exception_is_blamed_on_the_innermost_stage():
-    stages = Stages()
+    stages = Stages(Mask([]))
     stages.enter("outer", 0)
     stages.enter("inner", 1)
     stages.leave("inner", 2, raised=True)

@@ -30,6 +30,7 @@ def request_for(project, tmp_path):
             title=title,
             params={},
             after=(),
+            secrets={},
             options=Options(env=env or {}),
             origin=SimpleNamespace(
                 interpreter=interpreter, root=str(root), paths=(".",), snapshot=None, commit=None

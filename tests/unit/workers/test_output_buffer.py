@@ -7,6 +7,7 @@ import pytest
 from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.record import Stored
 from workers.output.buffer import STDERR, STDOUT, OutputBuffer
+from workers.output.masking import Mask
 
 
 class Writer:
@@ -47,6 +48,7 @@ def make_buffer(writer, uploads):
                 attempt_number=2,
                 patterns=patterns or {},
                 curves=Curves({}, None),
+                mask=Mask([]),
             )
             cleanup.callback(buffer.close)
             return buffer

@@ -40,7 +40,7 @@ def diagnose(
     if report.cause in (Cause.TIMEOUT, Cause.LOST):
         return Diagnosis(report)
 
-    log_tail, uncaught = output.tail(_BYTES_EXAMINED), _read_notes(folder)
+    log_tail, uncaught = output.tail(_BYTES_EXAMINED), output.mask.hide_in_text(_read_notes(folder))
     last_line = output.last_lines[STDERR].text.decode(errors="replace")
     error = real_error.find(log_tail, uncaught, last_line)
     last_words = real_error.last_words(log_tail)

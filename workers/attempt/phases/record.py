@@ -156,7 +156,9 @@ class Recorder:
             self._output.note(summary)
         for hint in hints:
             self._output.note(hint)
-        exception = report_file.read_pickle() if report_file else None
+        exception = report_file.read_pickle() if report_file else b""
+        if self._output.mask.is_in(exception):  # A client would print it, as its error's cause.
+            exception = b""
         return Outcome(
             cause,
             "\n".join([summary, *hints]),

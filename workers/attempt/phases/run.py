@@ -20,6 +20,7 @@ from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
 from workers.launchers.launcher import JobProcess, LaunchRequest
 from workers.output.buffer import STDOUT, OutputBuffer
+from workers.output.masking import Mask
 from workers.resources.grant_variables import GrantVariables
 from workers.rpc.server import Handlers, JobRpcServer
 from workers.rpc.shard_proxy import ShardProxy
@@ -76,7 +77,7 @@ def run(
         if stop_token.cause:
             report = _interrupted(attempt, stop_token.cause)
         elif report_file := open_report([f"{folder}/{protocol.REPORT}", fallback_report], cleanup):
-            report = report_file.report
+            report = _masked(report_file.report, output.mask)
         else:
             report = _report_from_exit(attempt, code, output)
         shortage = None
@@ -147,6 +148,14 @@ def _watch(
 
 def _interrupted(attempt: Attempt, cause: Cause) -> Report:
     return exit_status.interrupted(cause, attempt.spec, attempt.worker)
+
+
+def _masked(report: Report, mask: Mask) -> Report:
+    return report._replace(
+        detail=mask.hide_in_text(report.detail),
+        traceback=report.traceback and mask.hide_in_text(report.traceback),
+        view=mask.hide_in_json(report.view),
+    )
 
 
 def _report_from_exit(attempt: Attempt, code: int | None, output: OutputBuffer) -> Report:

@@ -60,8 +60,10 @@ def plain_server_spec(spec: Spec) -> ForkServerSpec:
 
 
 def import_time_variables(request: LaunchRequest) -> dict[str, str]:
-    """Return the job's `env`, thread counts and GPUs, which a package may read as it loads."""
-    return {**request.default_variables, **request.record.spec.options.env, **request.gpu_variables}
+    """Return the job's own variables, thread counts and GPUs, which a package may read on load."""
+    spec = request.record.spec
+    own = {**spec.options.env, **spec.secrets}
+    return {**request.default_variables, **own, **request.gpu_variables}
 
 
 def job_variables(
