@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 import platformdirs
 
+from tasks_pkg.model.environment import MINE, NODE
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.text import decode_text, one_line
@@ -35,6 +36,10 @@ class Settings:
     files: str | None = field(default=None, repr=False)
     redis_files_limit: int = 1 * GB
     code_cache_limit: int = 5 * GB
+    environment: str = NODE
+    environments_limit: int = 50 * GB
+    wheels: Path | None = None
+    build_timeout: float = 7200.0
     lease: float = 20.0
     stall_limit: float = 600.0
     monitor_period: float = 1.0
@@ -75,6 +80,11 @@ class Settings:
     def embedded_address(self) -> Address:
         """The embedded pool's address, without a password."""
         return Address.parse(f"redis+socket://{self.socket}")
+
+    @property
+    def environments_folder(self) -> Path:
+        """The folder of built environments. A home may be shared by machines of different kinds."""
+        return self.home / "environments" / os.uname().machine
 
     @property
     def password_file(self) -> Path:
@@ -242,6 +252,10 @@ _PARSERS: dict[str, _Parser] = {
     "files": _parse_file_store,
     "redis_files_limit": parse_size,
     "code_cache_limit": parse_size,
+    "environment": _choice_parser({NODE: NODE, MINE: MINE}),
+    "environments_limit": parse_size,
+    "wheels": _parse_folder,
+    "build_timeout": _parse_period,
     "lease": _parse_period,
     "stall_limit": _parse_period,
     "monitor_period": _parse_period,

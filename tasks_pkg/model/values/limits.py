@@ -23,6 +23,10 @@ LINKED_DATA_FILE = 1 * MB
 LINKED_DATA = 10 * MB
 LINKED_RESOURCES = 100
 
+# What is shipped of a package that was installed from a path, and what is read as a lock file.
+LOCAL_PACKAGE = 50 * MB
+LOCK_FILE = 20 * MB
+
 # Linux accepts at most 128 KiB in one argument or environment variable.
 ARGUMENT_TEXT = 120 * KB
 # For all of them together it accepts a quarter of the stack's limit, which is usually 8 MiB.

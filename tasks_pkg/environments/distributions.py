@@ -1,0 +1,137 @@
+"""Reads the distributions that are installed in one folder, such as `site-packages`."""
+
+import csv
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+
+from tasks_pkg.environments.credentials import without_credentials
+from tasks_pkg.environments.memo import is_lasting, remembered
+from tasks_pkg.model.codec import decode, encode
+from tasks_pkg.model.environment import Package
+from tasks_pkg.project.fingerprint import Stamp
+
+if TYPE_CHECKING:
+    from importlib.metadata import PathDistribution
+
+EDITABLE = "editable"
+"""This is the `build` of an editable install."""
+
+_DIGITS_SHOWN = 12
+_WRITTEN_BY_INSTALLERS = ("INSTALLER", "REQUESTED", "RECORD", "direct_url.json", "uv_cache.json")
+
+
+class Distribution(Struct, frozen=True, omit_defaults=True):
+    """One installed distribution."""
+
+    package: Package
+    metadata: str
+    """The path of its `.dist-info` or `.egg-info`."""
+    modules: tuple[str, ...] = ()
+    """The top-level modules that it has files of."""
+    programs: tuple[str, ...] = ()
+    project: str = ""
+    """The path that it was installed from, if any."""
+
+
+def normalized(name: str) -> str:
+    """Return the form of a distribution's name that indexes use."""
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@lru_cache(maxsize=64)
+def read_folder(folder: str, stamp: Stamp, home: Path) -> dict[str, Distribution]:
+    """Return the distributions in a folder that has this stamp, by name."""
+    if not is_lasting(stamp):
+        return _read_folder(folder)
+    data = remembered(home, (folder, stamp), lambda: encode(_read_folder(folder)))
+    return decode(data, dict[str, Distribution])
+
+
+def metadata_names(folder: str) -> list[str]:
+    """Return the names of a folder's `.dist-info` and `.egg-info`, which is quick."""
+    try:
+        return sorted(name for name in os.listdir(folder) if name.endswith(("-info", ".egg")))
+    except OSError:
+        return []
+
+
+def open_metadata(path: str) -> "PathDistribution":
+    from importlib.metadata import PathDistribution  # It is slow to import.
+
+    return PathDistribution(Path(path, "EGG-INFO") if path.endswith(".egg") else Path(path))
+
+
+def own_files(metadata: "PathDistribution") -> list[list[str]]:
+    """Return the rows of a RECORD, without the files that Python or installers have added."""
+    rows = csv.reader((metadata.read_text("RECORD") or "").splitlines())
+    return [row for row in rows if row and not _was_made_here(row[0])]
+
+
+def _was_made_here(path: str) -> bool:
+    folder, _, name = path.rpartition("/")
+    is_of_installer = folder.endswith(".dist-info") and name in _WRITTEN_BY_INSTALLERS
+    return is_of_installer or folder.endswith("__pycache__")
+
+
+def _read_folder(folder: str) -> dict[str, Distribution]:
+    paths = map(partial(os.path.join, folder), metadata_names(folder))
+    return dict(filter(None, map(_read_distribution, paths)))
+
+
+def _read_distribution(path: str) -> tuple[str, Distribution] | None:
+    """Return a distribution with its name, or None for the remains of one."""
+    metadata = open_metadata(path)
+    try:
+        fields, rows = metadata.metadata, own_files(metadata)
+        source = json.loads(metadata.read_text("direct_url.json") or "{}")
+    except (OSError, ValueError, TypeError):
+        return None
+    if not (fields and "Name" in fields and "Version" in fields):
+        return None
+    files = [row[0] for row in rows]
+    listed = (metadata.read_text("top_level.txt") or "").split()
+    modules = {*_modules_in(files), *listed} or {fields["Name"].replace("-", "_")}
+    url = urlsplit(source.get("url", ""))
+    is_editable = source.get("dir_info", {}).get("editable", False)
+    return normalized(fields["Name"]), Distribution(
+        _package(fields["Version"], source, rows),
+        path,
+        modules=() if is_editable else tuple(sorted(modules)),
+        programs=tuple(sorted(os.path.basename(file) for file in files if "../bin/" in file)),
+        project=unquote(url.path) if url.scheme == "file" and "vcs_info" not in source else "",
+    )
+
+
+def _modules_in(files: list[str]) -> Iterator[str]:
+    for top in {file.partition("/")[0] for file in files}:
+        name = top.partition(".")[0] if top.endswith((".py", ".so")) else top
+        if name.isidentifier():
+            yield name
+
+
+def _package(version: str, source: dict[str, Any], rows: list[list[str]]) -> Package:
+    """Describe a distribution, given the `source` that its installer has recorded (PEP 610)."""
+    if not (url := without_credentials(source.get("url", ""))):
+        return Package(version)
+    if source.get("dir_info", {}).get("editable"):
+        return Package(version, EDITABLE, is_local=True)
+    fragment = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
+    if (vcs := source.get("vcs_info")) and not url.startswith("file:"):
+        commit = vcs["commit_id"]
+        return Package(version, commit[:_DIGITS_SHOWN], f"{vcs['vcs']}+{url}@{commit}{fragment}")
+    # A program's first line names the Python that it was installed for.
+    files = sorted(row[:2] for row in rows if not row[0].startswith("../"))
+    digest = hashlib.sha256(encode(files)).hexdigest()[:_DIGITS_SHOWN]
+    # A query may hold a token, and such a URL seldom lasts.
+    if url.startswith("file:") or "?" in url:
+        return Package(version, digest, is_local=True)
+    return Package(version, digest, url + fragment)

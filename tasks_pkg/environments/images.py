@@ -1,0 +1,81 @@
+"""Finds the digest of a container image."""
+
+import hashlib
+import os
+import re
+import shutil
+import stat
+import subprocess
+from pathlib import Path
+
+from tasks_pkg.environments.memo import remembered
+from tasks_pkg.model.images import path_of
+from tasks_pkg.project.fingerprint import is_settled, stamp_of
+from tasks_pkg.project.snapshot import digest_of
+
+_PINNED = re.compile(r"@(sha256:[0-9a-f]{64})$")
+_INSPECT_TIMEOUT = 60
+
+
+def find_digest(image: str, home: Path) -> str | None:
+    """Return an image's digest, or None if this machine cannot tell without fetching it."""
+    if pinned := pinned_digest(image):
+        return pinned
+    if (path := path_of(image)) is None:
+        return podman_id(image.removeprefix("docker://"))
+    try:
+        digest = (_digest_of_folder if os.path.isdir(path) else _digest_of_file)(path, home)
+    except OSError:
+        return None
+    return f"sha256:{digest}"
+
+
+def pinned_digest(image: str) -> str | None:
+    """Return the digest that an image's name has in it, if any."""
+    pinned = _PINNED.search(image)
+    return pinned[1] if pinned else None
+
+
+def _digest_of_file(path: str, home: Path) -> str:
+    status = os.stat(path)
+    if not is_settled(status):
+        return digest_of(path, status)
+    key = path, stamp_of(status)
+    return remembered(home, key, lambda: digest_of(path, status).encode()).decode()
+
+
+def _digest_of_folder(top: str, home: Path) -> str:
+    """Hash a root filesystem's files and links. Runtimes add empty ones, and /etc/mtab."""
+    statuses = {
+        path: os.lstat(path)
+        for parent, folders, files in os.walk(top)
+        for path in (f"{parent}/{name}" for name in (*folders, *files))
+    }
+    kept = {
+        path: status
+        for path, status in sorted(statuses.items())
+        if status.st_size and not stat.S_ISDIR(status.st_mode) and path != f"{top}/etc/mtab"
+    }
+
+    def digest() -> bytes:
+        hasher = hashlib.sha256()
+        for path, status in kept.items():
+            content = os.readlink(path) if stat.S_ISLNK(status.st_mode) else digest_of(path, status)
+            hasher.update(repr((path.removeprefix(top), status.st_mode, content)).encode())
+        return hasher.hexdigest().encode()
+
+    if not all(map(is_settled, kept.values())):
+        return digest().decode()
+    return remembered(home, (top, list(map(stamp_of, kept.values()))), digest).decode()
+
+
+def podman_id(reference: str) -> str | None:
+    """Return the id of an image that Podman has on this machine, or None."""
+    if not (podman := shutil.which("podman")):
+        return None
+    command = [podman, "image", "inspect", "--format", "{{.Id}}", "--", reference]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=_INSPECT_TIMEOUT, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return f"sha256:{done.stdout.decode().strip()}"

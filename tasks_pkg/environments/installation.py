@@ -1,0 +1,126 @@
+"""Describes what an interpreter on this machine has installed."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from tasks_pkg.environments import conda, describe_python
+from tasks_pkg.environments.distributions import Distribution, read_folder
+from tasks_pkg.environments.memo import stamp_of_folder
+from tasks_pkg.model.environment import Environment, Package
+from tasks_pkg.project.discovery import ask_python
+from tasks_pkg.project.fingerprint import Stamp, stamp_of
+
+_JOBYARD = "jobyard"
+
+Description = tuple[str, str, str, list[str]]
+"""What `describe_python` gives."""
+
+
+@dataclass(frozen=True)
+class Installation:
+    """An interpreter at one moment. Its packages are read when they are first wanted."""
+
+    interpreter: str
+    python: str
+    platform: str
+    prefix: str
+    folders: tuple[str, ...]
+    """The real paths of its folders of packages. An earlier one hides a later one."""
+    stamps: tuple[Stamp, ...]
+    """One for each folder, and a last one for conda's records."""
+    home: Path
+
+    @cached_property
+    def distributions(self) -> dict[str, Distribution]:
+        """All but Jobyard, since a job always has its worker's own."""
+        return {name: found for name, found in self._all.items() if name != _JOBYARD}
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {name: found.package.version for name, found in self._all.items()}
+
+    @cached_property
+    def _all(self) -> dict[str, Distribution]:
+        found: dict[str, Distribution] = {}
+        for folder, stamp in zip(self.folders, self.stamps, strict=False):
+            found = read_folder(folder, stamp, self.home) | found
+        return dict(sorted(found.items()))
+
+    @cached_property
+    def environment(self) -> Environment:
+        """Its exact packages, as they are here. `capture` makes that fit for another machine."""
+        of_conda = conda.read_conda(self.prefix, self.stamps[-1], self.home)
+        installed = self.distributions.values()
+        programs = {name for distribution in installed for name in distribution.programs}
+        return Environment(
+            self.python,
+            {
+                name: _package_of(distribution, of_conda.builds)
+                for name, distribution in self.distributions.items()
+            },
+            of_conda.records,
+            modules=tuple(sorted({name for found in installed for name in found.modules})),
+            programs=tuple(sorted(programs.union(of_conda.programs))),
+        )
+
+
+def own_installation(home: Path) -> Installation:
+    """Return the interpreter that is running, as it is now."""
+    return _now(sys.executable, describe_python.describe(), home)
+
+
+def find_installation(interpreter: str, home: Path) -> Installation | None:
+    """Return an interpreter as it is now, or None if this machine has no such Python."""
+    if interpreter == sys.executable:
+        return own_installation(home)
+    try:
+        return _now(interpreter, _ask(interpreter, _identity_of(interpreter)), home)
+    except OSError:
+        return None
+
+
+def providers(distributions: Mapping[str, Distribution], modules: Iterable[str]) -> list[str]:
+    """Return the names of the distributions that have files of any of these top-level modules."""
+    wanted = set(modules)
+    return [name for name, found in distributions.items() if not wanted.isdisjoint(found.modules)]
+
+
+def pins_in(folder: str, home: Path, modules: Iterable[str] | None = None) -> dict[str, str]:
+    """Return the pins of a folder's distributions, or only of those that provide some modules."""
+    distributions = read_folder(folder, stamp_of_folder(folder), home)
+    names = distributions if modules is None else providers(distributions, modules)
+    return {name: distributions[name].package.pin for name in names if name != _JOBYARD}
+
+
+_installation = lru_cache(maxsize=16)(Installation)
+_real_path = lru_cache(maxsize=64)(os.path.realpath)
+
+
+def _now(interpreter: str, description: Description, home: Path) -> Installation:
+    python, platform, prefix, paths = description
+    folders = tuple(dict.fromkeys(map(_real_path, paths)))
+    stamps = tuple(map(stamp_of_folder, (*folders, f"{prefix}/{conda.RECORDS}")))
+    return _installation(interpreter, python, platform, prefix, folders, stamps, home)
+
+
+def _identity_of(interpreter: str) -> tuple[Stamp, Stamp]:
+    """Return a value that changes if the interpreter, or its virtualenv, is made again."""
+    return stamp_of(os.lstat(interpreter)), stamp_of(os.stat(interpreter))
+
+
+@lru_cache(maxsize=64)
+def _ask(interpreter: str, _identity: object) -> Description:
+    if not (answer := ask_python(interpreter, describe_python.__file__)):
+        raise OSError(f"{interpreter} does not start.")
+    return tuple(answer)
+
+
+def _package_of(distribution: Distribution, conda_builds: Mapping[str, str]) -> Package:
+    """Tell what conda has installed from what pip has. Conda's own sources are its builders'."""
+    if build := conda_builds.get(os.path.basename(distribution.metadata)):
+        return Package(distribution.package.version, build, from_conda=True)
+    return distribution.package

@@ -1,0 +1,144 @@
+"""Describes a job's environment: a version of Python, and an exact list of packages."""
+
+import hashlib
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from tasks_pkg.model.codec import encode
+
+# The values of the option `environment` that are not paths. Only a clone takes the last.
+MINE, NODE, ORIGINAL = "mine", "node", "original"
+
+
+class Package(Struct, frozen=True, omit_defaults=True):
+    """One distribution. Unless a field says otherwise, it comes from an index."""
+
+    version: str = ""
+    """It is empty if a lock file gives only a URL."""
+    build: str = ""
+    """What tells apart two installs of one version, such as a commit or a digest of the files."""
+    url: str = ""
+    """The URL of its repository at one commit, or of its archive. It has no credentials."""
+    hashes: tuple[str, ...] = ()
+    wheel: str = ""
+    """The file name of a wheel that is shipped through the pool."""
+    blob: str = ""
+    """The blob that holds that wheel."""
+    is_local: bool = False
+    """Whether it was installed from a path, so that no index has it."""
+    from_conda: bool = False
+
+    @property
+    def pin(self) -> str:
+        """The text that is equal for two installs if they have the same code."""
+        return f"{self.version} ({self.build})".lstrip() if self.build else self.version
+
+
+class Environment(Struct, frozen=True, omit_defaults=True, dict=True):
+    """All that a node needs in order to build an environment. It is stored as a blob."""
+
+    python: str
+    """The minor version, such as "3.12"."""
+    packages: dict[str, Package] = {}
+    """The keys are normalized names. Jobyard itself is never among them."""
+    conda: tuple[dict[str, Any], ...] = ()
+    """For a conda environment, each package's record as conda writes it."""
+    indexes: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    """These two list where a lock file says to look, besides where the node does."""
+    modules: tuple[str, ...] | None = None
+    """The top-level modules that it provides. A lock file does not say."""
+    programs: tuple[str, ...] = ()
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return encode(self)
+
+    @cached_property
+    def name(self) -> str:
+        """The name of its blob."""
+        return hashlib.sha256(self.encoded).hexdigest()
+
+    @cached_property
+    def pins(self) -> dict[str, str]:
+        return {name: package.pin for name, package in self.packages.items()}
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {name: package.version for name, package in self.packages.items()}
+
+    def provides(self, module: str) -> bool:
+        """Return whether it has a top-level module. For a lock file, that is judged by name."""
+        if self.modules is None:
+            return module.lower().replace("_", "-") in self.packages
+        return module in self.modules
+
+    def has_same_packages(self, other: "Environment") -> bool:
+        return (self.python, self.pins, self.conda) == (other.python, other.pins, other.conda)
+
+
+class EnvironmentRequest(Struct, frozen=True, omit_defaults=True):
+    """The environment that is built for a job, if one is. Every job has one, in case."""
+
+    name: str
+    """The blob that holds the `Environment`."""
+    python: str
+    label: str = MINE
+    """Where it came from: the submitter, or a file's path."""
+    wheels: tuple[str, ...] = ()
+    """The blobs of its shipped wheels."""
+    editables: str | None = None
+    """A snapshot of the editable installs that are outside the project, by their whole paths."""
+    editable_modules: tuple[str, ...] = ()
+    """The top-level modules in that snapshot."""
+    paths: tuple[str, ...] = ()
+    """The import paths of a lock file's local projects, in the form of `Origin.paths`."""
+    problem: str | None = None
+    """Why it cannot be built. Only a job that names no environment is submitted with one."""
+    problem_on_gpu: str | None = None
+    """Why it is not to be built for a job that asks for a GPU."""
+
+
+class Source(StrEnum):
+    """How an attempt came by its Python."""
+
+    SUBMITTER = "submitter"
+    """The node has an interpreter at the submitter's path."""
+    WORKER = "worker"
+    NAMED = "named"
+    """It has the environment that the job names."""
+    DEFAULT = "default"
+    """It names none, and has its request's by the worker's setting or after a failed import."""
+    IMAGE = "image"
+
+
+class RanWith(Struct, frozen=True, omit_defaults=True):
+    """Says which environment an attempt had."""
+
+    source: Source
+    name: str | None = None
+    """The blob that holds its `Environment`. A container has none."""
+    image: str = ""
+    """The digest of its container image."""
+
+
+class Imported(Struct, frozen=True, omit_defaults=True):
+    """The parts of its environment that a run depended on."""
+
+    source: Source
+    python: str = ""
+    packages: dict[str, str] = {}
+    """The pin of each distribution that it imported."""
+    absent: tuple[str, ...] = ()
+    """The modules that it asked for, and that no distribution provided."""
+    elsewhere: dict[str, dict[str, str]] = {}
+    """The pins of what it imported from other folders of packages, as with another Python."""
+    interpreter: str = ""
+    """The path of its submitter's Python."""
+    editables: str | None = None
+    """The snapshot of outside editable installs that it was given."""
+    image: str = ""
+    """The digest of its container image, which stands for all the rest."""
