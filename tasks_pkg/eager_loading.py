@@ -17,6 +17,7 @@ _IMPORTED_AT_FIRST_USE = (
     "cloudpickle",
     "difflib",
     "encodings.idna",
+    "importlib.metadata",
     "tasks_pkg.cache.hashing",
     "tasks_pkg.model.values.pickling",
     "tasks_pkg.model.values.yaml_text",

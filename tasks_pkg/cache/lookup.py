@@ -1,6 +1,6 @@
 """Finds the cache entry that a job can use, or the reason that it can use none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tasks_pkg.cache.outside import CODE_ONLY, InputWatcher
+from tasks_pkg.cache.packages import PackageCheck, Prospect
 from tasks_pkg.cache.reads import Tree, differences, look_alike
 from tasks_pkg.cache.upstream import Upstream, full_key, read_upstream
 from tasks_pkg.files.store import FileStore
@@ -22,6 +23,7 @@ from tasks_pkg.store import Store
 from tasks_pkg.store.cache.entries import CacheBucket, CacheDecision, CacheEntry
 
 _MAX_CHANGES_SHOWN = 3
+_GONE = "the code that it ran is no longer in the pool"
 
 
 class LookupResult(NamedTuple):
@@ -36,16 +38,22 @@ class CacheLookup:
     """Looks jobs up in the cache.
 
     It remembers what it has read, so make a new one for each submission or claim. Unless it is
-    `read_only`, it removes any entry whose files turn out to have been deleted.
+    `read_only`, it removes any entry whose files turn out to have been deleted. A worker
+    gives the `prospect` of the one job that it looks up.
     """
 
-    def __init__(self, store: Store, *, read_only: bool = False) -> None:
+    def __init__(
+        self, store: Store, home: Path, prospect: Prospect | None = None, *, read_only: bool = False
+    ) -> None:
         self._store = store
+        self._home = home
+        self.packages = PackageCheck(store, home, prospect)
         self._files = FileStore(store.file_chunks)
         self._read_only = read_only
         self.trees: dict[str, Tree] = {}
         """The snapshots read so far, by digest. A submitter adds one that it has not uploaded."""
         self._upstream: dict[Dependency, Upstream] = {}
+        self._cached_reads = cache(self._reads)
         self._cached_code_changes = cache(self._code_changes)
         self._cached_look_alike = cache(self._look_alike)
 
@@ -64,15 +72,15 @@ class CacheLookup:
                 results.append(LookupResult(CacheDecision()))
         return results
 
-    def decide(self, spec: Spec, home: Path) -> CacheDecision:
-        return self.decide_many([spec], home)[0]
+    def decide(self, spec: Spec) -> CacheDecision:
+        return self.decide_many([spec])[0]
 
-    def decide_many(self, specs: Sequence[Spec], home: Path) -> list[CacheDecision]:
+    def decide_many(self, specs: Sequence[Spec]) -> list[CacheDecision]:
         """Look up jobs that were submitted earlier."""
         results = zip(specs, self.look_up(specs), strict=True)
-        return [self._check_inputs(spec, result.decision, home) for spec, result in results]
+        return [self._check_inputs(spec, result.decision) for spec, result in results]
 
-    def _check_inputs(self, spec: Spec, decision: CacheDecision, home: Path) -> CacheDecision:
+    def _check_inputs(self, spec: Spec, decision: CacheDecision) -> CacheDecision:
         """Turn a hit into a miss if the job's inputs outside the project have changed."""
         if not decision.accept:
             return decision
@@ -83,7 +91,7 @@ class CacheLookup:
             if not path.endswith(CODE_ONLY)
         }
         origin = structs.replace(spec.origin, outside=inputs)
-        if problem := InputWatcher(origin, home).problem():
+        if problem := InputWatcher(origin, self._home).problem():
             return CacheDecision(decision.key, miss=one_line(problem, 400))
         return decision
 
@@ -99,7 +107,7 @@ class CacheLookup:
         misses: dict[str, str] = {}
         for entry in bucket.entries:
             changes = self._cached_code_changes(entry.code, entry.reads, spec.code_version)
-            problem = changes or self._check_files(entry)
+            problem = changes or self._package_changes(spec, entry) or self._check_files(entry)
             if problem is None:
                 return LookupResult(CacheDecision(key, accept=entry.job), bucket.latest)
             misses[entry.job] = f"Against job {entry.job}, {problem}."
@@ -129,18 +137,25 @@ class CacheLookup:
         if old == new:
             return None
         try:
-            if reads_blob:
-                reads = decode(self._store.blobs.get(reads_blob), Reads)
-            else:
-                reads = Reads(everything=True)
-            all_changes = differences(reads, self._tree(old), self._tree(new))
-            changes = list(islice(all_changes, _MAX_CHANGES_SHOWN + 1))
+            reads = self._cached_reads(reads_blob)
+            return _summary(differences(reads, self._tree(old), self._tree(new)))
         except FileUnavailable:
-            return "the code that it ran is no longer in the pool"
-        shown = list(dict.fromkeys(changes[:_MAX_CHANGES_SHOWN]))
-        if len(changes) > _MAX_CHANGES_SHOWN:
-            shown.append("more")
-        return one_line(", ".join(shown), 500) or None
+            return _GONE
+
+    def _package_changes(self, spec: Spec, entry: CacheEntry) -> str | None:
+        """Describe how the job's packages would differ from the run's, or return None."""
+        if spec.options.version:
+            return None
+        try:
+            imported = self._cached_reads(entry.reads).imported
+        except FileUnavailable:
+            return _GONE
+        if imported is None:
+            return _summary(self.packages.changes_to_listing(spec, entry.installed))
+        return _summary(self.packages.changes(spec, imported))
+
+    def _reads(self, blob: str | None) -> Reads:
+        return decode(self._store.blobs.get(blob), Reads) if blob else Reads(everything=True)
 
     def _check_files(self, entry: CacheEntry) -> str | None:
         """Return why an entry's files cannot be used, or None. Remove it if they were deleted."""
@@ -158,3 +173,11 @@ class CacheLookup:
             blobs = self._store.blobs
             self.trees[snapshot] = Tree(decode(blobs.get(snapshot), Manifest), blobs.get)
         return self.trees[snapshot]
+
+
+def _summary(all_changes: Iterable[str]) -> str | None:
+    changes = list(islice(all_changes, _MAX_CHANGES_SHOWN + 1))
+    shown = list(dict.fromkeys(changes[:_MAX_CHANGES_SHOWN]))
+    if len(changes) > _MAX_CHANGES_SHOWN:
+        shown.append("more")
+    return one_line(", ".join(shown), 500) or None

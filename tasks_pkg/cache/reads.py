@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from tasks_pkg.environments.script_blocks import block_of
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.values.paths import folders_of
@@ -45,7 +46,8 @@ class Tree:
     def normalized_source(self, path: str) -> object:
         """Return a value by which to compare a Python file, ignoring comments and formatting.
 
-        A shebang line still counts. A file that cannot be parsed is compared byte for byte.
+        A shebang line and a block of dependencies still count. A file that cannot be parsed is
+        compared byte for byte.
         """
         source = self._content(self.entries[path].digest)
         try:
@@ -54,7 +56,7 @@ class Tree:
         except (SyntaxError, ValueError, RecursionError):
             return source
         shebang = source.partition(b"\n")[0] if source.startswith(b"#!") else None
-        return shebang, syntax_tree
+        return shebang, block_of(source), syntax_tree
 
     def status(self, path: str) -> _PathStatus | None:
         """Return what `stat` says about a path, or None if the path does not exist.

@@ -20,7 +20,7 @@ from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job
-from tasks_pkg.service.reading import logs, outputs
+from tasks_pkg.service.reading import environments, logs, outputs
 from tasks_pkg.service.reading.results import error_of, value_of
 from tasks_pkg.store import Store
 
@@ -215,6 +215,10 @@ class Job(ResultRef):
     def packages(self) -> dict[str, str]:
         """Return the versions of the packages that were installed where it completed."""
         return outputs.packages(self._connection, self._record())
+
+    def lock_file(self, to: str | os.PathLike[str] | None = None) -> str:
+        """Return its environment as a requirements file, and write that to `to` if it is given."""
+        return environments.lock_file(self._connection, self._record(), Path(to) if to else None)
 
     def clone(
         self,

@@ -139,7 +139,7 @@ class _Map:
     def _ship_code(self) -> SpecMaker:
         bundle = CodeBundle.now(self._connection, self._options, for_command=False)
         bundle.ship()
-        return SpecMaker(bundle)
+        return SpecMaker(self._connection, bundle)
 
     def _fill_window(self) -> None:
         slots = max(1, query.count_slots(self._connection, self._options.queue))

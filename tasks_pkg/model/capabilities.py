@@ -1,13 +1,17 @@
 """What a job requires of a worker, so that no worker runs a job that it does not understand.
 
 A capability is a name. Each option that is newer than Jobyard 0.1 is one, without further work: a
-job that sets the option requires it, and a worker whose table has the option supports it.
+job that sets the option requires it, and a worker whose table has the option supports it. The
+exception is `image`, for which a node also needs a container runtime.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from tasks_pkg.model import images
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS, Options
+
+ENVIRONMENT, IMAGE = "environment", "image"
 
 OPTIONS_OF_EVERY_VERSION = frozenset(
     """
@@ -26,7 +30,13 @@ def supported() -> tuple[str, ...]:
 
 def required_by(options: Options) -> tuple[str, ...]:
     """Return the capabilities that a worker needs in order to run a job with these options."""
-    return tuple(filter(options.is_set, supported()))
+    runtime = options.image and images.only_runtime_of(options.image)
+    return *filter(options.is_set, supported()), *filter(None, [runtime])
+
+
+def of_node(runtimes: Collection[str]) -> tuple[str, ...]:
+    """Return the capabilities of a worker whose node has these container runtimes."""
+    return *(name for name in supported() if runtimes or name != IMAGE), *runtimes
 
 
 def missing(required: Iterable[str], available: Iterable[str]) -> list[str]:
@@ -36,7 +46,7 @@ def missing(required: Iterable[str], available: Iterable[str]) -> list[str]:
 
 def require_support(job: str, required: Iterable[str]) -> None:
     """Refuse to clone or run a job that requires a capability which this version lacks."""
-    if unknown := missing(required, supported()):
+    if unknown := missing(required, of_node(images.RUNTIMES)):
         raise InvalidInput(
             f"Job {job} uses {', '.join(unknown)}, which this version of Jobyard does not know. "
             "Upgrade Jobyard here."

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from tasks_pkg.model.environment import Imported
+
 
 class Reads(Struct, frozen=True, omit_defaults=True):
     """The paths that an attempt used, relative to the project's root."""
@@ -22,6 +24,8 @@ class Reads(Struct, frozen=True, omit_defaults=True):
     """Where it may have run a Python without the tracer, whose imports are then unknown."""
     everything: bool = False
     """Whether its reads are unknown, so that the whole project counts as read."""
+    imported: Imported | None = None
+    """What it used of its environment. Jobyard 0.1 did not record that."""
 
     def __or__(self, other: "Reads") -> "Reads":
         return Reads(
@@ -33,6 +37,7 @@ class Reads(Struct, frozen=True, omit_defaults=True):
             unshipped=_union(self.unshipped, other.unshipped),
             untraced=self.untraced or other.untraced,
             everything=self.everything or other.everything,
+            imported=self.imported or other.imported,
         )
 
 

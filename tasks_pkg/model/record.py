@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from tasks_pkg.model.environment import NODE
 from tasks_pkg.model.metrics import Curve
 from tasks_pkg.model.resources import (
     Capacity,
@@ -50,6 +51,8 @@ class Attempt(Struct, frozen=True):
     """Whether its own worker recorded its end."""
     node_fault: bool = False
     """Whether its node was at fault, so that the job went back to its queue at no cost."""
+    failed_build: bool = False
+    """Whether it ended because its environment could not be built."""
 
 
 class StopOrder(Struct, frozen=True):
@@ -169,6 +172,14 @@ class JobState(Struct, frozen=True):
     route: str | None = None
     """It is set once the job is kept from some workers, and equal for jobs that avoid the same."""
 
+    # Its environment. See store/environments.
+    environment: str | None = None
+    """A digest that is equal for jobs which would get the same packages on any node."""
+    falls_back: bool = False
+    """Whether it gets its request built if it names no environment, as nodes lack a package."""
+    requeued: float | None = None
+    """When it last came back to its queue. It does not go by a build that failed before then."""
+
     # The cache.
     cache: CacheMode | None = None
     key: str | None = None
@@ -278,6 +289,12 @@ class WorkerInfo(Struct, frozen=True):
     activities: dict[str, Activity] = {}
     lent_slots: int = 0
     """How many of its jobs have lent their slots, because they wait for other jobs."""
+    environment: str = NODE
+    """What it gives to a job that names no environment."""
+    packages: str | None = None
+    """The blob of its own Python's environment, as of the last time that a client asked."""
+    packages_version: int = 0
+    """How often it has been asked, and has answered."""
 
     def view(self, workers: "list[WorkerInfo]") -> Node:
         """Return its node, with the usage that all of that node's workers report."""

@@ -91,6 +91,7 @@ class Cause(_StoredEnum):
 class Phase(_StoredEnum):
     """The steps of an attempt, in their order."""
 
+    BUILD = "build"
     PREPARE = "prepare"
     RUN = "run"
     COLLECT = "collect"

@@ -33,6 +33,7 @@ class Kind(StrEnum):
     READY = "ready"  # a Readiness
     START = "start"  # the attempt's folder, sent with three standard streams
     TERMINATE = "terminate"
+    TERMINATE_CONTAINED = "terminate_contained"  # the same, for a job in a container
     TERMINATE_HELPERS = "terminate_helpers"
     KILL = "kill"
     EXITED = "exited"  # an Exit

@@ -86,6 +86,14 @@ def has_other_threads() -> bool:
     return threading is not None and bool(threading.active_count() > 1)
 
 
+def has_other_root(pid: int) -> bool:
+    """Return whether a process sees another filesystem at "/" than we do, as in a container."""
+    try:
+        return not os.path.samefile(f"/proc/{pid}/root", "/")
+    except OSError:
+        return False
+
+
 def children_by_parent() -> dict[int, list[int]]:
     """Return the ids of every process's children, from one walk of /proc."""
     children = defaultdict(list)

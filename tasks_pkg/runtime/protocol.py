@@ -20,6 +20,9 @@ CHANNEL_PREFIX = "jobyard-framed-"
 
 CONFIGS_VARIABLE = "JOBYARD_CONFIGS"
 
+ONE_JOB = "--job"
+"""With this argument, `boot.py` runs the function of one launch, as it does in a container."""
+
 WAIT_REQUEST = "wait"
 """Says that the job waits for other jobs, until the connection that made this request closes."""
 GPU_VARIABLES = "cards"

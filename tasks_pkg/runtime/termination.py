@@ -68,7 +68,7 @@ class Termination:
         """The last wave, without those that ignore the signal."""
         self._may_drain_for = 0
         self._drain_deadline = math.inf
-        tree = processes.read_tree()
+        tree = self._read_tree()
         self._at_start = set(_descendants(tree, parent))
         self._tell_wave(tree, [child for child in tree[parent] if child.pid in first])
 
@@ -77,7 +77,7 @@ class Termination:
         processes.discard_stuck_output([process.pid for process in self._paused])
         if any(map(_may_be_saving, self._awaited)):
             return True
-        tree = processes.read_tree()
+        tree = self._read_tree()
         roots = [
             child for child in tree[self._parent] if self._whole_family or child.pid in self._first
         ]
@@ -91,7 +91,7 @@ class Termination:
 
         A process that has started since the stop is part of some save.
         """
-        tree = processes.read_tree()
+        tree = self._read_tree()
         family = list(_descendants(tree, self._parent))
         launched = {found.process for found in _look_through(tree, tree[self._parent])}
         paused = {process for process in family if process.is_paused}
@@ -112,6 +112,12 @@ class Termination:
             ]
         )
 
+    def _read_tree(self) -> _Tree:
+        return processes.read_tree()
+
+    def _may_end_first(self, wrapper: Process) -> bool:
+        return _is_plain_shell(wrapper)
+
     def _tell_wave(self, tree: _Tree, roots: Sequence[Process]) -> None:
         reached = [found for found in _look_through(tree, roots) if found.process not in self._told]
         savers = [found for found in reached if _is_saver(found.process)]
@@ -129,7 +135,7 @@ class Termination:
         saver's output, or have it die with it, or leave a paused group that the kernel hangs up.
         """
         held = [wrapper for wrapper in wrappers if not wrapper.ignores(signal.SIGTERM)]
-        if all(map(_is_plain_shell, held)):
+        if all(map(self._may_end_first, held)):
             self._tell(held)
         else:
             self._paused.update(held)
@@ -151,6 +157,27 @@ class Termination:
             processes.reads_from_pipe(found.process.pid) and not tree[found.process.pid]
             for found in _look_through(tree, roots)
         )
+
+
+class ContainedTermination(Termination):
+    """Stops the processes in a container. Its runtime is left alone, and ends when they have."""
+
+    def _read_tree(self) -> _Tree:
+        """Return the tree as if the container's first processes were the parent's children."""
+        tree = processes.read_tree()
+        inside = {
+            process.pid: process
+            for process in _descendants(tree, self._parent)
+            if processes.has_other_root(process.pid)
+        }
+        tree[self._parent] = [
+            process for process in inside.values() if process.parent not in inside
+        ]
+        return tree
+
+    def _may_end_first(self, wrapper: Process) -> bool:
+        """The runtime would take the container's files away from a process that is saving."""
+        return False
 
 
 def children_that_save(parent: int) -> set[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tasks_pkg.model import capabilities
+from tasks_pkg.model import capabilities, images
 from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.record import Activity, JobState, Record, WorkerInfo
 from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
@@ -20,6 +20,7 @@ _WORKERS_NAMED = 5
 
 
 _PHASES = {
+    Phase.BUILD: "its environment is being built, or its image fetched. Its log says more",
     Phase.PREPARE: "its worker is fetching its code, inputs and earlier files",
     Phase.RUN: "its process is starting or running",
     Phase.COLLECT: "its process has ended, and its worker is uploading its files",
@@ -84,6 +85,11 @@ def warn_of(requirements: Requirements, workers: Sequence[WorkerInfo]) -> str | 
     if not serving:
         return f"No worker serves the queue {requirements.queue!r} yet; jobs wait."
     able = _supporting(requirements.requires, serving)
+    if not able and (runtime := _missing_runtime(requirements.requires, serving)):
+        return (
+            f"No worker of the queue {requirements.queue!r} has {runtime}; jobs wait. "
+            "Install that on a node, and restart its worker."
+        )
     if not able:
         return (
             f"No worker of the queue {requirements.queue!r} supports "
@@ -95,6 +101,15 @@ def warn_of(requirements: Requirements, workers: Sequence[WorkerInfo]) -> str | 
 
 def _supporting(requires: Sequence[str], workers: Sequence[WorkerInfo]) -> list[WorkerInfo]:
     return [worker for worker in workers if not capabilities.missing(requires, worker.supports)]
+
+
+def _missing_runtime(requires: Sequence[str], workers: Sequence[WorkerInfo]) -> str | None:
+    """Name the container runtime that a job needs, if some worker lacks nothing else."""
+    others = capabilities.missing(requires, (capabilities.IMAGE, *images.RUNTIMES))
+    if capabilities.IMAGE not in requires or not _supporting(others, workers):
+        return None
+    runtimes = [name for name in images.RUNTIMES if name in requires] or images.RUNTIMES
+    return " or ".join(map(str.capitalize, runtimes))
 
 
 def _beyond_all(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | None:
@@ -242,6 +257,11 @@ def _explain_unserved_queue(queue: str, workers: list[WorkerInfo]) -> list[str]:
 
 def _explain_lack_of_support(state: JobState, workers: list[WorkerInfo]) -> list[str]:
     names = ", ".join(worker.name for worker in workers[:_WORKERS_NAMED])
+    if runtime := _missing_runtime(state.requires, workers):
+        return [
+            f"Waits for a worker that can run its image: none in {state.queue!r} has {runtime}.",
+            f"Install that on the node of one, and restart it with this Jobyard: {names}.",
+        ]
     return [
         f"Waits for a worker that supports {', '.join(state.requires)}.",
         f"Upgrade Jobyard on a worker of the queue {state.queue!r}, such as: {names}.",

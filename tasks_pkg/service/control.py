@@ -91,7 +91,7 @@ def launch_jobs(
 
     def launch_page(page: Sequence[str]) -> list[Changed]:
         specs = {record.state.id: record.spec for record in store.records.get_many(page)}
-        decisions = CacheLookup(store).decide_many(list(specs.values()), home)
+        decisions = CacheLookup(store, home).decide_many(list(specs.values()))
         decided = dict(zip(specs, decisions, strict=True))
         return store.jobs.launch({job: decided.get(job, CacheDecision()) for job in page}, queue)
 

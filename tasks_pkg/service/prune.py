@@ -228,6 +228,8 @@ class Pruner:
                 marks.blobs.update(entry.reads or "" for entry in bucket.entries)
             for record in page:
                 marks.snapshots.add(record.spec.origin.snapshot or "")
+                if request := record.spec.environment:
+                    marks.snapshots.add(request.editables or "")
                 marks.blobs.update(payloads.blobs_of(record.spec))
                 if any(attempt.token in unreported_tokens for attempt in record.state.logged):
                     marks.files.update(map(_upload_name, outputs.references(record.state)))

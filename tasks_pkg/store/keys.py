@@ -86,7 +86,7 @@ blobs_last_used = Key("blobs")  # sorted set: blobs, by when each was last wante
 snapshots_last_used = Key("snapshots")  # sorted set: the same for manifests
 
 # Batches.
-batch = Key("batch:{batch}")  # hash: its name, limits and peaks, and what workers lack for it
+batch = Key("batch:{batch}")  # hash: its name, limits, peaks, and what its jobs have found out
 batches = Key("batches")  # sorted by id
 batches_by_name = Key("batches:{name}")  # sorted set, by the time of submission
 members = Key("members:{batch}")  # sorted set: its jobs, in the order of their points

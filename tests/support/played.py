@@ -7,6 +7,7 @@ from tasks_pkg.cache.lookup import CacheLookup
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
+from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
@@ -38,7 +39,7 @@ class PlayedPool:
         return self.store.records.state(job)
 
     def decide(self, spec):
-        return CacheLookup(self.store).decide(spec, None)
+        return CacheLookup(self.store, Settings.load().home).decide(spec)
 
     def new_job(self, *, after=(), identity=None, batch=None, index=None, **options):
         """Describe a job. `after` has pairs of a kind and an id, and an `identity` caches it."""

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
+from tasks_pkg.runtime.protocol import Launch
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from workers.attempt.clock import PhaseClock
 from workers.health.health import Health
-from workers.launchers.launcher import Launcher
+from workers.launchers.launcher import JobProcess, Launcher
 from workers.resources.allocation import Allocation
 from workers.stop_token import StopToken
 from workers.workspace.disk_space import DiskSpace
@@ -31,6 +33,8 @@ class Attempt:
     stop_token: StopToken
     allocation: Allocation
     launcher: Launcher
+    open_tool: Callable[[Launch, Path, Callable[[], bool]], AbstractContextManager[JobProcess]]
+    """Gets ready to run one of our own commands on the host, as `HostLauncher` does."""
     clock: PhaseClock
     health: Health
     disk: DiskSpace

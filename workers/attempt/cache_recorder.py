@@ -1,18 +1,25 @@
 """Decides whether a completed attempt may enter the cache, and on what it depends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 
+from msgspec import structs
+
 from tasks_pkg.cache.outside import InputWatcher
+from tasks_pkg.cache.packages import differences
 from tasks_pkg.model.codec import encode
+from tasks_pkg.model.environment import Imported
 from tasks_pkg.model.reads import Reads
-from tasks_pkg.model.record import Record
+from tasks_pkg.model.record import Attempt, Record
 from tasks_pkg.model.spec import Function
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from tasks_pkg.store.cache.entries import NewEntry
 from workers.attempt.tracing import untraced_python
+from workers.attempt.tracing.import_tracker import ImportTracker
 
 _UNSOUND = "unsound"
 """This is stored as an attempt's input key when it has none that a later attempt could match."""
@@ -25,7 +32,16 @@ class CacheRecorder:
     `key` is None if a dependency has been reset.
     """
 
-    def __init__(self, record: Record, writer: AttemptWriter, key: str | None, home: Path) -> None:
+    def __init__(
+        self,
+        record: Record,
+        writer: AttemptWriter,
+        key: str | None,
+        imports: ImportTracker,
+        home: Path,
+    ) -> None:
+        self._imports = imports
+        self._provided = imports.provided
         self._record = record
         self._writer = writer
         self._key = key
@@ -57,8 +73,12 @@ class CacheRecorder:
         reads = None
         if not self._record.spec.options.version:
             reads = own_reads or Reads(everything=True)
-            for attempt in resumed:
-                reads |= store.outputs.reads(attempt)
+            earlier = [store.outputs.reads(attempt) for attempt in resumed]
+            reads = reduce(or_, earlier, reads)
+            reads = structs.replace(reads, imported=self._all_imported(earlier))
+            problem = problem or self._imports.problem()
+            if any(map(partial(self._had_other_packages, store), resumed, earlier)):
+                problem = "An attempt that it resumed had other versions of Python or of packages."
             if reads.live:
                 problem = f"It used {reads.live[0]} of the live project, instead of its own copy."
             elif reads.unshipped:
@@ -75,6 +95,29 @@ class CacheRecorder:
         if problem:
             return NewEntry(problem=one_line(problem, 400))
         return NewEntry(self._key, store.blobs.put_note(encode(reads)) if reads else None)
+
+    def _all_imported(self, earlier: Sequence[Reads]) -> Imported:
+        """Return what this attempt and those that it resumed have imported, as far as is known."""
+        imported = self._imports.imported(everything=not all(reads.imported for reads in earlier))
+        for other in filter(None, (reads.imported for reads in earlier)):
+            elsewhere = {
+                folder: other.elsewhere.get(folder, {}) | imported.elsewhere.get(folder, {})
+                for folder in (*other.elsewhere, *imported.elsewhere)
+            }
+            imported = structs.replace(
+                imported,
+                packages=other.packages | imported.packages,
+                absent=tuple(sorted({*other.absent, *imported.absent})),
+                elsewhere=elsewhere,
+            )
+        return imported
+
+    def _had_other_packages(self, store: Store, attempt: Attempt, reads: Reads) -> bool:
+        ours, environment = self._provided.ran_with, self._provided.environment
+        if reads.imported and environment:
+            return bool(differences(reads.imported, environment))
+        theirs = store.outputs.environment(attempt.output, attempt.number) or ours
+        return (theirs.name, theirs.image) != (ours.name, ours.image)
 
     def _problem(self, signature: str | None) -> str | None:
         target = self._record.spec.target

@@ -126,6 +126,8 @@ class PhaseClock:
             return now > token.hurried_at + _SECONDS_TO_GIVE_WAY
         if self.phase is Phase.PREPARE and now > token.ordered_at + _SECONDS_TO_GIVE_WAY:
             return True
+        if self.phase is Phase.BUILD and now > token.ordered_at + _SHORTEST_STALL:
+            return True
         progress = self._progress()
         is_still = progress == self._last_progress and not self._open_excuses
         # Turns are counted in place of the clock, which runs on while the machine is paused.

@@ -13,6 +13,7 @@ from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt.attempt import Attempt
 from workers.attempt.clock import CHECK_PERIOD
 from workers.attempt.phases import record
+from workers.attempt.phases.build import build
 from workers.attempt.phases.collect import collect
 from workers.attempt.phases.prepare import earlier_folder, prepare
 from workers.attempt.phases.run import run
@@ -91,7 +92,12 @@ class Supervisor:
             )
         recorder = record.Recorder(attempt, workdir, output)
         try:
-            prepared = prepare(attempt, workdir, output)
+            built = build(attempt, workdir.folder, output, cleanup)
+            if built.has_given_up_gpus:
+                return recorder.record_return_for_gpus()
+            recorder.provided = built.provided
+            clock.enter(Phase.PREPARE)
+            prepared = prepare(attempt, built.provided, workdir, output)
             clock.enter(Phase.RUN)
             ran = run(attempt, prepared, output, cleanup)
         except CANNOT_RECORD:

@@ -1,4 +1,4 @@
 """Starts, signals, waits for and measures a job's processes.
 
-`launcher` defines the interface, `host` implements it, and `selection` chooses for each job.
+`launcher` defines the interface, `host` and `container` implement it, and `selection` chooses.
 """

@@ -2,13 +2,43 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from tasks_pkg.cache.packages import Prospect
+from tasks_pkg.model.environment import Environment, RanWith, Source
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.runtime.protocol import Exit, Launch
+from tasks_pkg.store.blobs.blobs import Blobs
+from workers.environments.builder import Builder
 from workers.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Provided:
+    """Describes the Python or the image that a launcher has made ready for a job."""
+
+    source: Source
+    interpreter: str
+    environment: Environment | None = None
+    """An image has none, since its digest stands for its packages."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """What `Job.packages` gives."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """These must be set as its Python starts. The job's own `env` overrides them."""
+    image: str = ""
+    digest: str = ""
+
+    @property
+    def has_request(self) -> bool:
+        """Whether it has the packages of the job's request, as opposed to a node's own."""
+        return self.source in (Source.NAMED, Source.DEFAULT)
+
+    @property
+    def ran_with(self) -> RanWith:
+        name = self.environment.name if self.environment else None
+        return RanWith(self.source, name, self.digest)
 
 
 @dataclass(frozen=True)
@@ -17,6 +47,7 @@ class LaunchRequest:
 
     record: Record
     workspace: Workspace
+    provided: Provided
     default_variables: Mapping[str, str]
     """The job's own `env` overrides these."""
     gpu_variables: Mapping[str, str]
@@ -27,6 +58,9 @@ class LaunchRequest:
     """The name of the socket through which `current_job()` reaches the supervisor."""
     dependency_result: Callable[[str], Any]
     """Returns a dependency's result as JSON data, for a command that takes it as a parameter."""
+    import_variables: Mapping[str, str] = field(default_factory=dict)
+    """These turn on the notes of which packages it imports."""
+    node_has_gpus: bool = False
 
 
 class JobProcess(Protocol):
@@ -69,11 +103,13 @@ class JobProcess(Protocol):
 class Launcher(Protocol):
     """Runs jobs in one kind of environment. All of a worker's slots share one instance."""
 
-    def interpreter(self, spec: Spec) -> str:
-        """Return the path of the Python that the job gets."""
+    def foresee(self, record: Record, blobs: Blobs) -> Prospect:
+        """Say what a job would run in now, for the cache. Nothing is built or fetched."""
 
-    def installed_packages(self, spec: Spec) -> bytes:
-        """Return the names and versions of that Python's packages, as JSON."""
+    def provide(
+        self, record: Record, blobs: Blobs, builder: Builder
+    ) -> AbstractContextManager[Provided]:
+        """Make the job's Python or image ready, and keep it so until the context ends."""
 
     def open(
         self, request: LaunchRequest, is_stopped: Callable[[], bool], note: Callable[[str], None]
@@ -86,12 +122,3 @@ class Launcher(Protocol):
 
     def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
         """Take note of what a job imported and changed, so that jobs like it can start faster."""
-
-    def problem(self) -> str | None:
-        """Return why it can start no job at all, as a phrase, or None if it can."""
-
-    def trim(self) -> None:
-        """Release whatever has been idle for too long."""
-
-    def close(self) -> None:
-        """Release everything. No job is running."""

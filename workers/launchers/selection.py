@@ -2,6 +2,8 @@
 
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.settings import Settings
+from workers.environments.folders import BuiltFolders
+from workers.launchers.container.launcher import ContainerLauncher
 from workers.launchers.host.launcher import HostLauncher
 from workers.launchers.launcher import Launcher
 
@@ -10,21 +12,17 @@ class Launchers:
     """Holds a worker's launchers. `memory` is the node's capacity, which bounds what they keep."""
 
     def __init__(self, settings: Settings, slots: int, memory: int) -> None:
-        self._host = HostLauncher(settings, slots, memory)
-        self._all: tuple[Launcher, ...] = (self._host,)
+        self.built_folders = BuiltFolders(settings)
+        self.host = HostLauncher(settings, self.built_folders, slots, memory)
+        """Every other launcher relies on it, and so do the tools that build environments."""
+        self._containers = ContainerLauncher(settings, self.host, self.built_folders)
+        self.runtimes = tuple(self._containers.runtimes)
+        """The names of the node's container runtimes."""
 
     def for_job(self, spec: Spec) -> Launcher:
-        """Return the launcher that runs this job. Every job runs on the host."""
-        return self._host
-
-    def problem(self) -> str | None:
-        """Return why the node can start no job, or None. Every launcher relies on the host's."""
-        return self._host.problem()
+        return self._containers if spec.options.image else self.host
 
     def trim(self) -> None:
-        for launcher in self._all:
-            launcher.trim()
-
-    def close(self) -> None:
-        for launcher in self._all:
-            launcher.close()
+        """Release whatever has been idle for too long."""
+        self.host.trim()
+        self._containers.trim()

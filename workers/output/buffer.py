@@ -95,6 +95,11 @@ class OutputBuffer:
         with self._lock:
             self._append(self.mask.hide(f"jobyard: {printable(text)}\n".encode()))
 
+    def note_output(self, text: str) -> None:
+        """Add whole lines that one of our own tools has printed. No metric is read from them."""
+        with self._lock:
+            self._append(self.mask.hide(text.encode()))
+
     def log(self, step: float | None, values: Mapping[str, float]) -> None:
         """Add a point to some metrics."""
         with self._lock:

@@ -94,6 +94,17 @@ class Allocation:
         """Whether the job, or any of its stages so far, was granted a GPU."""
         return bool(self.reservation.pinned or self.reservation.grant.gpus)
 
+    @property
+    def node_has_gpus(self) -> bool:
+        return bool(self._sampler.capacity.gpus)
+
+    def give_up_gpus(self) -> bool:
+        """Let other jobs have this one's GPUs for good, and return whether it had any."""
+        grant = self.reservation.grant
+        if grant.gpus:
+            self._update_reservation(grant=structs.replace(grant, gpus={}))
+        return bool(grant.gpus)
+
     def variables(self) -> GrantVariables:
         granted = GrantVariables.of(self.reservation.grant, self._sampler.cuda_mask)
         if not self._shared.manages_gpus:

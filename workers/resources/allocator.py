@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -51,7 +51,10 @@ class NodeAllocator:
         worker_id: str,
         sampler: NodeSampler,
         free_slots: Callable[[], FreeSlots],
+        runtimes: Collection[str] = (),
     ) -> None:
+        """`runtimes` names the node's container runtimes, which some jobs require."""
+        self._runtimes = runtimes
         self._settings = settings
         self._store = store.without_retries()
         self._worker_id = worker_id
@@ -179,7 +182,9 @@ class NodeAllocator:
     def _allocate_one(self) -> bool:
         """Reserve for the next job or stage that fits. Return whether to look for another."""
         queues, free_slots = self._free_slots()
-        demand = self._without_avoiders(self._store.nodes.demand(self._sampler.node, queues))
+        demand = self._without_avoiders(
+            self._store.nodes.demand(self._sampler.node, queues, self._runtimes)
+        )
         running = {allocation.job: allocation for allocation in self._running()}
         waiting_for_stage = {
             reservation.job

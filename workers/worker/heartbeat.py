@@ -12,6 +12,7 @@ from collections.abc import Callable
 from tasks_pkg.model.errors import NewerFormat
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
+from tasks_pkg.store.workers.registry import LIST_PACKAGES
 from workers.pool_errors import POOL_ERRORS
 
 logger = logging.getLogger("jobyard.worker")
@@ -30,7 +31,9 @@ class Heartbeat:
         worker_id: str,
         beat: Callable[[Store], None],
         on_newer_format: Callable[[NewerFormat], None],
+        list_packages: Callable[[], None],
     ) -> None:
+        self._list_packages = list_packages
         self._period = min(settings.lease / 4, 1.0)
         self._store = store.without_retries()
         self._worker_id = worker_id
@@ -68,6 +71,8 @@ class Heartbeat:
                 try:
                     messages = subscription.wait(self._period)
                     self.messages_heard += len(messages)
+                    if any(message.data == LIST_PACKAGES for message in messages):
+                        self._list_packages()
                     self._store.jobs.obey_revokes(messages)
                     self._beat_unless_closed()
                 except NewerFormat as error:

@@ -28,6 +28,7 @@ from tasks_pkg.store.workers.registry import Lease
 from workers.attempt.attempt import Attempt
 from workers.attempt.clock import PhaseClock
 from workers.attempt.supervisor import Supervisor
+from workers.environments.own_packages import OwnPackages
 from workers.health import probes
 from workers.health.fitness import reason_to_take_no_jobs
 from workers.health.health import Health, Part, Probe
@@ -82,14 +83,20 @@ class Worker:
         self._relay = relay = open_relay(store.client, self._folders.worker_folder)
         for_jobs = dataclasses.replace(settings, url=relay.address) if relay else settings
         self._launchers = Launchers(for_jobs, slots, self._sampler.capacity.memory)
-        self._allocator = NodeAllocator(settings, store, worker_id, self._sampler, self._free_slots)
-        self._heartbeat = Heartbeat(settings, store, worker_id, self._beat, self._abandon_pool)
+        self._allocator = NodeAllocator(
+            settings, store, worker_id, self._sampler, self._free_slots, self._launchers.runtimes
+        )
+        self._packages = OwnPackages(settings, store, lambda: self._heartbeat.beat_now())
+        self._heartbeat: Heartbeat = Heartbeat(
+            settings, store, worker_id, self._beat, self._abandon_pool, self._packages.read_soon
+        )
         self._lending = Lending(store, self._slots, queues, self._allocator)
         health_period = min(settings.lease / 2, _HEALTH_PERIOD)
         self._health = Health(self._probes(), health_period, self._on_health_change)
         self._has_started = False
         steps: Steps = {
             self._launchers.trim: MINUTE,
+            self._launchers.built_folders.trim: 2 * health_period,
             self._workdirs.expire: MINUTE,
             self._delete_caches_if_disk_fails: 2 * health_period,
         }
@@ -143,7 +150,7 @@ class Worker:
         self._allocator.close()
         self._housekeeping.close()
         self._heartbeat.close()
-        self._launchers.close()
+        self._launchers.host.close()
         if self._relay:
             self._relay.close()
         with contextlib.suppress(Stalled):  # The next worker here removes what is left.
@@ -160,7 +167,8 @@ class Worker:
         """Open an attempt and give it a slot. Return None if the job is not to run now."""
         messages_before = self._heartbeat.messages_heard
         look_up = partial(self._look_up_in_cache, store)
-        record = writer.claim(ticket, self._id, self._name, self._settings.lease, look_up)
+        lease, runtimes = self._settings.lease, self._launchers.runtimes
+        record = writer.claim(ticket, self._id, self._name, lease, look_up, runtimes)
         if record is None:
             return None
         stall_limit, suspect = self._settings.stall_limit, self._health.examine_soon
@@ -192,6 +200,7 @@ class Worker:
                 stop_token=running.stop_token,
                 allocation=allocation,
                 launcher=self._launchers.for_job(record.spec),
+                open_tool=self._launchers.host.open_tool,
                 clock=running.clock,
                 health=self._health,
                 disk=self._disk,
@@ -203,7 +212,8 @@ class Worker:
 
     def _look_up_in_cache(self, store: Store, record: Record) -> CacheDecision:
         try:
-            return CacheLookup(store).decide(record.spec, self._settings.home)
+            prospect = self._launchers.for_job(record.spec).foresee(record, store.blobs)
+            return CacheLookup(store, self._settings.home, prospect).decide(record.spec)
         except CANNOT_RECORD:
             raise
         except Exception:
@@ -217,7 +227,7 @@ class Worker:
     def _probes(self) -> dict[Part, Probe]:
         found: dict[Part, Probe] = {
             Part.DISK: partial(probes.disk, self._folders.worker_folder),
-            Part.INTERPRETER: self._launchers.problem,
+            Part.INTERPRETER: self._launchers.host.problem,
             Part.GPU_DRIVER: self._sampler.gpus.driver_problem,
         }
         if self._settings.files:
@@ -227,6 +237,7 @@ class Worker:
     def _delete_caches_if_disk_fails(self) -> None:
         if Part.DISK in self._health.problems:
             self._disk.delete_caches()
+            self._launchers.built_folders.empty()
 
     def _on_health_change(self) -> None:
         """Stop or start taking jobs now, so that a broken node does not empty its queues."""
@@ -272,6 +283,7 @@ class Worker:
         self._queues.shut_down()
 
     def _describe(self) -> WorkerInfo:
+        packages, packages_version = self._packages.latest
         return WorkerInfo(
             id=self._id,
             name=self._name,
@@ -288,11 +300,14 @@ class Worker:
             gpu_warnings=self._sampler.gpus.warnings,
             usage=self._allocator.usage_by_job(),
             files=self._settings.files and redact(self._settings.files),
-            supports=capabilities.supported(),
+            supports=capabilities.of_node(self._launchers.runtimes),
             files_problem=self._health.problems.get(Part.FILE_STORE),
             problem=self._slots.problem,
             activities=self._slots.activities(),
             lent_slots=self._slots.lent,
+            environment=self._settings.environment,
+            packages=packages,
+            packages_version=packages_version,
         )
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,16 @@ class Workspace:
     """The paths in the project that configs were written to, each with its stamp."""
     dates: Dates | None
     """They are None for a job that runs in place."""
+    editables: Path | None = None
+    """The folder that stands for "/" in its copy of outside editable installs, if it has one."""
+
+    def copy_of(self, location: str) -> str | None:
+        """Return where the job has a copy of an import path or a module, as `Origin` gives them."""
+        if not os.path.isabs(location):
+            return str(self.root / location)
+        path = f"{self.editables}{location}"
+        exists = self.editables and (os.path.exists(path) or os.path.exists(f"{path}.py"))
+        return path if exists else None
 
     def path(self, name: str) -> str:
         """Return the path of a name, which starts from the project's root."""
@@ -102,6 +112,15 @@ def lay_out(
     if isinstance(spec.target, Function):
         _write_large_pickles(spec.target, workdir.folder, store)
     return Workspace(workdir.folder, copy, top, root, cwd, configs, dates)
+
+
+def with_editables(workspace: Workspace, snapshot: str, store: Store, home: Path) -> Workspace:
+    """Add a copy of the editable installs that are outside the project."""
+    # The tracer takes whatever is under such a name for installed, and the snapshot covers it.
+    folder = workspace.folder / "site-packages"
+    cache = CodeCache(home / "code", store.blobs)
+    cache.unpack(cache.manifest(snapshot), folder)
+    return replace(workspace, editables=folder)
 
 
 def _write_configs(

@@ -184,3 +184,15 @@ def cp(
         copied = download(pool.connection, pool.get_job(job_id).id, path, to, on_progress)
     for written in copied.written:
         print(printable(str(written)))
+
+
+@commands.add("jobyard lock 3f2a", "jobyard lock 3f2a requirements.txt")
+def lock(
+    job_id: JobId,
+    to: Annotated[
+        str | None, Argument(metavar="[FILE]", help="The file to write, instead of printing it.")
+    ] = None,
+) -> None:
+    """Print a job's environment as a lock file, which --environment can take."""
+    text = open_pool().get_job(job_id).lock_file(to)
+    print(printable(to or text.rstrip()))

@@ -8,7 +8,7 @@ from tasks_pkg.cli.display import print_table, print_text, show_time
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line, show_pairs, show_value
 from tasks_pkg.model.values.units import show_duration, show_size
-from tasks_pkg.service.views.jobs import AttemptView, FileView, JobDetails, JobView
+from tasks_pkg.service.views.jobs import AttemptView, EnvironmentView, FileView, JobDetails, JobView
 
 _LINES_PER_SECTION = 20
 
@@ -46,6 +46,7 @@ def _row(job: JobView) -> list[str]:
 
 def _sections(job: JobDetails) -> dict[str, list[str]]:
     in_place = " (in place)" if job.in_place else ""
+    packages = job.packages or job.environment.packages
     return {
         "job": [f"{job.id}  {job.name}"],
         "status": [job.status, *job.why.splitlines()],
@@ -74,8 +75,9 @@ def _sections(job: JobDetails) -> dict[str, list[str]]:
         "result": [] if job.result is None else [one_line(json.dumps(job.result), 500)],
         "files": [_file_line(path, file) for path, file in job.files.items()],
         "stages": [f"{stage.name}  {show_duration(stage.seconds)}" for stage in job.stages],
+        "runs in": [_environment_line(job.environment)],
         "packages": textwrap.wrap(
-            ", ".join(f"{name}=={version}" for name, version in job.packages.items()),
+            ", ".join(f"{name}=={version}" for name, version in packages.items()),
             width=88,
             break_on_hyphens=False,
             max_lines=4,
@@ -87,6 +89,13 @@ def _sections(job: JobDetails) -> dict[str, list[str]]:
 
 def _if_any(text: str | None) -> list[str]:
     return [text] if text else []
+
+
+def _environment_line(environment: EnvironmentView) -> str:
+    if environment.image:
+        return f"the image {environment.image} {environment.image_digest or ''}".rstrip()
+    python = f", with Python {environment.python}" if environment.python else ""
+    return f"the environment {environment.name}{python}"
 
 
 def _attempt_line(attempt: AttemptView) -> str:

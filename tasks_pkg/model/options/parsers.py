@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, TypeVar
 
+from tasks_pkg.model import images
+from tasks_pkg.model.environment import MINE, NODE, ORIGINAL
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import EVENT_KINDS, Dependable
 from tasks_pkg.model.options.rules import Parser
@@ -122,6 +124,39 @@ def paths(value: object, what: str) -> tuple[str, ...]:
             raise InvalidInput(f"{what}={path!r} is not a path. Name a file or a folder.")
         checked.append(check_argument(os.path.expanduser(os.fsdecode(path)), what))
     return tuple(dict.fromkeys(checked))
+
+
+def environment(value: object, what: str) -> str:
+    """Return "mine", "node", "original", or a file's path."""
+    if not isinstance(value, str | os.PathLike) or not os.fsdecode(value).strip():
+        raise InvalidInput(
+            f'{what}={value!r:.80} is invalid. Give "mine", "node" or a file\'s path.'
+        )
+    if isinstance(value, str) and value.strip().lower() in (MINE, NODE, ORIGINAL):
+        return value.strip().lower()
+    [path] = paths(value, what)
+    return f"./{path}" if path in (MINE, NODE, ORIGINAL) else path
+
+
+def image(value: object, what: str) -> str:
+    """Return an image's name in a registry, or its absolute path."""
+    [name] = paths([value], what)
+    archive = next(filter(name.startswith, images.ARCHIVES), "")
+    path = name.removeprefix(archive)
+    looks_like_path = archive or path.startswith((".", "/")) or path.endswith(images.SUFFIXES)
+    if "://" not in path and (looks_like_path or isinstance(value, os.PathLike)):
+        if not (os.path.isabs(path) or os.path.exists(path)):
+            raise InvalidInput(
+                f"The image {path!r} does not exist in {os.getcwd()}. "
+                "If only the nodes have it, give its absolute path."
+            )
+        return archive + os.path.abspath(path)
+    if not re.fullmatch(r"(\w+://)?\w[\w./:+-]*(@sha256:[0-9a-f]{64})?", name, re.ASCII):
+        raise InvalidInput(
+            f"{what} names no image. Give a path such as ./train.sif, or a name such as "
+            "docker://python:3.12, with no login in it."
+        )
+    return name
 
 
 def variables(value: object, what: str) -> dict[str, str]:

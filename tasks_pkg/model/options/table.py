@@ -171,6 +171,29 @@ class Options(Struct, frozen=True, omit_defaults=True):
             in_cache_key=False,
         ),
     ] = ()
+    environment: Annotated[
+        str | None,
+        Option(
+            parsers.environment,
+            Flag(
+                "--environment WHICH",
+                Group.CONTENTS,
+                "The packages: mine, node, or a lock file, requirements file or script.",
+            ),
+            in_cache_key=False,  # An entry records the packages that its run imported.
+            is_text=True,
+        ),
+    ] = None
+    """None leaves the choice to the worker."""
+    image: Annotated[
+        str | None,
+        Option(
+            parsers.image,
+            Flag("--image IMAGE", Group.CONTENTS, "Run in this image, with Apptainer or Podman."),
+            in_cache_key=True,  # By its digest, if the submitter can tell that.
+            is_text=True,
+        ),
+    ] = None
     configs: Annotated[
         dict[str, Any],
         Option(
@@ -376,6 +399,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
             raise InvalidInput(
                 f"device={updated.device!r} does not go with so many GPUs. Drop one of them."
             )
+        if updated.image and updated.environment:
+            raise InvalidInput("An image has its own packages. Drop either image or environment.")
         return updated
 
 
@@ -398,6 +423,8 @@ class OptionKeywords(TypedDict, total=False):
     callbacks: object
     env: Mapping[str, _Path | float | None] | Collection[str] | None
     secrets: str | Collection[str] | None
+    environment: _Path | None
+    image: _Path | None
     configs: Mapping[str, str | Mapping[str, Any] | None] | None
     inputs: _Path | Collection[_Path] | None
     in_place: bool | None

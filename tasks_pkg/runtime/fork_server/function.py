@@ -26,6 +26,7 @@ from tasks_pkg.runtime.pickles import loading
 from tasks_pkg.runtime.pickles.rules import Rules
 from tasks_pkg.runtime.protocol import FunctionLaunch, Report
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
+from tasks_pkg.runtime.tracing import jobyard_packages
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 
 _tracer = tracer.Tracer()
@@ -125,6 +126,7 @@ def _set_up(launch: FunctionLaunch) -> None:
         _redirector.start(launch.root, live_root)
     if launch.is_traced:
         _tracer.start()
+    jobyard_packages.note_imports()
 
 
 def _cache_source_lines(script: str) -> None:

@@ -20,11 +20,20 @@ from tasks_pkg.runtime import messages, processes, protocol
 from tasks_pkg.runtime.fork_server import function, preloading
 from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Launch, Report
-from tasks_pkg.runtime.termination import POLL_PERIOD, Termination
+from tasks_pkg.runtime.termination import POLL_PERIOD, ContainedTermination, Termination
 
 _LEFTOVERS_GRACE = 1.0
 """The seconds that a job's other processes get, once its first has ended by itself."""
 _BLOCKED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def run_from_arguments(arguments: list[str]) -> None:
+    """Do what `boot.py` was asked to."""
+    first, *rest = arguments
+    if first == protocol.ONE_JOB:
+        function.prepare()
+        _become_job(*rest)
+    main(int(first), rest)
 
 
 def main(descriptor: int, preloads: list[str]) -> None:
@@ -152,6 +161,8 @@ class _Ending:
             self._kill_at = time.monotonic()
         elif order is Kind.TERMINATE and self._kill_at == math.inf:
             self._termination = Termination(os.getpid(), [self._main_pid], whole_family=True)
+        elif order is Kind.TERMINATE_CONTAINED and self._kill_at == math.inf:
+            self._termination = ContainedTermination(os.getpid(), [], whole_family=True)
         elif order is Kind.TERMINATE_HELPERS and self._termination:
             self._termination.tell_helpers()
 

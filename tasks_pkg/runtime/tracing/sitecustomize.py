@@ -67,12 +67,14 @@ def _hand_over() -> None:
 
 
 def _redirect_and_trace() -> None:
-    tracer = __import__("jobyard_tracer")
+    tracer, packages = __import__("jobyard_tracer"), __import__("jobyard_packages")
     if tracer.LIVE_VARIABLE in os.environ:
         redirector = __import__("jobyard_editables").Redirector()
         redirector.start(os.environ[tracer.ROOT_VARIABLE], os.environ[tracer.LIVE_VARIABLE])
     if tracer.TRACE_VARIABLE in os.environ and hasattr(sys, "addaudithook"):
         tracer.Tracer().start()
+    packages.add_runtime()
+    packages.note_imports()
 
 
 if __name__ == "sitecustomize":

@@ -1,5 +1,6 @@
 """Makes a draft from an earlier job, without its project and without unpickling its arguments."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,13 +8,16 @@ from msgspec import structs
 
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model import capabilities
+from tasks_pkg.model.environment import MINE, ORIGINAL
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import with_results
 from tasks_pkg.model.options import OPTIONS, Options, named
 from tasks_pkg.model.options.rules import Override
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Command, Function, Spec
+from tasks_pkg.project import discovery
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading.environments import original_request
 from tasks_pkg.service.submit.cache_keys import is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.specs import SpecMaker, dependencies, shown
@@ -42,7 +46,14 @@ def clone(
             code = _parents_code(connection, parent.spec, options)
             if "inputs" in changes:
                 code.declare_inputs(options.inputs)
-        maker = SpecMaker(code, parent.spec)
+        maker = SpecMaker(connection, code, parent.spec)
+        if changes.get("environment") is not None and options.environment == ORIGINAL:
+            maker.environments.inherited = original_request(connection, parent)
+        elif options.environment == MINE:
+            is_command = isinstance(parent.spec.target, Command)
+            maker.environments.interpreter = discovery.interpreter(for_command=is_command)
+        elif "environment" not in changes and _keeps_request(parent.spec, code, current_code):
+            maker.environments.inherited = parent.spec.environment
         if isinstance(target := parent.spec.target, Command):
             spec = _command(maker, parent.spec, target, overrides, options)
         else:
@@ -51,6 +62,14 @@ def clone(
         return Submission(connection, maker, [spec], dry=False, on_progress=on_progress)
 
     return retry_if_files_change(prepare).job()
+
+
+def _keeps_request(parent: Spec, code: CodeBundle, current_code: bool) -> bool:
+    """Return whether a clone has its parent's request, since that came with the parent's code."""
+    if parent.environment is None or current_code:
+        return parent.options.environment == ORIGINAL
+    has_interpreter = os.path.exists(code.origin.interpreter)
+    return parent.names_environment or parent.environment.label != MINE or not has_interpreter
 
 
 def _options(parent: Record, changes: Mapping[str, Any]) -> Options:

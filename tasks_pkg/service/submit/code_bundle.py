@@ -22,6 +22,7 @@ from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
 from tasks_pkg.project.snapshot import Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.imports import find_imports, link_trees
+from tasks_pkg.store.blobs.blobs import Blobs
 
 
 class CodeBundle:
@@ -92,14 +93,8 @@ class CodeBundle:
         return {snapshot.digest: Tree(manifest, snapshot.read)}
 
     def ship(self, on_progress: OnProgress | None = None) -> None:
-        """Upload what the store lacks. The manifest goes last, so that it implies its files."""
-        snapshot, blobs = self.snapshot, self._connection.store.blobs
-        if snapshot and blobs.use([snapshot.digest], "snapshots"):
-            sizes = {file.digest: file.size for file in snapshot.entries.values() if not file.link}
-            missing = blobs.use(list(sizes))
-            size = sum(sizes[digest] for digest in missing)
-            blobs.write_many(size, snapshot.contents(missing), on_progress)
-            blobs.put_missing({snapshot.digest: snapshot.manifest}, "snapshots")
+        if self.snapshot:
+            ship_snapshot(self._connection.store.blobs, self.snapshot, on_progress)
 
     def with_reachable_program(self, line: Line) -> Line:
         """Give a program that is not shipped, such as `.venv/bin/python`, its full path."""
@@ -188,6 +183,16 @@ class CodeBundle:
                     else self._shipped_contents(target, outside, via | {name})
                 )
         return contents
+
+
+def ship_snapshot(blobs: Blobs, snapshot: Snapshot, on_progress: OnProgress | None) -> None:
+    """Upload what the store lacks. The manifest goes last, so that it implies its files."""
+    if blobs.use([snapshot.digest], "snapshots"):
+        sizes = {file.digest: file.size for file in snapshot.entries.values() if not file.link}
+        missing = blobs.use(list(sizes))
+        size = sum(sizes[digest] for digest in missing)
+        blobs.write_many(size, snapshot.contents(missing), on_progress)
+        blobs.put_missing({snapshot.digest: snapshot.manifest}, "snapshots")
 
 
 def _commit(connection: Connection, root: Path) -> str | None:

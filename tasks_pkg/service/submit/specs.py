@@ -22,8 +22,10 @@ from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import KB
 from tasks_pkg.project.calls import Pickled, pickle_call, pickle_overrides
 from tasks_pkg.runtime.pickles import tracking
+from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.cache_keys import CacheKeyBuilder, is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
+from tasks_pkg.service.submit.environments import Environments
 from tasks_pkg.service.submit.secrets import read_secrets, refuse_shown_secrets
 from tasks_pkg.store.blobs import payloads
 
@@ -36,10 +38,13 @@ Request = tuple[dict[str, Any], Options]
 class SpecMaker:
     """Makes the specs of jobs that run the same code."""
 
-    def __init__(self, code: CodeBundle, parent: Spec | None = None) -> None:
+    def __init__(
+        self, connection: Connection, code: CodeBundle, parent: Spec | None = None
+    ) -> None:
         """`parent` is the spec of the job that is being cloned, if any."""
         self.code = code
         self._parent = parent
+        self.environments = Environments(connection, code)
         self.blobs: dict[str, bytes] = {}
         """The pickles that the specs refer to, which are still to be uploaded."""
         self.key_builder = CacheKeyBuilder(code)
@@ -57,8 +62,17 @@ class SpecMaker:
         after: tuple[Dependency, ...],
     ) -> Spec:
         """Make a spec that has all but its identity."""
-        secrets = read_secrets(options.secrets, self._parent.secrets if self._parent else {})
-        spec = Spec(target, self.code.origin, options.stored(), params, after, secrets=secrets)
+        digests_image = options.image and is_cached(options)
+        spec = Spec(
+            target,
+            self.code.origin,
+            options.stored(),
+            params,
+            after,
+            secrets=read_secrets(options.secrets, self._parent.secrets if self._parent else {}),
+            environment=self.environments.request_for(target, options),
+            image_digest=self.environments.image_digest(options.image) if digests_image else None,
+        )
         refuse_shown_secrets(spec)
         return spec
 

@@ -58,9 +58,10 @@ class Submission:
         self._store = connection.store
         self._specs = specs
         self._check_dependencies()
-        lookup = CacheLookup(self._store, read_only=dry)
+        lookup = CacheLookup(self._store, connection.settings.home, read_only=dry)
         if any(spec.identity for spec in specs):
             lookup.trees.update(maker.code.trees())
+            lookup.packages.environments.update(maker.environments.known)
         self._lookups = lookup.look_up(specs)
         if not dry:
             self._upload(maker, on_progress)
@@ -85,7 +86,7 @@ class Submission:
 
         def prepare() -> Submission:
             code = CodeBundle.now(connection, options, for_command=not isinstance(target, Call))
-            maker = SpecMaker(code)
+            maker = SpecMaker(connection, code)
             if isinstance(target, Call):
                 specs = maker.functions(target, requests)
             else:
@@ -154,11 +155,14 @@ class Submission:
 
     def _upload(self, maker: SpecMaker, on_progress: OnProgress | None) -> None:
         maker.code.ship(on_progress)
+        shipped = maker.environments.ship(on_progress) | maker.blobs.keys()
         self._store.blobs.put_missing(maker.blobs, on_progress=on_progress)
-        # A clone also refers to its parent's pickles.
+        # A clone also refers to its parent's pickles, and perhaps to its environment.
         referred_to = {name for spec in self._specs for name in payloads.blobs_of(spec)}
-        if self._store.blobs.use(list(referred_to - maker.blobs.keys())):
-            raise FileUnavailable("The function and its arguments have been pruned meanwhile.")
+        if self._store.blobs.use(list(referred_to - shipped)):
+            raise FileUnavailable(
+                "Its function, arguments or environment have been pruned meanwhile."
+            )
 
     def _submit(self, new_jobs: list[NewJob]) -> list[str]:
         return self._store.jobs.submit(new_jobs, self._connection.settings.owner)

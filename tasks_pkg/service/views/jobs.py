@@ -13,6 +13,7 @@ from tasks_pkg.model.targets.commands import show_line
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job, explain_states
 from tasks_pkg.service.reading import outputs
+from tasks_pkg.service.reading.environments import read_environment
 
 
 class MetricView(Struct, frozen=True):
@@ -49,6 +50,18 @@ class StageView(Struct, frozen=True):
 
     name: str
     seconds: float
+
+
+class EnvironmentView(Struct, frozen=True):
+    """Describes the environment that a job ran with, or else the one that it asks for."""
+
+    name: str
+    """One of "mine", "node" and "original", or a file's path, or an image's name."""
+    python: str | None
+    packages: dict[str, str]
+    """The versions, each with any commit or digest that tells it from others."""
+    image: str | None
+    image_digest: str | None
 
 
 class JobView(Struct, frozen=True):
@@ -106,6 +119,7 @@ class JobDetails(JobView, frozen=True):
     source: str | None
     """The job whose result it has, if it is a cache hit."""
     stages: list[StageView]
+    environment: EnvironmentView
     packages: dict[str, str]
 
 
@@ -145,6 +159,7 @@ def describe_job_in_full(connection: Connection, job: str) -> JobDetails:
             for attempt in record.counted_attempts
             for stage in store.outputs.stages(attempt)
         ],
+        environment=_describe_environment(connection, record),
         packages=outputs.packages(connection, record),
     )
 
@@ -173,6 +188,17 @@ def _describe(record: Record, why: str) -> JobView:
         elapsed=record.elapsed,
         worker=record.worker,
         why=why,
+    )
+
+
+def _describe_environment(connection: Connection, record: Record) -> EnvironmentView:
+    label, environment, image_digest = read_environment(connection, record)
+    return EnvironmentView(
+        name=label,
+        python=environment.python if environment else None,
+        packages=environment.pins if environment else {},
+        image=record.spec.options.image,
+        image_digest=image_digest or None,
     )
 
 

@@ -93,3 +93,8 @@ class Finish(AttemptScript, frozen=True):
     gpu_boost: int | None
     node_fault: bool
     lack: str | None
+    failed_build: bool
+    falls_back: bool
+    requires: Sequence[str] | None
+    original_request: str | None
+    """A job that falls back requires one more capability, which changes these two."""

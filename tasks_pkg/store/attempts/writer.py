@@ -1,7 +1,7 @@
 """What a worker writes for one attempt. The store checks the attempt's token on every write."""
 
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,18 +9,25 @@ from msgspec import Struct, structs
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode
+from tasks_pkg.model.environment import RanWith
 from tasks_pkg.model.errors import DamagedRecord
 from tasks_pkg.model.metrics import POINT, MetricDelta
 from tasks_pkg.model.reads import Reads
-from tasks_pkg.model.record import JobFile, Record, Stage, Stored
-from tasks_pkg.model.resources import ResourceRequest, encode_request
+from tasks_pkg.model.record import JobFile, JobState, Record, Stage, Stored
+from tasks_pkg.model.resources import ResourceRequest, decode_request, encode_request
 from tasks_pkg.model.states import Cause
 from tasks_pkg.store.attempts import scripts
 from tasks_pkg.store.cache.entries import CacheDecision, NewEntry
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.jobs.records import decode_record
 from tasks_pkg.store.outputs.layout import DATES_FIELD, FOLDER_FIELD, Dates, Entry, note_field
-from tasks_pkg.store.outputs.reader import INPUT_KEY_FIELD, READS_FIELD, STAGES_FIELD
+from tasks_pkg.store.outputs.reader import (
+    ENVIRONMENT_FIELD,
+    ENVIRONMENT_OF_ATTEMPT_FIELD,
+    INPUT_KEY_FIELD,
+    READS_FIELD,
+    STAGES_FIELD,
+)
 from tasks_pkg.store.scripting.script import new_token
 
 
@@ -52,6 +59,7 @@ class Outcome(Struct, frozen=True):
     """A digest of the result and the files, for the cache keys of the jobs that depend on them."""
     packages: str | None = None
     """The blob that lists the installed packages."""
+    environment: RanWith | None = None
     entry: NewEntry = NewEntry()
     node_fault: bool = False
     """Whether the job goes back to its queue at no cost."""
@@ -59,6 +67,9 @@ class Outcome(Struct, frozen=True):
     """What this worker lacks for the job, if that is why it failed."""
     warnings: str | None = None
     """Lines that say how the job may have run otherwise than it would have for its submitter."""
+    failed_build: bool = False
+    falls_back: JobState | None = None
+    """The job's state, if its next attempt is to have its submitter's environment built."""
 
 
 class LogText(NamedTuple):
@@ -95,6 +106,7 @@ class AttemptWriter:
         self.job = job
         self.token = token or new_token()
         self._requires = requires
+        self._with_files: dict[str, bytes] = {}
 
     def claim(
         self,
@@ -103,14 +115,14 @@ class AttemptWriter:
         worker_name: str,
         lease: float,
         look_up: Callable[[Record], CacheDecision] = lambda _: CacheDecision(),
+        runtimes: Collection[str] = (),
     ) -> Record | None:
         """Open the attempt, and return the job's record, or None if it is not to run now.
 
         With no ticket, the job must be a draft. `look_up` is called if the cache may have it.
         """
-        claim = scripts.Claim(
-            self.job, self.token, ticket, worker_id, worker_name, capabilities.supported(), lease
-        )
+        supports = capabilities.of_node(runtimes)
+        claim = scripts.Claim(self.job, self.token, ticket, worker_id, worker_name, supports, lease)
         while reply := self._client.run(claim):
             try:
                 record = decode_record(reply[1])
@@ -147,7 +159,7 @@ class AttemptWriter:
     ) -> None:
         """Add, replace or (with None) remove entries. `reused` is the content that is not new."""
         changes = [_encode_change(name, entry, reused) for name, entry in entries.items()]
-        fields = {DATES_FIELD: encode(dates)} if dates else {}
+        fields = self._with_files | ({DATES_FIELD: encode(dates)} if dates else {})
         if folder:
             fields[FOLDER_FIELD] = os.fsencode(folder)
         self._write(scripts.WriteFiles(self.job, self.token, changes, fields))
@@ -158,6 +170,10 @@ class AttemptWriter:
     def write_input_key(self, attempt: int, key: str) -> None:
         self._write_field(INPUT_KEY_FIELD.format(attempt), key.encode())
 
+    def note_environment(self, attempt: int, ran_with: RanWith) -> None:
+        """Have the attempt's environment stored with any files, which outlast it if it is lost."""
+        self._with_files = {ENVIRONMENT_OF_ATTEMPT_FIELD.format(attempt): encode(ran_with)}
+
     def write_reads(self, attempt: int, reads: Reads) -> None:
         self._write_field(READS_FIELD.format(attempt), encode(reads))
 
@@ -166,6 +182,13 @@ class AttemptWriter:
     ) -> None:
         """Record the outcome, with the last of the log and the metrics."""
         usage = usage or PeakUsage()
+        next_request = encode_request(usage.need, self._requires) if usage.need else None
+        requires = original_request = None
+        if state := outcome.falls_back:
+            requires = tuple(sorted({*state.requires, capabilities.ENVIRONMENT}))
+            next_request = encode_request(state.need, requires)
+            original_need = decode_request(state.original_request or "{}")
+            original_request = encode_request(original_need, requires)
         self._write(
             scripts.Finish(
                 self.job,
@@ -177,10 +200,14 @@ class AttemptWriter:
                 cache_entry=outcome.entry,
                 peak=usage.peak,
                 gpu_peak=usage.gpu_peak,
-                next_request=encode_request(usage.need, self._requires) if usage.need else None,
+                next_request=next_request,
                 gpu_boost=usage.gpu_boost,
                 node_fault=outcome.node_fault,
                 lack=outcome.lack,
+                failed_build=outcome.failed_build,
+                falls_back=outcome.falls_back is not None,
+                requires=requires,
+                original_request=original_request,
             )
         )
 
@@ -204,6 +231,7 @@ def _output_fields(outcome: Outcome) -> dict[str, bytes | None]:
         "result": outcome.result if isinstance(outcome.result, bytes) else None,
         "stored": encode(outcome.result) if isinstance(outcome.result, Stored) else None,
         "exception": outcome.exception,
+        ENVIRONMENT_FIELD: encode(outcome.environment) if outcome.environment else None,
         **{name: text.encode() for name, text in texts.items() if text is not None},
     }
 

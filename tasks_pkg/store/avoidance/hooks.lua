@@ -27,7 +27,10 @@ hooks.on('reported', function(job, report)
   if report.lack and job.batch and report.cause ~= 'lost' then
     lacks.add(job.batch, worker_id, report.lack, not report.node_fault)
   end
-  if report.lack and report.node_fault then
+  if report.falls_back then
+    forget(job) -- It brings its packages from now on, as does its batch.
+    lacks.forget(job.batch or '')
+  elseif report.lack and report.node_fault then
     job.avoids = job.avoids or {}
     table.insert(job.avoids, worker_id)
     reroute(job)

@@ -5,10 +5,12 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache, cached
 from more_itertools import chunked
 
 from tasks_pkg.files.progress import OnProgress
+from tasks_pkg.model.codec import decode
+from tasks_pkg.model.environment import Environment
 from tasks_pkg.model.errors import PoolFull
 from tasks_pkg.store import keys
 from tasks_pkg.store.blobs.chunks import Chunks
@@ -67,6 +69,11 @@ class Blobs(Chunks):
         if missing := self.use(list(items), kind):
             size = sum(len(items[name]) for name in missing)
             self.write_many(size, ((name, items[name]) for name in missing), on_progress)
+
+    @cached(LRUCache(32), key=lambda _self, name: name, lock=threading.Lock())
+    def environment(self, name: str) -> Environment:
+        """Return a stored environment. Its name is its digest, so it is read only once."""
+        return decode(self.get(name), Environment)
 
     def put_note(self, data: bytes) -> str | None:
         """Store something optional that many jobs have alike, such as a list of packages.

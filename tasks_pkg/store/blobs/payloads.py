@@ -23,7 +23,8 @@ def inline(payload: str) -> str | None:
 
 
 def blobs_of(spec: Spec) -> list[str]:
-    """Return the names of the blobs that hold a job's function and arguments."""
-    target = spec.target
+    """Return the names of the blobs that hold a job's function, arguments and environment."""
+    target, request = spec.target, spec.environment
     pickles = (target.call, *target.overrides) if isinstance(target, Function) else ()
-    return [payload for payload in pickles if inline(payload) is None]
+    of_environment = (request.name, *request.wheels) if request else ()
+    return [*(payload for payload in pickles if inline(payload) is None), *of_environment]

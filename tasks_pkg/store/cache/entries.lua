@@ -1,4 +1,4 @@
--- The cache's entries. A key has a few of them, one for each version of the code.
+-- The cache's entries. A key has a few of them, one for each version of the code and packages.
 local keys = require('store.keys')
 
 local entries = {}
@@ -30,7 +30,8 @@ end
 function entries.add(job, reads)
   local kept = 1
   for _, entry in ipairs(entries.under(job.key)) do
-    if job.cache == 'refresh' or entry.code == job.code or kept >= VERSIONS_KEPT then
+    local is_alike = entry.code == job.code and entry.reads == reads
+    if job.cache == 'refresh' or is_alike or kept >= VERSIONS_KEPT then
       remove(job.key, entry.job)
     else
       kept = kept + 1
@@ -40,6 +41,7 @@ function entries.add(job, reads)
     job = job.id,
     output = job.output,
     code = job.code,
+    environment = job.environment,
     reads = reads,
     hits = 0,
     order = redis.call('INCR', keys.sequence()),

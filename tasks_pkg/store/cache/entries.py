@@ -29,6 +29,8 @@ class CacheEntry(Struct, frozen=True):
     has_many_files: bool = False
     """Whether there were too many to list in `files`."""
     stored: str | None = None
+    installed: str | None = None
+    """The blob that lists all the packages that were installed where it ran."""
 
 
 class CacheBucket(Struct, frozen=True):

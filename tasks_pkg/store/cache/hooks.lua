@@ -18,6 +18,11 @@ local function followers_of(leader_id)
   return 'job:' .. leader_id
 end
 
+-- Returns whether a job would get the packages of another job or of an entry, or need not.
+local function has_packages_of(job, other)
+  return job.code == '' or job.environment == other.environment
+end
+
 local function remove_if_ours(job, hash, field)
   if redis.call('HGET', hash, field) == job.id then
     redis.call('HDEL', hash, field)
@@ -48,7 +53,8 @@ local function try_hit(job, decision)
   for _, entry in ipairs(entries.under(job.key)) do
     -- An entry of the very same snapshot may have been made since Python looked.
     local is_new = decision.rejected and not decision.rejected[entry.job]
-    if entry.job == decision.accept or (is_new and entry.code == job.code) then
+    local is_same = entry.code == job.code and has_packages_of(job, entry)
+    if entry.job == decision.accept or (is_new and is_same) then
       complete_from(job, entry)
       return true
     end
@@ -58,7 +64,9 @@ end
 
 -- A job waits only for one that runs, or that will get a worker no later than itself.
 local function is_worth_following(job, leader, claiming)
-  if leader.status == 'running' then
+  if not has_packages_of(job, leader) then
+    return false
+  elseif leader.status == 'running' then
     return true
   elseif claiming or leader.queue ~= job.queue then
     return false

@@ -22,7 +22,8 @@ local function add_references(entry)
     budget.spend_on_commands(10 + count)
     entry.files = unless_empty(redis.call('HVALS', keys.files(entry.output)))
   end
-  entry.stored = redis.call('HGET', keys.output(entry.output), 'stored') or nil
+  local fields = redis.call('HMGET', keys.output(entry.output), 'stored', 'packages')
+  entry.stored, entry.installed = fields[1] or nil, fields[2] or nil
 end
 
 return budget.map(args.cache_keys, function(cache_key)

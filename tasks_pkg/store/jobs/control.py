@@ -1,5 +1,6 @@
 """Submits jobs, and makes the other changes that users ask for."""
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -31,6 +32,7 @@ _SUBMITTED_BYTES_AT_ONCE = 1 * MB
 _OVERHEAD_PER_JOB = 2000
 """Bytes of Redis's memory for a job's indexes, ticket and backend entry."""
 _OVERHEAD_PER_DEPENDENCY = 250
+_DIGITS_OF_ENVIRONMENT = 16
 
 
 class NewJob(Struct, frozen=True):
@@ -182,6 +184,12 @@ def _stored_dependency(dependency: Dependency) -> dict[str, object]:
     return {"kind": dependency.kind, "id": dependency.id, "size": size}
 
 
+def _environment_digest(spec: Spec) -> str:
+    options = spec.options
+    chosen = options.environment, options.image, spec.origin.interpreter, spec.environment
+    return hashlib.sha256(repr(chosen).encode()).hexdigest()[:_DIGITS_OF_ENVIRONMENT]
+
+
 def _initial_state(job: NewJob) -> dict[str, object]:
     """Return what the scripts need to know of a new job, since they never read its spec."""
     spec, options, title = job.spec, job.spec.options, job.spec.title
@@ -206,6 +214,8 @@ def _initial_state(job: NewJob) -> dict[str, object]:
         "index": job.index,
         "batch_size": job.batch_size,
     }
+    if spec.identity or job.batch:
+        state["environment"] = _environment_digest(spec)
     if options.need or requires:
         state["request"] = state["original_request"] = encode_request(options.need, requires)
     if spec.identity:

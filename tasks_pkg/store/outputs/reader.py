@@ -8,6 +8,7 @@ from typing import NamedTuple
 from more_itertools import chunked
 
 from tasks_pkg.model.codec import decode
+from tasks_pkg.model.environment import RanWith
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
 from tasks_pkg.store import keys
@@ -21,6 +22,9 @@ from tasks_pkg.store.scripting.script import Script
 STAGES_FIELD = "stages:{}"
 INPUT_KEY_FIELD = "premises:{}"
 READS_FIELD = "reads:{}"
+ENVIRONMENT_OF_ATTEMPT_FIELD = "environment:{}"
+ENVIRONMENT_FIELD = "environment"
+"""This has the environment of the last attempt that has ended."""
 
 _JOBS_AT_ONCE = 300
 _FEW_FILES = 100
@@ -82,8 +86,16 @@ class Outputs:
         return found.decode() if found else None
 
     def package_lists(self, outputs: Sequence[str]) -> set[str]:
-        """Return the blobs that list the packages of any of these outputs."""
-        return {name.decode() for name in self._field_of_each(outputs, "packages") if name}
+        """Return the blobs that list the packages of any of these outputs, in either form."""
+        names = {name.decode() for name in self._field_of_each(outputs, "packages") if name}
+        texts = filter(None, self._field_of_each(outputs, ENVIRONMENT_FIELD))
+        return names.union(decode(text, RanWith).name or "" for text in texts)
+
+    def environment(self, output: str, attempt: int | None = None) -> RanWith | None:
+        """Return what the last attempt to end ran with, or what one that kept files had."""
+        name = ENVIRONMENT_OF_ATTEMPT_FIELD.format(attempt) if attempt else ENVIRONMENT_FIELD
+        found = self._field(output, name)
+        return decode(found, RanWith) if found else None
 
     def stages(self, attempt: Attempt) -> list[Stage]:
         found = self._field(attempt.output, STAGES_FIELD.format(attempt.number))

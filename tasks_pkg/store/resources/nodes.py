@@ -1,6 +1,6 @@
 """Reserves a node's resources, and reads the jobs that wait for some."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -89,12 +89,12 @@ class Nodes:
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
-    def demand(self, node: str, queues: Sequence[str]) -> Demand:
-        """Read a node's reservations, and the waiting jobs of some queues that we could run."""
+    def demand(self, node: str, queues: Sequence[str], runtimes: Collection[str] = ()) -> Demand:
+        """Read a node's reservations, and the waiting jobs of some queues that it could run."""
         cursors = dict.fromkeys(queues, "0")
         pages: list[list[Any]] = []
         while cursors or not pages:
-            script = ReadDemand(node, queues, capabilities.supported(), cursors)
+            script = ReadDemand(node, queues, capabilities.of_node(runtimes), cursors)
             *page, unfinished = self._client.run(script)
             pages.append(page)
             cursors = {queue.decode(): cursor.decode() for queue, cursor in unfinished}

@@ -22,6 +22,7 @@ _T = TypeVar("_T")
 FEATURES = (
     "dependencies",
     "cache",
+    "environments",
     "queues",
     "batches",
     "shards",

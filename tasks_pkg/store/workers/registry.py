@@ -1,11 +1,14 @@
 """The list of live workers, and their heartbeats."""
 
+import time
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from msgspec import Struct, structs
 
 from tasks_pkg.celery_bridge.formats import control_channel
+from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Reservation
@@ -13,6 +16,11 @@ from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.scripting.script import Script
+
+LIST_PACKAGES = b"list packages"
+"""A client publishes this on a worker's channel."""
+_SECONDS_TO_ANSWER = 3
+_POLL_PERIOD = 0.01
 
 
 class Lease(Struct, frozen=True):
@@ -92,6 +100,26 @@ class WorkerRegistry:
         """Subscribe to news that a worker has orders, and to Celery's control commands."""
         channels = [keys.worker(worker), control_channel(self._client.address.db)]
         return Subscription(self._client, channels)
+
+    def ask_for_packages(self, queue: str) -> list[WorkerInfo]:
+        """Have the workers of a queue list their own packages, and return those that listen.
+
+        One that is too slow to answer is returned without `packages`.
+        """
+        asked = {
+            worker.id: worker.packages_version
+            for worker in self.read().workers
+            if queue in worker.queues and capabilities.ENVIRONMENT in worker.supports
+        }
+        orders = [("PUBLISH", keys.worker(worker), LIST_PACKAGES) for worker in asked]
+        listening = set(compress(asked, self._client.pipeline(orders)))
+        deadline = time.monotonic() + _SECONDS_TO_ANSWER
+        while True:
+            workers = [worker for worker in self.read().workers if worker.id in listening]
+            late = [worker for worker in workers if worker.packages_version == asked[worker.id]]
+            if not late or time.monotonic() > deadline:
+                return [structs.replace(it, packages=None) if it in late else it for it in workers]
+            time.sleep(_POLL_PERIOD)
 
     def drain(self, worker: str, draining: bool) -> None:
         self._client.run(Drain(worker, draining))

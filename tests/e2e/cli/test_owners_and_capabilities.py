@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from tasks_pkg.model import capabilities
 from tests.support.cluster import jobyard
 
 
@@ -41,4 +40,4 @@ def test_a_jobs_json_has_its_owner_and_what_it_requires(adas_job):
 
 def test_a_workers_json_has_what_it_supports(shared):
     [worker] = json.loads(jobyard("workers", "--json").stdout)
-    assert worker["supports"] == list(capabilities.supported())
+    assert {"environment", "secrets"} <= set(worker["supports"])

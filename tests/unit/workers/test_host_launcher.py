@@ -9,38 +9,40 @@ from types import SimpleNamespace
 
 import pytest
 
+from tasks_pkg.model.environment import Source
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.spec import Command
+from tasks_pkg.model.spec import Command, Origin, Spec
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
+from workers.environments.folders import BuiltFolders
 from workers.launchers.host import environment, preloads
 from workers.launchers.host.launch_plan import plan_launch
 from workers.launchers.host.launcher import HostLauncher
-from workers.launchers.launcher import LaunchRequest
+from workers.launchers.launcher import LaunchRequest, Provided
 from workers.workspace.workspace import Workspace
 
 
 @pytest.fixture
 def request_for(project, tmp_path):
-    def make(*argv, env=None, interpreter=sys.executable, title="job", **variables):
+    def make(*argv, env=None, interpreter=sys.executable, **variables):
         root = project.root
-        spec = SimpleNamespace(
-            target=Command(argv),
-            title=title,
-            params={},
-            after=(),
-            secrets={},
-            options=Options(env=env or {}),
-            origin=SimpleNamespace(
-                interpreter=interpreter, root=str(root), paths=(".",), snapshot=None, commit=None
-            ),
-        )
+        origin = Origin(str(root), interpreter, paths=(".",))
+        spec = Spec(Command(argv), origin, Options(env=env or {}))
         record = SimpleNamespace(
             spec=spec, state=SimpleNamespace(id="id", attempts=[None], owner="ada")
         )
         workspace = Workspace(tmp_path, None, root, root, root, {}, None)
-        request = LaunchRequest(record, workspace, {}, {}, {}, "socket", lambda _: None)
+        request = LaunchRequest(
+            record,
+            workspace,
+            Provided(Source.SUBMITTER, interpreter),
+            {},
+            {},
+            {},
+            "socket",
+            lambda _: None,
+        )
         return dataclasses.replace(request, **variables)
 
     return make
@@ -50,7 +52,9 @@ def request_for(project, tmp_path):
 def launcher(monkeypatch):
     # The test's own process must not go on adopting the orphans of later tests.
     monkeypatch.setattr(processes, "adopt_orphans", lambda: None)
-    with contextlib.closing(HostLauncher(Settings(), slots=1, memory=0)) as made:
+    with contextlib.closing(
+        HostLauncher(Settings(), BuiltFolders(Settings()), slots=1, memory=0)
+    ) as made:
         yield made
 
 
@@ -66,11 +70,6 @@ def started(launcher, request):
 
 def variables_of(request, inherited=None):
     return plan_launch(request, inherited or {}).env
-
-
-def test_a_node_without_the_submitters_python_uses_the_workers(request_for):
-    spec = request_for("true", interpreter="/nowhere/python").record.spec
-    assert environment.interpreter_for(spec) == sys.executable
 
 
 def test_the_submitters_python_comes_first_on_the_path_and_the_workers_last(request_for):
@@ -125,8 +124,8 @@ def test_a_jobs_processes_are_listed_for_measuring(launcher, request_for):
 
 def test_only_the_least_recently_used_profile_is_forgotten(request_for, monkeypatch):
     monkeypatch.setattr(preloads, "_MAX_PROFILES", 2)
-    learnt = preloads.Preloads(fork_servers=None)
-    specs = [request_for("true", title=title).record.spec for title in "abc"]
+    learnt = preloads.Preloads(fork_servers=None, home=None)
+    specs = [request_for(title).record.spec for title in "abc"]
     for spec in specs:
         learnt.learn(spec, ["numpy"], None)
     assert [set(learnt.profile(spec).imports) for spec in specs] == [set(), {"numpy"}, {"numpy"}]

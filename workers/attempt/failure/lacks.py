@@ -17,12 +17,15 @@ _SIGNS = [
     for pattern, lack in [
         (r"No space left on device|Disk quota exceeded", NO_DISK_SPACE),
         (r"No module named '?([\w.]+)", "it lacks the module {}"),
+        (r"No package metadata was found for (\S+)", "it lacks the package {}"),
         (r"([\w.+-]+\.so[\d.]*): cannot open shared object file", "it lacks the library {}"),
         (r"version `([\w.]+)' not found", "it lacks a library with {}"),
         (r"\bImportError: (.*)", "it cannot import a package ({})"),
         (r"([^\s:]+): (?:command )?not found$", "it lacks the program {}"),
         (r"env: ['\u2018]?([^\s'\u2019:]+)['\u2019]?: No such file", "it lacks the program {}"),
         (r"killed by SIGILL|Illegal instruction", "its CPU lacks an instruction"),
+        (r"exited with code 255: FATAL: +(.*)", "its Apptainer fails ({})"),
+        (r"exited with code 12[56]: Error: (.*)", "its Podman fails ({})"),
     ]
 ]
 _MISSING_FILE = re.compile(r"No such file|FileNotFoundError|can't cd to|not exist")

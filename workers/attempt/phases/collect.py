@@ -54,8 +54,10 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
         # The earlier files may be only partly restored, and the rest would seem deleted.
         return Collected()
     prepared.cache_recorder.note_input_key()
+    prepared.imports.add_preloaded(execution.preloaded_modules)
+    of_imports = tuple(prepared.imports.warnings())
     if copy is None:
-        return Collected()
+        return Collected(warnings=of_imports)
 
     diff = copy.diff()
     found = Collected()
@@ -63,7 +65,10 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
         with contextlib.suppress(OSError):
             found = _examine(prepared.trace, prepared.cache_recorder, execution, diff)
     writes = warn_of_writes(prepared.origin, prepared.workspace, diff)
-    found = replace(found, warnings=(*islice(writes, _MAX_WARNINGS_OF_A_KIND), *found.warnings))
+    warnings = *islice(writes, _MAX_WARNINGS_OF_A_KIND), *found.warnings, *of_imports
+    found = replace(found, warnings=warnings)
+    if found.reads:
+        found = replace(found, reads=found.reads | Reads(imported=prepared.imports.imported()))
     upload_problems = prepared.files.collect(diff)
     cause = Cause(ran.report.cause)
     # A job that may be resumed leaves its folder's path free for its next attempt.

@@ -16,15 +16,17 @@ from tasks_pkg.store.outputs.layout import SavedWorkspace
 from workers.attempt.attempt import Attempt
 from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
+from workers.attempt.tracing.import_tracker import ImportTracker
 from workers.attempt.tracing.trace import Trace
 from workers.health.health import Part
+from workers.launchers.launcher import Provided
 from workers.output.buffer import OutputBuffer
 from workers.workspace.file_times import filesystem_now, fit_to_clock
 from workers.workspace.job_files import JobFiles
 from workers.workspace.kept_files import KeptFiles
 from workers.workspace.restoring import Restorer
 from workers.workspace.workdirs import Workdir
-from workers.workspace.workspace import Workspace, bytes_of_code, lay_out
+from workers.workspace.workspace import Workspace, bytes_of_code, lay_out, with_editables
 
 _SECONDS_TO_WAIT_FOR_ROOM = 30
 _SECONDS_BETWEEN_LOOKS = 1
@@ -35,30 +37,40 @@ class Prepared:
     """Holds a workspace in which the job can start, and the objects that follow what it does."""
 
     origin: Origin
+    provided: Provided
     workspace: Workspace
     dependencies: Dependencies
     files: JobFiles
     cache_recorder: CacheRecorder
+    imports: ImportTracker
     trace: Trace | None
     """It is None if nobody needs to know what the job reads or looks for."""
 
 
-def prepare(attempt: Attempt, workdir: Workdir, output: OutputBuffer) -> Prepared:
+def prepare(
+    attempt: Attempt, provided: Provided, workdir: Workdir, output: OutputBuffer
+) -> Prepared:
     """Make the workspace ready. If the attempt is stopped meanwhile, some files may be missing."""
     spec, home = attempt.spec, attempt.settings.home
     saved = _saved_workspace(attempt)
     with _disk_space(attempt, workdir, saved, output):
         fitted = fit_to_clock(saved, filesystem_now(workdir.folder)) if saved.entries else saved
         workspace = lay_out(workdir, spec, attempt.store, home, fitted.dates)
+        if provided.has_request and spec.environment and spec.environment.editables:
+            workspace = with_editables(workspace, spec.environment.editables, attempt.store, home)
         dependencies = _provide_dependencies(attempt, workspace)
 
         key = full_key(spec, dependencies.upstream)
-        cache_recorder = CacheRecorder(attempt.record, attempt.writer, key, home)
+        imports = ImportTracker(spec, provided, workspace.folder, attempt.store.blobs, home)
+        cache_recorder = CacheRecorder(attempt.record, attempt.writer, key, imports, home)
+        attempt.writer.note_environment(attempt.number, provided.ran_with)
         cache_recorder.note_input_key()
 
         files = _restore_files(attempt, workspace, saved, fitted, output)
     trace = Trace.if_needed(workspace, attempt.record)
-    return Prepared(spec.origin, workspace, dependencies, files, cache_recorder, trace)
+    return Prepared(
+        spec.origin, provided, workspace, dependencies, files, cache_recorder, imports, trace
+    )
 
 
 def earlier_folder(attempt: Attempt) -> Path | None:

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import socket
+import sys
 from collections.abc import Mapping
 
 from msgspec import structs
 
 from tasks_pkg.cache.hashing import DIGEST_BYTES
+from tasks_pkg.model.codec import encode
 from tasks_pkg.model.errors import InvalidInput, JobyardError, WrongState
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Stored
@@ -21,13 +23,15 @@ from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
 from workers.attempt.attempt import Attempt
-from workers.attempt.failure import blame, exit_status
+from workers.attempt.failure import blame, exit_status, fallback
 from workers.attempt.failure.hints import Advisor
 from workers.attempt.failure.lacks import NO_DISK_SPACE
 from workers.attempt.phases.collect import Collected
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.phases.run import Ran
 from workers.attempt.report_file import ReportFile
+from workers.environments.builder import BuildFailed
+from workers.launchers.launcher import Provided
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
 from workers.workspace.disk_space import NoRoom
@@ -46,6 +50,10 @@ class Recorder:
         self._output = output
         self._lack: str | None = None
         self._warnings: list[str] = []
+        self._has_failed_build = False
+        self._environment_hint: str | None = None
+        self.provided: Provided | None = None
+        """What the job runs in, once that is ready."""
 
     def hand_back_if_node_is_at_fault(self, report: Report) -> Cause | None:
         """Record a failure as the node's, if it is, and return the cause. Otherwise return None."""
@@ -78,6 +86,7 @@ class Recorder:
     def record_error(self, error: Exception) -> Cause:
         """Record that `error` kept the job from starting, and return the cause."""
         report = Report(Cause.NOT_STARTED, could_not("start", error))
+        self._has_failed_build = isinstance(error, BuildFailed)
         cause = None
         if stop := self._attempt.stop_token.cause:
             report = exit_status.interrupted(stop, self._attempt.spec, self._attempt.worker)
@@ -87,13 +96,45 @@ class Recorder:
             cause = self.hand_back_if_node_is_at_fault(report)
         return cause or self._finish(self._not_completed(report, None, None))
 
+    def record_return_for_gpus(self) -> Cause:
+        """Record that the job gave up its GPUs while it was built for, and return the cause."""
+        detail = (
+            f"Its environment is ready on {self._attempt.worker}. It held no GPU meanwhile, "
+            "so it goes back to wait for one, at no cost."
+        )
+        self._output.note(detail)
+        return self._finish(Outcome(Cause.NOT_STARTED, detail, node_fault=True))
+
     def _hand_back(self, found: blame.Blame, report: Report) -> Cause | None:
         self._lack = found.lack
-        if not found.goes_back_as:
+        outcome = _handed_back(self._attempt, found, report) if found.goes_back_as else None
+        if not (outcome := outcome or self._fallback(report)):
             return None
-        outcome = _handed_back(self._attempt, found, report)
         self._output.note(outcome.detail)
         return self._finish(outcome)
+
+    def _fallback(self, report: Report) -> Outcome | None:
+        """Return the outcome that gives the job its submitter's packages, if that would help."""
+        attempt, spec = self._attempt, self._attempt.spec
+        request = self._lack and fallback.request_that_has(
+            self._lack, spec, self.provided, attempt.store.blobs
+        )
+        if not request:
+            return None
+        if request.problem:
+            self._environment_hint = (
+                f"Your environment has it, but cannot be built. {request.problem}"
+            )
+        elif spec.options.environment:
+            self._environment_hint = 'Your environment has it. To use that, set environment="mine".'
+        else:
+            detail = (
+                f"{attempt.worker} could not run it: {self._lack}. It runs again with the "
+                f"environment {request.label}, at no cost. ({one_line(report.detail, 400)})"
+            )
+            state = attempt.record.state
+            return Outcome(Cause.NOT_STARTED, printable(detail), node_fault=True, falls_back=state)
+        return None
 
     def _finish(self, outcome: Outcome, *, on_gpu: bool = False) -> Cause:
         # A failure's hint may have said the same already.
@@ -104,7 +145,16 @@ class Recorder:
         delta = self._output.final_delta()
         ran_out = outcome.cause is Cause.OUT_OF_MEMORY
         peak_usage = self._attempt.allocation.peak_usage(ran_out=ran_out, on_gpu=on_gpu)
-        outcome = structs.replace(outcome, lack=self._lack, warnings="\n".join(warnings) or None)
+        provided = self.provided
+        if provided and provided.environment:
+            self._attempt.store.blobs.put_note(provided.environment.encoded)
+        outcome = structs.replace(
+            outcome,
+            lack=self._lack,
+            warnings="\n".join(warnings) or None,
+            environment=provided and provided.ran_with,
+            failed_build=self._has_failed_build,
+        )
         self._attempt.writer.finish(outcome, peak_usage, delta)
         return outcome.cause
 
@@ -129,7 +179,7 @@ class Recorder:
             report.view,
             result,
             digest=digest,
-            packages=attempt.store.blobs.put_note(attempt.launcher.installed_packages(spec)),
+            packages=attempt.store.blobs.put_note(encode(prepared.provided.versions)),
             entry=entry,
         )
 
@@ -150,6 +200,7 @@ class Recorder:
             summary = f"In the stage {stage!r}: {summary}"
         summary = one_line(summary, 600)
         hints = self._hints(_last_output(log_tail, report))
+        hints += filter(None, [self._environment_hint])
         if self._lack == NO_DISK_SPACE:
             hints.append(f"The disk was full on {self._attempt.worker}.")
         if cause is not Cause.EXCEPTION:  # An exception's traceback is in the log already.
@@ -171,7 +222,7 @@ class Recorder:
 
     def _advisor(self) -> Advisor:
         spec, copy = self._attempt.spec, self._workdir.copy
-        interpreter = self._attempt.launcher.interpreter(spec)
+        interpreter = self.provided.interpreter if self.provided else sys.executable
         if copy is None:
             return Advisor(spec.origin, interpreter, spec.origin.root, {})
         return Advisor(spec.origin, interpreter, str(copy.root), copy.manifest.left_out)

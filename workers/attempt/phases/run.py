@@ -114,11 +114,14 @@ def _launch_request(attempt: Attempt, prepared: Prepared, rpc_address: str) -> L
     return LaunchRequest(
         attempt.record,
         prepared.workspace,
+        prepared.provided,
         default_variables=granted.defaults,
         gpu_variables=granted.gpus,
         trace_variables=prepared.trace.variables() if prepared.trace else {},
         rpc_address=rpc_address,
         dependency_result=prepared.dependencies.json_result,
+        import_variables=prepared.imports.variables(),
+        node_has_gpus=attempt.allocation.node_has_gpus,
     )
 
 

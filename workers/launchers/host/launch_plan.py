@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasks_pkg.model.handles import with_results
-from tasks_pkg.model.spec import Command, Function, Origin
+from tasks_pkg.model.spec import Command, Function
 from tasks_pkg.model.targets.command_size import check_fits_here
 from tasks_pkg.model.targets.commands import build_argv
 from tasks_pkg.model.values.paths import relative_to
@@ -13,13 +13,12 @@ from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
 from tasks_pkg.store.blobs import payloads
 from workers.launchers.host.environment import job_variables
 from workers.launchers.launcher import LaunchRequest
-from workers.workspace.workspace import Workspace
 
 
 def plan_launch(request: LaunchRequest, inherited: Mapping[str, str]) -> Launch:
     """Return the launch of a job whose fork server has the variables `inherited`."""
     spec = request.record.spec
-    paths = _import_paths(spec.origin, request.workspace)
+    paths = _import_paths(request)
     params: Mapping[str, Any] = spec.params
     argv, function = None, None
     if isinstance(spec.target, Command):
@@ -31,13 +30,17 @@ def plan_launch(request: LaunchRequest, inherited: Mapping[str, str]) -> Launch:
     return Launch(str(request.workspace.cwd), variables, argv, function)
 
 
-def _import_paths(origin: Origin, workspace: Workspace) -> list[str]:
+def _import_paths(request: LaunchRequest) -> list[str]:
     """Return the submitter's import paths as they are in the workspace, if they exist."""
-    paths = []
-    for path in origin.paths:
+    spec, workspace = request.record.spec, request.workspace
+    origin, paths = spec.origin, []
+    of_request = spec.environment.paths if spec.environment and request.provided.has_request else ()
+    for path in dict.fromkeys([*origin.paths, *of_request]):
         # Seen from a folder above it, the project is itself a package, which must be the copy.
         if origin.snapshot and relative_to(origin.root, path):
             paths.append(str(workspace.top / path.lstrip("/")))
+        if os.path.isabs(path):
+            paths += filter(None, [workspace.copy_of(path)])
         paths.append(os.path.normpath(os.path.join(workspace.root, path)))
     return [path for path in paths if os.path.exists(path)]
 
@@ -53,10 +56,21 @@ def _command_line(request: LaunchRequest, command: Command) -> tuple[list[str], 
 
     line = command.line
     if not isinstance(line, str):
-        line = tuple(str(in_workspace(word)) for word in line)
+        program, *words = (str(in_workspace(word)) for word in line)
+        line = _in_own_environment(program, request), *words
     params = {name: in_workspace(value) for name, value in spec.params.items()}
     params = with_results(params, request.dependency_result)
     return build_argv(line, params, flags=spec.options.flags), params
+
+
+def _in_own_environment(program: str, request: LaunchRequest) -> str:
+    """Replace a program of the submitter's, such as `.venv/bin/python`, by the job's own."""
+    folder, name = os.path.split(program)
+    provided = request.provided
+    if provided.has_request and folder == os.path.dirname(request.record.spec.origin.interpreter):
+        own = os.path.join(os.path.dirname(provided.interpreter), name)
+        return own if os.path.exists(own) else program
+    return program
 
 
 def _function_launch(

@@ -1,75 +1,106 @@
 """Implements `Launcher` with fork servers on the host."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from tasks_pkg.cache.packages import Prospect
+from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.runtime import messages, processes, protocol
 from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Launch
 from tasks_pkg.settings import Settings
-from workers.launchers.host import environment, packages
-from workers.launchers.host.fork_server import ForkServer
+from tasks_pkg.store.blobs.blobs import Blobs
+from workers.environments.builder import Builder
+from workers.environments.folders import BuiltFolders
+from workers.launchers.host import environment
+from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
 from workers.launchers.host.fork_server_pool import ForkServerPool
+from workers.launchers.host.interpreters import Interpreters
 from workers.launchers.host.launch_plan import plan_launch
 from workers.launchers.host.preloads import Preloads
-from workers.launchers.launcher import JobProcess, LaunchRequest
+from workers.launchers.launcher import JobProcess, LaunchRequest, Provided
 
 
 class HostLauncher:
-    """Runs each job as a fork of a fork server, with a Python that the node already has."""
+    """Runs each job as a fork of a fork server, with a Python of the node's or a built one."""
 
-    def __init__(self, settings: Settings, slots: int, memory: int) -> None:
-        self._inherited = environment.inherited_variables(settings)
+    def __init__(self, settings: Settings, folders: BuiltFolders, slots: int, memory: int) -> None:
+        self.inherited = environment.inherited_variables(settings)
+        self._interpreters = Interpreters(settings, folders)
         self._fork_servers = ForkServerPool(
-            self._inherited, max_idle=2 * slots, max_idle_memory=memory // 10
+            self.inherited, max_idle=2 * slots, max_idle_memory=memory // 10
         )
-        self._preloads = Preloads(self._fork_servers)
+        self._preloads = Preloads(self._fork_servers, settings.home)
 
-    def interpreter(self, spec: Spec) -> str:
-        return environment.interpreter_for(spec)
+    def foresee(self, record: Record, blobs: Blobs) -> Prospect:
+        return Prospect(self._interpreters.foresee(record, blobs))
 
-    def installed_packages(self, spec: Spec) -> bytes:
-        return packages.installed(self.interpreter(spec))
+    def provide(
+        self, record: Record, blobs: Blobs, builder: Builder
+    ) -> contextlib.AbstractContextManager[Provided]:
+        return self._interpreters.provide(record, blobs, builder)
 
     @contextlib.contextmanager
     def open(
         self, request: LaunchRequest, is_stopped: Callable[[], bool], note: Callable[[str], None]
     ) -> Iterator[JobProcess]:
-        launch = plan_launch(request, self._inherited)
+        launch = plan_launch(request, self.inherited)
         with self._preloads.borrow(request, is_stopped, note) as fork_server:
             yield ForkedJob(fork_server, launch, request.workspace.folder)
+
+    @contextlib.contextmanager
+    def open_tool(
+        self,
+        launch: Launch,
+        folder: Path,
+        is_stopped: Callable[[], bool],
+        inner: Launch | None = None,
+    ) -> Iterator[JobProcess]:
+        """Get ready to start one of our own commands, which is given `folder` for its launch.
+
+        If it runs a container, `inner` is the launch of the job in there.
+        """
+        with self._fork_servers.borrow(ForkServerSpec(sys.executable), is_stopped) as fork_server:
+            yield ForkedJob(fork_server, launch, folder, inner)
 
     def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
         self._preloads.learn(spec, imported, changed_variable)
 
     def problem(self) -> str | None:
+        """Return why it can start no job at all, as a phrase, or None if it can."""
         return self._fork_servers.problem()
 
     def trim(self) -> None:
         self._fork_servers.trim()
 
     def close(self) -> None:
+        """Release everything. No job is running."""
         self._fork_servers.close()
 
 
 class ForkedJob:
     """Implements `JobProcess` with a borrowed fork server."""
 
-    def __init__(self, fork_server: ForkServer, launch: Launch, folder: Path) -> None:
+    def __init__(
+        self, fork_server: ForkServer, launch: Launch, folder: Path, inner: Launch | None = None
+    ) -> None:
         self._fork_server = fork_server
         self._folder = folder
-        self.launch = launch
+        self._forked = launch
+        self._has_container = inner is not None
+        self.launch = inner or launch
         self.preloaded_modules = fork_server.readiness.loaded if fork_server.readiness else ()
         self.has_preloaded_packages = fork_server.spec.has_packages
 
     def start(self, streams: Sequence[int]) -> None:
-        messages.write_file(f"{self._folder}/{protocol.LAUNCH}", Message(Kind.LAUNCH, self.launch))
+        messages.write_file(f"{self._folder}/{protocol.LAUNCH}", Message(Kind.LAUNCH, self._forked))
         self._fork_server.start_job(self._folder, streams)
 
     def terminate(self) -> None:
-        self._fork_server.order(Kind.TERMINATE)
+        self._fork_server.order(Kind.TERMINATE_CONTAINED if self._has_container else Kind.TERMINATE)
 
     def terminate_helpers(self) -> None:
         self._fork_server.order(Kind.TERMINATE_HELPERS)

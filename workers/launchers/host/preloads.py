@@ -9,13 +9,15 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
 
+from tasks_pkg.environments.installation import find_installation
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
-from workers.launchers.host import environment, packages
+from workers.launchers.host import environment
 from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
 from workers.launchers.host.fork_server_pool import ForkServerPool
 from workers.launchers.launcher import LaunchRequest
@@ -39,7 +41,8 @@ class PreloadProfile:
 class Preloads:
     """Learns what functions import, and borrows fork servers to match. Any thread may use it."""
 
-    def __init__(self, fork_servers: ForkServerPool) -> None:
+    def __init__(self, fork_servers: ForkServerPool, home: Path) -> None:
+        self._home = home
         self._fork_servers = fork_servers
         self._lock = threading.RLock()
         """Guards `_profiles`."""
@@ -51,14 +54,14 @@ class Preloads:
     ) -> Iterator[ForkServer]:
         """Lend a fork server that has preloaded for this job, or else a plain one."""
         spec = request.record.spec
-        plain = environment.plain_server_spec(spec)
+        plain = environment.plain_server_spec(request)
         if not isinstance(spec.target, Command):
             if self._shadows_stdlib(request):
                 # Imported later, the helpers would get the project's `string.py`, not Python's.
                 plain = plain._replace(preloads=HELPERS)
             profile = self.profile(spec)
             problem = profile.problem
-            if preloaded := _preloaded_spec(plain, profile, request):
+            if preloaded := _preloaded_spec(plain, profile, request, self._home):
                 with self._fork_servers.borrow(preloaded, is_stopped) as fork_server:
                     if not (problem := self._check(fork_server, request)):
                         yield fork_server
@@ -111,11 +114,11 @@ class Preloads:
 def _profile_key(spec: Spec) -> Hashable:
     origin = spec.origin
     project = origin.interpreter, origin.root, origin.snapshot, origin.paths
-    return project, spec.title, spec.options.preload
+    return project, spec.environment and spec.environment.name, spec.title, spec.options.preload
 
 
 def _preloaded_spec(
-    plain: ForkServerSpec, profile: PreloadProfile, request: LaunchRequest
+    plain: ForkServerSpec, profile: PreloadProfile, request: LaunchRequest, home: Path
 ) -> ForkServerSpec | None:
     """Describe a fork server that preloads for this job, or return None if none should."""
     named = request.record.spec.options.preload
@@ -123,9 +126,10 @@ def _preloaded_spec(
     wanted = profile.imports.union(named or ())
     if is_turned_off or profile.problem or not wanted:
         return None
+    installation = find_installation(plain.interpreter, home)
     preloaded = plain._replace(
         preloads=tuple(sorted(wanted.union(plain.preloads))),
-        packages=packages.stamp(plain.interpreter),
+        packages=installation and installation.stamps,
     )
     if not preloaded.has_packages:
         return preloaded

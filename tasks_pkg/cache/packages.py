@@ -1,0 +1,143 @@
+"""Decides whether a job would import the same packages as the run that made a cache entry."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tasks_pkg.environments.distributions import normalized
+from tasks_pkg.environments.installation import find_installation, pins_in
+from tasks_pkg.model.codec import decode
+from tasks_pkg.model.environment import MINE, Environment, Imported, Source
+from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.spec import Spec
+from tasks_pkg.store import Store
+
+_UNKNOWN = "only the worker that takes it can compare the packages"
+
+
+class Prospect(NamedTuple):
+    """Says what a job would run in, on the worker that is about to claim it."""
+
+    environment: Environment | None = None
+    image: str | None = None
+    """The digest of its image, if the node has that yet."""
+
+
+class PackageCheck:
+    """Compares entries with jobs. It remembers what it has read, as `CacheLookup` does."""
+
+    def __init__(self, store: Store, home: Path, prospect: Prospect | None) -> None:
+        self._store = store
+        self._home = home
+        self._prospect = prospect
+        self.environments: dict[str, Environment] = {}
+        """Those read so far, by name. A submitter adds those that it has not uploaded."""
+        self._cached_installed_here = cache(self._installed_here)
+        self._cached_of_workers = cache(self._of_workers)
+        self._cached_listing = cache(self._listing)
+
+    def changes(self, spec: Spec, imported: Imported) -> list[str]:
+        """Return a phrase for each difference that the job would meet in what the run imported."""
+        if spec.options.image:
+            digest = self._prospect.image if self._prospect else spec.image_digest
+            if digest is None:
+                return ["only a node that has the image can compare its digest"]
+            return [] if digest == imported.image else ["the image had another digest"]
+        changes = [
+            change
+            for candidates in self._candidates(spec, imported)
+            for change in min((differences(imported, it) for it in candidates), key=len)
+        ]
+        request = spec.environment
+        if imported.editables and imported.editables != (request and request.editables):
+            changes.append("an editable install outside the project changed")
+        for folder, pins in imported.elsewhere.items():
+            now = pins_in(folder, self._home)
+            changes += (f"{change} in {folder}" for change in _other_pins(pins, now))
+        return list(dict.fromkeys(changes))
+
+    def changes_to_listing(self, spec: Spec, listing: str | None) -> list[str]:
+        """Compare an entry of Jobyard 0.1, which has only the versions of all packages."""
+        versions = self._cached_listing(listing) if listing else None
+        if versions is None:
+            return ["its packages were not recorded"]
+        if self._prospect:
+            environment = self._prospect.environment
+        elif spec.names_environment:
+            environment = self._requested(spec)
+        else:
+            environment = self._cached_installed_here(spec.origin.interpreter)
+        if environment is None:
+            return [_UNKNOWN]
+        now = environment.versions
+        return list(_other_pins({name: versions[name] for name in versions if name in now}, now))
+
+    def _candidates(self, spec: Spec, imported: Imported) -> list[list[Environment | None]]:
+        """Return groups of environments that the job may get. The run must fit one of each group.
+
+        Without a worker, this goes by how the run itself came by its Python.
+        """
+        is_unnamed = spec.options.environment is None
+        would_fall_back = is_unnamed and imported.source is Source.DEFAULT
+        if self._prospect:
+            return [[self._prospect.environment, *[self._requested(spec)] * would_fall_back]]
+        if spec.names_environment or would_fall_back:
+            return [[self._requested(spec)]]
+        own = self._cached_installed_here(spec.origin.interpreter)
+        if imported.source is Source.SUBMITTER:
+            return [[own]]
+        of_workers = [
+            self._requested(spec) if is_unnamed and default == MINE else environment
+            for default, environment in self._cached_of_workers(spec.options.queue)
+        ]
+        groups = [of_workers] if of_workers else []
+        nodes_lack_own = (imported.source, imported.interpreter) == (
+            Source.WORKER,
+            spec.origin.interpreter,
+        )
+        return groups if nodes_lack_own else [[own], *groups]
+
+    def _requested(self, spec: Spec) -> Environment | None:
+        request = spec.environment
+        return self._stored(request.name) if request and not request.problem else None
+
+    def _installed_here(self, interpreter: str) -> Environment | None:
+        installation = find_installation(interpreter, self._home)
+        return installation.environment if installation else None
+
+    def _of_workers(self, queue: str) -> list[tuple[str, Environment | None]]:
+        """Return the setting `environment` and the packages of each worker that answers now."""
+        workers = self._store.workers.ask_for_packages(queue)
+        return [(worker.environment, self._stored(worker.packages or "")) for worker in workers]
+
+    def _stored(self, name: str) -> Environment | None:
+        if name not in self.environments:
+            try:
+                self.environments[name] = self._store.blobs.environment(name)
+            except FileUnavailable:
+                return None
+        return self.environments[name]
+
+    def _listing(self, blob: str) -> dict[str, str] | None:
+        try:
+            versions = decode(self._store.blobs.get(blob), dict[str, str])
+        except FileUnavailable:
+            return None
+        return {normalized(name): version for name, version in versions.items()}
+
+
+def differences(imported: Imported, environment: Environment | None) -> list[str]:
+    """Return a phrase for each way in which an environment differs from what a run imported."""
+    if environment is None:
+        return [_UNKNOWN]
+    changes = [f"Python was {imported.python}"] if imported.python != environment.python else []
+    changes += _other_pins(imported.packages, environment.pins)
+    changes += (
+        f"{name} was not installed" for name in imported.absent if environment.provides(name)
+    )
+    return changes
+
+
+def _other_pins(earlier: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    return (f"{name} was {pin}" for name, pin in earlier.items() if now.get(name) != pin)

@@ -1,0 +1,111 @@
+"""Reads the environment that a job ran with, or else the one that it asks for."""
+
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from tasks_pkg.model.environment import (
+    NODE,
+    ORIGINAL,
+    Environment,
+    EnvironmentRequest,
+    Package,
+    RanWith,
+    Source,
+)
+from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
+from tasks_pkg.model.record import Record
+from tasks_pkg.model.values.paths import below
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import outputs
+
+
+class JobEnvironment(NamedTuple):
+    """Holds what is known of a job's environment."""
+
+    label: str
+    """One of "mine", "node" and "original", or a file's path, or an image's name."""
+    environment: Environment | None = None
+    image_digest: str | None = None
+
+
+def read_environment(connection: Connection, record: Record) -> JobEnvironment:
+    spec, ran_with = record.spec, _ran_with(connection, record)
+    if image := spec.options.image:
+        return JobEnvironment(image, image_digest=ran_with.image if ran_with else spec.image_digest)
+    label, name = NODE, ran_with and ran_with.name
+    is_built = ran_with.source in (Source.NAMED, Source.DEFAULT) if ran_with else False
+    will_be_built = spec.names_environment or (record.state.falls_back and not ran_with)
+    if spec.environment and (is_built or will_be_built):
+        label, name = spec.environment.label, name or spec.environment.name
+    try:
+        return JobEnvironment(label, connection.store.blobs.environment(name) if name else None)
+    except FileUnavailable:
+        return JobEnvironment(label)
+
+
+def original_request(connection: Connection, record: Record) -> EnvironmentRequest:
+    """Return the request for the environment that a job ran with, for a clone of it."""
+    request, environment = record.spec.environment, _whole_environment(connection, record)
+    if request and not request.problem and request.name == environment.name:
+        return structs.replace(request, label=ORIGINAL)
+    for name, package in environment.packages.items():
+        if package.is_local and not package.wheel:
+            raise InvalidInput(
+                f"Job {record.state.id} ran with {name}, which was installed from a path, and is "
+                'not in the pool. Clone it with environment="node" or a lock file.'
+            )
+    connection.store.blobs.put_missing({environment.name: environment.encoded})
+    wheels = tuple(package.blob for package in environment.packages.values() if package.wheel)
+    own = request or EnvironmentRequest(environment.name, environment.python)
+    return EnvironmentRequest(
+        environment.name, environment.python, ORIGINAL, wheels, own.editables, own.editable_modules
+    )
+
+
+def lock_file(connection: Connection, record: Record, to: Path | None) -> str:
+    """Return a job's environment as a requirements file.
+
+    With `to`, write that file, and put any wheels that were shipped in a folder beside it.
+    """
+    from tasks_pkg.environments.requirements import lock_text  # It is slow to import.
+
+    environment = _whole_environment(connection, record)
+    wheels = f"{to.stem if to else 'requirements'}-wheels"
+    text = lock_text(environment, f"./{wheels}")
+    shipped = [package for package in environment.packages.values() if package.wheel]
+    if to is None:
+        if shipped:
+            connection.say_once("It lists wheels that only the pool has. Give a file to get them.")
+        return text
+    try:
+        for package in shipped:
+            (to.parent / wheels).mkdir(exist_ok=True)
+            data = connection.store.blobs.get(package.blob)
+            below(to.parent / wheels, package.wheel).write_bytes(data)
+        to.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {error.filename}: {error.strerror}.") from None
+    return text
+
+
+def _ran_with(connection: Connection, record: Record) -> RanWith | None:
+    output = record.state.output
+    return connection.store.outputs.environment(output) if output else None
+
+
+def _whole_environment(connection: Connection, record: Record) -> Environment:
+    """Return a job's environment, or raise. Jobyard 0.1 recorded only versions, and no Python."""
+    job, found = record.state.id, read_environment(connection, record)
+    if record.spec.options.image:
+        raise NotFound(f"Job {job} has the image {found.label}, whose packages are not known.")
+    if found.environment:
+        return found.environment
+    versions = outputs.packages(connection, record)
+    if not versions:
+        raise NotFound(f"Job {job} takes a node's own packages, and has not ended an attempt yet.")
+    python = getattr(record.spec.target, "python", None) or sysconfig.get_python_version()
+    packages = {name: Package(version) for name, version in versions.items() if name != "jobyard"}
+    return Environment(python, packages)

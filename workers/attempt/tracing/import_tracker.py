@@ -1,0 +1,143 @@
+"""Finds which installed packages a job has imported, in any of its Python processes."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from tasks_pkg.environments.installation import find_installation, pins_in, providers
+from tasks_pkg.model.environment import MINE, Environment, Imported
+from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.spec import Spec
+from tasks_pkg.runtime.messages import read_bytes
+from tasks_pkg.runtime.tracing import jobyard_packages
+from tasks_pkg.store.blobs.blobs import Blobs
+from workers.launchers.launcher import Provided
+
+_MAX_PACKAGES_NAMED = 10
+
+
+class ImportTracker:
+    """Has the job's Pythons note their imports, if the cache or the submitter needs to know.
+
+    It is made before the job starts, so that it notices a package that is changed under the job.
+    """
+
+    def __init__(
+        self, spec: Spec, provided: Provided, folder: Path, blobs: Blobs, home: Path
+    ) -> None:
+        self._spec = spec
+        self.provided = provided
+        self._folder = folder
+        self._file = folder / "imports"
+        self._home = home
+        self._submitted = self._other_than_provided(blobs)
+        is_for_cache = bool(spec.identity and not spec.options.version)
+        is_needed = provided.environment and (is_for_cache or self._submitted)
+        self._installation = find_installation(provided.interpreter, home) if is_needed else None
+        self._pins_at_start = self._installation.environment.pins if self._installation else {}
+        self._preloaded: Iterable[str] = ()
+
+    def variables(self) -> dict[str, str]:
+        """Return the variable that turns the notes on or off."""
+        if self._installation is None:
+            return {}
+        self._file.touch(0o600)
+        return {jobyard_packages.IMPORTS_VARIABLE: str(self._file)}
+
+    def add_preloaded(self, modules: Iterable[str]) -> None:
+        self._preloaded = modules
+
+    def imported(self, *, everything: bool = False) -> Imported:
+        """Return what the job depended on, or with `everything` all that it could have."""
+        provided, installation = self.provided, self._installation
+        if installation is None or provided.environment is None:
+            return Imported(provided.source, image=provided.digest)
+        environment, request = provided.environment, self._spec.environment
+        modules, folders = self._notes
+        is_whole = everything or not self._is_complete()
+        pins = environment.pins
+        known = {*(installation.environment.modules or ()), *installation.distributions}
+        absent = (name for name in modules - known if not environment.provides(name))
+        return Imported(
+            provided.source,
+            environment.python,
+            pins if is_whole else {name: pins[name] for name in self._own() if name in pins},
+            absent=tuple(sorted(absent)),
+            elsewhere={
+                folder: found
+                for folder in sorted(folders.difference(installation.folders))
+                if (found := pins_in(folder, self._home, None if is_whole else modules))
+            },
+            interpreter=self._spec.origin.interpreter,
+            editables=request.editables if request and provided.has_request else None,
+        )
+
+    def problem(self) -> str | None:
+        """Return a sentence if a package that the job has imported was changed while it ran."""
+        if self._installation is None:
+            return None
+        now = find_installation(self.provided.interpreter, self._home)
+        if now is None or now is self._installation:
+            return None
+        modules, _ = self._notes
+        for name in (*self._own(), *providers(now.distributions, modules)):
+            if now.environment.pins.get(name) != self._pins_at_start.get(name):
+                return f"{name} was installed or changed while it ran."
+        return None
+
+    def warnings(self) -> Iterator[str]:
+        """Yield a sentence on what the job has imported in another version than its submitter's."""
+        submitted, request = self._submitted, self._spec.environment
+        if not (submitted and request):
+            return
+        ours, theirs = self._pins_at_start, submitted.pins
+        others = [
+            f"{name} {ours[name]} instead of {theirs[name]}"
+            for name in self._own()
+            if name in ours and theirs.get(name, ours[name]) != ours[name]
+        ]
+        if others:
+            whose = "its submitter has" if request.label == MINE else f"{request.label} asks for"
+            more = ", and more" if len(others) > _MAX_PACKAGES_NAMED else ""
+            yield (
+                f"It imported other versions than {whose}: "
+                f"{', '.join(others[:_MAX_PACKAGES_NAMED])}{more}. "
+                f"To run with those, set environment={request.label!r}."
+            )
+
+    def _other_than_provided(self, blobs: Blobs) -> Environment | None:
+        """Return the job's request, if the job has a node's own packages and those differ."""
+        request, provided = self._spec.environment, self.provided
+        if not (request and provided.environment) or provided.has_request:
+            return None
+        try:
+            submitted = blobs.environment(request.name)
+        except FileUnavailable:
+            return None
+        return None if submitted.has_same_packages(provided.environment) else submitted
+
+    def _own(self) -> list[str]:
+        """Return the distributions of the job's own Python that were imported."""
+        modules, folders = self._notes
+        if self._installation is None or folders.isdisjoint(self._installation.folders):
+            return []
+        return providers(self._installation.distributions, modules)
+
+    @cached_property
+    def _notes(self) -> tuple[set[str], set[str]]:
+        """The top-level modules that were asked for, and the folders of packages that were in use.
+
+        Folders in the workspace are left out, since the job has made those from its own files.
+        """
+        notes = set()
+        if self._file.exists():
+            notes = set(os.fsdecode(read_bytes(str(self._file))).split("\0")[:-1])
+        folders = {os.path.realpath(note) for note in notes if note.startswith("/")}
+        own = os.path.realpath(self._folder)
+        modules = {note for note in (*notes, *self._preloaded) if note.isidentifier()}
+        return modules, {folder for folder in folders if not folder.startswith(f"{own}/")}
+
+    def _is_complete(self) -> bool:
+        return self._file.exists() and not self._file.stat().st_mode & stat.S_IXUSR

@@ -1,0 +1,1 @@
+"""Builds environments on a node, and keeps them within its disk limit."""

@@ -1,0 +1,1 @@
+"""Runs jobs in container images, with Apptainer or Podman."""

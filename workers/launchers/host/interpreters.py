@@ -1,0 +1,96 @@
+"""Chooses the Python that a job gets on the host, and has its environment built if need be."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from tasks_pkg.environments.installation import find_installation, own_installation
+from tasks_pkg.model.environment import MINE, Environment, EnvironmentRequest, Source
+from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.record import Record
+from tasks_pkg.model.spec import Function, Spec
+from tasks_pkg.runtime.tracing import jobyard_packages
+from tasks_pkg.settings import Settings
+from tasks_pkg.store.blobs.blobs import Blobs
+from workers.environments import installing
+from workers.environments.builder import Builder
+from workers.environments.folders import BuiltFolders
+from workers.launchers.launcher import Provided
+
+_DIGITS_OF_FOLDER = 16
+_TOO_OLD_CLOUDPICKLES = ("0.", "1.", "2.", "3.0.")
+"""These cannot load what the submitter's has pickled."""
+
+
+class Interpreters:
+    """Provides the jobs of one worker with their Pythons. Any thread may use it."""
+
+    def __init__(self, settings: Settings, folders: BuiltFolders) -> None:
+        self._settings = settings
+        self._folders = folders
+
+    def foresee(self, record: Record, blobs: Blobs) -> Environment | None:
+        """Return the environment that a job would get now, without building it."""
+        if (request := self._request_to_build(record)) is None:
+            return self._of_node(record.spec).environment
+        return None if request.problem else blobs.environment(request.name)
+
+    @contextlib.contextmanager
+    def provide(self, record: Record, blobs: Blobs, builder: Builder) -> Iterator[Provided]:
+        spec = record.spec
+        if (request := self._request_to_build(record)) is None:
+            yield self._of_node(spec)
+            return
+
+        if request.problem:
+            raise InvalidInput(f"Its environment cannot be built. {request.problem}")
+        wanted = blobs.environment(request.name)
+        source = Source.NAMED if spec.names_environment else Source.DEFAULT
+        for candidate in (self._of_node(spec), self._of_worker()):
+            if candidate.environment and candidate.environment.has_same_packages(wanted):
+                yield replace(candidate, source=source, environment=wanted)
+                return
+
+        build = installing.Installer(wanted, builder, self._folders, blobs, self._settings).build
+        name, fingerprint = wanted.name[:_DIGITS_OF_FOLDER], partial(installing.fingerprint, wanted)
+        with self._folders.use(name, builder, build, fingerprint) as prefix:
+            variables = {
+                "CONDA_PREFIX" if wanted.conda else "VIRTUAL_ENV": str(prefix),
+                # The worker's own settings would bring in packages that are not on the list.
+                "PYTHONPATH": "",
+                "PYTHONNOUSERSITE": "1",
+                **_cloudpickle_for(spec, wanted, builder),
+            }
+            yield Provided(
+                source, installing.interpreter_in(prefix), wanted, wanted.versions, variables
+            )
+
+    def _request_to_build(self, record: Record) -> EnvironmentRequest | None:
+        spec = record.spec
+        by_default = record.state.falls_back or self._settings.environment == MINE
+        is_built = spec.names_environment or (spec.options.environment is None and by_default)
+        return spec.environment if is_built else None
+
+    def _of_node(self, spec: Spec) -> Provided:
+        """Return the submitter's Python if this node has it, and otherwise the worker's own."""
+        interpreter = spec.origin.interpreter
+        if not os.access(interpreter, os.X_OK):
+            return self._of_worker()
+        if (found := find_installation(interpreter, self._settings.home)) is None:
+            return Provided(Source.SUBMITTER, interpreter)  # Starting it will say what is wrong.
+        return Provided(Source.SUBMITTER, interpreter, found.environment, found.versions)
+
+    def _of_worker(self) -> Provided:
+        own = own_installation(self._settings.home)
+        return Provided(Source.WORKER, own.interpreter, own.environment, own.versions)
+
+
+def _cloudpickle_for(spec: Spec, environment: Environment, builder: Builder) -> dict[str, str]:
+    """Return the variable that gives a function the worker's cloudpickle, if its own is too old."""
+    version = environment.versions.get("cloudpickle", "")
+    if not (isinstance(spec.target, Function) and version.startswith(_TOO_OLD_CLOUDPICKLES)):
+        return {}
+    builder.note(f"cloudpickle {version} is too old to load a function, so it has the worker's.")
+    return {jobyard_packages.PREFERRED_VARIABLE: "cloudpickle"}
