@@ -7,6 +7,8 @@ import pytest
 
 from tests.compat.recordings import copy_project, load, needs_recorded_python
 from tests.support.editables import Installer
+from tests.support.index import make_wheel
+from tests.support.lab import Python
 from tests.support.virtualenv import Virtualenv
 
 RECORDED = load("readings.json.gz")
@@ -56,3 +58,24 @@ def test_the_releases_worker_gives_no_stale_hit_through_a_strict_install(
     for value in (1, 22):
         project.write({"src/__init__.py": f"""print('{{"value": {value}}}')"""})
         assert int(subprocess.check_output([virtualenv.python, "-c", submit])) == value
+
+
+def test_an_entry_of_the_release_hits_until_any_listed_package_has_another_version(
+    release, cluster, tmp_path
+):
+    python = Python(tmp_path / "venv")
+    python.install(make_wheel(tmp_path, "listed", "1.0"))
+    submit = "import tasks_pkg; print(tasks_pkg.Pool().options(cache=True).run('true').id)"
+
+    def job():
+        printed = subprocess.check_output([python.python, "-c", submit], text=True)
+        return cluster.pool.get_job(printed.strip())
+
+    worker = release.worker(cluster)
+    first = job()
+    first.result()
+    worker.kill()
+    python.install(make_wheel(tmp_path, "added", "1.0"))
+    assert job().cached
+    python.install(make_wheel(tmp_path, "listed", "2.0"))
+    assert f"Against job {first.id}, listed was 1.0." in job().why()

@@ -18,6 +18,8 @@ _PACKAGES = {
     "redis-server": "redis-server >=7",
     "minio": "minio-server",
     "docker-compose": "docker-compose",
+    "apptainer": "apptainer",
+    "podman": "podman",
     "selene": "selene 0.29.*",
     "stylua": "stylua 2.5.*",
 }
