@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import tempfile
 
-from benchmarks import fleet, large_requests, overheads, peers, scale, targets
+from benchmarks import environments, fleet, large_requests, overheads, peers, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY, server_program
 
@@ -49,6 +49,7 @@ PARTS = {
     "large": large_requests.measure,
     "fleet": fleet.measure,
     "overheads": overheads.measure,
+    "environments": environments.measure,
 }
 
 

@@ -1,5 +1,6 @@
 """The ratios that Jobyard is held to."""
 
+from benchmarks import environments as e
 from benchmarks import peers as p
 from benchmarks.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
 from benchmarks.scale import STEPS
@@ -31,6 +32,9 @@ TARGETS = [
     *(((p.MEMORY, who), None, LESS, 2500) for who in ("alone", "in a batch")),
     ((p.COMMAND, "jobyard ls"), (p.COMMAND, "import redis"), LESS, 2),
     ((p.COMMAND, "jobyard --help"), (p.COMMAND, "import redis"), LESS, 1),
+    ((e.BUILD, "Jobyard"), (e.BUILD, "uv pip sync"), LESS, 1.2),
+    *(((e.ROUND_TRIP, who), (e.ROUND_TRIP, e.WITHOUT), LESS, 1.1) for who in e.BUILT),
+    *(((e.CAPTURE, who), None, LESS, 20) for who in e.SUBMISSIONS),
 ]
 
 

@@ -4,11 +4,12 @@ import sys
 
 import pytest
 
-from benchmarks import large_requests, peers, scale, targets
+from benchmarks import environments, large_requests, peers, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 
 OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.FROM_AFAR}
+OF_OTHER_PARTS |= {environments.BUILD, environments.ROUND_TRIP, environments.CAPTURE}
 
 
 def run_quickly(part):
@@ -47,6 +48,11 @@ def test_the_benchmark_of_large_requests_judges_each_of_them():
     _, verdicts = run_quickly("large")
     assert verdicts.count(large_requests.LONGEST) == 3
     assert verdicts.count(large_requests.FROM_AFAR) == 2
+
+
+def test_the_benchmark_of_environments_judges_capturing_building_and_running():
+    _, verdicts = run_quickly("environments")
+    assert verdicts.count("environments: ") == 5
 
 
 def test_the_fleet_benchmark_measures_the_load_on_redis_and_on_the_monitor():
