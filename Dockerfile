@@ -1,4 +1,4 @@
-# One image for workers, the monitor and Flower. Jobs need their own packages in it too:
+# One image for workers, the monitor and Flower. Jobs bring their packages, or find them here:
 #   docker compose build --build-arg PACKAGES="scikit-learn torch"
 ARG PYTHON=3.11
 FROM python:${PYTHON}-slim
