@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tasks_pkg.environments.distributions import normalized
-from tasks_pkg.environments.installation import find_installation, pins_in
+from tasks_pkg.environments.installed.distributions import normalized
+from tasks_pkg.environments.installed.installation import find_installation, pins_in
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import MINE, Environment, Imported, Source
 from tasks_pkg.model.errors import FileUnavailable

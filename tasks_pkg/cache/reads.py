@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from tasks_pkg.environments.script_blocks import block_of
+from tasks_pkg.environments.declared.script_blocks import block_of
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.values.paths import folders_of

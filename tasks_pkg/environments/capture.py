@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.environments.distributions import EDITABLE, Distribution
-from tasks_pkg.environments.installation import Installation
+from tasks_pkg.environments.installed.distributions import EDITABLE, Distribution
+from tasks_pkg.environments.installed.installation import Installation
 from tasks_pkg.environments.memo import remembered
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.environment import Environment, Package

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from tasks_pkg.environments import requirements, uv
-from tasks_pkg.environments.distributions import Distribution, normalized, open_metadata
-from tasks_pkg.environments.installation import Installation
-from tasks_pkg.environments.lock_files import compile_arguments
+from tasks_pkg.environments import uv
+from tasks_pkg.environments.declared import requirements
+from tasks_pkg.environments.declared.lock_files import compile_arguments
+from tasks_pkg.environments.installed.distributions import Distribution, normalized, open_metadata
+from tasks_pkg.environments.installed.installation import Installation
 from tasks_pkg.model.environment import Environment, Package
 from tasks_pkg.settings import Settings
 

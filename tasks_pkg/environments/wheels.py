@@ -7,7 +7,12 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tasks_pkg.environments.distributions import EDITABLE, Distribution, open_metadata, own_files
+from tasks_pkg.environments.installed.distributions import (
+    EDITABLE,
+    Distribution,
+    open_metadata,
+    own_files,
+)
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.units import show_size

@@ -7,9 +7,9 @@ exception is `image`, for which a node also needs a container runtime.
 
 from collections.abc import Collection, Iterable
 
-from tasks_pkg.model import images
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS, Options
+from tasks_pkg.model.values import images
 
 ENVIRONMENT, IMAGE = "environment", "image"
 

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from tasks_pkg.environments import pytorch, uv
-from tasks_pkg.environments.distributions import metadata_names
-from tasks_pkg.environments.requirements import lines_for
+from tasks_pkg.environments.declared.requirements import lines_for
+from tasks_pkg.environments.installed.distributions import metadata_names
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.environment import Environment
 from tasks_pkg.model.values.paths import below

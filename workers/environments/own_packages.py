@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable
 
-from tasks_pkg.environments.installation import own_installation
+from tasks_pkg.environments.installed.installation import own_installation
 from tasks_pkg.files.parallel import in_background
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store

@@ -10,14 +10,13 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from tasks_pkg.model import images
 from tasks_pkg.model.environment import MINE, NODE, ORIGINAL
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import EVENT_KINDS, Dependable
 from tasks_pkg.model.options.rules import Parser
 from tasks_pkg.model.resources import AUTO
 from tasks_pkg.model.states import CacheMode
-from tasks_pkg.model.values import limits
+from tasks_pkg.model.values import images, limits
 from tasks_pkg.model.values.paths import is_inside
 from tasks_pkg.model.values.to_json import describe, number, plain
 from tasks_pkg.model.values.units import MB, parse_duration, parse_size, show_size

@@ -70,7 +70,7 @@ def lock_file(connection: Connection, record: Record, to: Path | None) -> str:
 
     With `to`, write that file, and put any wheels that were shipped in a folder beside it.
     """
-    from tasks_pkg.environments.requirements import lock_text  # It is slow to import.
+    from tasks_pkg.environments.declared.requirements import lock_text  # It is slow to import.
 
     environment = _whole_environment(connection, record)
     wheels = f"{to.stem if to else 'requirements'}-wheels"

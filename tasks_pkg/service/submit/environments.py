@@ -12,10 +12,14 @@ from msgspec import structs
 
 from tasks_pkg.environments import pytorch
 from tasks_pkg.environments.capture import Captured, capture, shipped
+from tasks_pkg.environments.declared.script_blocks import block_of
 from tasks_pkg.environments.editables import snapshot_editables
 from tasks_pkg.environments.images import find_digest
-from tasks_pkg.environments.installation import Installation, find_installation, own_installation
-from tasks_pkg.environments.script_blocks import block_of
+from tasks_pkg.environments.installed.installation import (
+    Installation,
+    find_installation,
+    own_installation,
+)
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.environment import (
     MINE,
@@ -136,7 +140,9 @@ class Environments:
             return structs.replace(unfit, problem=str(error))
 
     def _from_file(self, path: str, installation: Installation) -> EnvironmentRequest:
-        from tasks_pkg.environments.lock_files import read_lock_file  # It is slow to import.
+        from tasks_pkg.environments.declared.lock_files import (
+            read_lock_file,
+        )  # It is slow to import.
 
         listing = read_lock_file(path, installation.python, self._settings)
         packages, wheels, import_paths = dict(listing.packages), {}, []

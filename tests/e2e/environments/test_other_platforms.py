@@ -6,7 +6,7 @@ import pytest
 
 from tasks_pkg import InvalidInput
 from tasks_pkg.environments.capture import capture
-from tasks_pkg.environments.installation import find_installation
+from tasks_pkg.environments.installed.installation import find_installation
 from tasks_pkg.settings import Settings
 from tests.support.index import make_wheel
 from tests.support.lab import Python

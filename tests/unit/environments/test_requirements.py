@@ -1,7 +1,8 @@
 import pytest
 
-from tasks_pkg.environments import pytorch, requirements
-from tasks_pkg.environments.script_blocks import block_of
+from tasks_pkg.environments import pytorch
+from tasks_pkg.environments.declared import requirements
+from tasks_pkg.environments.declared.script_blocks import block_of
 from tasks_pkg.model.environment import Environment, Package
 
 COMMIT = "0123456789abcdef" * 2 + "01234567"

@@ -3,7 +3,7 @@
 import os
 import re
 
-from tasks_pkg.environments.distributions import normalized
+from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import MINE, Environment, EnvironmentRequest
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Spec

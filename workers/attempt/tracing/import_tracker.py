@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tasks_pkg.environments.installation import find_installation, pins_in, providers
+from tasks_pkg.environments.installed.installation import find_installation, pins_in, providers
 from tasks_pkg.model.environment import MINE, Environment, Imported
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Spec

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from tasks_pkg.environments.installation import find_installation, own_installation
+from tasks_pkg.environments.installed.installation import find_installation, own_installation
 from tasks_pkg.model.environment import MINE, Environment, EnvironmentRequest, Source
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.record import Record

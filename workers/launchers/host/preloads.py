@@ -14,7 +14,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from tasks_pkg.environments.installation import find_installation
+from tasks_pkg.environments.installed.installation import find_installation
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
 from workers.launchers.host import environment

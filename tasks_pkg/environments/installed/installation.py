@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from tasks_pkg.environments import conda, describe_python
-from tasks_pkg.environments.distributions import Distribution, read_folder
+from tasks_pkg.environments.installed import conda, describe_python
+from tasks_pkg.environments.installed.distributions import Distribution, read_folder
 from tasks_pkg.environments.memo import stamp_of_folder
 from tasks_pkg.model.environment import Environment, Package
 from tasks_pkg.project.discovery import ask_python

@@ -12,11 +12,12 @@ from cachetools import LRUCache
 from packaging import pylock
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from tasks_pkg.environments import pytorch, requirements, uv
+from tasks_pkg.environments import pytorch, uv
 from tasks_pkg.environments.credentials import without_credentials
-from tasks_pkg.environments.distributions import normalized
-from tasks_pkg.environments.requirements import Listing
-from tasks_pkg.environments.script_blocks import block_of
+from tasks_pkg.environments.declared import requirements
+from tasks_pkg.environments.declared.requirements import Listing
+from tasks_pkg.environments.declared.script_blocks import block_of
+from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import Package
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values import limits

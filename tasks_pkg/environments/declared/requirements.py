@@ -9,7 +9,7 @@ from packaging.markers import default_environment
 from packaging.requirements import Requirement
 
 from tasks_pkg.environments.credentials import without_credentials
-from tasks_pkg.environments.distributions import normalized
+from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import Environment, Package
 
 PYTHON_LINE = re.compile(r"^# Python (3\.\d+)\s*$", re.MULTILINE)

@@ -1,0 +1,1 @@
+"""Reads what an interpreter on this machine has installed."""
