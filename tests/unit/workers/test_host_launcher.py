@@ -16,7 +16,7 @@ from tasks_pkg.model.values.address import Address
 from tasks_pkg.runtime import processes
 from tasks_pkg.settings import Settings
 from workers.environments.folders import BuiltFolders
-from workers.launchers.host import environment, preloads
+from workers.launchers.host import preloads, variables
 from workers.launchers.host.launch_plan import plan_launch
 from workers.launchers.host.launcher import HostLauncher
 from workers.launchers.launcher import LaunchRequest, Provided
@@ -94,7 +94,7 @@ def test_the_project_comes_before_an_inherited_python_path(request_for, project)
 
 def test_an_address_with_a_password_is_not_inherited():
     settings = Settings(url=Address.parse("redis://:secret@localhost"))
-    assert "JOBYARD_URL" not in environment.inherited_variables(settings)
+    assert "JOBYARD_URL" not in variables.inherited_variables(settings)
 
 
 def test_a_job_is_started_and_waited_for(launcher, request_for):

@@ -29,10 +29,10 @@ from workers.environments.folders import BuiltFolders
 from workers.launchers.container.apptainer import Apptainer
 from workers.launchers.container.podman import Podman
 from workers.launchers.container.runtime import Container, Runtime
-from workers.launchers.host.environment import runtime_modules
 from workers.launchers.host.fork_server import BOOT
 from workers.launchers.host.launch_plan import plan_launch
 from workers.launchers.host.launcher import HostLauncher
+from workers.launchers.host.variables import runtime_modules
 from workers.launchers.launcher import JobProcess, LaunchRequest, Provided
 
 _FROM_THE_WORKER = ("PYTHONUNBUFFERED", "JOBYARD_URL", jobyard_packages.RUNTIME_VARIABLE)

@@ -11,7 +11,7 @@ from tasks_pkg.model.targets.commands import build_argv
 from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
 from tasks_pkg.store.blobs import payloads
-from workers.launchers.host.environment import job_variables
+from workers.launchers.host.variables import job_variables
 from workers.launchers.launcher import LaunchRequest
 
 

@@ -15,7 +15,7 @@ from tasks_pkg.settings import Settings
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.environments.builder import Builder
 from workers.environments.folders import BuiltFolders
-from workers.launchers.host import environment
+from workers.launchers.host import variables
 from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
 from workers.launchers.host.fork_server_pool import ForkServerPool
 from workers.launchers.host.interpreters import Interpreters
@@ -28,7 +28,7 @@ class HostLauncher:
     """Runs each job as a fork of a fork server, with a Python of the node's or a built one."""
 
     def __init__(self, settings: Settings, folders: BuiltFolders, slots: int, memory: int) -> None:
-        self.inherited = environment.inherited_variables(settings)
+        self.inherited = variables.inherited_variables(settings)
         self._interpreters = Interpreters(settings, folders)
         self._fork_servers = ForkServerPool(
             self.inherited, max_idle=2 * slots, max_idle_memory=memory // 10

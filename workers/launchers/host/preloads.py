@@ -17,7 +17,7 @@ from cachetools import LRUCache
 from tasks_pkg.environments.installed.installation import find_installation
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
-from workers.launchers.host import environment
+from workers.launchers.host import variables
 from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
 from workers.launchers.host.fork_server_pool import ForkServerPool
 from workers.launchers.launcher import LaunchRequest
@@ -54,7 +54,7 @@ class Preloads:
     ) -> Iterator[ForkServer]:
         """Lend a fork server that has preloaded for this job, or else a plain one."""
         spec = request.record.spec
-        plain = environment.plain_server_spec(request)
+        plain = variables.plain_server_spec(request)
         if not isinstance(spec.target, Command):
             if self._shadows_stdlib(request):
                 # Imported later, the helpers would get the project's `string.py`, not Python's.
@@ -133,8 +133,8 @@ def _preloaded_spec(
     )
     if not preloaded.has_packages:
         return preloaded
-    variables = environment.import_time_variables(request)
-    return preloaded._replace(env=tuple(sorted(variables.items())))
+    on_import = variables.import_time_variables(request)
+    return preloaded._replace(env=tuple(sorted(on_import.items())))
 
 
 def _find_in_project(modules: Collection[str], request: LaunchRequest) -> str | None:
