@@ -10,6 +10,7 @@ from tasks_pkg.environments.installed.installation import find_installation, pin
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import MINE, Environment, Imported, Source
 from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.store import Store
 
@@ -34,7 +35,7 @@ class PackageCheck:
         self.environments: dict[str, Environment] = {}
         """Those read so far, by name. A submitter adds those that it has not uploaded."""
         self._cached_installed_here = cache(self._installed_here)
-        self._cached_of_workers = cache(self._of_workers)
+        self._cached_workers = cache(store.workers.ask_for_packages)
         self._cached_listing = cache(self._listing)
 
     def changes(self, spec: Spec, imported: Imported) -> list[str]:
@@ -44,11 +45,7 @@ class PackageCheck:
             if digest is None:
                 return ["only a node that has the image can compare its digest"]
             return [] if digest == imported.image else ["the image had another digest"]
-        changes = [
-            change
-            for candidates in self._candidates(spec, imported)
-            for change in min((differences(imported, it) for it in candidates), key=len)
-        ]
+        changes = self._changes_to_own_python(spec, imported)
         request = spec.environment
         if imported.editables and imported.editables != (request and request.editables):
             changes.append("an editable install outside the project changed")
@@ -64,7 +61,7 @@ class PackageCheck:
             return ["its packages were not recorded"]
         if self._prospect:
             environment = self._prospect.environment
-        elif spec.names_environment:
+        elif spec.options.names_environment:
             environment = self._requested(spec)
         else:
             environment = self._cached_installed_here(spec.origin.interpreter)
@@ -73,30 +70,38 @@ class PackageCheck:
         now = environment.versions
         return list(_other_pins({name: versions[name] for name in versions if name in now}, now))
 
-    def _candidates(self, spec: Spec, imported: Imported) -> list[list[Environment | None]]:
-        """Return groups of environments that the job may get. The run must fit one of each group.
-
-        Without a worker, this goes by how the run itself came by its Python.
-        """
-        is_unnamed = spec.options.environment is None
-        would_fall_back = is_unnamed and imported.source is Source.DEFAULT
+    def _changes_to_own_python(self, spec: Spec, imported: Imported) -> list[str]:
+        """Compare a run with what the job would get. Without a worker, go by what the run got."""
+        would_fall_back = spec.options.environment is None and imported.source is Source.DEFAULT
         if self._prospect:
-            return [[self._prospect.environment, *[self._requested(spec)] * would_fall_back]]
-        if spec.names_environment or would_fall_back:
-            return [[self._requested(spec)]]
-        own = self._cached_installed_here(spec.origin.interpreter)
-        if imported.source is Source.SUBMITTER:
-            return [[own]]
-        of_workers = [
-            self._requested(spec) if is_unnamed and default == MINE else environment
-            for default, environment in self._cached_of_workers(spec.options.queue)
-        ]
-        groups = [of_workers] if of_workers else []
-        nodes_lack_own = (imported.source, imported.interpreter) == (
-            Source.WORKER,
-            spec.origin.interpreter,
+            changes = differences(imported, self._prospect.environment)
+            fits_request = would_fall_back and not differences(imported, self._requested(spec))
+            return [] if fits_request else changes
+        if spec.options.names_environment or would_fall_back:
+            return differences(imported, self._requested(spec))
+
+        interpreter = spec.origin.interpreter
+        nodes_lack_interpreter = (
+            imported.source is Source.WORKER and imported.interpreter == interpreter
         )
-        return groups if nodes_lack_own else [[own], *groups]
+        changes = []
+        if not nodes_lack_interpreter:
+            changes = differences(imported, self._cached_installed_here(interpreter))
+        if changes or imported.source is Source.SUBMITTER:
+            return changes
+        return self._changes_on_nearest_worker(spec, imported)
+
+    def _changes_on_nearest_worker(self, spec: Spec, imported: Imported) -> list[str]:
+        """Any worker may take the job, so one that fits is enough. With none, nothing is known."""
+
+        def environment_on(worker: WorkerInfo) -> Environment | None:
+            if spec.options.environment is None and worker.default_environment == MINE:
+                return self._requested(spec)
+            return self._stored(worker.packages) if worker.packages else None
+
+        workers = self._cached_workers(spec.options.queue)
+        changes = (differences(imported, environment_on(worker)) for worker in workers)
+        return min(changes, key=len, default=[])
 
     def _requested(self, spec: Spec) -> Environment | None:
         request = spec.environment
@@ -105,11 +110,6 @@ class PackageCheck:
     def _installed_here(self, interpreter: str) -> Environment | None:
         installation = find_installation(interpreter, self._home)
         return installation.environment if installation else None
-
-    def _of_workers(self, queue: str) -> list[tuple[str, Environment | None]]:
-        """Return the setting `environment` and the packages of each worker that answers now."""
-        workers = self._store.workers.ask_for_packages(queue)
-        return [(worker.environment, self._stored(worker.packages or "")) for worker in workers]
 
     def _stored(self, name: str) -> Environment | None:
         if name not in self.environments:

@@ -12,18 +12,20 @@ _FORMAT = 1
 """Raise it when what is remembered changes its form."""
 
 
-def stamp_of_folder(folder: str) -> Stamp:
-    """Return a value that every install changes. It is unique while one may be under way."""
+class Unsettled:
+    """Stands for the stamp of a folder in which an install may be under way. No two are equal."""
+
+
+FolderStamp = Stamp | Unsettled
+
+
+def stamp_of_folder(folder: str) -> FolderStamp:
+    """Return a value that every install changes. It is empty if there is no such folder."""
     try:
         status = os.stat(folder)
     except OSError:
         return ()
-    return stamp_of(status) if is_settled(status) else (int.from_bytes(os.urandom(8)),)
-
-
-def is_lasting(stamp: Stamp) -> bool:
-    """Return whether a folder may have this stamp again."""
-    return len(stamp) != 1
+    return stamp_of(status) if is_settled(status) else Unsettled()
 
 
 def remembered(home: Path, key: object, make: Callable[[], bytes]) -> bytes:

@@ -173,12 +173,12 @@ class JobState(Struct, frozen=True):
     """It is set once the job is kept from some workers, and equal for jobs that avoid the same."""
 
     # Its environment. See store/environments.
-    environment: str | None = None
+    environment_digest: str | None = field(default=None, name="environment")
     """A digest that is equal for jobs which would get the same packages on any node."""
     falls_back: bool = False
     """Whether it gets its request built if it names no environment, as nodes lack a package."""
     requeued: float | None = None
-    """When it last came back to its queue. It does not go by a build that failed before then."""
+    """When it last came back to its queue. A build that failed before then is tried again."""
 
     # The cache.
     cache: CacheMode | None = None
@@ -289,12 +289,12 @@ class WorkerInfo(Struct, frozen=True):
     activities: dict[str, Activity] = {}
     lent_slots: int = 0
     """How many of its jobs have lent their slots, because they wait for other jobs."""
-    environment: str = NODE
+    default_environment: str = NODE
     """What it gives to a job that names no environment."""
     packages: str | None = None
     """The blob of its own Python's environment, as of the last time that a client asked."""
-    packages_version: int = 0
-    """How often it has been asked, and has answered."""
+    packages_answers: int = 0
+    """How often it has listed them."""
 
     def view(self, workers: "list[WorkerInfo]") -> Node:
         """Return its node, with the usage that all of that node's workers report."""

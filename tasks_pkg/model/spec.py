@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tasks_pkg.model.environment import NODE, EnvironmentRequest
+from tasks_pkg.model.environment import EnvironmentRequest
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.targets.commands import default_name
 from tasks_pkg.model.values.text import one_line
@@ -100,11 +100,6 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     """A job has none if it has an image, or was submitted by Jobyard 0.1."""
     image_digest: str | None = None
     """For a cached job, its image's digest, if the submitter could tell that."""
-
-    @property
-    def names_environment(self) -> bool:
-        """Whether it asks for its request to be built, whatever the node has."""
-        return self.options.environment not in (None, NODE)
 
     @property
     def title(self) -> str:

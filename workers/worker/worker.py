@@ -283,7 +283,7 @@ class Worker:
         self._queues.shut_down()
 
     def _describe(self) -> WorkerInfo:
-        packages, packages_version = self._packages.latest
+        packages, packages_answers = self._packages.latest
         return WorkerInfo(
             id=self._id,
             name=self._name,
@@ -305,9 +305,9 @@ class Worker:
             problem=self._slots.problem,
             activities=self._slots.activities(),
             lent_slots=self._slots.lent,
-            environment=self._settings.environment,
+            default_environment=self._settings.environment,
             packages=packages,
-            packages_version=packages_version,
+            packages_answers=packages_answers,
         )
 
 

@@ -14,10 +14,9 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from tasks_pkg.environments.credentials import without_credentials
-from tasks_pkg.environments.memo import is_lasting, remembered
+from tasks_pkg.environments.memo import FolderStamp, Unsettled, remembered
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.environment import Package
-from tasks_pkg.project.fingerprint import Stamp
 
 if TYPE_CHECKING:
     from importlib.metadata import PathDistribution
@@ -48,9 +47,9 @@ def normalized(name: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def read_folder(folder: str, stamp: Stamp, home: Path) -> dict[str, Distribution]:
+def read_folder(folder: str, stamp: FolderStamp, home: Path) -> dict[str, Distribution]:
     """Return the distributions in a folder that has this stamp, by name."""
-    if not is_lasting(stamp):
+    if not stamp or isinstance(stamp, Unsettled):
         return _read_folder(folder)
     data = remembered(home, (folder, stamp), lambda: encode(_read_folder(folder)))
     return decode(data, dict[str, Distribution])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tasks_pkg.environments.installed import conda, describe_python
 from tasks_pkg.environments.installed.distributions import Distribution, read_folder
-from tasks_pkg.environments.memo import stamp_of_folder
+from tasks_pkg.environments.memo import FolderStamp, stamp_of_folder
 from tasks_pkg.model.environment import Environment, Package
 from tasks_pkg.project.discovery import ask_python
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
@@ -30,7 +30,7 @@ class Installation:
     prefix: str
     folders: tuple[str, ...]
     """The real paths of its folders of packages. An earlier one hides a later one."""
-    stamps: tuple[Stamp, ...]
+    stamps: tuple[FolderStamp, ...]
     """One for each folder, and a last one for conda's records."""
     home: Path
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypedDict, get_type_hints
 
 from msgspec import Struct, structs
 
+from tasks_pkg.model.environment import NODE
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.options import parsers
@@ -374,6 +375,11 @@ class Options(Struct, frozen=True, omit_defaults=True):
     def need(self) -> ResourceRequest:
         """The resources that these options ask for."""
         return ResourceRequest.of(self.cpus, self.memory, self.gpus, self.gpu_memory, self.device)
+
+    @property
+    def names_environment(self) -> bool:
+        """Whether the job is to have an environment built, whatever the node has."""
+        return self.environment not in (None, NODE)
 
     def is_set(self, name: str) -> bool:
         """Return whether an option differs from its default."""

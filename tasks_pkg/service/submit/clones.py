@@ -69,7 +69,9 @@ def _keeps_request(parent: Spec, code: CodeBundle, current_code: bool) -> bool:
     if parent.environment is None or current_code:
         return parent.options.environment == ORIGINAL
     has_interpreter = os.path.exists(code.origin.interpreter)
-    return parent.names_environment or parent.environment.label != MINE or not has_interpreter
+    return (
+        parent.options.names_environment or parent.environment.label != MINE or not has_interpreter
+    )
 
 
 def _options(parent: Record, changes: Mapping[str, Any]) -> Options:

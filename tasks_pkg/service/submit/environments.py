@@ -68,7 +68,7 @@ class Environments:
             return None
         if options.environment == ORIGINAL and not self.inherited:
             raise InvalidInput('Only a clone has an "original" environment. Did you mean "mine"?')
-        named = options.environment not in (None, NODE)
+        named = options.names_environment
         label = options.environment if named else self._script_with_block(target, options)
         request = self.inherited or self._cached_request(label or MINE)
         problem = request.problem or self._misfit(request, target, options)

@@ -59,7 +59,7 @@ class Outcome(Struct, frozen=True):
     """A digest of the result and the files, for the cache keys of the jobs that depend on them."""
     packages: str | None = None
     """The blob that lists the installed packages."""
-    environment: RanWith | None = None
+    ran_with: RanWith | None = None
     entry: NewEntry = NewEntry()
     node_fault: bool = False
     """Whether the job goes back to its queue at no cost."""
@@ -231,7 +231,7 @@ def _output_fields(outcome: Outcome) -> dict[str, bytes | None]:
         "result": outcome.result if isinstance(outcome.result, bytes) else None,
         "stored": encode(outcome.result) if isinstance(outcome.result, Stored) else None,
         "exception": outcome.exception,
-        ENVIRONMENT_FIELD: encode(outcome.environment) if outcome.environment else None,
+        ENVIRONMENT_FIELD: encode(outcome.ran_with) if outcome.ran_with else None,
         **{name: text.encode() for name, text in texts.items() if text is not None},
     }
 

@@ -41,7 +41,7 @@ function entries.add(job, reads)
     job = job.id,
     output = job.output,
     code = job.code,
-    environment = job.environment,
+    environment_digest = job.environment_digest,
     reads = reads,
     hits = 0,
     order = redis.call('INCR', keys.sequence()),

@@ -20,7 +20,7 @@ end
 
 -- Returns whether a job would get the packages of another job or of an entry, or need not.
 local function has_packages_of(job, other)
-  return job.code == '' or job.environment == other.environment
+  return job.code == '' or job.environment_digest == other.environment_digest
 end
 
 local function remove_if_ours(job, hash, field)

@@ -43,7 +43,8 @@ hooks.on('status_changed', function(job, previous)
     redis.call('HDEL', keys.batch(job.batch), FAILED_BUILD)
   elseif job.status == 'failed' and previous == 'running' then
     if records.last_attempt(job).failed_build then
-      local failure = { environment = job.environment, queue = job.queue, detail = job.detail }
+      local failure =
+        { environment = job.environment_digest, queue = job.queue, detail = job.detail }
       redis.call('HSET', keys.batch(job.batch), FAILED_BUILD, cjson.encode(failure))
     end
   end
@@ -52,7 +53,7 @@ end)
 hooks.on('keeps_back', function(job)
   local text = job.batch and redis.call('HGET', keys.batch(job.batch), FAILED_BUILD)
   local failure = text and cjson.decode(text)
-  if not failure or failure.environment ~= job.environment or failure.queue ~= job.queue then
+  if not failure or failure.environment ~= job.environment_digest or failure.queue ~= job.queue then
     return false
   end
   status.set(job, 'failed', 'not_started', failure.detail)

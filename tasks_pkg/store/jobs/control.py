@@ -215,7 +215,7 @@ def _initial_state(job: NewJob) -> dict[str, object]:
         "batch_size": job.batch_size,
     }
     if spec.identity or job.batch:
-        state["environment"] = _environment_digest(spec)
+        state["environment_digest"] = _environment_digest(spec)
     if options.need or requires:
         state["request"] = state["original_request"] = encode_request(options.need, requires)
     if spec.identity:

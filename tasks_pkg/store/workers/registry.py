@@ -107,7 +107,7 @@ class WorkerRegistry:
         One that is too slow to answer is returned without `packages`.
         """
         asked = {
-            worker.id: worker.packages_version
+            worker.id: worker.packages_answers
             for worker in self.read().workers
             if queue in worker.queues and capabilities.ENVIRONMENT in worker.supports
         }
@@ -116,7 +116,7 @@ class WorkerRegistry:
         deadline = time.monotonic() + _SECONDS_TO_ANSWER
         while True:
             workers = [worker for worker in self.read().workers if worker.id in listening]
-            late = [worker for worker in workers if worker.packages_version == asked[worker.id]]
+            late = [worker for worker in workers if worker.packages_answers == asked[worker.id]]
             if not late or time.monotonic() > deadline:
                 return [structs.replace(it, packages=None) if it in late else it for it in workers]
             time.sleep(_POLL_PERIOD)

@@ -8,11 +8,12 @@ from tasks_pkg.model.environment import MINE, Environment, EnvironmentRequest
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.store.blobs.blobs import Blobs
+from workers.attempt.failure.lacks import NO_MODULE, NO_PACKAGE, NO_PROGRAM
 from workers.launchers.launcher import Provided
 
-_MODULE = re.compile(r"lacks the module (\w+)|cannot import name '\w+' from [a-z ]*'(\w+)")
-_PACKAGE = re.compile(r"lacks the package (\S+)")
-_PROGRAM = re.compile(r"lacks the program (\S+)|Cannot run '([^']+)'")
+_MODULE = re.compile(rf"{NO_MODULE}(\w+)|cannot import name '\w+' from [a-z ]*'(\w+)")
+_PACKAGE = re.compile(rf"{NO_PACKAGE}(\S+)")
+_PROGRAM = re.compile(rf"{NO_PROGRAM}(\S+)|Cannot run '([^']+)'")
 _OTHER_PYTHON = "was compiled by Python"
 
 

@@ -10,19 +10,22 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.runtime.protocol import Report
 
 NO_DISK_SPACE = "it lacks disk space"
+# Each of these is followed by a name.
+NO_MODULE, NO_PACKAGE = "it lacks the module ", "it lacks the package "
+NO_PROGRAM = "it lacks the program "
 
 _ERROR_LINE = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 _SIGNS = [
     (re.compile(pattern), lack)
     for pattern, lack in [
         (r"No space left on device|Disk quota exceeded", NO_DISK_SPACE),
-        (r"No module named '?([\w.]+)", "it lacks the module {}"),
-        (r"No package metadata was found for (\S+)", "it lacks the package {}"),
+        (r"No module named '?([\w.]+)", NO_MODULE + "{}"),
+        (r"No package metadata was found for (\S+)", NO_PACKAGE + "{}"),
         (r"([\w.+-]+\.so[\d.]*): cannot open shared object file", "it lacks the library {}"),
         (r"version `([\w.]+)' not found", "it lacks a library with {}"),
         (r"\bImportError: (.*)", "it cannot import a package ({})"),
-        (r"([^\s:]+): (?:command )?not found$", "it lacks the program {}"),
-        (r"env: ['\u2018]?([^\s'\u2019:]+)['\u2019]?: No such file", "it lacks the program {}"),
+        (r"([^\s:]+): (?:command )?not found$", NO_PROGRAM + "{}"),
+        (r"env: ['\u2018]?([^\s'\u2019:]+)['\u2019]?: No such file", NO_PROGRAM + "{}"),
         (r"killed by SIGILL|Illegal instruction", "its CPU lacks an instruction"),
         (r"exited with code 255: FATAL: +(.*)", "its Apptainer fails ({})"),
         (r"exited with code 12[56]: Error: (.*)", "its Podman fails ({})"),
@@ -48,7 +51,7 @@ def lack_in(report: Report, log_tail: str, folder: str) -> str | None:
             return f"it lacks {path}"
     if match := _PROGRAM_OF_SUBPROCESS.search(report.traceback or log_tail):
         is_last_error = match[1] in report.detail and folder not in match[1]
-        return f"it lacks the program {match[1]}" if is_last_error else None
+        return NO_PROGRAM + match[1] if is_last_error else None
     return None
 
 

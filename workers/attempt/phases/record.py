@@ -152,7 +152,7 @@ class Recorder:
             outcome,
             lack=self._lack,
             warnings="\n".join(warnings) or None,
-            environment=provided and provided.ran_with,
+            ran_with=provided and provided.ran_with,
             failed_build=self._has_failed_build,
         )
         self._attempt.writer.finish(outcome, peak_usage, delta)

@@ -47,7 +47,7 @@ class Interpreters:
         if request.problem:
             raise InvalidInput(f"Its environment cannot be built. {request.problem}")
         wanted = blobs.environment(request.name)
-        source = Source.NAMED if spec.names_environment else Source.DEFAULT
+        source = Source.NAMED if spec.options.names_environment else Source.DEFAULT
         for candidate in (self._of_node(spec), self._of_worker()):
             if candidate.environment and candidate.environment.has_same_packages(wanted):
                 yield replace(candidate, source=source, environment=wanted)
@@ -70,7 +70,9 @@ class Interpreters:
     def _request_to_build(self, record: Record) -> EnvironmentRequest | None:
         spec = record.spec
         by_default = record.state.falls_back or self._settings.environment == MINE
-        is_built = spec.names_environment or (spec.options.environment is None and by_default)
+        is_built = spec.options.names_environment or (
+            spec.options.environment is None and by_default
+        )
         return spec.environment if is_built else None
 
     def _of_node(self, spec: Spec) -> Provided:
