@@ -175,8 +175,10 @@ class JobState(Struct, frozen=True):
     # Its environment. See store/environments.
     environment_digest: str | None = field(default=None, name="environment")
     """A digest that is equal for jobs which would get the same packages on any node."""
-    falls_back: bool = False
-    """Whether it gets its request built if it names no environment, as nodes lack a package."""
+    falls_back_for: str | None = None
+    """What every node has lacked for it, so that it now has its request built."""
+    follows_batch: bool = False
+    """Whether its attempt has its request built if it can, since others of its batch fell back."""
     requeued: float | None = None
     """When it last came back to its queue. A build that failed before then is tried again."""
 

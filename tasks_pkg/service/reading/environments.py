@@ -37,7 +37,7 @@ def read_environment(connection: Connection, record: Record) -> JobEnvironment:
         return JobEnvironment(image, image_digest=ran_with.image if ran_with else spec.image_digest)
     label, name = NODE, ran_with and ran_with.name
     is_built = ran_with.source in (Source.NAMED, Source.DEFAULT) if ran_with else False
-    will_be_built = spec.options.names_environment or (record.state.falls_back and not ran_with)
+    will_be_built = spec.options.names_environment or (record.state.falls_back_for and not ran_with)
     if spec.environment and (is_built or will_be_built):
         label, name = spec.environment.label, name or spec.environment.name
     try:

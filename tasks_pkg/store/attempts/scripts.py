@@ -43,6 +43,14 @@ class FileChange(Struct, frozen=True):
     note: bytes | None
 
 
+class Fallback(Struct, frozen=True):
+    """The fields of a job that change when it comes to require the capability `environment`."""
+
+    requires: Sequence[str]
+    request: str
+    original_request: str
+
+
 class Decline(Script, frozen=True):
     job: str
     ticket: str
@@ -94,7 +102,4 @@ class Finish(AttemptScript, frozen=True):
     node_fault: bool
     lack: str | None
     failed_build: bool
-    falls_back: bool
-    requires: Sequence[str] | None
-    original_request: str | None
-    """A job that falls back requires one more capability, which changes these two."""
+    fallback: Fallback | None

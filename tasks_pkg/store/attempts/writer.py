@@ -68,8 +68,8 @@ class Outcome(Struct, frozen=True):
     warnings: str | None = None
     """Lines that say how the job may have run otherwise than it would have for its submitter."""
     failed_build: bool = False
-    falls_back: JobState | None = None
-    """The job's state, if its next attempt is to have its submitter's environment built."""
+    falls_back: bool = False
+    """Whether the job's next attempt is to have its request built, because of the `lack`."""
 
 
 class LogText(NamedTuple):
@@ -100,12 +100,13 @@ class AttemptWriter:
         client: RedisClient,
         job: str,
         token: str | None = None,
-        requires: tuple[str, ...] = (),
+        state: JobState | None = None,
     ) -> None:
         self._client = client
         self.job = job
         self.token = token or new_token()
-        self._requires = requires
+        self._state = state
+        """The job as it was claimed."""
         self._with_files: dict[str, bytes] = {}
 
     def claim(
@@ -133,14 +134,14 @@ class AttemptWriter:
                 claim = structs.replace(claim, decision=CacheDecision())
                 continue
             if reply[0] == b"claimed":
-                self._requires = record.state.requires
+                self._state = record.state
                 return record
             claim = structs.replace(claim, decision=look_up(record))
         return None
 
     def through(self, client: RedisClient) -> "AttemptWriter":
         """Return a writer for the same attempt that makes its calls through another client."""
-        return AttemptWriter(client, self.job, self.token, self._requires)
+        return AttemptWriter(client, self.job, self.token, self._state)
 
     def decline(self, ticket: str) -> None:
         """Put the job back at the front of its queue, instead of claiming it."""
@@ -182,13 +183,7 @@ class AttemptWriter:
     ) -> None:
         """Record the outcome, with the last of the log and the metrics."""
         usage = usage or PeakUsage()
-        next_request = encode_request(usage.need, self._requires) if usage.need else None
-        requires = original_request = None
-        if state := outcome.falls_back:
-            requires = tuple(sorted({*state.requires, capabilities.ENVIRONMENT}))
-            next_request = encode_request(state.need, requires)
-            original_need = decode_request(state.original_request or "{}")
-            original_request = encode_request(original_need, requires)
+        requires = self._state.requires if self._state else ()
         self._write(
             scripts.Finish(
                 self.job,
@@ -200,14 +195,12 @@ class AttemptWriter:
                 cache_entry=outcome.entry,
                 peak=usage.peak,
                 gpu_peak=usage.gpu_peak,
-                next_request=next_request,
+                next_request=encode_request(usage.need, requires) if usage.need else None,
                 gpu_boost=usage.gpu_boost,
                 node_fault=outcome.node_fault,
                 lack=outcome.lack,
                 failed_build=outcome.failed_build,
-                falls_back=outcome.falls_back is not None,
-                requires=requires,
-                original_request=original_request,
+                fallback=_fallback(self._state) if outcome.falls_back and self._state else None,
             )
         )
 
@@ -217,6 +210,14 @@ class AttemptWriter:
     def _write(self, script: scripts.AttemptScript) -> None:
         if not self._client.run(script):
             raise Superseded
+
+
+def _fallback(state: JobState) -> scripts.Fallback:
+    requires = sorted({*state.requires, capabilities.ENVIRONMENT})
+    original = decode_request(state.original_request or "{}")
+    return scripts.Fallback(
+        requires, encode_request(state.need, requires), encode_request(original, requires)
+    )
 
 
 def _output_fields(outcome: Outcome) -> dict[str, bytes | None]:

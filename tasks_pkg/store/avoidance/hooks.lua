@@ -27,7 +27,7 @@ hooks.on('reported', function(job, report)
   if report.lack and job.batch and report.cause ~= 'lost' then
     lacks.add(job.batch, worker_id, report.lack, not report.node_fault)
   end
-  if report.falls_back then
+  if report.fallback then
     forget(job) -- It brings its packages from now on, as does its batch.
     lacks.forget(job.batch or '')
   elseif report.lack and report.node_fault then

@@ -90,3 +90,16 @@ def test_a_job_that_asks_for_the_nodes_packages_fails_with_a_hint(lab):
     lab.node()
     with pytest.raises(JobFailed, match='To use that, set environment="mine"'):
         lab.run("--environment", "node", *REPORT).result()
+
+
+def test_a_fallback_that_cannot_be_built_fails_only_the_jobs_that_need_it(lab, tmp_path):
+    lab.project.write({"some.py": "import sys\nif sys.argv[2] in '25': import alpha"})
+    batch = lab.sweep("n=1,2,3,4,5,6", "--", "python", "some.py")
+    (empty := tmp_path / "empty").mkdir()
+    node = lab.node(JOBYARD_WHEELS=empty)
+    assert batch.wait(60)
+    assert [job.params["n"] for job in batch if job.status == "failed"] == [2, 5]
+    assert "it lacks the module alpha" in batch[4].why()
+    assert builds_in(*batch) == 1
+    node.python.install("alpha")
+    assert batch.resume().results() == [None] * 6

@@ -87,6 +87,11 @@ class Recorder:
         """Record that `error` kept the job from starting, and return the cause."""
         report = Report(Cause.NOT_STARTED, could_not("start", error))
         self._has_failed_build = isinstance(error, BuildFailed)
+        if self._has_failed_build and (lack := self._attempt.record.state.falls_back_for):
+            self._environment_hint = (
+                f"It was to have your packages, because no node could run it without them: {lack}. "
+                "You can also install that on a node, and resume it."
+            )
         cause = None
         if stop := self._attempt.stop_token.cause:
             report = exit_status.interrupted(stop, self._attempt.spec, self._attempt.worker)
@@ -119,7 +124,7 @@ class Recorder:
         request = self._lack and fallback.request_that_has(
             self._lack, spec, self.provided, attempt.store.blobs
         )
-        if not request:
+        if not request or attempt.record.state.falls_back_for:
             return None
         if request.problem:
             self._environment_hint = (
@@ -132,8 +137,7 @@ class Recorder:
                 f"{attempt.worker} could not run it: {self._lack}. It runs again with the "
                 f"environment {request.label}, at no cost. ({one_line(report.detail, 400)})"
             )
-            state = attempt.record.state
-            return Outcome(Cause.NOT_STARTED, printable(detail), node_fault=True, falls_back=state)
+            return Outcome(Cause.NOT_STARTED, printable(detail), node_fault=True, falls_back=True)
         return None
 
     def _finish(self, outcome: Outcome, *, on_gpu: bool = False) -> Cause:

@@ -15,7 +15,7 @@ from tasks_pkg.runtime.tracing import jobyard_packages
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.environments import installing
-from workers.environments.builder import Builder
+from workers.environments.builder import Builder, BuildFailed
 from workers.environments.folders import BuiltFolders
 from workers.launchers.launcher import Provided
 
@@ -39,11 +39,23 @@ class Interpreters:
 
     @contextlib.contextmanager
     def provide(self, record: Record, blobs: Blobs, builder: Builder) -> Iterator[Provided]:
-        spec = record.spec
-        if (request := self._request_to_build(record)) is None:
-            yield self._of_node(spec)
-            return
+        request = self._request_to_build(record)
+        with contextlib.ExitStack() as stack:
+            try:
+                built = request and stack.enter_context(
+                    self._built(record.spec, request, blobs, builder)
+                )
+            except BuildFailed:
+                if self._must_build(record):
+                    raise
+                builder.note("The environment of its batch cannot be built, so it has the node's.")
+                built = None
+            yield built or self._of_node(record.spec)
 
+    @contextlib.contextmanager
+    def _built(
+        self, spec: Spec, request: EnvironmentRequest, blobs: Blobs, builder: Builder
+    ) -> Iterator[Provided]:
         if request.problem:
             raise InvalidInput(f"Its environment cannot be built. {request.problem}")
         wanted = blobs.environment(request.name)
@@ -68,12 +80,16 @@ class Interpreters:
             )
 
     def _request_to_build(self, record: Record) -> EnvironmentRequest | None:
-        spec = record.spec
-        by_default = record.state.falls_back or self._settings.environment == MINE
-        is_built = spec.options.names_environment or (
-            spec.options.environment is None and by_default
+        request, is_unnamed = record.spec.environment, record.spec.options.environment is None
+        follows_batch = (
+            is_unnamed and record.state.follows_batch and request and not request.problem
         )
-        return spec.environment if is_built else None
+        return request if follows_batch or self._must_build(record) else None
+
+    def _must_build(self, record: Record) -> bool:
+        options = record.spec.options
+        by_default = bool(record.state.falls_back_for) or self._settings.environment == MINE
+        return options.names_environment or (options.environment is None and by_default)
 
     def _of_node(self, spec: Spec) -> Provided:
         """Return the submitter's Python if this node has it, and otherwise the worker's own."""
