@@ -1,5 +1,6 @@
 """Works on shards for a job, under its attempt's token."""
 
+import json
 import threading
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from tasks_pkg.runtime.shard_rpc import exchange_reply
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter
 from tasks_pkg.store.shards.session import ShardSession
+from workers.output.masking import Mask
 
 _METHODS = ("exchange", "await_news", "add", "progress", "failures", "retry", "close")
 _ORPHANED = {"outcome": "fail", "message": "The process that held it ended without a report."}
@@ -26,7 +28,8 @@ class _Lease(NamedTuple):
 class ShardProxy:
     """Passes a job's calls on to the store's shard sessions. The job's RPC threads share it."""
 
-    def __init__(self, store: Store, writer: AttemptWriter) -> None:
+    def __init__(self, store: Store, writer: AttemptWriter, mask: Mask) -> None:
+        self._mask = mask
         self._store = store
         self._writer = writer
         self._lock = threading.Lock()
@@ -68,6 +71,8 @@ class ShardProxy:
         take: str | None,
         own: list[str],
     ) -> Exchanged:
+        if report:
+            report = json.loads(self._mask.hide_in_json(json.dumps(report)))
         exchanged = session.exchange(report, take, own)
         if report:
             self._forget(report["id"])

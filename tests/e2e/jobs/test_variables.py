@@ -105,3 +105,13 @@ def test_a_secret_that_is_too_short_to_mask_is_refused(pool, monkeypatch):
     monkeypatch.setenv("TOKEN", "1")
     with pytest.raises(InvalidInput, match="fewer than 4 characters"):
         pool.options(secrets="TOKEN").run("true")
+
+
+def test_a_secret_is_masked_in_a_shards_failure(pool):
+    def consume(shards):
+        for shard in shards:
+            shard.fail(f"401 for {os.environ['TOKEN']}")
+
+    shards = pool.shards({"data": 1}, size=1, retries=0)
+    pool.options(secrets="TOKEN").submit(consume, shards).result()
+    assert [failure.message for failure in shards.failures()] == ["401 for ***"]

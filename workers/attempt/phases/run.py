@@ -55,7 +55,7 @@ def run(
     """Run the job. Its report's file stays open until `cleanup` ends."""
     stop_token, folder = attempt.stop_token, prepared.workspace.folder
     with contextlib.ExitStack() as running:
-        shard_proxy = ShardProxy(attempt.store, attempt.writer)
+        shard_proxy = ShardProxy(attempt.store, attempt.writer, output.mask)
         running.callback(shard_proxy.close)
         rpc_server = JobRpcServer(
             output, _handlers(attempt, prepared, shard_proxy), attempt.clock.working
