@@ -50,8 +50,9 @@ class PackageCheck:
         if imported.editables and imported.editables != (request and request.editables):
             changes.append("an editable install outside the project changed")
         for folder, pins in imported.elsewhere.items():
-            now = pins_in(folder, self._home)
-            changes += (f"{change} in {folder}" for change in _other_pins(pins, now))
+            now = pins_in(folder, self._home, imported.modules)
+            earlier = dict.fromkeys(now, "not installed") | pins
+            changes += (f"{change} in {folder}" for change in _other_pins(earlier, now))
         return list(dict.fromkeys(changes))
 
     def changes_to_listing(self, spec: Spec, listing: str | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Describes a job's environment: a version of Python, and an exact list of packages."""
 
 import hashlib
+import re
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,24 @@ from tasks_pkg.model.codec import encode
 
 # The values of the option `environment` that are not paths. Only a clone takes the last.
 MINE, NODE, ORIGINAL = "mine", "node", "original"
+
+_MODULES_BY_PACKAGE = {
+    "attrs": "attr",
+    "beautifulsoup4": "bs4",
+    "hydra-core": "hydra",
+    "opencv-python": "cv2",
+    "opencv-python-headless": "cv2",
+    "opencv-contrib-python": "cv2",
+    "pillow": "PIL",
+    "protobuf": "google",
+    "scikit-image": "skimage",
+    "scikit-learn": "sklearn",
+}
+
+
+def _stem(name: str) -> str:
+    """Return what a package's name and its module's have in common, as "yaml" of "PyYAML"."""
+    return re.sub(r"^py(thon)?|-(py(thon)?|binary|[cg]pu|cuda\w+)$|[-_.]", "", name.lower())
 
 
 class Package(Struct, frozen=True, omit_defaults=True):
@@ -72,9 +91,11 @@ class Environment(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def provides(self, module: str) -> bool:
         """Return whether it has a top-level module. For a lock file, that is judged by name."""
-        if self.modules is None:
-            return module.lower().replace("_", "-") in self.packages
-        return module in self.modules
+        return module in self.modules if self.modules is not None else _stem(module) in self._stems
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {_stem(_MODULES_BY_PACKAGE.get(name, name)) for name in self.packages}
 
     def has_same_packages(self, other: "Environment") -> bool:
         return (self.python, self.pins, self.conda) == (other.python, other.pins, other.conda)
@@ -136,6 +157,8 @@ class Imported(Struct, frozen=True, omit_defaults=True):
     """The modules that it asked for, and that no distribution provided."""
     elsewhere: dict[str, dict[str, str]] = {}
     """The pins of what it imported from other folders of packages, as with another Python."""
+    modules: tuple[str, ...] = ()
+    """If there are such folders, all the top-level modules that it asked for."""
     interpreter: str = ""
     """The path of its submitter's Python."""
     editables: str | None = None

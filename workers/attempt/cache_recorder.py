@@ -109,6 +109,7 @@ class CacheRecorder:
                 packages=other.packages | imported.packages,
                 absent=tuple(sorted({*other.absent, *imported.absent})),
                 elsewhere=elsewhere,
+                modules=tuple(sorted({*other.modules, *imported.modules})),
             )
         return imported
 

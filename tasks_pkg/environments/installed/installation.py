@@ -89,10 +89,10 @@ def providers(distributions: Mapping[str, Distribution], modules: Iterable[str])
     return [name for name, found in distributions.items() if not wanted.isdisjoint(found.modules)]
 
 
-def pins_in(folder: str, home: Path, modules: Iterable[str] | None = None) -> dict[str, str]:
-    """Return the pins of a folder's distributions, or only of those that provide some modules."""
+def pins_in(folder: str, home: Path, modules: Iterable[str]) -> dict[str, str]:
+    """Return the pins of those of a folder's distributions that provide any of these modules."""
     distributions = read_folder(folder, stamp_of_folder(folder), home)
-    names = distributions if modules is None else providers(distributions, modules)
+    names = providers(distributions, modules)
     return {name: distributions[name].package.pin for name in names if name != _JOBYARD}
 
 

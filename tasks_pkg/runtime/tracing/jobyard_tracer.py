@@ -209,7 +209,7 @@ class Tracer:
             name = os.path.basename(os.fsdecode(program))
             if variables is not None and name not in _NOT_PYTHON:
                 given = {os.fsdecode(key): value for key, value in variables.items()}
-                if not _leads_here(given.get("PYTHONPATH")):
+                if not (_leads_here(given.get("PYTHONPATH")) and TRACE_VARIABLE in given):
                     self._write(UNTRACED, f"the env that it gave to {name}")
             paths = [os.path.join(os.fsdecode(cwd or "."), word) for word in words]
         except (TypeError, ValueError, AttributeError):  # The call itself reports a bad argument.

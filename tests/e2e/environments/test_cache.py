@@ -172,3 +172,36 @@ def test_a_resumed_job_is_cached_only_if_its_attempts_had_one_version(lab, gate,
     until(lambda: job.status == "completed")
     assert ("had other versions" in job.why()) == (version == "2.0")
     assert lab.run(*REPORT).cached == (version == "1.0")
+
+
+OPTIONAL = "try: import yaml; print('{\"has\": true}')\nexcept ImportError: print('{}')"
+
+
+def test_an_optional_package_that_a_lock_file_gains_counts_but_a_linter_does_not(lab):
+    lab.index.publish("pyyaml", "1.0", files={"yaml.py": ""})
+    lab.node()
+
+    def run(text):
+        lab.project.write({"report.py": OPTIONAL, "r.txt": text})
+        return lab.run("--environment", "r.txt", *REPORT)
+
+    assert run("alpha").result() == {}
+    assert run("alpha\nlinter").cached
+    assert run("alpha\npyyaml").result() == {"has": True}
+
+
+def test_an_optional_package_that_another_python_gains_counts(lab, tmp_path):
+    other = Python(tmp_path / "other", is_blank=True)
+    lab.project.write({"report.py": OPTIONAL.replace("yaml", "linter")})
+    lab.cluster.worker()
+    command = "--cache", "--", other.python, "report.py"
+    assert lab.run(*command).result() == {}
+    other.install("linter")
+    assert lab.run(*command).result() == {"has": True}
+
+
+def test_a_run_whose_child_has_only_its_python_path_is_not_cached(lab):
+    child = "[sys.executable, '-c', 'import alpha'], env={'PYTHONPATH': os.environ['PYTHONPATH']}"
+    lab.project.write({"report.py": f"import os, subprocess, sys\nsubprocess.run({child})"})
+    lab.cluster.worker()
+    assert "keep the job's other variables" in completed(lab.run(*REPORT)).why()

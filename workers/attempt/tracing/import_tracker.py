@@ -56,28 +56,26 @@ class ImportTracker:
             return Imported(provided.source, image=provided.digest)
         environment, request = provided.environment, self._spec.environment
         modules, folders = self._notes
-        is_whole = everything or not self._is_complete()
-        pins = environment.pins
+        pins, others = environment.pins, sorted(folders.difference(installation.folders))
         known = {*(installation.environment.modules or ()), *installation.distributions}
         absent = (name for name in modules - known if not environment.provides(name))
         return Imported(
             provided.source,
             environment.python,
-            pins if is_whole else {name: pins[name] for name in self._own() if name in pins},
+            pins if everything else {name: pins[name] for name in self._own() if name in pins},
             absent=tuple(sorted(absent)),
-            elsewhere={
-                folder: found
-                for folder in sorted(folders.difference(installation.folders))
-                if (found := pins_in(folder, self._home, None if is_whole else modules))
-            },
+            elsewhere={folder: pins_in(folder, self._home, modules) for folder in others},
+            modules=tuple(sorted(modules)) if others else (),
             interpreter=self._spec.origin.interpreter,
             editables=request.editables if request and provided.has_request else None,
         )
 
     def problem(self) -> str | None:
-        """Return a sentence if a package that the job has imported was changed while it ran."""
+        """Return a sentence if the job's imports are unknown, or were changed while it ran."""
         if self._installation is None:
             return None
+        if not self._is_complete():
+            return "Its imports could not all be noted."
         now = find_installation(self.provided.interpreter, self._home)
         if now is None or now is self._installation:
             return None

@@ -6,7 +6,10 @@ from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
 
-ADVICE = "Add to that variable, as in PYTHONPATH=.:$PYTHONPATH, and drop -I, -E and -S."
+ADVICE = (
+    "Add to that variable, as in PYTHONPATH=.:$PYTHONPATH, keep the job's other variables, "
+    "and drop -I, -E and -S."
+)
 
 _ASSIGNMENT = r"(?<![\w$])(?<!\$\{)PYTHONPATH\}?\s*:?="
 _WITH_ITS_OLD_VALUE = r"""(?:\s*|[^;\n=]*:)["']?\$[{(]?PYTHONPATH"""
