@@ -45,28 +45,27 @@ def _digest_of_file(path: str, home: Path) -> str:
 
 
 def _digest_of_folder(top: str, home: Path) -> str:
-    """Hash a root filesystem's files and links. Runtimes add empty ones, and /etc/mtab."""
-    statuses = {
-        path: os.lstat(path)
-        for parent, folders, files in os.walk(top)
-        for path in (f"{parent}/{name}" for name in (*folders, *files))
-    }
-    kept = {
-        path: status
-        for path, status in sorted(statuses.items())
-        if status.st_size and not stat.S_ISDIR(status.st_mode) and path != f"{top}/etc/mtab"
-    }
+    """Hash a root filesystem's paths, with their modes, and the content of its files and links."""
+    paths = (
+        f"{parent}/{name}" for parent, folders, files in os.walk(top) for name in folders + files
+    )
+    statuses = {path: os.lstat(path) for path in sorted(paths)}
+
+    def content(path: str, status: os.stat_result) -> str:
+        if stat.S_ISLNK(status.st_mode):
+            return os.readlink(path)
+        return digest_of(path, status) if stat.S_ISREG(status.st_mode) else ""
 
     def digest() -> bytes:
-        hasher = hashlib.sha256()
-        for path, status in kept.items():
-            content = os.readlink(path) if stat.S_ISLNK(status.st_mode) else digest_of(path, status)
-            hasher.update(repr((path.removeprefix(top), status.st_mode, content)).encode())
-        return hasher.hexdigest().encode()
+        listing = [
+            (path.removeprefix(top), status.st_mode, content(path, status))
+            for path, status in statuses.items()
+        ]
+        return hashlib.sha256(repr(listing).encode()).hexdigest().encode()
 
-    if not all(map(is_settled, kept.values())):
+    if not all(map(is_settled, statuses.values())):
         return digest().decode()
-    return remembered(home, (top, list(map(stamp_of, kept.values()))), digest).decode()
+    return remembered(home, (top, list(map(stamp_of, statuses.values()))), digest).decode()
 
 
 def podman_id(reference: str) -> str | None:

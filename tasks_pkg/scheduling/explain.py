@@ -109,8 +109,7 @@ def _missing_runtime(requires: Sequence[str], workers: Sequence[WorkerInfo]) -> 
     others = capabilities.missing(requires, (capabilities.IMAGE, *images.RUNTIMES))
     if capabilities.IMAGE not in requires or not _supporting(others, workers):
         return None
-    runtimes = [name for name in images.RUNTIMES if name in requires] or images.RUNTIMES
-    return " or ".join(map(str.capitalize, runtimes))
+    return images.name_runtimes(requires)
 
 
 def _beyond_all(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | None:

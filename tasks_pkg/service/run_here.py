@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 from tasks_pkg.local.services import NEUTRAL_FOLDER, here_command, service_env
 from tasks_pkg.model import capabilities
-from tasks_pkg.model.errors import WrongState
+from tasks_pkg.model.errors import InvalidInput, WrongState
 from tasks_pkg.model.states import Status
+from tasks_pkg.model.values import images
 from tasks_pkg.service.connection import Connection
 
 
@@ -20,6 +21,10 @@ def run_here(connection: Connection, job: str) -> None:
     if before.status is not Status.CREATED:
         raise WrongState(f"Only a draft can run here, and job {job} is {before.status}. Clone it.")
     capabilities.require_support(job, before.requires)
+    runtimes = images.find_runtimes()
+    if capabilities.missing(before.requires, capabilities.of_node(runtimes)):
+        needed = images.name_runtimes(before.requires)
+        raise InvalidInput(f"Job {job} has an image, and this machine has no {needed} to run it.")
     sys.stdout.flush()
     env = service_env(connection.settings)
     with _without_suspension():

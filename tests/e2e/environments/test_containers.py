@@ -179,13 +179,32 @@ def test_the_images_digest_is_in_the_cache_key(runtime, cluster, root, tmp_path)
     assert f"Against job {first.id}, image changed." in second.why()
 
 
-def test_a_folder_is_an_image_too(runtime, cluster, root):
+def test_a_folder_is_an_image_too(runtime, cluster, root, tmp_path):
+    folder = shutil.copytree(root, tmp_path / "root", symlinks=True, copy_function=os.link)
     cluster.worker()
-    pool = cluster.pool.options(image=root, cache=True)
+    pool = cluster.pool.options(image=folder, cache=True)
     job = pool.run(["cat", "/etc/image-name"])
     job.result()
     assert job.logs() == "first\n"
     assert pool.run(["cat", "/etc/image-name"]).cached
+    (folder / "etc/flag").touch()
+    assert not pool.options(queue="unserved").run(["cat", "/etc/image-name"]).cached
+
+
+def test_no_variable_is_on_a_command_line(runtime, cluster, monkeypatch):
+    monkeypatch.setenv("CONTAINER_TOKEN", "s3cr3t-t0ken")
+    worker = cluster.worker()
+    pool = cluster.pool.options(image=runtime.image, secrets="CONTAINER_TOKEN")
+    job = pool.run(f"echo $CONTAINER_TOKEN; sleep {SLEEP}")
+    until(lambda: job.logs() == "***\n")
+    family = psutil.Process(worker.pid).children(recursive=True)
+    assert "s3cr3t" not in str([process.as_dict(["cmdline"]) for process in family])
+    assert job.stop().wait(30)
+
+
+def test_running_here_without_a_runtime_is_refused_with_the_cause(pool, root):
+    done = jobyard("run", "--here", "--image", root, "--", "true", env={"PATH": "/nowhere"}, code=2)
+    assert "this machine has no Apptainer or Podman" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["apptainer", "podman"])

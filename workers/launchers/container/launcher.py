@@ -5,7 +5,6 @@ So the container's processes are among the fork server's descendants, and cannot
 
 import contextlib
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -62,9 +61,10 @@ class ContainerLauncher:
     def __init__(self, settings: Settings, host: HostLauncher, folders: BuiltFolders) -> None:
         self._host = host
         self.runtimes: dict[str, Runtime] = {}
-        if program := shutil.which("apptainer") or shutil.which("singularity"):
+        programs = images.find_runtimes()
+        if program := programs.get(images.APPTAINER):
             self.runtimes[images.APPTAINER] = Apptainer(program, folders, settings.home)
-        if program := shutil.which("podman"):
+        if program := programs.get(images.PODMAN):
             self.runtimes[images.PODMAN] = Podman(program, settings.home)
         self._insides: dict[object, _Inside] = {}
 

@@ -18,11 +18,10 @@ from workers.launchers.container.runtime import Container, HostCommand, check_fe
 
 _LIKE_THE_HOST = [
     "--network=host",  # The supervisor's socket is in the host's network namespace.
-    "--ipc=host",  # Podman's own /dev/shm is too small for PyTorch's loaders.
+    "--volume=/dev/shm:/dev/shm",  # Podman's own is too small for PyTorch's loaders.
     "--pid=host",  # A namespace's first process would ignore SIGTERM.
     "--user=0:0",  # Without root, this is the worker's own user.
     "--security-opt=label=disable",
-    "--pids-limit=-1",
 ]
 _READ_BY_PODMAN = ("PATH", "HOME", "TMPDIR", "XDG_", "LD_", "CONTAINER", "_CONTAINER", "PWD")
 _REMOVAL_TIMEOUT = 60
@@ -66,21 +65,18 @@ class Podman:
         argv += ["--log-driver=none", "--pull=never", "--entrypoint=", "--workdir", container.cwd]
         if container.has_gpus or (container.may_get_gpus and _knows_gpus()):
             argv.append("--device=nvidia.com/gpu=all")
-        # Podman copies these from its own environment, which keeps them off its command line.
-        copied = {
-            variable: value
-            for variable, value in container.variables.items()
-            if not variable.startswith(_READ_BY_PODMAN)
-        }
-        for variable, value in container.variables.items():
-            argv += ["--env", variable if variable in copied else f"{variable}={value}"]
-        argv += mount_flags(container.mounts)
-        if os.path.isdir(container.image):
-            argv += ["--read-only", "--rootfs"]
+        flags, copied = _variable_flags(container)
+        argv += [*flags, *mount_flags(container.mounts)]
+        # With an overlay, neither Podman nor the job changes the folder.
+        argv += (
+            ["--rootfs", f"{container.image}:O"]
+            if os.path.isdir(container.image)
+            else [container.image]
+        )
         self._running.mkdir(parents=True, exist_ok=True)
         with locked(self._running / name):
             try:
-                yield HostCommand([*argv, container.image, *container.argv], copied)
+                yield HostCommand([*argv, *container.argv], copied)
             finally:
                 self._remove(name)
 
@@ -102,6 +98,23 @@ class Podman:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             subprocess.run(command, capture_output=True, timeout=_REMOVAL_TIMEOUT, check=True)
             (self._running / name).unlink()
+
+
+def _variable_flags(container: Container) -> tuple[list[str], dict[str, str]]:
+    """Return the flags that give a container its variables, and those that Podman must be given.
+
+    No value is on the command line. Most are copied from Podman's own environment. Those that
+    would change what Podman does go in a file, which cannot hold several lines of one value.
+    """
+    copied, lines = {}, []
+    for name, value in container.variables.items():
+        if name.startswith(_READ_BY_PODMAN) and "\n" not in value:
+            lines.append(f"{name}={value}\n")
+        else:
+            copied[name] = value
+    (file := container.scratch / "variables").touch(0o600)
+    file.write_bytes(os.fsencode("".join(lines)))
+    return [f"--env-file={file}", *(f"--env={name}" for name in copied)], copied
 
 
 def _knows_gpus() -> bool:
