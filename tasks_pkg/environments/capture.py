@@ -54,20 +54,22 @@ def shipped(
     """Return a package that was installed from a path, as one that is shipped, and its wheel."""
     from tasks_pkg.environments import wheels  # Few environments need this slow import.
 
-    file_name = wheels.wheel_name(distribution)
+    try:
+        file_name = wheels.wheel_name(distribution)
+        key = distribution.package, os.stat(distribution.metadata).st_ctime_ns
+        pack = partial(wheels.pack, name, distribution, installation.prefix)
+        data = remembered(installation.home, key, pack)
+    except InvalidInput:
+        raise
+    except (OSError, ValueError, TypeError) as error:
+        raise InvalidInput(
+            f"{name} cannot be shipped, as its files are damaged ({error}). Install it again."
+        ) from None
     if installation.platform != "linux" and not file_name.endswith("-any.whl"):
         raise InvalidInput(
             f"{name} was compiled here from {distribution.project}, and not for Linux. "
             f"Install it from an index or a git URL. {_USE_A_FILE}"
         )
-    try:
-        key = distribution.package, os.stat(distribution.metadata).st_ctime_ns
-        pack = partial(wheels.pack, name, distribution, installation.prefix)
-        data = remembered(installation.home, key, pack)
-    except OSError as error:
-        raise InvalidInput(
-            f"{name} cannot be shipped, as {error.filename} cannot be read. Install it again."
-        ) from None
     blob = hashlib.sha256(data).hexdigest()
     return structs.replace(distribution.package, wheel=file_name, blob=blob), data
 

@@ -134,7 +134,7 @@ class _Reader:
         # Only `uv export` knows a script's own lock and indexes, but it needs the right Python.
         if os.path.exists(f"{self._path}.lock"):
             return self._export(block, ["--script", str(self._path), "--frozen"])
-        if "uv" in block.get("tool", {}):
+        if isinstance(tools := block.get("tool"), dict) and "uv" in tools:
             flags = ["--no-hashes", *uv.source_flags(self._settings)]
             return self._export(block, ["--script", str(self._path), *flags])
         wanted = block.get("dependencies", [])

@@ -39,7 +39,10 @@ def read_conda(prefix: str, stamp: FolderStamp, home: Path) -> CondaPackages:
 def _read_conda(prefix: str) -> CondaPackages:
     records, builds, programs = [], {}, set()
     for path in sorted(glob.glob(f"{glob.escape(prefix)}/{RECORDS}/*.json")):
-        record = json.loads(Path(path).read_bytes())
+        try:
+            record = json.loads(Path(path).read_bytes())
+        except (OSError, ValueError):
+            record = {"name": Path(path).stem}  # Without a URL, it cannot be rebuilt.
         kept = {field: record[field] for field in _FIELDS if record.get(field) is not None}
         kept["url"] = without_credentials(kept.get("url", ""))
         if record.get("noarch") == "python" or record.get("package_type") == "noarch_python":

@@ -88,14 +88,22 @@ def _read_folder(folder: str) -> dict[str, Distribution]:
 
 def _read_distribution(path: str) -> tuple[str, Distribution] | None:
     """Return a distribution with its name, or None for the remains of one."""
-    metadata = open_metadata(path)
     try:
-        fields, rows = metadata.metadata, own_files(metadata)
-        source = json.loads(metadata.read_text("direct_url.json") or "{}")
-    except (OSError, ValueError, TypeError):
-        return None
+        return _describe(path)
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, csv.Error):
+        # The name still tells the version, which the cache must not lose sight of.
+        name, _, version = Path(path).stem.partition("-")
+        return (
+            (normalized(name), Distribution(Package(version), path, (name,))) if version else None
+        )
+
+
+def _describe(path: str) -> tuple[str, Distribution] | None:
+    metadata = open_metadata(path)
+    fields, rows = metadata.metadata, own_files(metadata)
     if not (fields and "Name" in fields and "Version" in fields):
         return None
+    source = json.loads(metadata.read_text("direct_url.json") or "{}")
     files = [row[0] for row in rows]
     listed = (metadata.read_text("top_level.txt") or "").split()
     modules = {*_modules_in(files), *listed} or {fields["Name"].replace("-", "_")}

@@ -40,23 +40,28 @@ def read_environment(connection: Connection, record: Record) -> JobEnvironment:
     will_be_built = spec.options.names_environment or (record.state.falls_back_for and not ran_with)
     if spec.environment and (is_built or will_be_built):
         label, name = spec.environment.label, name or spec.environment.name
+    blobs = connection.store.blobs
     try:
-        return JobEnvironment(label, connection.store.blobs.environment(name) if name else None)
+        environment = blobs.environment(name) if name else None
+        requested = blobs.environment(spec.environment.name) if spec.environment else None
     except FileUnavailable:
         return JobEnvironment(label)
+    # Of two that are alike, the request also says where its local packages are in the pool.
+    is_alike = environment and requested and environment.has_same_packages(requested)
+    return JobEnvironment(label, requested if is_alike else environment)
 
 
 def original_request(connection: Connection, record: Record) -> EnvironmentRequest:
     """Return the request for the environment that a job ran with, for a clone of it."""
     request, environment = record.spec.environment, _whole_environment(connection, record)
-    if request and not request.problem and request.name == environment.name:
-        return structs.replace(request, label=ORIGINAL)
     for name, package in environment.packages.items():
-        if package.is_local and not package.wheel:
+        if package.is_local and not package.wheel and "+" not in package.version:
             raise InvalidInput(
                 f"Job {record.state.id} ran with {name}, which was installed from a path, and is "
                 'not in the pool. Clone it with environment="node" or a lock file.'
             )
+    if request and request.name == environment.name:
+        return structs.replace(request, label=ORIGINAL)
     connection.store.blobs.put_missing({environment.name: environment.encoded})
     wheels = tuple(package.blob for package in environment.packages.values() if package.wheel)
     own = request or EnvironmentRequest(environment.name, environment.python)

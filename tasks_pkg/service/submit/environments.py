@@ -69,7 +69,7 @@ class Environments:
         if options.environment == ORIGINAL and not self.inherited:
             raise InvalidInput('Only a clone has an "original" environment. Did you mean "mine"?')
         named = options.names_environment
-        label = options.environment if named else self._script_with_block(target, options)
+        label = options.environment or self._script_with_block(target)
         request = self.inherited or self._cached_request(label or MINE)
         problem = request.problem or self._misfit(request, target, options)
         if problem and named:
@@ -88,9 +88,9 @@ class Environments:
     def _image_digest(self, image: str) -> str | None:
         return find_digest(image, self._settings.home)
 
-    def _script_with_block(self, target: Function | Command, options: Options) -> str | None:
+    def _script_with_block(self, target: Function | Command) -> str | None:
         """Return the script that a command runs, if that declares its own dependencies."""
-        if not isinstance(target, Command) or options.environment == NODE:
+        if not isinstance(target, Command):
             return None
         words: Iterable[str] = target.line
         if isinstance(target.line, str):
@@ -126,18 +126,23 @@ class Environments:
         return None
 
     def _request(self, label: str) -> EnvironmentRequest:
-        """Return the request for "mine" or a file, with the problem if there is one."""
+        """Return the request for "mine", "node" or a file, with the problem if there is one."""
         home = self._settings.home
         # A clone's parent may have been submitted from another machine.
         installation = find_installation(self.interpreter, home) or own_installation(home)
+        # This ships nothing, and is still of use for a node to compare itself with.
+        as_installed = Captured(installation.environment, {})
+        if label == NODE:
+            return self._record(MINE, as_installed)
         try:
             if label == MINE:
                 return self._add(label, capture(installation, self._settings))
             return self._from_file(label, installation)
         except InvalidInput as error:
-            # What the submitter has is still of use, for a node to compare itself with.
-            unfit = self._record(MINE, Captured(installation.environment, {}))
-            return structs.replace(unfit, problem=str(error))
+            problem = str(error)
+        except Exception as error:  # noqa: BLE001 - a job that needs no build must be submitted
+            problem = f"The environment {label} cannot be read: {type(error).__name__}: {error}"
+        return structs.replace(self._record(MINE, as_installed), problem=problem)
 
     def _from_file(self, path: str, installation: Installation) -> EnvironmentRequest:
         from tasks_pkg.environments.declared.lock_files import (

@@ -228,3 +228,13 @@ def test_a_clone_has_todays_packages_unless_it_asks_for_the_originals(lab, flags
     original = clone(job, "--environment", "original")
     assert original.result() == {"alpha": "1.0"}
     assert clone(original).result() == {"alpha": "1.0"}
+
+
+def test_a_job_on_the_submitters_own_python_is_cloned_with_its_local_packages(lab):
+    lab.submitter.install(make_wheel(lab.own, "local", "0.1"))
+    lab.cluster.worker()
+    job = lab.run("--", "local-version")
+    job.result()
+    lab.submitter.uninstall("local")
+    done = lab.jobyard("clone", job.id, "--environment", "original", "--wait")
+    assert done.stdout.endswith("\n0.1\n")

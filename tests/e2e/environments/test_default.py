@@ -103,3 +103,23 @@ def test_a_fallback_that_cannot_be_built_fails_only_the_jobs_that_need_it(lab, t
     assert builds_in(*batch) == 1
     node.python.install("alpha")
     assert batch.resume().results() == [None] * 6
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"top_level.txt": b"\xff"},
+        {"direct_url.json": b'{"url": "https://lab.test", "vcs_info": {"vcs": "git"}}'},
+        {"direct_url.json": b'{"url": "file:///gone"}', "entry_points.txt": b"[a]\nnonsense"},
+        {"direct_url.json": b'{"url": "file:///gone"}', "WHEEL": b"Tag: a-b-c\nTag: d"},
+        {"../../../../conda-meta/empty.json": b""},
+    ],
+)
+def test_damaged_metadata_does_not_stop_a_job_that_needs_no_build(lab, files):
+    for name, data in files.items():
+        path = lab.submitter.packages / "alpha-1.0.dist-info" / name
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.write_bytes(data)
+    lab.cluster.worker()
+    assert lab.run("--cache", *REPORT).result() == {"alpha": "1.0"}
