@@ -41,7 +41,7 @@ def resolve_for_linux(
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
         print(*pins.values(), sep="\n", file=constraints, flush=True)
         arguments = [*compile_arguments(environment.python, settings), "-c", constraints.name]
-        output = uv.run(arguments, Path("/"), uv.variables(settings), failure, "\n".join(wanted))
+        output = uv.run(arguments, Path("/"), uv.variables(), failure, "\n".join(wanted))
     return dict(sorted((requirements.parse(output, environment.python).packages | direct).items()))
 
 

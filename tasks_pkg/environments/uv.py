@@ -1,10 +1,14 @@
 """Runs uv, which does all the resolving and installing, with this machine's own configuration."""
 
+import configparser
+import contextlib
 import os
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import platformdirs
 
 from tasks_pkg.environments.credentials import passwords_in, without_credentials
 from tasks_pkg.model.errors import InvalidInput
@@ -12,10 +16,7 @@ from tasks_pkg.model.values.text import one_line
 from tasks_pkg.settings import Settings
 
 _TIMEOUT = 600
-_FROM_PIP = {
-    "PIP_INDEX_URL": "UV_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
-}
+_INDEX_VARIABLES = "UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"
 _ERROR = re.compile(r"^\s*(?:error:|\N{MULTIPLICATION SIGN}).*", re.MULTILINE | re.DOTALL)
 
 
@@ -25,22 +26,43 @@ def program() -> str:
     return find_uv_bin()
 
 
-def variables(settings: Settings, own: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """Return uv's variables. Pip's for indexes count too, unless uv's are set."""
-    from_pip = {ours: own[theirs] for theirs, ours in _FROM_PIP.items() if own.get(theirs)}
-    if links := own.get("PIP_FIND_LINKS"):
-        from_pip["UV_FIND_LINKS"] = ",".join(filter(is_reachable, links.split()))
+def variables() -> dict[str, str]:
+    """Return uv's variables. A machine that has configured no index for uv keeps those of pip."""
+    from_pip = {"UV_FIND_LINKS": ",".join(_pip_setting("find-links"))}
+    if not _has_own_indexes():
+        from_pip["UV_INDEX_URL"] = " ".join(_pip_setting("index-url"))
+        from_pip["UV_EXTRA_INDEX_URL"] = " ".join(_pip_setting("extra-index-url"))
     return {
         # As with pip, an index that has a package does not hide other indexes' versions of it.
         "UV_INDEX_STRATEGY": "unsafe-first-match",
         **{name: value for name, value in from_pip.items() if value},
-        **own,
-        # Files are linked from the cache, which must therefore be on the environments' filesystem.
-        "UV_CACHE_DIR": str(settings.environments_folder / "cache" / "uv"),
+        **os.environ,
         "UV_PYTHON_DOWNLOADS": "never",
         "UV_NO_PROGRESS": "1",
         "NO_COLOR": "1",
     }
+
+
+def _has_own_indexes() -> bool:
+    folders = ["/etc/uv", platformdirs.site_config_dir("uv"), platformdirs.user_config_dir("uv")]
+    files = [Path(os.environ.get("UV_CONFIG_FILE", "/")), *(Path(it, "uv.toml") for it in folders)]
+    has_file = any(file.is_file() and b"index" in file.read_bytes() for file in files)
+    return has_file or any(map(os.environ.get, _INDEX_VARIABLES))
+
+
+def _pip_setting(name: str) -> list[str]:
+    """Return the places that one of pip's settings lists, from its variable or else its files."""
+    config = configparser.RawConfigParser()
+    files = [f"{platformdirs.site_config_dir('pip')}/pip.conf", "/etc/pip.conf"]
+    files += [
+        os.path.expanduser("~/.pip/pip.conf"),
+        f"{platformdirs.user_config_dir('pip')}/pip.conf",
+    ]
+    with contextlib.suppress(configparser.Error, UnicodeError):  # Pip cannot use it either.
+        config.read([*files, os.environ.get("PIP_CONFIG_FILE", "")])
+    in_files = config.get("install", name, fallback=config.get("global", name, fallback=""))
+    value = os.environ.get(f"PIP_{name.upper().replace('-', '_')}", in_files)
+    return list(filter(is_reachable, value.split()))
 
 
 def source_flags(settings: Settings) -> list[str]:
@@ -71,7 +93,7 @@ def run(
         done = subprocess.run(
             [program(), *arguments],
             cwd=folder,
-            env=env,
+            env={"UV_HTTP_RETRIES": "1", **env},  # Someone is waiting, perhaps offline.
             input=stdin,
             capture_output=True,
             encoding="utf-8",

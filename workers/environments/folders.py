@@ -109,7 +109,8 @@ class BuiltFolders:
         """Keep within the limit. The folder that was used last stays, as its job may come back."""
         if self._has_grown:
             self._has_grown = False
-            self._has_grown = not self._evict(self._limit, spared=1)
+            if not self._evict(self._limit, spared=1):
+                self._has_grown = True
 
     def empty(self) -> None:
         """Remove all that is idle."""

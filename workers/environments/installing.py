@@ -121,7 +121,8 @@ class Installer:
         ]
 
     def _uv(self, *arguments: str, quiet: bool = False) -> Finished:
-        variables = uv.variables(self._settings)
+        # Files are linked from the cache, which must therefore be on the environments' filesystem.
+        variables = uv.variables() | {"UV_CACHE_DIR": str(self._folders.cache / "uv")}
         return self._builder.run([uv.program(), *arguments], variables, quiet=quiet)
 
     def _conda(self, prefix: Path, what: str) -> Finished:

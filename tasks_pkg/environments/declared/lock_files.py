@@ -87,7 +87,7 @@ class _Reader:
         self._path = Path(os.path.abspath(path))
         self._python = python
         self._settings = settings
-        self._variables = uv.variables(settings)
+        self._variables = uv.variables()
 
     def read(self, text: str) -> Listing:
         name, folder = self._path.name, self._path.parent
@@ -178,7 +178,7 @@ class _Reader:
     def _drop_our_sources(self, listing: Listing, text: str) -> None:
         """Keep only the indexes that the file adds, since a node has its own configuration."""
         configured = self._sources(uv.source_flags(self._settings), self._variables)
-        built_in = self._sources(["--no-config"], {"UV_CACHE_DIR": self._variables["UV_CACHE_DIR"]})
+        built_in = self._sources(["--no-config", "--no-cache"], {})
         ours = {url for url in configured if url not in text} | built_in
 
         def added(urls: list[str]) -> list[str]:

@@ -16,6 +16,7 @@ def index(tmp_path, monkeypatch):
         for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
+        monkeypatch.setenv("PIP_FIND_LINKS", "")
         monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
         for name, version in [("alpha", "1.0"), ("alpha", "2.0"), ("linter", "1.0")]:
             made.publish(name, version)

@@ -140,13 +140,15 @@ def test_a_node_with_no_index_uses_a_folder_of_wheels(lab, tmp_path):
     assert lab.index.requests == []
 
 
-@pytest.mark.parametrize("way", ["in the URL", "in variables", "for pip"])
+@pytest.mark.parametrize("way", ["in the URL", "in variables", "for pip", "in pip.conf"])
 def test_an_indexs_credentials_reach_neither_redis_nor_a_log_nor_a_job(lab, monkeypatch, way):
     password = "0pen-sesame"
     lab.index.login = f"ada:{password}"
     with_login = lab.index.url.replace("//", f"//{lab.index.login}@")
     lab.project.write({".jobyardignore": "r.txt", "r.txt": f"-i {with_login}\nalpha\n"})
     monkeypatch.delenv("UV_DEFAULT_INDEX")
+    config = lab.index.folder / "pip.conf"
+    config.write_text(f"[global]\nindex-url = {with_login}\nextra-index-url =\n")
     variables = {
         "in the URL": {"UV_DEFAULT_INDEX": with_login},
         "in variables": {
@@ -154,7 +156,8 @@ def test_an_indexs_credentials_reach_neither_redis_nor_a_log_nor_a_job(lab, monk
             "UV_INDEX_LAB_USERNAME": "ada",
             "UV_INDEX_LAB_PASSWORD": password,
         },
-        "for pip": {"PIP_INDEX_URL": with_login},
+        "for pip": {"PIP_INDEX_URL": with_login, "PIP_EXTRA_INDEX_URL": ""},
+        "in pip.conf": {"PIP_CONFIG_FILE": config},
     }[way]
     worker = lab.node(**variables)
     job = lab.run("--environment", "r.txt", "--", "env; python report.py")
