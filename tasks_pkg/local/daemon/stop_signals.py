@@ -1,5 +1,6 @@
 """Lets the daemon sleep until it is told to stop, or one of its children ends."""
 
+import contextlib
 import os
 import select
 import signal
@@ -15,10 +16,9 @@ class StopSignals:
     """
 
     def __init__(self) -> None:
-        self._reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        self._reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         for signum in (*_STOP_SIGNALS, signal.SIGCHLD):
-            signal.signal(signum, lambda *_: None)
+            signal.signal(signum, self._note)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def wait(self, timeout: float = 0.5) -> bool:
@@ -30,3 +30,8 @@ class StopSignals:
             return not _STOP_SIGNALS.isdisjoint(os.read(self._reader, 4096))
         except BlockingIOError:
             return False
+
+    def _note(self, signum: int, _frame: object) -> None:
+        # `signal.set_wakeup_fd` would do this, but from Python 3.12 on asyncio undoes it in a fork.
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._writer, bytes([signum]))
