@@ -8,12 +8,13 @@ from typing import NamedTuple
 from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.environments.installed.installation import find_installation, pins_in
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.environment import MINE, Environment, Imported, Source
+from tasks_pkg.model.environment import MINE, Environment, Imported, Source, providers
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.store import Store
 
+_ABSENT = "not installed"
 _UNKNOWN = "only the worker that takes it can compare the packages"
 
 
@@ -51,7 +52,7 @@ class PackageCheck:
             changes.append("an editable install outside the project changed")
         for folder, pins in imported.elsewhere.items():
             now = pins_in(folder, self._home, imported.modules)
-            earlier = dict.fromkeys(now, "not installed") | pins
+            earlier = dict.fromkeys(now, _ABSENT) | pins
             changes += (f"{change} in {folder}" for change in _other_pins(earlier, now))
         return list(dict.fromkeys(changes))
 
@@ -130,13 +131,13 @@ class PackageCheck:
 
 def differences(imported: Imported, environment: Environment | None) -> list[str]:
     """Return a phrase for each way in which an environment differs from what a run imported."""
+    if not imported.python:
+        return []
     if environment is None:
         return [_UNKNOWN]
     changes = [f"Python was {imported.python}"] if imported.python != environment.python else []
-    changes += _other_pins(imported.packages, environment.pins)
-    changes += (
-        f"{name} was not installed" for name in imported.absent if environment.provides(name)
-    )
+    would_use = providers(environment.packages, imported.modules)
+    changes += _other_pins(dict.fromkeys(would_use, _ABSENT) | imported.packages, environment.pins)
     return changes
 
 

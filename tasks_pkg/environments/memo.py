@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tasks_pkg.project.fingerprint import Stamp, is_settled, stamp_of
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise it when what is remembered changes its form."""
 
 

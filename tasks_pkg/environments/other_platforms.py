@@ -42,7 +42,9 @@ def resolve_for_linux(
         print(*pins.values(), sep="\n", file=constraints, flush=True)
         arguments = [*compile_arguments(environment.python, settings), "-c", constraints.name]
         output = uv.run(arguments, Path("/"), uv.variables(), failure, "\n".join(wanted))
-    return dict(sorted((requirements.parse(output, environment.python).packages | direct).items()))
+    resolved = requirements.parse(output, environment.python).packages
+    packages = {name: environment.packages.get(name, added) for name, added in resolved.items()}
+    return dict(sorted((packages | direct).items()))
 
 
 def _needs(distribution: Distribution) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -49,11 +50,29 @@ class Package(Struct, frozen=True, omit_defaults=True):
     is_local: bool = False
     """Whether it was installed from a path, so that no index has it."""
     from_conda: bool = False
+    modules: tuple[str, ...] | None = None
+    """The top-level modules that it has files of. A lock file does not say."""
+    plugs_into: tuple[str, ...] = ()
+    """The modules that may load it by an entry point, to judge by the names of its groups."""
 
     @property
     def pin(self) -> str:
         """The text that is equal for two installs if they have the same code."""
         return f"{self.version} ({self.build})".lstrip() if self.build else self.version
+
+
+def providers(packages: Mapping[str, Package], modules: Iterable[str]) -> list[str]:
+    """Return the packages that a job may use if it asks for these modules, or for their metadata."""
+    asked = set(modules)
+    stems = set(map(_stem, asked))
+
+    def provides(name: str, package: Package) -> bool:
+        if package.modules is None and _stem(_MODULES_BY_PACKAGE.get(name, name)) in stems:
+            return True
+        names = name.replace("-", "_"), *(package.modules or ()), *package.plugs_into
+        return not asked.isdisjoint(names)
+
+    return [name for name, package in packages.items() if provides(name, package)]
 
 
 class Environment(Struct, frozen=True, omit_defaults=True, dict=True):
@@ -68,8 +87,6 @@ class Environment(Struct, frozen=True, omit_defaults=True, dict=True):
     indexes: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     """These two list where a lock file says to look, besides where the node does."""
-    modules: tuple[str, ...] | None = None
-    """The top-level modules that it provides. A lock file does not say."""
     programs: tuple[str, ...] = ()
 
     @cached_property
@@ -88,14 +105,6 @@ class Environment(Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def versions(self) -> dict[str, str]:
         return {name: package.version for name, package in self.packages.items()}
-
-    def provides(self, module: str) -> bool:
-        """Return whether it has a top-level module. For a lock file, that is judged by name."""
-        return module in self.modules if self.modules is not None else _stem(module) in self._stems
-
-    @cached_property
-    def _stems(self) -> set[str]:
-        return {_stem(_MODULES_BY_PACKAGE.get(name, name)) for name in self.packages}
 
     def has_same_packages(self, other: "Environment") -> bool:
         return (self.python, self.pins, self.conda) == (other.python, other.pins, other.conda)
@@ -150,15 +159,14 @@ class Imported(Struct, frozen=True, omit_defaults=True):
     """The parts of its environment that a run depended on."""
 
     source: Source
+    modules: tuple[str, ...] = ()
+    """The top-level modules that it asked for, whether or not it found them."""
     python: str = ""
+    """It is empty if the run did not use its own environment at all."""
     packages: dict[str, str] = {}
     """The pin of each distribution that it imported."""
-    absent: tuple[str, ...] = ()
-    """The modules that it asked for, and that no distribution provided."""
     elsewhere: dict[str, dict[str, str]] = {}
     """The pins of what it imported from other folders of packages, as with another Python."""
-    modules: tuple[str, ...] = ()
-    """If there are such folders, all the top-level modules that it asked for."""
     interpreter: str = ""
     """The path of its submitter's Python."""
     editables: str | None = None

@@ -107,7 +107,7 @@ class CacheRecorder:
             imported = structs.replace(
                 imported,
                 packages=other.packages | imported.packages,
-                absent=tuple(sorted({*other.absent, *imported.absent})),
+                python=imported.python or other.python,
                 elsewhere=elsewhere,
                 modules=tuple(sorted({*other.modules, *imported.modules})),
             )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.memo import FolderStamp, Unsettled, remembered
@@ -34,8 +34,6 @@ class Distribution(Struct, frozen=True, omit_defaults=True):
     package: Package
     metadata: str
     """The path of its `.dist-info` or `.egg-info`."""
-    modules: tuple[str, ...] = ()
-    """The top-level modules that it has files of."""
     programs: tuple[str, ...] = ()
     project: str = ""
     """The path that it was installed from, if any."""
@@ -93,9 +91,7 @@ def _read_distribution(path: str) -> tuple[str, Distribution] | None:
     except (OSError, ValueError, TypeError, LookupError, AttributeError, csv.Error):
         # The name still tells the version, which the cache must not lose sight of.
         name, _, version = Path(path).stem.partition("-")
-        return (
-            (normalized(name), Distribution(Package(version), path, (name,))) if version else None
-        )
+        return (normalized(name), Distribution(Package(version), path)) if version else None
 
 
 def _describe(path: str) -> tuple[str, Distribution] | None:
@@ -109,13 +105,23 @@ def _describe(path: str) -> tuple[str, Distribution] | None:
     modules = {*_modules_in(files), *listed} or {fields["Name"].replace("-", "_")}
     url = urlsplit(source.get("url", ""))
     is_editable = source.get("dir_info", {}).get("editable", False)
-    return normalized(fields["Name"]), Distribution(
+    package = structs.replace(
         _package(fields["Version"], source, rows),
-        path,
         modules=() if is_editable else tuple(sorted(modules)),
+        plugs_into=tuple(sorted(set(_hosts_of(metadata.read_text("entry_points.txt") or "")))),
+    )
+    return normalized(fields["Name"]), Distribution(
+        package,
+        path,
         programs=tuple(sorted(os.path.basename(file) for file in files if "../bin/" in file)),
         project=unquote(url.path) if url.scheme == "file" and "vcs_info" not in source else "",
     )
+
+
+def _hosts_of(entry_points: str) -> Iterator[str]:
+    """Yield the modules that groups are named for, as pytest11 and jax_plugins are."""
+    for group in re.finditer(r"^\[(?!\w+_scripts)(([a-z]+)\w*)", entry_points, re.MULTILINE):
+        yield from group.groups()
 
 
 def _modules_in(files: list[str]) -> Iterator[str]:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from msgspec import structs
+
 from tasks_pkg.environments.installed import conda, describe_python
 from tasks_pkg.environments.installed.distributions import Distribution, read_folder
 from tasks_pkg.environments.memo import FolderStamp, stamp_of_folder
-from tasks_pkg.model.environment import Environment, Package
+from tasks_pkg.model.environment import Environment, Package, providers
 from tasks_pkg.project.discovery import ask_python
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
 
@@ -63,7 +65,6 @@ class Installation:
                 for name, distribution in self.distributions.items()
             },
             of_conda.records,
-            modules=tuple(sorted({name for found in installed for name in found.modules})),
             programs=tuple(sorted(programs.union(of_conda.programs))),
         )
 
@@ -83,17 +84,11 @@ def find_installation(interpreter: str, home: Path) -> Installation | None:
         return None
 
 
-def providers(distributions: Mapping[str, Distribution], modules: Iterable[str]) -> list[str]:
-    """Return the names of the distributions that have files of any of these top-level modules."""
-    wanted = set(modules)
-    return [name for name, found in distributions.items() if not wanted.isdisjoint(found.modules)]
-
-
 def pins_in(folder: str, home: Path, modules: Iterable[str]) -> dict[str, str]:
     """Return the pins of those of a folder's distributions that provide any of these modules."""
     distributions = read_folder(folder, stamp_of_folder(folder), home)
-    names = providers(distributions, modules)
-    return {name: distributions[name].package.pin for name in names if name != _JOBYARD}
+    packages = {name: found.package for name, found in distributions.items() if name != _JOBYARD}
+    return {name: packages[name].pin for name in providers(packages, modules)}
 
 
 _installation = lru_cache(maxsize=16)(Installation)
@@ -122,5 +117,7 @@ def _ask(interpreter: str, _identity: object) -> Description:
 def _package_of(distribution: Distribution, conda_builds: Mapping[str, str]) -> Package:
     """Tell what conda has installed from what pip has. Conda's own sources are its builders'."""
     if build := conda_builds.get(os.path.basename(distribution.metadata)):
-        return Package(distribution.package.version, build, from_conda=True)
+        return structs.replace(
+            distribution.package, build=build, url="", is_local=False, from_conda=True
+        )
     return distribution.package

@@ -64,6 +64,12 @@ class _ImportNotes:
         if top not in self._seen:
             self._write([top, *self._folders()])
 
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """Note a package whose version is asked for, through `importlib.metadata`."""
+        if name := getattr(context, "name", None):
+            self.find_spec(name.lower().replace("-", "_").replace(".", "_"))
+        return []
+
     def _folders(self) -> list[str]:
         """Return the folders of packages on the import path, and the packages that are on it."""
         notes = []

@@ -15,6 +15,7 @@ from tasks_pkg.environments.capture import Captured, capture, shipped
 from tasks_pkg.environments.declared.script_blocks import block_of
 from tasks_pkg.environments.editables import snapshot_editables
 from tasks_pkg.environments.images import find_digest
+from tasks_pkg.environments.installed.distributions import EDITABLE
 from tasks_pkg.environments.installed.installation import (
     Installation,
     find_installation,
@@ -207,7 +208,7 @@ def _local_packages(
         return {
             name: shipped(name, found, installation)
             for name, found in installation.distributions.items()
-            if found.project and os.path.realpath(found.project) == path and not found.modules
+            if found.package.build == EDITABLE and os.path.realpath(found.project) == path
         }
     try:
         name, version, _, _ = parse_wheel_filename(file_name := os.path.basename(path))

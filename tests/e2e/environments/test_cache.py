@@ -205,3 +205,29 @@ def test_a_run_whose_child_has_only_its_python_path_is_not_cached(lab):
     lab.project.write({"report.py": f"import os, subprocess, sys\nsubprocess.run({child})"})
     lab.cluster.worker()
     assert "keep the job's other variables" in completed(lab.run(*REPORT)).why()
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("python report.py", {"alpha/member.py": ""}),
+        ("python report.py", {"added-1.0.dist-info/entry_points.txt": "[alpha11]\na = added\n"}),
+        ("python -c 'import importlib.metadata as m; m.version(\"Added\")' || true", {}),
+    ],
+    ids=["a member of its namespace", "its plugin", "one whose version was asked for"],
+)
+def test_a_new_package_counts_if_the_run_would_have_met_it(lab, line, files):
+    lab.index.publish("added", "1.0", files=files)
+    lab.cluster.worker()
+    completed(lab.run("--cache", "--", line))
+    lab.submitter.install("added")
+    assert "added was not installed" in lab.run("--cache", "--", line).why()
+
+
+def test_a_package_counts_if_the_command_names_its_program(lab):
+    lab.cluster.worker()
+    for version in ("1.0", "2.0"):
+        script = {f"tool-{version}.data/scripts/compiled": f"#!/bin/sh\necho {version}\n"}
+        lab.index.publish("tool", version, files=script)
+        lab.submitter.install(f"tool=={version}")
+        assert completed(lab.run("--cache", "--", "compiled")).logs() == f"{version}\n"

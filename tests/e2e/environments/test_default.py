@@ -47,6 +47,18 @@ def test_a_bare_node_runs_it_again_with_the_submitters_packages(lab, command):
     assert json.loads(jobyard("show", job.id, "--json").stdout)["environment"]["name"] == "mine"
 
 
+def test_it_runs_again_if_a_library_has_put_the_error_in_its_own_words(lab):
+    code = "try: import alpha\nexcept ImportError: raise ImportError('Use pip to install it.')"
+    lab.project.write({"report.py": code})
+    lab.node()
+    assert lab.run(*REPORT).result() is None
+
+
+def test_it_runs_again_if_the_command_names_the_submitters_python(lab):
+    lab.node()
+    assert lab.run("--", lab.submitter.python, "report.py").result() == {"alpha": "1.0"}
+
+
 def test_a_function_that_cannot_even_be_loaded_runs_again_too(lab):
     lab.node()
     [job] = lab.script("""

@@ -4,23 +4,26 @@ import os
 import re
 
 from tasks_pkg.environments.installed.distributions import normalized
-from tasks_pkg.model.environment import MINE, Environment, EnvironmentRequest
+from tasks_pkg.model.environment import MINE, Environment, EnvironmentRequest, providers
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.store.blobs.blobs import Blobs
-from workers.attempt.failure.lacks import NO_MODULE, NO_PACKAGE, NO_PROGRAM
+from workers.attempt.failure import lacks
 from workers.launchers.launcher import Provided
 
-_MODULE = re.compile(rf"{NO_MODULE}(\w+)|cannot import name '\w+' from [a-z ]*'(\w+)")
-_PACKAGE = re.compile(rf"{NO_PACKAGE}(\S+)")
-_PROGRAM = re.compile(rf"{NO_PROGRAM}(\S+)|Cannot run '([^']+)'")
+_MODULE = re.compile(rf"(?:{lacks.NO_MODULE}|No module named '?)(\w+)")
+_QUOTED_NAME = re.compile(r"""['"`](\w+)""")
+_PROGRAM = re.compile(rf"(?:{lacks.NO_PROGRAM}|Cannot run ')([^\s']+)")
 _OTHER_PYTHON = "was compiled by Python"
 
 
 def request_that_has(
-    lack: str, spec: Spec, provided: Provided | None, blobs: Blobs
+    lack: str, error: str, spec: Spec, provided: Provided | None, blobs: Blobs
 ) -> EnvironmentRequest | None:
-    """Return the job's request if that has what the node lacks, even if it cannot be built."""
+    """Return the job's request if that has what the node lacks, even if it cannot be built.
+
+    `error` is the end of what the job has said of its failure.
+    """
     request = spec.environment
     if not (request and provided and provided.environment) or provided.has_request:
         return None
@@ -28,26 +31,31 @@ def request_that_has(
         wanted = blobs.environment(request.name)
     except FileUnavailable:
         return None
-    if module := _first_group(_MODULE, lack):
-        if module in request.editable_modules and provided.interpreter != spec.origin.interpreter:
-            return request
+    modules = _missing_modules(lack, error)
+    has_editables = provided.interpreter == spec.origin.interpreter
+    if not (has_editables or modules.isdisjoint(request.editable_modules)):
+        return request
+    if modules:
         # A script's block does not say which modules its packages have.
-        has_it = request.label != MINE or wanted.provides(module)
+        has_it = request.label != MINE or bool(providers(wanted.packages, modules))
     else:
-        has_it = _has_other_lack(wanted, lack, spec)
+        has_it = _has_other_lack(wanted, lack, error, spec)
     return request if has_it and not wanted.has_same_packages(provided.environment) else None
 
 
-def _has_other_lack(wanted: Environment, lack: str, spec: Spec) -> bool:
-    if package := _first_group(_PACKAGE, lack):
-        return normalized(package) in wanted.packages
-    if program := _first_group(_PROGRAM, lack):
-        folder, name = os.path.split(program)
+def _missing_modules(lack: str, error: str) -> set[str]:
+    """Return the modules that may be missing. A library may raise an ImportError of its own."""
+    if lack.startswith(lacks.NO_IMPORT):
+        return {*_QUOTED_NAME.findall(lack), *_MODULE.findall(error)}
+    return set(_MODULE.findall(lack))
+
+
+def _has_other_lack(wanted: Environment, lack: str, error: str, spec: Spec) -> bool:
+    if lack.startswith(lacks.NO_PACKAGE):
+        return normalized(lack.removeprefix(lacks.NO_PACKAGE)) in wanted.packages
+    if program := _PROGRAM.search(f"{lack} {error}"):
+        folder, name = os.path.split(program[1])
         is_submitters = folder == os.path.dirname(spec.origin.interpreter)
-        return is_submitters or (not folder and name in wanted.programs)
+        is_on_path = not folder and name in (*wanted.programs, f"python{wanted.python}")
+        return is_submitters or is_on_path
     return _OTHER_PYTHON in lack
-
-
-def _first_group(pattern: re.Pattern[str], text: str) -> str | None:
-    match = pattern.search(text)
-    return match and next(filter(None, match.groups()))

@@ -13,6 +13,7 @@ NO_DISK_SPACE = "it lacks disk space"
 # Each of these is followed by a name.
 NO_MODULE, NO_PACKAGE = "it lacks the module ", "it lacks the package "
 NO_PROGRAM = "it lacks the program "
+NO_IMPORT = "it cannot import a package "
 
 _ERROR_LINE = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 _SIGNS = [
@@ -23,7 +24,7 @@ _SIGNS = [
         (r"No package metadata was found for (\S+)", NO_PACKAGE + "{}"),
         (r"([\w.+-]+\.so[\d.]*): cannot open shared object file", "it lacks the library {}"),
         (r"version `([\w.]+)' not found", "it lacks a library with {}"),
-        (r"\bImportError: (.*)", "it cannot import a package ({})"),
+        (r"\bImportError: (.*)", NO_IMPORT + "({})"),
         (r"([^\s:]+): (?:command )?not found$", NO_PROGRAM + "{}"),
         (r"env: ['\u2018]?([^\s'\u2019:]+)['\u2019]?: No such file", NO_PROGRAM + "{}"),
         (r"killed by SIGILL|Illegal instruction", "its CPU lacks an instruction"),

@@ -121,8 +121,9 @@ class Recorder:
     def _fallback(self, report: Report) -> Outcome | None:
         """Return the outcome that gives the job its submitter's packages, if that would help."""
         attempt, spec = self._attempt, self._attempt.spec
+        error = f"{self._output.tail()}\n{report.detail}"
         request = self._lack and fallback.request_that_has(
-            self._lack, spec, self.provided, attempt.store.blobs
+            self._lack, error, spec, self.provided, attempt.store.blobs
         )
         if not request or attempt.record.state.falls_back_for:
             return None

@@ -1,15 +1,17 @@
 """Finds which installed packages a job has imported, in any of its Python processes."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tasks_pkg.environments.installed.installation import find_installation, pins_in, providers
-from tasks_pkg.model.environment import MINE, Environment, Imported
+from tasks_pkg.environments.installed.installation import find_installation, pins_in
+from tasks_pkg.model.environment import MINE, Environment, Imported, Source, providers
 from tasks_pkg.model.errors import FileUnavailable
-from tasks_pkg.model.spec import Spec
+from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.targets.commands import show_line
 from tasks_pkg.runtime.messages import read_bytes
 from tasks_pkg.runtime.tracing import jobyard_packages
 from tasks_pkg.store.blobs.blobs import Blobs
@@ -57,15 +59,14 @@ class ImportTracker:
         environment, request = provided.environment, self._spec.environment
         modules, folders = self._notes
         pins, others = environment.pins, sorted(folders.difference(installation.folders))
-        known = {*(installation.environment.modules or ()), *installation.distributions}
-        absent = (name for name in modules - known if not environment.provides(name))
+        names = pins if everything else {*self._own(), *providers(environment.packages, modules)}
+        uses_own = everything or self._uses_own_python() or bool(self._run_programs())
         return Imported(
             provided.source,
-            environment.python,
-            pins if everything else {name: pins[name] for name in self._own() if name in pins},
-            absent=tuple(sorted(absent)),
+            modules=tuple(sorted(modules)),
+            python=environment.python if uses_own else "",
+            packages={name: pins[name] for name in pins if uses_own and name in names},
             elsewhere={folder: pins_in(folder, self._home, modules) for folder in others},
-            modules=tuple(sorted(modules)) if others else (),
             interpreter=self._spec.origin.interpreter,
             editables=request.editables if request and provided.has_request else None,
         )
@@ -73,14 +74,15 @@ class ImportTracker:
     def problem(self) -> str | None:
         """Return a sentence if the job's imports are unknown, or were changed while it ran."""
         if self._installation is None:
-            return None
+            is_image = self.provided.source is Source.IMAGE
+            return None if is_image else "The packages of its Python could not be listed."
         if not self._is_complete():
             return "Its imports could not all be noted."
         now = find_installation(self.provided.interpreter, self._home)
         if now is None or now is self._installation:
             return None
         modules, _ = self._notes
-        for name in (*self._own(), *providers(now.distributions, modules)):
+        for name in (*self._own(), *providers(now.environment.packages, modules)):
             if now.environment.pins.get(name) != self._pins_at_start.get(name):
                 return f"{name} was installed or changed while it ran."
         return None
@@ -117,11 +119,25 @@ class ImportTracker:
         return None if submitted.has_same_packages(provided.environment) else submitted
 
     def _own(self) -> list[str]:
-        """Return the distributions of the job's own Python that were imported."""
-        modules, folders = self._notes
-        if self._installation is None or folders.isdisjoint(self._installation.folders):
+        """Return the distributions of the job's own Python that it has used."""
+        if not (self._installation and self._uses_own_python()):
+            return self._run_programs()
+        modules, _ = self._notes
+        imported = providers(self._installation.environment.packages, modules)
+        return sorted({*imported, *self._run_programs()})
+
+    def _uses_own_python(self) -> bool:
+        _, folders = self._notes
+        return bool(self._installation and folders.intersection(self._installation.folders))
+
+    def _run_programs(self) -> list[str]:
+        """Return the distributions whose programs the command names, which may not be Python's."""
+        target = self._spec.target
+        if not (self._installation and isinstance(target, Command)):
             return []
-        return providers(self._installation.distributions, modules)
+        words = set(re.findall(r"[\w.+-]+", show_line(target.line)))
+        installed = self._installation.distributions
+        return [name for name, found in installed.items() if words.intersection(found.programs)]
 
     @cached_property
     def _notes(self) -> tuple[set[str], set[str]]:
