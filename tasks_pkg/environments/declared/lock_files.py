@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
+from msgspec import structs
 from packaging import pylock
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -143,12 +144,24 @@ class _Reader:
         return self._compile("\n".join(map(str, wanted)), self._python_for(block))
 
     def _resolve_requirements(self, text: str) -> Listing:
+        if "@EXPLICIT" in text:
+            raise InvalidInput(
+                f"{self._shown} lists conda's packages, which only a conda environment of your own "
+                'can bring. Make that, and submit from it with environment="mine".'
+            )
         named = requirements.PYTHON_LINE.search(text)
-        return self._compile(text, named[1] if named else self._python)
+        listing = self._compile(text, named[1] if named else self._python)
+        # Resolving keeps none of them.
+        for name, version, hashes in requirements.hashes_in(self._path, text):
+            if (package := listing.packages.get(name)) and version in (
+                package.version,
+                package.version.partition("+")[0],
+            ):
+                listing.packages[name] = structs.replace(package, hashes=hashes)
+        return listing
 
     def _compile(self, text: str, python: str) -> Listing:
-        flags = ["--generate-hashes"] if "--hash" in text else []
-        arguments = compile_arguments(python, self._settings) + flags
+        arguments = compile_arguments(python, self._settings)
         try:
             output = self._run(arguments, text)
         except InvalidInput:
@@ -222,6 +235,14 @@ def _add_locked(listing: Listing, package: pylock.Package) -> None:
         return
     if not version:
         raise InvalidInput(f"The lock file gives no version for {package.name}. Make it again.")
+    fits = rf"-(py3|py2\.py3|cp{listing.python.replace('.', '')}|\w+(?=-abi3))-\w+-(any|\w*linux)"
+    if not (
+        package.sdist or any(re.search(fits, wheel.filename) for wheel in package.wheels or ())
+    ):
+        raise InvalidInput(
+            f"The lock file has no wheel of {package.name} for Python {listing.python} on Linux. "
+            "Make it again for those, as with `uv pip compile --universal`."
+        )
     listing.packages[package.name] = Package(version, hashes=tuple(_hashes_of(package)))
     if package.index:
         listing.indexes.append(without_credentials(package.index))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.markers import default_environment
@@ -11,10 +12,13 @@ from packaging.requirements import Requirement
 from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import Environment, Package
+from tasks_pkg.model.values.text import decode_text
 
 PYTHON_LINE = re.compile(r"^# Python (3\.\d+)\s*$", re.MULTILINE)
 """A requirements file has no field for the version of Python, so ours have this comment."""
 
+_INCLUDE = re.compile(r"\s*(?:-r|--requirement)[ =]*(\S+)")
+_PIN = re.compile(r"\s*([\w.-]+)(?:\[.*?\])? *===? *([^\s;]+)")
 _COMMIT = re.compile(r"@([0-9a-f]{12})[0-9a-f]*(?:#|$)")
 
 
@@ -83,6 +87,16 @@ def _add_requirement(
     else:
         [exact] = requirement.specifier
         listing.packages[normalized(requirement.name)] = Package(exact.version, hashes=hashes)
+
+
+def hashes_in(path: Path, text: str) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    """Yield the name, version and hashes of each pin of a file that uv has accepted, or includes."""
+    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
+        included, pin = _INCLUDE.match(line), _PIN.match(line)
+        if included and (other := path.parent / included[1]).is_file():
+            yield from hashes_in(other, decode_text(other.read_bytes(), other))
+        elif pin and (hashes := re.findall(r"--hash[= ](\S+)", line.partition(" #")[0])):
+            yield normalized(pin[1]), pin[2], tuple(hashes)
 
 
 def lines_for(packages: Mapping[str, Package], wheels: str) -> Iterator[str]:

@@ -16,6 +16,14 @@ version = "1"
 requires-python = ">=3.11"
 dependencies = ["alpha>=2", "linter; sys_platform == 'win32'"]
 """
+FOR_A_MAC = """
+lock-version = "1.0"
+created-by = "pip"
+[[packages]]
+name = "alpha"
+version = "1.0"
+wheels = [{path = "alpha-1.0-py3-none-macosx_11_0_arm64.whl", hashes = {sha256 = "0"}}]
+"""
 
 
 def with_block(lab, *lines):
@@ -58,6 +66,28 @@ def test_a_lock_files_hashes_are_checked(lab, name):
     lab.node()
     with pytest.raises(JobFailed, match="Hash mismatch"):
         job.result()
+
+
+def test_the_hashes_of_an_included_file_are_checked_and_not_the_indexs(lab):
+    pin = f"alpha==1.0 \\\n    --hash=sha256:{'0' * 64}\n"
+    lab.project.write({"dev.txt": "-r more/base.txt", "more/base.txt": pin})
+    lab.node()
+    with pytest.raises(JobFailed, match="Hash mismatch"):
+        lab.run("--environment", "dev.txt", *REPORT).result()
+
+
+def test_uv_run_uses_the_built_environment(lab):
+    lock(lab, "uv.lock")
+    lab.node()
+    job = lab.run("--environment", "mine", "--", "uv", "run", "report.py")
+    assert (job.result(), job.files()) == ({"alpha": "1.0"}, [])
+
+
+def test_a_missing_package_is_to_be_added_to_the_file(lab):
+    lab.project.write({"r.txt": "linter"})
+    lab.node()
+    with pytest.raises(JobFailed, match=r"Add the package that has 'alpha' to r\.txt"):
+        lab.run("--environment", "r.txt", *REPORT).result()
 
 
 def test_a_projects_own_package_and_a_wheel_by_path_come_along(lab):
@@ -149,6 +179,8 @@ def test_a_function_may_have_any_version_of_what_jobyard_needs(lab):
         ("s.py", '# /// script\n# requires-python = "<3"\n# ///', "which no Python from 3.8"),
         ("environment.yml", "name: x", "cannot describe an environment"),
         ("pylock.toml", 'lock-version = "1.0"', "is not a valid lock file"),
+        ("pylock.toml", FOR_A_MAC, "no wheel of alpha for Python 3."),
+        ("r.txt", "@EXPLICIT\n", "lists conda's packages"),
         ("uv.lock", "<<<<<<< HEAD", "uv.lock has invalid TOML"),
     ],
 )

@@ -43,6 +43,8 @@ class Advisor:
     """The job's copy of the project."""
     left_out: Mapping[str, str]
     """The reason for each path of the project that was not shipped."""
+    package_list: str | None = None
+    """Where the job's packages come from, if it does not have the node's own."""
 
     def hints(self, output: str) -> list[str]:
         """Return the likely cause of the failure that ends `output` with its fix, if any."""
@@ -57,6 +59,8 @@ class Advisor:
             if module and path.endswith("/") and not self._has_original(path):
                 hints.append(f"If that folder holds no code, install {install}")
             return hints
+        if module and self.package_list:
+            return [f"Add the package that has {module[1]!r} to {self.package_list}."]
         if module:
             return [f"Install {install}"]
         if self._lacks_own_repository(output):

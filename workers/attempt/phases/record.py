@@ -10,6 +10,7 @@ from msgspec import structs
 
 from tasks_pkg.cache.hashing import DIGEST_BYTES
 from tasks_pkg.model.codec import encode
+from tasks_pkg.model.environment import MINE, ORIGINAL
 from tasks_pkg.model.errors import InvalidInput, JobyardError, WrongState
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, Stored
@@ -228,9 +229,14 @@ class Recorder:
     def _advisor(self) -> Advisor:
         spec, copy = self._attempt.spec, self._workdir.copy
         interpreter = self.provided.interpreter if self.provided else sys.executable
-        if copy is None:
-            return Advisor(spec.origin, interpreter, spec.origin.root, {})
-        return Advisor(spec.origin, interpreter, str(copy.root), copy.manifest.left_out)
+        package_list = spec.options.image
+        if spec.environment and self.provided and self.provided.has_request:
+            label = spec.environment.label
+            package_list = "your environment" if label in (MINE, ORIGINAL) else label
+        root, left_out = (
+            (str(copy.root), copy.manifest.left_out) if copy else (spec.origin.root, {})
+        )
+        return Advisor(spec.origin, interpreter, root, left_out, package_list)
 
     def _store_result(self, report_file: ReportFile) -> bytes | Stored:
         """Return a small result itself. Upload a large one, and return where it is."""

@@ -68,16 +68,19 @@ class Interpreters:
         build = installing.Installer(wanted, builder, self._folders, blobs, self._settings).build
         name, fingerprint = wanted.name[:_DIGITS_OF_FOLDER], partial(installing.fingerprint, wanted)
         with self._folders.use(name, builder, build, fingerprint) as prefix:
+            interpreter = installing.interpreter_in(prefix)
             variables = {
+                # Otherwise `uv run` would make another environment in the workspace.
+                "UV_PROJECT_ENVIRONMENT": str(prefix),
+                "UV_NO_SYNC": "1",
+                "UV_PYTHON": interpreter,
                 "CONDA_PREFIX" if wanted.conda else "VIRTUAL_ENV": str(prefix),
                 # The worker's own settings would bring in packages that are not on the list.
                 "PYTHONPATH": "",
                 "PYTHONNOUSERSITE": "1",
                 **_cloudpickle_for(spec, wanted, builder),
             }
-            yield Provided(
-                source, installing.interpreter_in(prefix), wanted, wanted.versions, variables
-            )
+            yield Provided(source, interpreter, wanted, wanted.versions, variables)
 
     def _request_to_build(self, record: Record) -> EnvironmentRequest | None:
         request, is_unnamed = record.spec.environment, record.spec.options.environment is None
