@@ -56,7 +56,7 @@ def shipped(
 
     try:
         file_name = wheels.wheel_name(distribution)
-        key = distribution.package, os.stat(distribution.metadata).st_ctime_ns
+        key = distribution, os.stat(distribution.metadata).st_ctime_ns
         pack = partial(wheels.pack, name, distribution, installation.prefix)
         data = remembered(installation.home, key, pack)
     except InvalidInput:

@@ -17,7 +17,17 @@ from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
 from tasks_pkg.project.snapshot import Snapshot, digest_of
 
-_NOT_FOR_IMPORT = ("test", "tests", "docs", "examples", "setup.py", "conftest.py")
+_NOT_FOR_IMPORT = (
+    "test",
+    "tests",
+    "docs",
+    "examples",
+    "scripts",
+    "experiments",
+    "notebooks",
+    "setup.py",
+    "conftest.py",
+)
 
 
 class Editables(NamedTuple):
@@ -57,8 +67,8 @@ def _modules_on(path: str) -> Iterator[tuple[str, str]]:
     """Yield the name and the path of each module and package on an import path."""
     for name in sorted(os.listdir(path)) if os.path.isdir(path) else ():
         module, location = name.partition(".")[0], f"{path}/{name}"
-        # Only a folder of sources is taken to have namespace packages.
-        is_package = os.path.exists(f"{location}/__init__.py") or path.endswith("/src")
+        # Any folder could be a namespace package. One that has modules, or is in `src`, may be.
+        is_package = path.endswith("/src") or any(Path(location).glob("*.py"))
         is_importable = name.endswith((".py", ".so")) or (is_package and name == module)
         if is_importable and module.isidentifier() and name not in _NOT_FOR_IMPORT:
             yield module, location

@@ -80,6 +80,9 @@ def lock_file(connection: Connection, record: Record, to: Path | None) -> str:
     environment = _whole_environment(connection, record)
     wheels = f"{to.stem if to else 'requirements'}-wheels"
     text = lock_text(environment, f"./{wheels}")
+    request = record.spec.environment
+    if request and (request.paths or request.editables):
+        connection.say_once("It leaves out the code of editable installs and of projects by path.")
     shipped = [package for package in environment.packages.values() if package.wheel]
     if to is None:
         if shipped:

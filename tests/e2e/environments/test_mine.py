@@ -155,6 +155,18 @@ def test_an_editable_install_goes_by_path_with_its_version_and_programs(lab, whe
     assert lab.run(*MINE, "--cache", "--", line).cached
 
 
+def test_editable_installs_that_are_made_together_are_told_apart(lab):
+    names = "one", "two", "three", "four"
+    for name in names:
+        make_project(lab.own / name, name, {f"{name}.pth": f"{lab.own / name}\n"})
+        (lab.own / name / f"space_{name}").mkdir()
+        (lab.own / name / f"space_{name}/member.py").touch()
+    lab.submitter.install(*(word for name in names for word in ("-e", lab.own / name)))
+    lab.node()
+    code = "; ".join(f"import space_{name}.member" for name in names)
+    assert lab.run(*MINE, "--", "python", "-c", code).result() is None
+
+
 def test_a_data_file_of_an_outside_editable_install_counts_in_the_cache(lab):
     source = install_editable(lab, lab.own / "library", "library")
     source.write_text("def main(): print(open(__path__[0] + '/data.txt').read())")
