@@ -76,7 +76,11 @@ def _modules_on(path: str) -> Iterator[tuple[str, str]]:
 
 def _entries_of(name: str, location: str) -> dict[str, Entry]:
     files, size = {}, 0
+    # A folder that only has some modules in it may be one of data.
+    is_package = os.path.exists(f"{location}/__init__.py") or "/src/" in location
     for path in _files_in(location):
+        if not (is_package or path.endswith((".py", ".so"))):
+            continue
         files[path] = status = os.stat(path)
         size += status.st_size
         if size > limits.LOCAL_PACKAGE or len(files) > limits.CODE_FILES:

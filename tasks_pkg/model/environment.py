@@ -62,7 +62,7 @@ class Package(Struct, frozen=True, omit_defaults=True):
 
 
 def providers(packages: Mapping[str, Package], modules: Iterable[str]) -> list[str]:
-    """Return the packages that a job may use if it asks for these modules, or for their metadata."""
+    """Return the packages that a job may use if it asks for these modules or their metadata."""
     asked = set(modules)
     stems = set(map(_stem, asked))
 

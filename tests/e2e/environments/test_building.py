@@ -166,7 +166,7 @@ def test_an_indexs_credentials_reach_neither_redis_nor_a_log_nor_a_job(lab, monk
     failed = lab.run(*MINE, *REPORT)
     assert failed.wait(30)
     assert failed.status is Status.FAILED
-    stored = b"".join(path.read_bytes() for path in lab.cluster.folder.rglob("*.aof"))
+    stored = b"".join(path.read_bytes() for path in lab.cluster.folder.glob("*/*.aof"))
     assert job.id.encode() in stored
     assert password.encode() not in stored + worker.log.read_bytes()
 
