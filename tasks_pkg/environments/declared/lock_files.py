@@ -48,7 +48,7 @@ _exact_listings: LRUCache[object, Listing] = LRUCache(16)
 
 def read_lock_file(path: str, python: str, settings: Settings) -> Listing:
     """Return what a file lists, with absolute paths. It is for `python`, if that is allowed."""
-    text = decode_text(_read_bytes(path), path)
+    text = re.sub(r"\r\n?", "\n", decode_text(_read_bytes(path), path))
     key = os.path.abspath(path), text, python
     if known := _exact_listings.get(key):
         return known

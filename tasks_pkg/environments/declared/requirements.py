@@ -91,7 +91,7 @@ def _add_requirement(
 
 def hashes_in(path: Path, text: str) -> Iterator[tuple[str, str, tuple[str, ...]]]:
     """Yield the name, version and hashes of each pin in a valid file and in those it includes."""
-    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
+    for line in re.sub(r"\\(\r\n?|\n)", " ", text).splitlines():
         included, pin = _INCLUDE.match(line), _PIN.match(line)
         if included and (other := path.parent / included[1]).is_file():
             yield from hashes_in(other, decode_text(other.read_bytes(), other))

@@ -68,8 +68,9 @@ def test_a_lock_files_hashes_are_checked(lab, name):
         job.result()
 
 
-def test_the_hashes_of_an_included_file_are_checked_and_not_the_indexs(lab):
-    pin = f"alpha==1.0 \\\n    --hash=sha256:{'0' * 64}\n"
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_the_hashes_of_an_included_file_are_checked_and_not_the_indexs(lab, newline):
+    pin = f"alpha==1.0 \\{newline}    --hash=sha256:{'0' * 64}{newline}"
     lab.project.write({"dev.txt": "-r more/base.txt", "more/base.txt": pin})
     lab.node()
     with pytest.raises(JobFailed, match="Hash mismatch"):
