@@ -47,8 +47,7 @@ class Index:
         """While it is clear, requests hang."""
         self.is_answering.set()
         folder.mkdir(parents=True, exist_ok=True)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, self))
-        self._server.handle_error = lambda *_: None  # A stopped build hangs up.
+        self._server = _Server(("127.0.0.1", 0), partial(_Handler, self))
         self.url = f"http://127.0.0.1:{self._server.server_port}/simple"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
@@ -59,6 +58,13 @@ class Index:
         self.is_answering.set()
         self._server.shutdown()
         self._server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # uv opens 50 connections at once.
+
+    def handle_error(self, *_):
+        """A stopped build hangs up."""
 
 
 class _Handler(SimpleHTTPRequestHandler):
