@@ -10,7 +10,12 @@ from pathlib import Path
 from msgspec import structs
 
 from tasks_pkg.environments.installed import conda, describe_python
-from tasks_pkg.environments.installed.distributions import Distribution, read_folder
+from tasks_pkg.environments.installed.distributions import (
+    Distribution,
+    metadata_names,
+    normalized,
+    read_folder,
+)
 from tasks_pkg.environments.memo import FolderStamp, stamp_of_folder
 from tasks_pkg.model.environment import Environment, Package, providers
 from tasks_pkg.project.discovery import ask_python
@@ -44,6 +49,16 @@ class Installation:
     @cached_property
     def versions(self) -> dict[str, str]:
         return {name: found.package.version for name, found in self._all.items()}
+
+    def matches(self, environment: Environment) -> bool:
+        """Return whether it has exactly these packages. Their names are much quicker to read."""
+        may_have_all = self._names.issuperset(environment.packages)
+        return may_have_all and self.environment.has_same_packages(environment)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        files = (name for folder in self.folders for name in metadata_names(folder))
+        return {normalized(Path(name).stem.partition("-")[0]) for name in files}
 
     @cached_property
     def _all(self) -> dict[str, Distribution]:

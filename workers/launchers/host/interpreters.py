@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from tasks_pkg.environments.installed.installation import find_installation, own_installation
@@ -60,9 +60,10 @@ class Interpreters:
             raise InvalidInput(f"Its environment cannot be built. {request.problem}")
         wanted = blobs.environment(request.name)
         source = Source.NAMED if spec.options.names_environment else Source.DEFAULT
-        for candidate in (self._of_node(spec), self._of_worker()):
-            if candidate.environment and candidate.environment.has_same_packages(wanted):
-                yield replace(candidate, source=source, environment=wanted)
+        for interpreter in (spec.origin.interpreter, sys.executable):
+            found = find_installation(interpreter, self._settings.home)
+            if found and found.matches(wanted):
+                yield Provided(source, interpreter, wanted, found.versions)
                 return
 
         build = installing.Installer(wanted, builder, self._folders, blobs, self._settings).build
@@ -98,14 +99,11 @@ class Interpreters:
         """Return the submitter's Python if this node has it, and otherwise the worker's own."""
         interpreter = spec.origin.interpreter
         if not os.access(interpreter, os.X_OK):
-            return self._of_worker()
+            own = own_installation(self._settings.home)
+            return Provided(Source.WORKER, own.interpreter, own.environment, own.versions)
         if (found := find_installation(interpreter, self._settings.home)) is None:
             return Provided(Source.SUBMITTER, interpreter)  # Starting it will say what is wrong.
         return Provided(Source.SUBMITTER, interpreter, found.environment, found.versions)
-
-    def _of_worker(self) -> Provided:
-        own = own_installation(self._settings.home)
-        return Provided(Source.WORKER, own.interpreter, own.environment, own.versions)
 
 
 def _cloudpickle_for(spec: Spec, environment: Environment, builder: Builder) -> dict[str, str]:
