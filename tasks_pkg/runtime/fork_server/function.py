@@ -126,7 +126,7 @@ def _set_up(launch: FunctionLaunch) -> None:
         _redirector.start(launch.root, live_root)
     if launch.is_traced:
         _tracer.start()
-    jobyard_packages.note_imports()
+    jobyard_packages.note_imports(preloading.asked_for)
 
 
 def _cache_source_lines(script: str) -> None:

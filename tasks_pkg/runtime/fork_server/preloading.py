@@ -11,6 +11,7 @@ from typing import Any
 
 from tasks_pkg.runtime import current, processes
 from tasks_pkg.runtime.protocol import Readiness
+from tasks_pkg.runtime.tracing.jobyard_packages import ImportWatcher
 
 SAFE_TO_FORK = ("numpy", "scipy", "pandas", "sklearn", "torch")
 """These are preloaded without being asked for, once a job has been seen to import them."""
@@ -30,10 +31,20 @@ _STDLIB_AND_JOBYARD = (
 
 has_packages = False
 """Whether this process has preloaded more than the helpers."""
+asked_for: list[str] = []
+"""The top-level modules that its preloading has looked for, whether or not it found them."""
 
 
 def preload(names: Iterable[str]) -> Readiness:
     """Import these modules, and report what was loaded or why it is not safe to fork."""
+    sys.meta_path.insert(0, watcher := ImportWatcher(asked_for.append))
+    try:
+        return _preload(names)
+    finally:
+        sys.meta_path.remove(watcher)
+
+
+def _preload(names: Iterable[str]) -> Readiness:
     global has_packages
     before = set(sys.modules)
     for name in names:

@@ -10,6 +10,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
     from importlib.machinery import ModuleSpec
     from typing import Any
 
@@ -31,10 +32,32 @@ def add_runtime() -> None:
         sys.meta_path.insert(0, _FileFinder({preferred: files[preferred]}))
 
 
-def note_imports() -> None:
-    """Begin to note this process's imports, if the supervisor has asked for that."""
+def note_imports(earlier: Iterable[str] = ()) -> None:
+    """Begin to note this process's imports after the `earlier` ones, if the supervisor asks."""
     if path := os.environ.get(IMPORTS_VARIABLE):
-        sys.meta_path.insert(0, _ImportNotes(path))
+        notes = _ImportNotes(path)
+        notes.add(*earlier)
+        sys.meta_path.insert(0, ImportWatcher(notes.add))
+
+
+class ImportWatcher:
+    """Is asked first about every import, tells of it, and leaves the finding to the others."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
+        self._seen = set(getattr(sys, "stdlib_module_names", ()))
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        top = name.partition(".")[0]
+        if top not in self._seen:
+            self._seen.add(top)
+            self._tell(top)
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """Tell of a package whose version is asked for, through `importlib.metadata`."""
+        if name := getattr(context, "name", None):
+            self.find_spec(name.lower().replace("-", "_").replace(".", "_"))
+        return []
 
 
 class _FileFinder:
@@ -52,23 +75,14 @@ class _FileFinder:
 
 
 class _ImportNotes:
-    """Is asked first about every import, notes it, and leaves the finding to the others."""
+    """Writes the names of modules to the file of notes, with the folders that are in use."""
 
     def __init__(self, file: str) -> None:
         self._file = file
-        self._seen = set(getattr(sys, "stdlib_module_names", ()))
-        self._write(self._folders())
+        self._seen: set[str] = set()
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        top = name.partition(".")[0]
-        if top not in self._seen:
-            self._write([top, *self._folders()])
-
-    def find_distributions(self, context: Any = None) -> list[Any]:
-        """Note a package whose version is asked for, through `importlib.metadata`."""
-        if name := getattr(context, "name", None):
-            self.find_spec(name.lower().replace("-", "_").replace(".", "_"))
-        return []
+    def add(self, *modules: str) -> None:
+        self._write([*modules, *self._folders()])
 
     def _folders(self) -> list[str]:
         """Return the folders of packages on the import path, and the packages that are on it."""

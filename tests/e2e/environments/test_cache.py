@@ -231,3 +231,17 @@ def test_a_package_counts_if_the_command_names_its_program(lab):
         lab.index.publish("tool", version, files=script)
         lab.submitter.install(f"tool=={version}")
         assert completed(lab.run("--cache", "--", "compiled")).logs() == f"{version}\n"
+
+
+def test_what_a_preloaded_package_has_looked_for_in_vain_counts(lab):
+    code = "try: import linter; FOUND = True\nexcept ImportError: FOUND = False"
+    lab.index.publish("heavy", "1.0", files={"heavy/__init__.py": code})
+    lab.submitter.install("heavy")
+    lab.cluster.worker()
+    script = """
+        pool = pool.options(cache=True, preload="heavy")
+        print(pool.submit(lambda: __import__("heavy").FOUND).id)
+    """
+    assert lab.script(script)[0].result() is False
+    lab.submitter.install("linter")
+    assert lab.script(script)[0].result() is True

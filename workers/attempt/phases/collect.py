@@ -54,7 +54,6 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
         # The earlier files may be only partly restored, and the rest would seem deleted.
         return Collected()
     prepared.cache_recorder.note_input_key()
-    prepared.imports.add_preloaded(execution.preloaded_modules)
     of_imports = tuple(prepared.imports.warnings())
     if copy is None:
         return Collected(warnings=of_imports)

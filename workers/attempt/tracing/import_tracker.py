@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -39,7 +39,6 @@ class ImportTracker:
         is_needed = provided.environment and (is_for_cache or self._submitted)
         self._installation = find_installation(provided.interpreter, home) if is_needed else None
         self._pins_at_start = self._installation.environment.pins if self._installation else {}
-        self._preloaded: Iterable[str] = ()
 
     def variables(self) -> dict[str, str]:
         """Return the variable that turns the notes on or off."""
@@ -47,9 +46,6 @@ class ImportTracker:
             return {}
         self._file.touch(0o600)
         return {jobyard_packages.IMPORTS_VARIABLE: str(self._file)}
-
-    def add_preloaded(self, modules: Iterable[str]) -> None:
-        self._preloaded = modules
 
     def imported(self, *, everything: bool = False) -> Imported:
         """Return what the job depended on, or with `everything` all that it could have."""
@@ -150,7 +146,7 @@ class ImportTracker:
             notes = set(os.fsdecode(read_bytes(str(self._file))).split("\0")[:-1])
         folders = {os.path.realpath(note) for note in notes if note.startswith("/")}
         own = os.path.realpath(self._folder)
-        modules = {note for note in (*notes, *self._preloaded) if note.isidentifier()}
+        modules = {note for note in notes if note.isidentifier()}
         return modules, {folder for folder in folders if not folder.startswith(f"{own}/")}
 
     def _is_complete(self) -> bool:
