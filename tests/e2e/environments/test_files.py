@@ -84,6 +84,13 @@ def test_uv_run_uses_the_built_environment(lab):
     assert (job.result(), job.files()) == ({"alpha": "1.0"}, [])
 
 
+def test_uv_sync_leaves_the_built_environment_alone(lab):
+    lock(lab, "uv.lock")
+    lab.node()
+    job = lab.run("--environment", "mine", "--", "uv sync; python report.py")
+    assert job.result() == {"alpha": "1.0"}
+
+
 def test_a_missing_package_is_to_be_added_to_the_file(lab):
     lab.project.write({"r.txt": "linter"})
     lab.node()

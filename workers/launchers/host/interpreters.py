@@ -72,8 +72,7 @@ class Interpreters:
             interpreter = installing.interpreter_in(prefix)
             variables = {
                 # Otherwise `uv run` would make another environment in the workspace.
-                "UV_PROJECT_ENVIRONMENT": str(prefix),
-                "UV_NO_SYNC": "1",
+                "UV_NO_PROJECT": "1",
                 "UV_PYTHON": interpreter,
                 "CONDA_PREFIX" if wanted.conda else "VIRTUAL_ENV": str(prefix),
                 # The worker's own settings would bring in packages that are not on the list.
