@@ -34,7 +34,7 @@ def variables() -> dict[str, str]:
         from_pip["UV_EXTRA_INDEX_URL"] = " ".join(_pip_setting("extra-index-url"))
     return {
         # As with pip, an index that has a package does not hide other indexes' versions of it.
-        "UV_INDEX_STRATEGY": "unsafe-first-match",
+        "UV_INDEX_STRATEGY": "unsafe-best-match",
         **{name: value for name, value in from_pip.items() if value},
         **os.environ,
         "UV_PYTHON_DOWNLOADS": "never",

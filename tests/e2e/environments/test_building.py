@@ -1,5 +1,6 @@
 """Building is a phase of an attempt, which happens once for a node."""
 
+import contextlib
 import os
 import signal
 from collections import Counter
@@ -9,7 +10,7 @@ import pytest
 
 from tasks_pkg import JobFailed, Status
 from tests.support.cluster import is_alive, jobyard
-from tests.support.index import make_wheel
+from tests.support.index import Index, make_wheel
 from tests.support.inside import until
 from tests.support.lab import builds_in, built_on
 
@@ -130,6 +131,13 @@ def test_a_build_that_fails_on_one_node_goes_to_another(lab, tmp_path):
     lab.node(JOBYARD_WHEELS=empty)
     lab.node()
     assert lab.sweep(*MINE, points(6), *REPORT).results() == [{"alpha": "1.0"}] * 6
+
+
+def test_an_index_that_has_only_wheels_for_others_does_not_hide_the_next(lab, tmp_path):
+    with contextlib.closing(Index(tmp_path / "partial")) as partial:
+        partial.publish("alpha", "1.0", tag="cp39-cp39-win_amd64")
+        lab.node(UV_INDEX=partial.url)
+        assert lab.run(*MINE, *REPORT).result() == {"alpha": "1.0"}
 
 
 def test_a_node_with_no_index_uses_a_folder_of_wheels(lab, tmp_path):
