@@ -55,6 +55,8 @@ class CacheKeyBuilder:
             facts |= {"target": spec.target.line, "params": with_results(spec.params, _Result)}
         facts |= option_facts(options, for_command=isinstance(spec.target, Command))
         facts |= project.facts  # This replaces the paths of the inputs with their contents.
+        if with_code and spec.environment and spec.environment.paths:
+            facts["imports"] = [*facts["imports"], *spec.environment.paths]
         if spec.image_digest:
             facts["image"] = spec.image_digest
         if options.cache_key:

@@ -114,6 +114,18 @@ def test_a_projects_own_package_and_a_wheel_by_path_come_along(lab):
     assert job.logs().endswith("2.0 0.3 study\n")
 
 
+def test_the_projects_that_a_file_lists_by_path_count_in_the_cache(lab):
+    lab.node()
+    for name in ("first", "second"):
+        pyproject = '[project]\nname = "alpha"\nversion = "1"'
+        lab.project.write(
+            {f"{name}/pyproject.toml": pyproject, f"{name}/alpha.py": f"VERSION = {name!r}"}
+        )
+    for name in ("first", "second"):
+        lab.project.write({"r.txt": f"-e ./{name}"})
+        assert lab.run("--cache", "--environment", "r.txt", *REPORT).result() == {"alpha": name}
+
+
 def test_an_index_that_the_file_names_is_used_besides_the_nodes(lab, tmp_path):
     other = Index(tmp_path / "other")
     try:
