@@ -94,6 +94,8 @@ def _if_any(text: str | None) -> list[str]:
 def _environment_line(environment: EnvironmentView) -> str:
     if environment.image:
         return f"the image {environment.image} {environment.image_digest or ''}".rstrip()
+    if environment.name is None:
+        return "the environment that its worker chooses"
     python = f", with Python {environment.python}" if environment.python else ""
     return f"the environment {environment.name}{python}"
 

@@ -25,8 +25,8 @@ from tasks_pkg.service.reading import outputs
 class JobEnvironment(NamedTuple):
     """Holds what is known of a job's environment."""
 
-    label: str
-    """One of "mine", "node" and "original", or a file's path, or an image's name."""
+    label: str | None
+    """One of "mine", "node" and "original", or a path or an image's name, if that is known."""
     environment: Environment | None = None
     image_digest: str | None = None
 
@@ -35,11 +35,16 @@ def read_environment(connection: Connection, record: Record) -> JobEnvironment:
     spec, ran_with = record.spec, _ran_with(connection, record)
     if image := spec.options.image:
         return JobEnvironment(image, image_digest=ran_with.image if ran_with else spec.image_digest)
-    label, name = NODE, ran_with and ran_with.name
-    is_built = ran_with.source in (Source.NAMED, Source.DEFAULT) if ran_with else False
-    will_be_built = spec.options.names_environment or (record.state.falls_back_for and not ran_with)
-    if spec.environment and (is_built or will_be_built):
+    label: str | None = NODE
+    name = ran_with.name if ran_with else None
+    if ran_with:
+        is_built = ran_with.source in (Source.NAMED, Source.DEFAULT)
+    else:
+        is_built = spec.options.names_environment or bool(record.state.falls_back_for)
+    if spec.environment and is_built:
         label, name = spec.environment.label, name or spec.environment.name
+    elif spec.environment and not (ran_with or spec.options.environment):
+        label = None
     blobs = connection.store.blobs
     try:
         environment = blobs.environment(name) if name else None
@@ -113,7 +118,7 @@ def _whole_environment(connection: Connection, record: Record) -> Environment:
         return found.environment
     versions = outputs.packages(connection, record)
     if not versions:
-        raise NotFound(f"Job {job} takes a node's own packages, and has not ended an attempt yet.")
+        raise NotFound(f"The packages of job {job} will be known once it has completed or failed.")
     python = getattr(record.spec.target, "python", None) or sysconfig.get_python_version()
     packages = {name: Package(version) for name, version in versions.items() if name != "jobyard"}
     return Environment(python, packages)

@@ -55,8 +55,8 @@ class StageView(Struct, frozen=True):
 class EnvironmentView(Struct, frozen=True):
     """Describes the environment that a job ran with, or else the one that it asks for."""
 
-    name: str
-    """One of "mine", "node" and "original", or a file's path, or an image's name."""
+    name: str | None
+    """It is None for a job that names none, until an attempt has completed or failed."""
     python: str | None
     packages: dict[str, str]
     """The versions, each with any commit or digest that tells it from others."""

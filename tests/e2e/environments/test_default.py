@@ -31,7 +31,10 @@ def test_the_log_is_silent_if_what_was_imported_is_the_same(lab):
 
 def test_a_workers_setting_gives_the_submitters_unless_the_job_asks_for_the_nodes(lab):
     lab.node("alpha==2.0", JOBYARD_ENVIRONMENT="mine")
-    assert lab.run(*REPORT).result() == {"alpha": "1.0"}
+    job = lab.run("--draft", *REPORT)
+    assert "the environment that its worker chooses" in jobyard("show", job.id).stdout
+    assert job.launch().result() == {"alpha": "1.0"}
+    assert "the environment mine" in jobyard("show", job.id).stdout
     assert lab.run("--environment", "node", *REPORT).result() == {"alpha": "2.0"}
 
 
