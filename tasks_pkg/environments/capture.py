@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.environments.installed.distributions import EDITABLE, Distribution
+from tasks_pkg.environments.installed.distributions import Distribution
 from tasks_pkg.environments.installed.installation import Installation
 from tasks_pkg.environments.memo import remembered
+from tasks_pkg.environments.pytorch import needs_shipping
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.environment import Environment, Package
 from tasks_pkg.model.errors import InvalidInput
@@ -85,13 +86,7 @@ def _capture_here(installation: Installation) -> Captured:
             )
     packages = dict(environment.packages)
     for name, package in environment.packages.items():
-        if _is_shipped(name, package):
+        if needs_shipping(name, package):
             packages[name], data = shipped(name, installation.distributions[name], installation)
             wheels[packages[name].blob] = data
     return Captured(structs.replace(environment, packages=packages), wheels)
-
-
-def _is_shipped(name: str, package: Package) -> bool:
-    """PyTorch's builds are often installed from a file, but are huge and have an index."""
-    is_pytorch = name.startswith("torch") and "+" in package.version and package.build != EDITABLE
-    return package.is_local and not is_pytorch

@@ -2,7 +2,7 @@
 
 import re
 
-from tasks_pkg.model.environment import Environment
+from tasks_pkg.model.environment import Environment, Package
 
 _BUILD = re.compile(r"^torch\w* *===? *[\w.]+\+(cpu|xpu|cu\d+|rocm[\d.]*\d)", re.MULTILINE)
 
@@ -11,6 +11,12 @@ def backend_in(requirements: str) -> str | None:
     """Return the name by which uv finds the index of the build that some requirements pin."""
     build = _BUILD.search(requirements)
     return build[1] if build else None
+
+
+def needs_shipping(name: str, package: Package) -> bool:
+    """Return whether no index has a package. A build of PyTorch has one, even if it was a file."""
+    is_build = backend_in(f"{name}=={package.version}") and package.modules
+    return package.is_local and not is_build
 
 
 def problem_on_gpu(environment: Environment) -> str | None:

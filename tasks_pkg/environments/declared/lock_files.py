@@ -151,12 +151,10 @@ class _Reader:
             )
         named = requirements.PYTHON_LINE.search(text)
         listing = self._compile(text, named[1] if named else self._python)
-        # Resolving keeps none of them.
+        # Resolving drops the file's hashes.
         for name, version, hashes in requirements.hashes_in(self._path, text):
-            if (package := listing.packages.get(name)) and version in (
-                package.version,
-                package.version.partition("+")[0],
-            ):
+            package = listing.packages.get(name)
+            if package and f"{package.version}+".startswith(f"{version}+"):
                 listing.packages[name] = structs.replace(package, hashes=hashes)
         return listing
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tasks_pkg.environments.pytorch import needs_shipping
 from tasks_pkg.model.environment import (
     NODE,
     ORIGINAL,
@@ -60,7 +61,7 @@ def original_request(connection: Connection, record: Record) -> EnvironmentReque
     """Return the request for the environment that a job ran with, for a clone of it."""
     request, environment = record.spec.environment, _whole_environment(connection, record)
     for name, package in environment.packages.items():
-        if package.is_local and not package.wheel and "+" not in package.version:
+        if needs_shipping(name, package) and not package.wheel:
             raise InvalidInput(
                 f"Job {record.state.id} ran with {name}, which was installed from a path, and is "
                 'not in the pool. Clone it with environment="node" or a lock file.'

@@ -1,4 +1,4 @@
-"""Works out the environment that each job would be built, and ships what a node needs for that."""
+"""Works out which environment to build for each job, and ships what a node needs for that."""
 
 import contextlib
 import hashlib
@@ -146,9 +146,8 @@ class Environments:
         return structs.replace(self._record(MINE, as_installed), problem=problem)
 
     def _from_file(self, path: str, installation: Installation) -> EnvironmentRequest:
-        from tasks_pkg.environments.declared.lock_files import (
-            read_lock_file,
-        )  # It is slow to import.
+        # It is slow to import.
+        from tasks_pkg.environments.declared.lock_files import read_lock_file
 
         listing = read_lock_file(path, installation.python, self._settings)
         packages, wheels, import_paths = dict(listing.packages), {}, []
