@@ -21,7 +21,7 @@ def run_quickly(part):
     for line in table.splitlines():
         if not line.startswith("Ray is left out"):
             measure, who, value = line.rsplit(": ", 2)
-            figures[measure, who] = float(value.replace(",", ""))
+            figures[measure, who] = float(value.split()[0].replace(",", ""))
     assert all(map(math.isfinite, figures.values())), figures
     return figures, verdicts
 
