@@ -1,6 +1,5 @@
 """Hashes what a job uses outside its snapshot: declared inputs, and code on its import path."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -11,15 +10,13 @@ from typing import NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.spec import Origin
-from tasks_pkg.model.values.units import MB
 from tasks_pkg.project import ignores
-from tasks_pkg.project.fingerprint import Stamp, is_settled, stamp_of
-from tasks_pkg.project.snapshot import digest_of
+from tasks_pkg.project.fingerprint import Stamp, stamp_of
+from tasks_pkg.project.saved_digests import saved_digest_of
 
 CODE_ONLY = "/**/*.py"
 """A suffix for a folder's path, which selects only the Python source in that folder."""
 
-_MIN_SIZE_TO_SAVE_DIGEST = 1 * MB
 _MAX_CODE_ENTRIES = 100_000
 
 
@@ -42,7 +39,7 @@ def digest_files(path: str, files: dict[str, os.stat_result], home: Path) -> str
     """Return one digest of the names and contents of the files that `list_files` found."""
     top = path.removesuffix(CODE_ONLY)
     digests = {
-        name: _digest_file(os.path.normpath(f"{top}/{name}"), status, home)
+        name: saved_digest_of(os.path.normpath(f"{top}/{name}"), status, home)
         for name, status in files.items()
     }
     return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
@@ -127,25 +124,3 @@ def _may_hold_outside_code(parent: str, name: str, project: str) -> bool:
     if not name.isidentifier() or path == project:
         return False
     return not (ignores.is_clutter(name) or ignores.is_environment(path))
-
-
-def _digest_file(path: str, status: os.stat_result, home: Path) -> str:
-    """Return the digest of a file.
-
-    A large file's digest is saved under `home`, so that no process reads the file again until its
-    stamp changes.
-    """
-    if status.st_size < _MIN_SIZE_TO_SAVE_DIGEST:
-        return digest_of(path, status)
-    saved = home / "digests" / hashlib.sha256(os.fsencode(path)).hexdigest()
-    with contextlib.suppress(OSError, ValueError):
-        *saved_stamp, saved_digest = json.loads(saved.read_text())
-        if tuple(saved_stamp) == stamp_of(status):
-            return str(saved_digest)
-    was_settled = is_settled(status)
-    digest = digest_of(path, status)
-    if was_settled:
-        with contextlib.suppress(OSError):
-            saved.parent.mkdir(parents=True, exist_ok=True)
-            saved.write_text(json.dumps([*stamp_of(status), digest]))
-    return digest

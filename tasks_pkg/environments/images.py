@@ -11,6 +11,7 @@ from pathlib import Path
 from tasks_pkg.environments.memo import remembered
 from tasks_pkg.model.values.images import path_of
 from tasks_pkg.project.fingerprint import is_settled, stamp_of
+from tasks_pkg.project.saved_digests import saved_digest_of
 from tasks_pkg.project.snapshot import digest_of
 
 _PINNED = re.compile(r"@(sha256:[0-9a-f]{64})$")
@@ -24,7 +25,10 @@ def find_digest(image: str, home: Path) -> str | None:
     if (path := path_of(image)) is None:
         return podman_id(image.removeprefix("docker://"))
     try:
-        digest = (_digest_of_folder if os.path.isdir(path) else _digest_of_file)(path, home)
+        if os.path.isdir(path):
+            digest = _digest_of_folder(path, home)
+        else:
+            digest = saved_digest_of(path, os.stat(path), home)
     except OSError:
         return None
     return f"sha256:{digest}"
@@ -34,14 +38,6 @@ def pinned_digest(image: str) -> str | None:
     """Return the digest that an image's name has in it, if any."""
     pinned = _PINNED.search(image)
     return pinned[1] if pinned else None
-
-
-def _digest_of_file(path: str, home: Path) -> str:
-    status = os.stat(path)
-    if not is_settled(status):
-        return digest_of(path, status)
-    key = path, stamp_of(status)
-    return remembered(home, key, lambda: digest_of(path, status).encode()).decode()
 
 
 def _digest_of_folder(top: str, home: Path) -> str:
