@@ -5,8 +5,12 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
+from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.project.fingerprint import Stamp, is_settled, stamp_of
+
+_T = TypeVar("_T")
 
 _FORMAT = 2
 """Raise it when what is remembered changes its form."""
@@ -26,6 +30,15 @@ def stamp_of_folder(folder: str) -> FolderStamp:
     except OSError:
         return ()
     return stamp_of(status) if is_settled(status) else Unsettled()
+
+
+def read_once(
+    read: Callable[[str], _T], kind: type[_T], folder: str, stamp: FolderStamp, home: Path
+) -> _T:
+    """Return what `read` finds in a folder, or found there while that had the same stamp."""
+    if not stamp or isinstance(stamp, Unsettled):
+        return read(folder)
+    return decode(remembered(home, (folder, stamp), lambda: encode(read(folder))), kind)
 
 
 def remembered(home: Path, key: object, make: Callable[[], bytes]) -> bytes:

@@ -10,8 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from tasks_pkg.environments.credentials import without_credentials
-from tasks_pkg.environments.memo import FolderStamp, Unsettled, remembered
-from tasks_pkg.model.codec import decode, encode
+from tasks_pkg.environments.memo import FolderStamp, read_once
 
 RECORDS = "conda-meta"
 
@@ -30,10 +29,7 @@ class CondaPackages(Struct, frozen=True):
 @lru_cache(maxsize=16)
 def read_conda(prefix: str, stamp: FolderStamp, home: Path) -> CondaPackages:
     """Return the packages at a prefix whose records have this stamp. It may have none."""
-    if not stamp or isinstance(stamp, Unsettled):
-        return _read_conda(prefix)
-    data = remembered(home, (prefix, stamp), lambda: encode(_read_conda(prefix)))
-    return decode(data, CondaPackages)
+    return read_once(_read_conda, CondaPackages, prefix, stamp, home)
 
 
 def _read_conda(prefix: str) -> CondaPackages:

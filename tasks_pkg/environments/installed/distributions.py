@@ -14,8 +14,8 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct, structs
 
 from tasks_pkg.environments.credentials import without_credentials
-from tasks_pkg.environments.memo import FolderStamp, Unsettled, remembered
-from tasks_pkg.model.codec import decode, encode
+from tasks_pkg.environments.memo import FolderStamp, read_once
+from tasks_pkg.model.codec import encode
 from tasks_pkg.model.environment import Package
 
 if TYPE_CHECKING:
@@ -47,10 +47,7 @@ def normalized(name: str) -> str:
 @lru_cache(maxsize=64)
 def read_folder(folder: str, stamp: FolderStamp, home: Path) -> dict[str, Distribution]:
     """Return the distributions in a folder that has this stamp, by name."""
-    if not stamp or isinstance(stamp, Unsettled):
-        return _read_folder(folder)
-    data = remembered(home, (folder, stamp), lambda: encode(_read_folder(folder)))
-    return decode(data, dict[str, Distribution])
+    return read_once(_read_folder, dict[str, Distribution], folder, stamp, home)
 
 
 def metadata_names(folder: str) -> list[str]:
