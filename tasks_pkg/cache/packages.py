@@ -34,7 +34,7 @@ class PackageCheck:
         self._home = home
         self._prospect = prospect
         self.environments: dict[str, Environment] = {}
-        """Those read so far, by name. A submitter adds those that it has not uploaded."""
+        """Those that a submitter has not uploaded yet, by name."""
         self._cached_installed_here = cache(self._installed_here)
         self._cached_workers = cache(store.workers.ask_for_packages)
         self._cached_listing = cache(self._listing)
@@ -114,12 +114,7 @@ class PackageCheck:
         return installation.environment if installation else None
 
     def _stored(self, name: str) -> Environment | None:
-        if name not in self.environments:
-            try:
-                self.environments[name] = self._store.blobs.environment(name)
-            except FileUnavailable:
-                return None
-        return self.environments[name]
+        return self.environments.get(name) or self._store.blobs.find_environment(name)
 
     def _listing(self, blob: str) -> dict[str, str] | None:
         try:

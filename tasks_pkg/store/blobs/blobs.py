@@ -11,7 +11,7 @@ from more_itertools import chunked
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import Environment
-from tasks_pkg.model.errors import PoolFull
+from tasks_pkg.model.errors import FileUnavailable, PoolFull
 from tasks_pkg.store import keys
 from tasks_pkg.store.blobs.chunks import Chunks
 from tasks_pkg.store.connection.client import PAGE, RedisClient
@@ -74,6 +74,13 @@ class Blobs(Chunks):
     def environment(self, name: str) -> Environment:
         """Return a stored environment. Its name is its digest, so it is read only once."""
         return decode(self.get(name), Environment)
+
+    def find_environment(self, name: str) -> Environment | None:
+        """Return a stored environment, or None if it is no longer in the pool."""
+        try:
+            return self.environment(name)
+        except FileUnavailable:
+            return None
 
     def put_note(self, data: bytes) -> str | None:
         """Store something optional that many jobs have alike, such as a list of packages.

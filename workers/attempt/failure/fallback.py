@@ -5,7 +5,6 @@ import re
 
 from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import MINE, Environment, EnvironmentRequest, providers
-from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.attempt.failure import lacks
@@ -27,9 +26,7 @@ def request_that_has(
     request = spec.environment
     if not (request and provided and provided.environment) or provided.has_request:
         return None
-    try:
-        wanted = blobs.environment(request.name)
-    except FileUnavailable:
+    if (wanted := blobs.find_environment(request.name)) is None:
         return None
     modules = _missing_modules(lack, error)
     has_editables = provided.interpreter == spec.origin.interpreter

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tasks_pkg.environments.installed.installation import find_installation, pins_in
 from tasks_pkg.model.environment import MINE, Environment, Imported, Source, providers
-from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.targets.commands import show_line
 from tasks_pkg.runtime.messages import read_bytes
@@ -108,9 +107,7 @@ class ImportTracker:
         request, provided = self._spec.environment, self.provided
         if not (request and provided.environment) or provided.has_request:
             return None
-        try:
-            submitted = blobs.environment(request.name)
-        except FileUnavailable:
+        if (submitted := blobs.find_environment(request.name)) is None:
             return None
         return None if submitted.has_same_packages(provided.environment) else submitted
 
