@@ -66,10 +66,11 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
     writes = warn_of_writes(prepared.origin, prepared.workspace, diff)
     warnings = *islice(writes, _MAX_WARNINGS_OF_A_KIND), *found.warnings, *of_imports
     found = replace(found, warnings=warnings)
-    if found.reads:
+    cause = Cause(ran.report.cause)
+    # These are for an attempt that resumes this one. A cache entry gathers its own.
+    if found.reads and cause is not Cause.COMPLETED:
         found = replace(found, reads=found.reads | Reads(imported=prepared.imports.imported()))
     upload_problems = prepared.files.collect(diff)
-    cause = Cause(ran.report.cause)
     # A job that may be resumed leaves its folder's path free for its next attempt.
     if execution.ended_cleanly and (cause is Cause.COMPLETED or cause.spoils_output):
         workdir.allow_reuse(diff)
