@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -32,9 +32,28 @@ _TYPES: dict[Takes, Any] = {
     Takes.ON_OR_OFF: bool | None,
 }
 _COMPLETIONS = {"QUEUE": completions.queues}
-_REFRESH = Flag("--refresh", Group.CACHE, "Run, and replace what is cached.", Takes.NOTHING)
-"""The third value of the option `cache`."""
 
+
+class _Shorthand(NamedTuple):
+    """A second flag of an option, which stands for one of its values."""
+
+    option: str
+    value: object
+    flag: Flag
+
+
+_SHORTHANDS = {
+    "no_flags": _Shorthand(
+        "flags",
+        False,
+        Flag("--no-flags", Group.CONTENTS, "Append no parameters to the command.", Takes.NOTHING),
+    ),
+    "refresh": _Shorthand(
+        "cache",
+        "refresh",
+        Flag("--refresh", Group.CACHE, "Run, and replace what is cached.", Takes.NOTHING),
+    ),
+}
 
 _Command = Callable[..., None]
 
@@ -58,9 +77,10 @@ def takes_job_options(
 
 def _with_flags(flags: dict[str, Flag], command: _Command) -> _Command:
     @functools.wraps(command)
-    def with_options(refresh: bool | None, **arguments: Any) -> None:
+    def with_options(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in flags}
-        command(options=_options_of(given, flags, bool(refresh)), **arguments)
+        shorthands = [shorthand for name, shorthand in _SHORTHANDS.items() if arguments.pop(name)]
+        command(options=_options_of(given, flags, shorthands), **arguments)
 
     parameters = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
@@ -68,7 +88,7 @@ def _with_flags(flags: dict[str, Flag], command: _Command) -> _Command:
         if parameter.name != "options"
     ]
     parameters += [_parameter(name, flag) for name, flag in flags.items()]
-    parameters.append(_parameter("refresh", _REFRESH))
+    parameters += [_parameter(name, shorthand.flag) for name, shorthand in _SHORTHANDS.items()]
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {item.name: item.annotation for item in parameters}
     return with_options
@@ -90,15 +110,18 @@ def _parameter(name: str, flag: Flag) -> inspect.Parameter:
     )
 
 
-def _options_of(given: dict[str, Any], flags: dict[str, Flag], refresh: bool) -> dict[str, Any]:
+def _options_of(
+    given: dict[str, Any], flags: dict[str, Flag], shorthands: list[_Shorthand]
+) -> dict[str, Any]:
     """Return the options that the flags set. They are checked before any pool is started."""
     options = {
         name: _value(name, flags[name], value) for name, value in given.items() if value is not None
     }
-    if refresh:
-        if options.get("cache") is False:
-            raise InvalidInput("--refresh writes to the cache. Drop it, or --no-cache.")
-        options["cache"] = "refresh"
+    if _SHORTHANDS["refresh"] in shorthands and options.get("cache") is False:
+        raise InvalidInput("--refresh writes to the cache. Drop it, or --no-cache.")
+    if _SHORTHANDS["no_flags"] in shorthands and "flags" in options:
+        raise InvalidInput("--no-flags does not go with --flags. Drop one of them.")
+    options |= {shorthand.option: shorthand.value for shorthand in shorthands}
     # Ids can only be checked against the pool.
     Options().updated({name: options[name] for name in options if not OPTIONS[name].holds_objects})
     return options

@@ -2,16 +2,20 @@
 
 A capability is a name. Each option that is newer than Jobyard 0.1 is one, without further work: a
 job that sets the option requires it, and a worker whose table has the option supports it. The
-exception is `image`, for which a node also needs a container runtime.
+exception is `image`, for which a node also needs a container runtime. Two more capabilities are
+newer ways of writing a command.
 """
 
 from collections.abc import Collection, Iterable
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.options import OPTIONS, Options
+from tasks_pkg.model.options import OPTIONS
+from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.targets.commands import spreads_a_list
 from tasks_pkg.model.values import images
 
 ENVIRONMENT, IMAGE = "environment", "image"
+FLAG_STYLES, LIST_PLACEHOLDERS = "flag_styles", "list_placeholders"
 
 OPTIONS_OF_EVERY_VERSION = frozenset(
     """
@@ -25,13 +29,29 @@ OPTIONS_OF_EVERY_VERSION = frozenset(
 
 def supported() -> tuple[str, ...]:
     """Return the capabilities of this version of Jobyard."""
-    return tuple(sorted(OPTIONS.keys() - OPTIONS_OF_EVERY_VERSION))
+    return *_newer_options(), FLAG_STYLES, LIST_PLACEHOLDERS
 
 
-def required_by(options: Options) -> tuple[str, ...]:
-    """Return the capabilities that a worker needs in order to run a job with these options."""
-    runtime = options.image and images.only_runtime_of(options.image)
-    return *filter(options.is_set, supported()), *filter(None, [runtime])
+def required_by(spec: Spec) -> tuple[str, ...]:
+    """Return the capabilities that a worker needs in order to run a job."""
+    options, target = spec.options, spec.target
+    is_command = isinstance(target, Command)
+    required = [
+        name
+        for name in _newer_options()
+        if options.is_set(name) and (is_command or not OPTIONS[name].only_commands)
+    ]
+    if options.image and (runtime := images.only_runtime_of(options.image)):
+        required.append(runtime)
+    if is_command and isinstance(options.flags, str):
+        required.append(FLAG_STYLES)
+    if isinstance(target, Command) and spreads_a_list(target.line, spec.params):
+        required.append(LIST_PLACEHOLDERS)
+    return tuple(required)
+
+
+def _newer_options() -> list[str]:
+    return sorted(OPTIONS.keys() - OPTIONS_OF_EVERY_VERSION)
 
 
 def of_node(runtimes: Collection[str]) -> tuple[str, ...]:

@@ -100,6 +100,8 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     """A job has none if it has an image, or was submitted by Jobyard 0.1."""
     image_digest: str | None = None
     """For a cached job, its image's digest, if the submitter could tell that."""
+    stored_flag_style: str | None = None
+    """Only a stored spec has it. Jobyard 0.1 cannot read an option `flags` that is text."""
 
     @property
     def title(self) -> str:

@@ -70,3 +70,25 @@ print([job.why() for job in pool.list_jobs()])
     run_plain_jobs(cluster)
     jobs = [cluster.pool.get_job(job) for job in (dependent, draft, restarted)]
     assert [(job.status, job.attempts) for job in jobs] == [("queued", [])] * 3
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "printed"),
+    [(["echo"], "hydra", "layers=[1,2]\n"), (["echo", "{layers*}"], True, "1 2\n")],
+)
+def test_the_release_lists_a_newer_kind_of_command_and_does_not_run_it(
+    cluster, release, line, flags, printed
+):
+    release.worker(cluster)
+    job = cluster.pool.options(flags=flags).run(line, {"layers": [1, 2]})
+    listing = "from tasks_pkg import Pool; print(Pool().list_jobs()[0].params)"
+    assert release.script(listing, cluster=cluster) == "{'layers': [1, 2]}"
+    run_plain_jobs(cluster)
+    assert job.attempts == []
+
+    cluster.worker()
+
+    assert job.wait(60)
+    assert job.logs() == printed
+    assert job.clone().launch().wait(60)
+    assert cluster.pool.list_jobs(limit=1)[0].logs() == printed

@@ -23,6 +23,9 @@ from tasks_pkg.model.values.units import MB, parse_duration, parse_size, show_si
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
+HYDRA, EQUALS = "hydra", "equals"
+"""The styles of flags, besides True and False."""
+
 duration = parse_duration
 
 
@@ -92,6 +95,14 @@ def boolean(value: object, what: str) -> bool:
     if not isinstance(value, bool):
         raise InvalidInput(f"{what}={value!r} is invalid. Give True or False.")
     return value
+
+
+def flag_style(value: object, what: str) -> bool | str:
+    """Return True, False, or the name of a style."""
+    styles: dict[str, bool | str] = {"true": True, "false": False, HYDRA: HYDRA, EQUALS: EQUALS}
+    if (word := str(value).strip().lower()) not in styles:
+        raise InvalidInput(f"{what}={value!r:.80} is not known. {suggest(word, styles)}")
+    return styles[word]
 
 
 def label(value: object, what: str) -> str:

@@ -15,6 +15,7 @@ class Group(Enum):
     LABELS = "Labels"
     SCHEDULING = "When it runs"
     CONTENTS = "What the job gets"
+    OUTPUT = "Metrics and files"
     RESOURCES = "Resources and limits"
     CACHE = "Cache"
 

@@ -236,14 +236,13 @@ class Options(Struct, frozen=True, omit_defaults=True):
         ),
     ] = False
     flags: Annotated[
-        bool,
+        bool | str,
         Option(
-            parsers.boolean,
+            parsers.flag_style,
             Flag(
-                "--no-flags",
+                "--flags STYLE",
                 Group.CONTENTS,
-                "Do not append parameters to the command as flags.",
-                Takes.NOTHING,
+                "Append parameters as NAME=VALUE (hydra) or as --NAME=VALUE (equals).",
             ),
             in_cache_key=True,
             only_commands=True,
@@ -255,7 +254,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
             parsers.patterns,
             Flag(
                 "--metric -m NAME=PATTERN",
-                Group.CONTENTS,
+                Group.OUTPUT,
                 "Read a metric from the output. Repeatable.",
                 Takes.PAIRS,
             ),
@@ -434,7 +433,7 @@ class OptionKeywords(TypedDict, total=False):
     configs: Mapping[str, str | Mapping[str, Any] | None] | None
     inputs: _Path | Collection[_Path] | None
     in_place: bool | None
-    flags: bool | None
+    flags: bool | Literal["hydra", "equals"] | None
     metrics: Mapping[str, str | re.Pattern[str]] | None
     preload: bool | str | Collection[str] | None
     cpus: float | None

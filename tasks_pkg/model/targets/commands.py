@@ -1,6 +1,6 @@
 """Turns a command and its parameters into the argv that runs."""
 
-import json
+import itertools
 import os
 import re
 import shlex
@@ -10,11 +10,14 @@ from typing import Any
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import check_argument
 from tasks_pkg.model.targets.command_size import check_words_fit
+from tasks_pkg.model.targets.flags import as_text, as_words
 
 Line = str | tuple[str, ...]
 """A command, as a shell line or as an argv."""
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
+_SPREAD = "*"
+"""A placeholder that ends with this gives a word for each item of a list."""
 _SHELL_TOKEN_PATTERNS = (
     _PLACEHOLDER.pattern,
     r"\\.",  # An escaped character.
@@ -41,10 +44,10 @@ def check_line(command: object) -> Line:
     raise InvalidInput(f"{command!r:.80} is not a command. {fix}")
 
 
-def build_argv(line: Line, params: Mapping[str, Any], *, flags: bool) -> list[str]:
+def build_argv(line: Line, params: Mapping[str, Any], *, flags: bool | str) -> list[str]:
     """Return the argv that runs a command with its placeholders filled in.
 
-    With `flags`, the parameters that have no placeholder are appended to an argv as `--name value`.
+    The parameters that have no placeholder are appended to an argv, in the style `flags`.
     Nothing is appended to a shell line.
     """
     argv = _shell_argv(line, params) if isinstance(line, str) else _direct_argv(line, params, flags)
@@ -61,8 +64,12 @@ def unused(line: str, params: Mapping[str, Any]) -> list[str]:
 
 def has_placeholder(line: Line, name: str) -> bool:
     """Return whether a command has a placeholder for a parameter."""
-    words = [line] if isinstance(line, str) else line
-    return any(name in _PLACEHOLDER.findall(word) for word in words)
+    return any(_parameter(text, [name]) for text in _placeholders_in(line))
+
+
+def spreads_a_list(line: Line, params: Container[str]) -> bool:
+    """Return whether a command has a placeholder such as {layers*}."""
+    return any(_parameter(text, params) not in (None, text) for text in _placeholders_in(line))
 
 
 def without_placeholders(line: Line, names: Collection[str]) -> Line:
@@ -109,40 +116,47 @@ def _check_argv(words: Sequence[object]) -> tuple[str, ...]:
     return tuple(map(str, words))
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _placeholders_in(line: Line) -> list[str]:
+    """Return the text between each pair of braces that may be a placeholder."""
+    words = [line] if isinstance(line, str) else line
+    return [text for word in words for text in _PLACEHOLDER.findall(word)]
 
 
-def _direct_argv(words: tuple[str, ...], params: Mapping[str, Any], flags: bool) -> list[str]:
+def _parameter(placeholder: str, names: Container[str]) -> str | None:
+    """Return the one of `names` that the text of a placeholder stands for, if any."""
+    spellings = placeholder, placeholder.removesuffix(_SPREAD)
+    return next((name for name in spellings if name in names), None)
+
+
+def _texts(placeholder: str, params: Mapping[str, Any]) -> list[str]:
+    """Return what a placeholder gives. That is one text, unless it spreads a list."""
+    if placeholder in params:
+        return [as_text(params[placeholder])]
+    if (name := _parameter(placeholder, params)) is None:
+        return [f"{{{placeholder}}}"]
+    value = params[name]
+    return list(map(as_text, value if isinstance(value, list) else [value]))
+
+
+def _direct_argv(words: tuple[str, ...], params: Mapping[str, Any], flags: bool | str) -> list[str]:
     """Return the argv of a command that runs without a shell."""
-    filled: set[str] = set()
-
-    def fill(placeholder: re.Match[str]) -> str:
-        name = placeholder[1]
-        if name not in params:
-            return placeholder[0]
-        filled.add(name)
-        return _as_text(params[name])
-
-    argv = [_PLACEHOLDER.sub(fill, word) for word in words]
-    if flags:
-        for name, value in params.items():
-            if name not in filled:
-                argv += _as_flag(name, value)
+    argv = [filled for word in words for filled in _filled(word, params)]
+    if not argv:
+        raise InvalidInput(f"{words[0]} is an empty list, so there is no command. Give it one.")
+    with_placeholders = {_parameter(text, params) for text in _placeholders_in(words)}
+    for name, value in params.items():
+        if name not in with_placeholders:
+            argv += as_words(name, value, flags)
     return argv
 
 
-def _as_flag(name: str, value: Any) -> list[str]:
-    """Return the words that pass a parameter as a flag. False and None pass nothing."""
-    if value is True:
-        return [f"--{name}"]
-    if value is False or value is None:
-        return []
-    text = _as_text(value)
-    # Parsers take a separate "-1e-3" or "-x" for a flag, although argparse accepts a plain "-1".
-    if text.startswith("-") and not re.fullmatch(r"-\d*\.?\d+", text):
-        return [f"--{name}={text}"]
-    return [f"--{name}", text]
+def _filled(word: str, params: Mapping[str, Any]) -> list[str]:
+    """Fill in a word's placeholders, and repeat the word for each item of a list in it."""
+    pieces = _PLACEHOLDER.split(word)  # Every second one is a placeholder's text.
+    choices = [_texts(text, params) if index % 2 else [text] for index, text in enumerate(pieces)]
+    if sum(len(texts) > 1 for texts in choices) > 1:
+        raise InvalidInput(f"{word!r:.80} spreads two lists. Give each a word of its own.")
+    return list(map("".join, itertools.product(*choices)))
 
 
 def _shell_argv(line: str, params: Mapping[str, Any]) -> list[str]:
@@ -156,9 +170,15 @@ def _shell_argv(line: str, params: Mapping[str, Any]) -> list[str]:
     pieces: list[str] = []
     copied_to = 0
     for placeholder, inside in _find_placeholders(line, params):
-        name = placeholder[1]
-        values[variables[name]] = _as_text(params[name])
-        pieces += [line[copied_to : placeholder.start()], _expansion(variables[name], inside)]
+        text = placeholder[1]
+        if text in params:
+            own = {variables[text]: as_text(params[text])}
+        else:
+            stem = variables[text.removesuffix(_SPREAD)]
+            own = {f"{stem}_{index}": item for index, item in enumerate(_texts(text, params))}
+        values |= own
+        expansions = " ".join(_expansion(variable, inside) for variable in own)
+        pieces += [line[copied_to : placeholder.start()], expansions]
         copied_to = placeholder.end()
     pieces.append(line[copied_to:])
     assignments = [f"{variable}={shlex.quote(value)}; " for variable, value in values.items()]
@@ -166,7 +186,7 @@ def _shell_argv(line: str, params: Mapping[str, Any]) -> list[str]:
 
 
 def _word_without(word: str, names: Container[str]) -> str:
-    return _PLACEHOLDER.sub(lambda found: "" if found[1] in names else found[0], word)
+    return _PLACEHOLDER.sub(lambda found: "" if _parameter(found[1], names) else found[0], word)
 
 
 def _shell_line_without(line: str, names: Container[str]) -> str:
@@ -192,7 +212,7 @@ def _find_placeholders(line: str, names: Container[str]) -> Iterator[tuple[re.Ma
     while match := _SHELL_TOKEN.search(line, position):
         token, inside = match[0], nesting[-1]
         position = match.end()
-        if match[1] in names:
+        if match[1] and _parameter(match[1], names):
             if match.start() > here_document_start:
                 raise InvalidInput(
                     f"{token} comes after the start of a here-document, where it cannot be quoted. "

@@ -212,7 +212,7 @@ class Submission:
                 self._connection.say_once(instability)
         self._connection.warn_if_unserved(
             {
-                Requirements(spec.options.queue, spec.options.need, required_by(spec.options))
+                Requirements(spec.options.queue, spec.options.need, required_by(spec))
                 for spec, lookup in zip(self._specs, self._lookups, strict=True)
                 if not (lookup.decision.accept or spec.options.draft)
             }

@@ -193,7 +193,7 @@ def _environment_digest(spec: Spec) -> str:
 def _initial_state(job: NewJob) -> dict[str, object]:
     """Return what the scripts need to know of a new job, since they never read its spec."""
     spec, options, title = job.spec, job.spec.options, job.spec.title
-    requires = capabilities.required_by(options)
+    requires = capabilities.required_by(spec)
     after = list(spec.after)
     if len(after) > MANY_DEPENDENCIES:
         after.sort(key=lambda on: on.id)  # dependencies/watches.lua says why.

@@ -46,6 +46,9 @@ def split(spec: Spec) -> SpecParts:
     template = structs.replace(
         spec, target=target, params={}, after=(), parent=None, identity=shared_identity
     )
+    if isinstance(style := spec.options.flags, str):
+        options = structs.replace(spec.options, flags=True)
+        template = structs.replace(template, options=options, stored_flag_style=style)
     overrides = SpecOverrides(spec.params, pickles, own_identity, spec.after, spec.parent)
     return SpecParts(encode(template), encode(overrides))
 
@@ -72,4 +75,8 @@ def _name_of(template: bytes) -> str:
 
 @lru_cache(maxsize=32)
 def _decode_template(template: bytes) -> Spec:
-    return decode(template, Spec)
+    spec = decode(template, Spec)
+    if spec.stored_flag_style:
+        options = structs.replace(spec.options, flags=spec.stored_flag_style)
+        return structs.replace(spec, options=options, stored_flag_style=None)
+    return spec

@@ -10,7 +10,8 @@ from tests.support.inside import echo
 @pytest.fixture
 def later_client(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(capabilities, "supported", lambda: ("version",))
+        older = capabilities.OPTIONS_OF_EVERY_VERSION - {"version"}
+        patch.setattr(capabilities, "OPTIONS_OF_EVERY_VERSION", older)
         yield patch
 
 
