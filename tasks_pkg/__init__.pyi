@@ -19,8 +19,8 @@ from tasks_pkg.model.errors import PoolFull as PoolFull
 from tasks_pkg.model.errors import PoolUnreachable as PoolUnreachable
 from tasks_pkg.model.errors import ShardsFailed as ShardsFailed
 from tasks_pkg.model.errors import WrongState as WrongState
-from tasks_pkg.model.points import Point as Point
 from tasks_pkg.model.states import Cause as Cause
 from tasks_pkg.model.states import Status as Status
+from tasks_pkg.model.sweeps.points import Point as Point
 from tasks_pkg.runtime.current import StopRequested as StopRequested
 from tasks_pkg.runtime.current import current_job as current_job

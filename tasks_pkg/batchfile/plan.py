@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.options import OPTIONS, Options, named
-from tasks_pkg.model.points import Point, PointTable, check_axis, check_points, grid
+from tasks_pkg.model.sweeps.points import Point, PointTable, check_axis, check_points, grid
 from tasks_pkg.model.targets.commands import Line, check_line
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.documents import TOO_DEEP, Document, Place

@@ -12,9 +12,9 @@ from tasks_pkg.client.submitting import Target
 from tasks_pkg.model.errors import InvalidInput, ShardsFailed
 from tasks_pkg.model.handles import Dependable
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.points import check_points
 from tasks_pkg.model.shards import Progress, ShardPlan, check_files, check_integer
 from tasks_pkg.model.states import Status
+from tasks_pkg.model.sweeps.points import check_points
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import check_line
 from tasks_pkg.model.values import limits

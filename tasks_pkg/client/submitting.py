@@ -9,7 +9,7 @@ from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.points import Point, PointTable, as_table, check_points
+from tasks_pkg.model.sweeps.points import Point, PointTable, as_table, check_points
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import Line, check_line
 from tasks_pkg.model.values.to_json import describe

@@ -51,7 +51,7 @@ def sweep(
 
     It prints the batch's id. Points that are in the cache are not run again.
     """
-    from tasks_pkg.model.points import grid
+    from tasks_pkg.model.sweeps.points import grid
     from tasks_pkg.model.values.literals import parse_axis
 
     command = parse_command(context.obj)
