@@ -21,6 +21,9 @@ from tasks_pkg.model.errors import ShardsFailed as ShardsFailed
 from tasks_pkg.model.errors import WrongState as WrongState
 from tasks_pkg.model.states import Cause as Cause
 from tasks_pkg.model.states import Status as Status
+from tasks_pkg.model.sweeps.distributions import log_uniform as log_uniform
+from tasks_pkg.model.sweeps.distributions import uniform as uniform
 from tasks_pkg.model.sweeps.points import Point as Point
+from tasks_pkg.model.sweeps.points import random_points as random_points
 from tasks_pkg.runtime.current import StopRequested as StopRequested
 from tasks_pkg.runtime.current import current_job as current_job

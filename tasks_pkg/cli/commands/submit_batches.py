@@ -10,6 +10,7 @@ from tasks_pkg.cli.arguments import open_pool
 from tasks_pkg.cli.help import SUBMIT, Commands
 from tasks_pkg.cli.job_options import resolved, takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -30,9 +31,17 @@ PauseFile = Annotated[
         help="With --wait, start no job while this file exists.",
     ),
 ]
+Samples = Annotated[
+    int | None,
+    Option(metavar="N", min=1, help="Draw N points at random, instead of running them all."),
+]
+Seed = Annotated[int | None, Option(metavar="N", min=0, help="The seed of those draws, if not 0.")]
 
 
-@commands.add("jobyard sweep --wait -n grid lr=0.1,0.01 seed=1,2,3 -- python train.py")
+@commands.add(
+    "jobyard sweep --wait -n grid lr=0.1,0.01 'seed=range(3)' -- python train.py",
+    "jobyard sweep --samples 20 'lr=log_uniform(1e-5,1e-2)' -- python train.py",
+)
 @takes_job_options(of_batch=True)
 def sweep(
     context: typer.Context,
@@ -43,19 +52,24 @@ def sweep(
             metavar="NAME=A,B,... -- COMMAND", help="Each parameter's values, and the command."
         ),
     ] = None,
+    samples: Samples = None,
+    seed: Seed = None,
     wait: Wait = False,
     pause_file: PauseFile = None,
     dry_run: DryRun = False,
 ) -> None:
     """Run a command for every combination of values, as a batch.
 
-    It prints the batch's id. Points that are in the cache are not run again.
+    It prints the batch's id. Points that are in the cache are not run again. Values may be given as
+    range(START,STOP,STEP), and with --samples as uniform(LOW,HIGH) or log_uniform(LOW,HIGH).
     """
-    from tasks_pkg.model.sweeps.points import grid
-    from tasks_pkg.model.values.literals import parse_axis
+    from tasks_pkg.model.sweeps.axis_text import parse_axis
+    from tasks_pkg.model.sweeps.points import Sampling
 
+    if seed is not None and samples is None:
+        raise InvalidInput("--seed is for --samples. To give the jobs a seed, write seed=N.")
     command = parse_command(context.obj)
-    points = grid(parse_params(axes, parse_axis))
+    points = Sampling(samples, seed or 0).points(parse_params(axes, parse_axis))
     _submit(command, points, options, wait, pause_file, dry_run)
 
 
@@ -71,17 +85,23 @@ def batch(
             help="A YAML, JSON, TOML, CSV or TSV file, and a command to use in place of its own.",
         ),
     ],
+    samples: Samples = None,
+    seed: Seed = None,
     wait: Wait = False,
     pause_file: PauseFile = None,
     dry_run: DryRun = False,
 ) -> None:
     """Run the points of a file, as a batch.
 
-    It prints the batch's id. Flags override the file's options.
+    It prints the batch's id. Flags override the file's options. The file may also be a sweep file
+    of Weights & Biases, or a batch file of hyperctl.
     """
     from tasks_pkg.batchfile import read_batch_file
+    from tasks_pkg.model.sweeps.points import Sampling
 
-    plan = read_batch_file(file)
+    plan = read_batch_file(file, Sampling(samples, seed or 0))
+    for warning in dict.fromkeys(plan.warnings):
+        say(f"{file}: {warning}")
     command = parse_command(context.obj) if context.obj else plan.command
     if not command:
         raise InvalidInput(

@@ -2,15 +2,17 @@
 
 import itertools
 import math
+import random
 from collections.abc import Iterable, Mapping, Sized
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from msgspec import structs
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import ResultRef
-from tasks_pkg.model.options import OPTIONS, OptionKeywords, Options, named
+from tasks_pkg.model.options import OPTIONS, OptionKeywords, Options, named, parsers
 from tasks_pkg.model.options.rules import Override
+from tasks_pkg.model.sweeps.distributions import Distribution
 from tasks_pkg.model.values import limits
 
 
@@ -89,14 +91,42 @@ def check_points(points: Any) -> list[Point]:
 
 def grid(axes: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Return every combination of the axes' values, with the last axis changing fastest."""
-    if not axes:
-        raise InvalidInput("A sweep needs at least one axis, as in lr=[0.01, 0.1].")
-    values = {name: _values_of(axis) for name, axis in axes.items()}
+    values = _checked_axes(axes)
     for name, axis in values.items():
-        check_axis(name, axis)
+        if isinstance(axis, Distribution):
+            raise InvalidInput(
+                f"{name} is a distribution, which has no list of values for a grid. "
+                "Draw from it with --samples N, or in Python with random_points()."
+            )
     if (size := math.prod(map(len, values.values()))) > limits.BATCH_JOBS:
         raise _too_many_points(f"{size:,}")
     return [dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())]
+
+
+def random_points(axes: Mapping[str, Any], samples: int, seed: int = 0) -> list[dict[str, Any]]:
+    """Draw the points of a random search. An axis is a list of values or a distribution.
+
+    Each axis has a generator of its own. So more samples, or a change to another axis, leave its
+    earlier draws as they were.
+    """
+    samples = parsers.integer(1, limits.BATCH_JOBS)(samples, "samples")
+    seed = parsers.integer(0, 2**63 - 1)(seed, "seed")
+    columns = {}
+    for name, axis in _checked_axes(axes).items():
+        # Of the generator's methods, only `random` is the same in every version of Python.
+        generator = random.Random(f"{seed} {name}")
+        columns[name] = [_value_at(axis, generator.random()) for _ in range(samples)]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+class Sampling(NamedTuple):
+    """Says whether a sweep is a random search or a grid."""
+
+    samples: int | None = None
+    seed: int = 0
+
+    def points(self, axes: Mapping[str, Any]) -> list[dict[str, Any]]:
+        return grid(axes) if self.samples is None else random_points(axes, self.samples, self.seed)
 
 
 def check_axis(name: str, values: Sized) -> None:
@@ -106,8 +136,27 @@ def check_axis(name: str, values: Sized) -> None:
         )
 
 
+def _checked_axes(axes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return each axis as a distribution, or as a sequence that is not empty."""
+    if not named(axes, "The sweep"):
+        raise InvalidInput("A sweep needs at least one axis, as in lr=[0.01, 0.1].")
+    checked = {name: _values_of(axis) for name, axis in axes.items()}
+    for name, axis in checked.items():
+        if not isinstance(axis, Distribution):
+            check_axis(name, axis)
+    return checked
+
+
+def _value_at(axis: Any, fraction: float) -> Any:
+    if isinstance(axis, Distribution):
+        return axis.quantile(fraction)
+    return axis[int(fraction * len(axis))]
+
+
 def _values_of(axis: Any) -> Any:
-    """Return an axis as a sequence. Text, a dict or a job counts as one value."""
+    """Return an axis as a distribution or a sequence. Text, a dict or a job counts as one value."""
+    if isinstance(axis, Distribution):
+        return axis
     if isinstance(axis, str | bytes | Mapping | ResultRef) or not hasattr(axis, "__iter__"):
         return [axis]
     if isinstance(axis, set | frozenset):

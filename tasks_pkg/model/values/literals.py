@@ -8,11 +8,6 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values.documents import Malformed
 from tasks_pkg.model.values.scalars import parse_scalar
 
-_QUOTED_TEXT_OR_CHARACTER = re.compile(
-    r"""(?:^|(?<=[,\[{:\s]))(?:"(?:\\.|[^"\\])*"|'(?:''|[^'])*')|.""", re.DOTALL
-)
-"""A quote counts only at the start of a value, so that `it's` is a word."""
-
 
 def parse_value(text: str) -> Any:
     """Return a scalar, or a list, a mapping or quoted text as YAML writes them on one line."""
@@ -27,23 +22,6 @@ def parse_value(text: str) -> Any:
             f"{text!r:.80} is not a well-formed list, mapping or quoted text. "
             "Close its brackets and quotes, or put it in quotes to pass it as text."
         ) from None
-
-
-def parse_axis(text: str) -> list[Any]:
-    """Return values that are separated by commas, except by those in brackets or quotes."""
-    pieces, depth = [""], 0
-    for token in _QUOTED_TEXT_OR_CHARACTER.findall(text):
-        if token in ("[", "{"):
-            depth += 1
-        elif token in ("]", "}"):
-            depth -= 1
-        if token == "," and depth <= 0:
-            pieces.append("")
-        else:
-            pieces[-1] += token
-    if not all(map(str.strip, pieces)):
-        raise InvalidInput(f"{text!r:.80} has an empty value. Drop the comma, or write '\"\"'.")
-    return [parse_value(piece.strip()) for piece in pieces]
 
 
 def reads_oddly(text: str) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from tasks_pkg import InvalidInput
 from tasks_pkg.batchfile import read_batch_file
-from tasks_pkg.model.values.literals import parse_axis
+from tasks_pkg.model.sweeps.axis_text import parse_axis
 
 POINTS = [{"lr": 0.001, "mode": "no", "n": 3}, {"lr": 0.5, "mode": "fast", "n": 4}]
 
@@ -86,7 +86,7 @@ def test_a_text_option_in_a_sheet_stays_text_and_loses_its_single_quotes():
 def test_values_have_the_same_types_in_a_file_and_on_the_command_line():
     typed = """1e-3,"1e-3",no,on,null,[1, 2],it's,"a,b\""""
     expected = [0.001, "1e-3", "no", "on", None, [1, 2], "it's", "a,b"]
-    assert repr(parse_axis(typed)) == repr(expected)
+    assert repr(list(parse_axis(typed))) == repr(expected)
     assert params("a.yml", f"grid:\n  x: [{typed}]") == repr([{"x": each} for each in expected])
     cells = 'x,y\n1e-3,1\n\'1e-3\',1\nno,1\non,1\nnull,1\n"[1, 2]",1\nit\'s,1\n"a,b",1'
     assert params("a.csv", cells) == repr([{"x": each, "y": 1} for each in expected])
