@@ -45,16 +45,26 @@ class Pool:
 
     def __init__(self, url: str | None = None) -> None:
         self.connection = Connection(url, say)
-        self.defaults = Options()
+        self._options = Options()
+        self._given: frozenset[str] = frozenset()
+        """The names of the options that were given, which override the project's."""
         self._store = self.connection.store
 
     def __repr__(self) -> str:
         return f"<Pool {self.connection.settings.address}>"
 
+    @property
+    def defaults(self) -> Options:
+        """These are this handle's options, over those that the project has now."""
+        from tasks_pkg.service.project_defaults import with_project_defaults
+
+        return with_project_defaults(self._options, self._given)
+
     def options(self, **options: Unpack[OptionKeywords]) -> Self:
         """Return a handle on the same pool that submits jobs with these options by default."""
         other = copy.copy(self)
-        other.defaults = self.defaults.updated(options)
+        other._options = self._options.updated(options)  # noqa: SLF001
+        other._given = self._given.union(options)  # noqa: SLF001
         return other
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Job:
@@ -136,7 +146,7 @@ class Pool:
         if not isinstance(id_or_name, str):
             raise InvalidInput(f"A batch's id or name is text, not {id_or_name!r:.80}.")
         batch = self._store.batches.resolve(id_or_name)
-        return Batch(self.connection, batch, self.defaults.callbacks)
+        return Batch(self.connection, batch, self._options.callbacks)
 
     def list_batches(self) -> list[Batch]:
         """List the batches, newest first."""

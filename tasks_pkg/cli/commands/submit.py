@@ -20,6 +20,7 @@ from tasks_pkg.cli.job_options import resolved, takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.states import CacheMode
 
 if TYPE_CHECKING:
     from tasks_pkg.client.job import Job
@@ -67,7 +68,7 @@ def run(
         options["draft"] = True
     pool = pool.options(**resolved(pool, options))
     if dry_run:
-        print_preview(pool.options(cache=options.get("cache", False)), command, [values])
+        print_preview(pool.options(cache=_cache_of_single_job(pool)), command, [values])
     else:
         _announce_and_follow(pool, pool.run(command, values), wait=wait, here=here)
 
@@ -158,3 +159,9 @@ def _announce_and_follow(pool: "Pool", job: "Job", *, wait: bool, here: bool) ->
         if not here:
             follow_log(pool.connection, job)
         report_end(pool.connection, job, log_shown=not here)
+
+
+def _cache_of_single_job(pool: "Pool") -> Any:
+    """Return the option `cache` as a single job has it, since a preview's default is on."""
+    mode = pool.defaults.cache
+    return "refresh" if mode is CacheMode.REFRESH else mode is CacheMode.ON
