@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import PoolFull
 from tasks_pkg.model.metrics import Curves
+from tasks_pkg.model.patterns import Patterns
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
@@ -15,7 +16,6 @@ from tasks_pkg.model.values.units import KB, MB
 from tasks_pkg.store.attempts.writer import AttemptWriter, LogText, OutputDelta, Superseded
 from workers.output.lines import LastLine, Lines
 from workers.output.masking import Mask, MaskedStream
-from workers.output.patterns import Patterns
 from workers.output.stages import Stages
 from workers.pool_errors import POOL_ERRORS
 
