@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ STEP = "step"
 """This name is not a metric. Its value says which step the other values belong to."""
 POINT = struct.Struct("<dd")
 """The stored form of one step and its value in a history."""
+_FLOAT32_ERROR = 2**-23
 
 
 class Metric(NamedTuple):
@@ -31,6 +32,16 @@ class Sample(NamedTuple):
     value: float
 
 
+class Series(Struct, frozen=True, array_like=True):
+    """Says which of a job's own loggers a curve comes from."""
+
+    kind: str
+    folder: str
+    tag: str
+    order: int
+    """It is higher for a series that began later."""
+
+
 class Curve(Struct, array_like=True):
     """The summary of all the values of one metric. `min` and `max` ignore NaN."""
 
@@ -42,7 +53,9 @@ class Curve(Struct, array_like=True):
     seen: int = 0
     """How many values were added."""
     kept: int = 0
-    """How many of them are in the history."""
+    """How many of them are in the history. What is stored after those is void."""
+    series: Series | None = None
+    """It is None if the job gave the values to Jobyard itself, or they came from a pattern."""
 
     @property
     def metric(self) -> Metric:
@@ -86,6 +99,8 @@ class Curves:
 
     def log(self, step: float | None, values: Mapping[str, float]) -> None:
         """Add values at a step. Without a step, each metric continues from its own last one."""
+        for name in values:
+            self._drop_series(name)
         if step is not None:
             self.step = step
             for name, value in values.items():
@@ -96,6 +111,35 @@ class Curves:
             if self._add(name, next_step, value):
                 self.step = next_step if self.step is None else max(next_step, self.step)
 
+    def log_series(self, name: str, series: Series, samples: Iterable[Sample]) -> None:
+        """Add the values of a logger's series, unless the job has logged that name itself."""
+        if name in self.curves and self.curves[name].series is None:
+            return
+        for step, value in samples:
+            if not self._add(name, step, value):
+                return
+        self.curves[name].series = series
+        if all(curve.series for curve in self.curves.values()):
+            self.step = max(curve.step for curve in self.curves.values())
+
+    def rewind(self, name: str, step: float, packed: bytes) -> None:
+        """Drop a series' last values, from `step` on. `packed` is its history as it is stored."""
+        curve = self.curves.get(name)
+        if not (curve and curve.series and curve.step >= step):
+            return
+        samples = history(curve, packed)[: curve.kept]
+        while samples and samples[-1].step >= step:
+            samples.pop()
+        values = [sample.value for sample in samples if not math.isnan(sample.value)]
+        curve.min, curve.max = min(values, default=math.nan), max(values, default=math.nan)
+        curve.step, curve.last = samples[-1] if samples else (-1, math.nan)
+        curve.seen -= curve.kept - len(samples)
+        curve.kept = len(samples)
+
+    def logged_names(self) -> set[str]:
+        """Return the metrics that do not come from a logger's series."""
+        return {name for name, curve in self.curves.items() if curve.series is None}
+
     def conclude(self, values: Mapping[str, float]) -> None:
         """Add the numbers in a job's result, at the step that it names or else at the last step.
 
@@ -104,7 +148,9 @@ class Curves:
         if math.isfinite(values.get(STEP, math.nan)):
             self.step = values[STEP]
         for name, value in values.items():
-            if name not in self.curves or self.curves[name].last != value:
+            if (curve := self.curves.get(name)) and _ends_with_rounded(curve, value):
+                self._replace_last(name, value)
+            elif curve is None or curve.last != value:
                 self._add(name, self.step or 0, value)
 
     def take(self) -> list[MetricDelta]:
@@ -114,6 +160,18 @@ class Curves:
             MetricDelta(name, copy(self.curves[name]), bytes(points))
             for name, points in new_points.items()
         ]
+
+    def _drop_series(self, name: str) -> None:
+        """Start a curve afresh if it comes from a logger, which has the same values or coarser."""
+        if name in self.curves and self.curves[name].series:
+            del self.curves[name]
+            self._new_points.pop(name, None)
+
+    def _replace_last(self, name: str, value: float) -> None:
+        curve = self.curves[name]
+        curve.seen, curve.kept = curve.seen - 1, curve.kept - 1
+        del self._new_points.get(name, bytearray())[-POINT.size :]
+        self._add(name, curve.step, value)
 
     def _add(self, name: str, step: float, value: float) -> bool:
         """Add one value, and return whether its name was accepted as a metric."""
@@ -131,6 +189,12 @@ class Curves:
         return True
 
 
+def _ends_with_rounded(curve: Curve, value: float) -> bool:
+    """Return whether a series' last value is this one, as a logger of 32-bit floats wrote it."""
+    is_whole_series = curve.series is not None and curve.seen == curve.kept > 0
+    return is_whole_series and math.isclose(curve.last, value, rel_tol=_FLOAT32_ERROR)
+
+
 def int_if_whole(step: float) -> float:
     """Return a whole number as an int. Steps are stored as floats, although most are whole."""
     return int(step) if float(step).is_integer() else step
@@ -138,7 +202,8 @@ def int_if_whole(step: float) -> float:
 
 def history(curve: Curve, packed: bytes) -> list[Sample]:
     """Unpack a metric's history, and append the last value if thinning has skipped it."""
-    samples = [Sample(int_if_whole(step), value) for step, value in POINT.iter_unpack(packed)]
-    if curve.seen > curve.kept and samples[-1].step != curve.step:
+    points = POINT.iter_unpack(packed[: curve.kept * POINT.size])
+    samples = [Sample(int_if_whole(step), value) for step, value in points]
+    if curve.seen > curve.kept and samples and samples[-1].step != curve.step:
         samples.append(Sample(int_if_whole(curve.step), curve.last))
     return samples

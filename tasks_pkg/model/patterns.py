@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 import regex
 
 from tasks_pkg.model.metrics import STEP
+from tasks_pkg.model.ranks import of_first_rank
 from tasks_pkg.model.values.text import printable
 
 _MAX_MATCHED_BYTES = 4000
 _MAX_SECONDS_PER_LINE = 1.0
+_RANK_LABEL = regex.compile(r"\\\[(rank|default)")
 
 
 class Patterns:
@@ -22,12 +24,18 @@ class Patterns:
     def __init__(self, patterns: Mapping[str, str], note: Callable[[str], None]) -> None:
         self._compiled = {name: regex.compile(pattern) for name, pattern in patterns.items()}
         self._note = note
+        self._names_a_rank = any(map(_RANK_LABEL.search, patterns.values()))
 
     def __bool__(self) -> bool:
         return bool(self._compiled)
 
     def read(self, line: bytes) -> tuple[float | None, dict[str, float]]:
-        """Return the step and the values that a line gives."""
+        """Return the step and the values that a line gives.
+
+        Only rank 0 of a distributed job counts, unless a pattern chooses its rank itself.
+        """
+        if not self._names_a_rank:
+            line = of_first_rank(line)
         text = printable(line[:_MAX_MATCHED_BYTES].decode(errors="replace"))
         values = {}
         for name, pattern in list(self._compiled.items()):

@@ -19,6 +19,7 @@ from tasks_pkg.runtime.channel import LONGEST_NAME, Channel, close_idle_connecti
 from tasks_pkg.runtime.messages import Kind
 from tasks_pkg.runtime.stops import StopRequested as StopRequested
 from tasks_pkg.runtime.threads import stage_variables
+from tasks_pkg.runtime.tracing.jobyard_loggers import local_rank
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -62,8 +63,11 @@ class CurrentJob:
         return [Dependency(**fields) for fields in dependencies]
 
     def log(self, values: Any = None, /, step: float | None = None, **metrics: Any) -> None:
-        """Record numbers, given by keyword or in a dict. Other values are skipped with a note."""
-        if not self._channel:
+        """Record numbers, given by keyword or in a dict. Other values are skipped with a note.
+
+        Under `torchrun`, only rank 0's are recorded.
+        """
+        if not self._channel or local_rank():
             return
         if isinstance(values, Mapping):
             metrics = {str(name): value for name, value in values.items()} | metrics

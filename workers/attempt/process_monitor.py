@@ -12,6 +12,7 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime import processes
 from tasks_pkg.runtime.protocol import Exit
+from workers.attempt.chores import Chores
 from workers.launchers.launcher import JobProcess
 from workers.output.buffer import SEND_PERIOD, OutputBuffer
 from workers.rpc.server import JobRpcServer
@@ -33,6 +34,7 @@ class ProcessMonitor:
         process: JobProcess,
         output: OutputBuffer,
         rpc_server: JobRpcServer,
+        chores: Chores,
         stop_token: StopToken,
         *,
         workspace_top: str,
@@ -41,6 +43,7 @@ class ProcessMonitor:
         self._process = process
         self._output = output
         self._rpc_server = rpc_server
+        self._chores = chores
         self._stop_token = stop_token
         self._workspace_top = workspace_top
         self._attached = attached
@@ -103,6 +106,7 @@ class ProcessMonitor:
                 self._stop_token.stop(Cause.TIMEOUT, None)
             if now >= send_at:
                 self._output.start_sending()
+                self._chores.start()
             signal_at = math.inf if kill_at is None else self._signal(now, kill_at)
 
             deadlines = (send_at, timeout_at, signal_at, now + _KILL_TIMEOUT)

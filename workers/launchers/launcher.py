@@ -60,6 +60,8 @@ class LaunchRequest:
     """Returns a dependency's result as JSON data, for a command that takes it as a parameter."""
     import_variables: Mapping[str, str] = field(default_factory=dict)
     """These turn on the notes of which packages it imports."""
+    logger_variables: Mapping[str, str] = field(default_factory=dict)
+    """These turn on our hooks in its loggers."""
     node_has_gpus: bool = False
 
 

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import PoolFull
-from tasks_pkg.model.metrics import Curves
+from tasks_pkg.model.metrics import Curves, Sample, Series
 from tasks_pkg.model.patterns import Patterns
+from tasks_pkg.model.ranks import of_first_rank
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
@@ -105,10 +106,21 @@ class OutputBuffer:
         with self._lock:
             self._curves.log(step, self._with_safe_names(values))
 
+    def log_series(self, name: str, series: Series, samples: Sequence[Sample]) -> None:
+        """Add points that one of the job's own loggers has written."""
+        [name] = self._with_safe_names({name: 0})
+        with self._lock:
+            self._curves.log_series(name, series, samples)
+
+    def rewind(self, name: str, step: float, stored_history: bytes) -> None:
+        """Drop the points that an earlier attempt's logger wrote, from `step` on."""
+        with self._lock:
+            self._curves.rewind(name, step, stored_history)
+
     def log_final(self, values: Mapping[str, float], *, unless_logged: bool) -> None:
         """Record the numbers in the job's result as metrics, or only those with new names."""
         with self._lock:
-            skipped = self._curves.curves if unless_logged else {}
+            skipped = self._curves.logged_names() if unless_logged else ()
             named = self._with_safe_names(values)
             self._curves.conclude({name: named[name] for name in named if name not in skipped})
 
@@ -157,7 +169,7 @@ class OutputBuffer:
         if not text:
             return
         self._append(text)
-        self.last_lines[stream].feed(text)
+        self.last_lines[stream].feed(of_first_rank(text) if stream == STDOUT else text)
         if self._patterns:
             for line in text.splitlines():
                 self._curves.log(*self._patterns.read(line))

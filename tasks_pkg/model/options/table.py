@@ -262,6 +262,19 @@ class Options(Struct, frozen=True, omit_defaults=True):
             in_point=Override.MERGES,
         ),
     ] = {}
+    auto_metrics: Annotated[
+        bool,
+        Option(
+            parsers.boolean,
+            Flag(
+                "--no-auto-metrics",
+                Group.OUTPUT,
+                "Take no metrics from TensorBoard files, CSV logs or trainers.",
+                Takes.NOTHING,
+            ),
+            in_cache_key=True,
+        ),
+    ] = True
     preload: Annotated[tuple[str, ...] | None, Option(parsers.modules, in_cache_key=False)] = None
     """The modules to preload besides those known to be safe. If it is empty, none are."""
 
@@ -435,6 +448,7 @@ class OptionKeywords(TypedDict, total=False):
     in_place: bool | None
     flags: bool | Literal["hydra", "equals"] | None
     metrics: Mapping[str, str | re.Pattern[str]] | None
+    auto_metrics: bool | None
     preload: bool | str | Collection[str] | None
     cpus: float | None
     memory: int | str | None

@@ -50,6 +50,8 @@ YAML_FILE = 1 * MB
 NESTING = 20
 
 METRIC_NAMES = 1_000
+# Loggers may repeat a name, in several folders and formats.
+LOGGED_SERIES = 10 * METRIC_NAMES
 # A metric's history becomes ten times sparser each time that it has grown by this many values.
 FULL_HISTORY = 100_000
 

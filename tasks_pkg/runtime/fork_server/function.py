@@ -26,7 +26,7 @@ from tasks_pkg.runtime.pickles import loading
 from tasks_pkg.runtime.pickles.rules import Rules
 from tasks_pkg.runtime.protocol import FunctionLaunch, Report
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
-from tasks_pkg.runtime.tracing import jobyard_packages
+from tasks_pkg.runtime.tracing import jobyard_loggers, jobyard_packages
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 
 _tracer = tracer.Tracer()
@@ -120,6 +120,7 @@ def _set_up(launch: FunctionLaunch) -> None:
         preloading.reseed_after_fork()
     if launch.is_traced and launch.script and not os.environ[tracer.BRIEF_VARIABLE]:
         _cache_source_lines(launch.script)
+    jobyard_loggers.start()
     # This comes last, or an import above would search the project before the tracer could see it.
     sys.path[:] = dict.fromkeys([*launch.paths, *sys.path])
     if live_root := os.environ.get(tracer.LIVE_VARIABLE):

@@ -21,6 +21,7 @@ from tasks_pkg.runtime.fork_server import function, preloading
 from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Exit, Launch, Report
 from tasks_pkg.runtime.termination import POLL_PERIOD, ContainedTermination, Termination
+from tasks_pkg.runtime.tracing import jobyard_ranks
 
 _LEFTOVERS_GRACE = 1.0
 """The seconds that a job's other processes get, once its first has ended by itself."""
@@ -116,6 +117,7 @@ def _fork_ahead(
     for target, stream in enumerate(streams):
         os.dup2(stream, target)
         os.close(stream)
+    os.environ[jobyard_ranks.LOG_VARIABLE] = " ".join(map(jobyard_ranks.identify, (1, 2)))
     del near, far  # A socket object has a finalizer, and would rule out the fast exit.
     return _become_job(start.body)
 

@@ -77,7 +77,15 @@ def _redirect_and_trace() -> None:
     packages.note_imports()
 
 
+def _hook_output() -> None:
+    loggers = __import__("jobyard_loggers")
+    loggers.start()
+    if (rank := loggers.local_rank()) is not None:
+        __import__("jobyard_ranks").label_output(rank)
+
+
 if __name__ == "sitecustomize":
     _redirect_and_trace()
+    _hook_output()
     _hand_over()
     _watch_for_uncaught()

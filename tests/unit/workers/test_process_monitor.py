@@ -23,7 +23,7 @@ def first_signal(stop_token):
     )
     with near, far:
         monitor = process_monitor.ProcessMonitor(
-            process, Mock(), Mock(), stop_token, workspace_top="/", attached=False
+            process, Mock(), Mock(), Mock(), stop_token, workspace_top="/", attached=False
         )
         monitor.run(Options(), one_stream=True)
         return near.recv(64).decode()

@@ -1,6 +1,7 @@
 """Finds what the job read, and uploads the files that it wrote."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -56,15 +57,16 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
     prepared.cache_recorder.note_input_key()
     of_imports = tuple(prepared.imports.warnings())
     if copy is None:
-        return Collected(warnings=of_imports)
+        return Collected(warnings=(*of_imports, *_finish_logs(prepared, ())))
 
     diff = copy.diff()
+    of_logs = _finish_logs(prepared, sorted(diff.added | diff.changed))
     found = Collected()
     if prepared.trace:
         with contextlib.suppress(OSError):
             found = _examine(prepared.trace, prepared.cache_recorder, execution, diff)
     writes = warn_of_writes(prepared.origin, prepared.workspace, diff)
-    warnings = *islice(writes, _MAX_WARNINGS_OF_A_KIND), *found.warnings, *of_imports
+    warnings = *islice(writes, _MAX_WARNINGS_OF_A_KIND), *found.warnings, *of_imports, *of_logs
     found = replace(found, warnings=warnings)
     cause = Cause(ran.report.cause)
     # These are for an attempt that resumes this one. A cache entry gathers its own.
@@ -77,6 +79,12 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
     if upload_problems:
         return replace(found, problem=f"{upload_problems[0][-300:]}. Its other files are kept.")
     return found
+
+
+def _finish_logs(prepared: Prepared, written: Iterable[str]) -> list[str]:
+    """Read the last of what the job's loggers wrote, and return any warnings about it."""
+    warnings = prepared.log_follower.finish(written) if prepared.log_follower else []
+    return warnings[:_MAX_WARNINGS_OF_A_KIND]
 
 
 def _examine(

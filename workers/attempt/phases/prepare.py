@@ -3,7 +3,7 @@
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from tasks_pkg.cache.upstream import full_key
@@ -20,6 +20,8 @@ from workers.attempt.tracing.import_tracker import ImportTracker
 from workers.attempt.tracing.trace import Trace
 from workers.health.health import Part
 from workers.launchers.launcher import Provided
+from workers.output.auto.feed import CurveFeed
+from workers.output.auto.follower import LogFollower
 from workers.output.buffer import OutputBuffer
 from workers.workspace.file_times import filesystem_now, fit_to_clock
 from workers.workspace.job_files import JobFiles
@@ -45,6 +47,8 @@ class Prepared:
     imports: ImportTracker
     trace: Trace | None
     """It is None if nobody needs to know what the job reads or looks for."""
+    log_follower: LogFollower | None
+    """It is None if the job wants no metrics from its own loggers."""
 
 
 def prepare(
@@ -68,8 +72,17 @@ def prepare(
 
         files = _restore_files(attempt, workspace, saved, fitted, output)
     trace = Trace.if_needed(workspace, attempt.record)
+    follower = _log_follower(attempt, workspace, files, output)
     return Prepared(
-        spec.origin, provided, workspace, dependencies, files, cache_recorder, imports, trace
+        spec.origin,
+        provided,
+        workspace,
+        dependencies,
+        files,
+        cache_recorder,
+        imports,
+        trace,
+        follower,
     )
 
 
@@ -148,3 +161,17 @@ def _restore_files(
         restorer = Restorer(workspace, store, output.note, attempt.stop_token.is_stopped)
         not_restored = restorer.restore(kept)
     return JobFiles(workspace, kept, not_restored, uploads, output.note)
+
+
+def _log_follower(
+    attempt: Attempt, workspace: Workspace, files: JobFiles, output: OutputBuffer
+) -> LogFollower | None:
+    record, options = attempt.record, attempt.spec.options
+    if not options.auto_metrics:
+        return None
+    read_history = partial(attempt.store.outputs.points, record.state.output or "")
+    follower = LogFollower(
+        workspace, CurveFeed(output, record.curves, read_history, options.metrics)
+    )
+    follower.skip_restored(files.kept())
+    return follower

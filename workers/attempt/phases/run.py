@@ -4,7 +4,6 @@ import contextlib
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Cause
@@ -12,6 +11,7 @@ from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.protocol import Launch, Report
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt.attempt import Attempt
+from workers.attempt.chores import Chore, Chores
 from workers.attempt.failure import exit_status
 from workers.attempt.failure.diagnosis import diagnose
 from workers.attempt.failure.out_of_memory import Shortage
@@ -19,6 +19,7 @@ from workers.attempt.phases.prepare import Prepared
 from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
 from workers.launchers.launcher import JobProcess, LaunchRequest
+from workers.output.auto import follower
 from workers.output.buffer import STDOUT, OutputBuffer
 from workers.output.masking import Mask
 from workers.resources.grant_variables import GrantVariables
@@ -71,7 +72,7 @@ def run(
             )
         if stop_token.cause:
             return Ran(_interrupted(attempt, stop_token.cause))
-        code = _watch(attempt, process, output, rpc_server, prepared.workspace.top)
+        code = _watch(attempt, process, output, rpc_server, prepared)
 
         report_file = None
         if stop_token.cause:
@@ -121,32 +122,47 @@ def _launch_request(attempt: Attempt, prepared: Prepared, rpc_address: str) -> L
         rpc_address=rpc_address,
         dependency_result=prepared.dependencies.json_result,
         import_variables=prepared.imports.variables(),
+        logger_variables=prepared.log_follower.variables() if prepared.log_follower else {},
         node_has_gpus=attempt.allocation.node_has_gpus,
     )
 
 
 def _watch(
-    attempt: Attempt, process: JobProcess, output: OutputBuffer, rpc_server: JobRpcServer, top: Path
+    attempt: Attempt,
+    process: JobProcess,
+    output: OutputBuffer,
+    rpc_server: JobRpcServer,
+    prepared: Prepared,
 ) -> int | None:
     """Start the job and measure it. Return its exit code, or None if the launcher lost it."""
+    chores = Chores(_chores(prepared), attempt.clock.working, output.note)
     monitor = ProcessMonitor(
         process,
         output,
         rpc_server,
+        chores,
         attempt.stop_token,
-        workspace_top=str(top),
+        workspace_top=str(prepared.workspace.top),
         attached=attempt.attached,
     )
     usage = attempt.allocation.usage
     usage.start(process.pids)
-    ended = monitor.run(attempt.spec.options, one_stream=process.launch.argv is None)
-    usage.finish(ended.largest_process if ended else 0)
+    with contextlib.closing(chores):
+        ended = monitor.run(attempt.spec.options, one_stream=process.launch.argv is None)
+        usage.finish(ended.largest_process if ended else 0)
     if ended is None:
         return None
     if exit_status.was_ended_by(signal.SIGTERM, ended.code):
         # An init system signals the whole tree, and the job may hear of it before the worker.
         attempt.stop_token.await_cause(1)
     return ended.code
+
+
+def _chores(prepared: Prepared) -> list[Chore]:
+    chores = []
+    if prepared.log_follower:
+        chores.append(Chore("log-follower", follower.POLL_PERIOD, prepared.log_follower.poll))
+    return chores
 
 
 def _interrupted(attempt: Attempt, cause: Cause) -> Report:

@@ -97,6 +97,7 @@ def job_variables(
         **import_time_variables(request),
         **request.trace_variables,
         **request.import_variables,
+        **request.logger_variables,
         "JOBYARD_JOB_ID": state.id,
         "JOBYARD_ATTEMPT": str(len(state.attempts)),
         "JOBYARD_PARAMS": check_argument(json.dumps(params), "JOBYARD_PARAMS"),

@@ -1,0 +1,131 @@
+"""Finds the files that a job's loggers write, and follows them for as long as it runs.
+
+Nothing here leaves an access time, from which the cache would conclude that the job read a path.
+"""
+
+import contextlib
+import os
+import re
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from tasks_pkg.runtime.tracing import jobyard_loggers as loggers
+from workers.output.auto.csv_logs import CsvReader, may_be_csv_log
+from workers.output.auto.event_files import EventReader, is_event_file
+from workers.output.auto.feed import CurveFeed
+from workers.output.auto.notes import CALLBACK, NotesReader
+from workers.output.auto.scalars import LogReader, Scalar
+from workers.workspace.unseen import open_unseen, walk_unseen
+from workers.workspace.workspace import Workspace
+
+POLL_PERIOD = 0.5
+_SEARCH_SHARE = 0.05
+"""Searching a large workspace for new files takes at most this share of the time."""
+_OF_ANOTHER_RANK = re.compile(r".*\.rank[1-9]\d*")
+
+
+@dataclass
+class _Followed:
+    path: str
+    reader: LogReader
+    stamp: tuple[int, int] | None = None
+    """The file's size and modification time when it was last read."""
+
+
+class LogFollower:
+    """Passes what is new in a job's log files to its curves. One thread uses it at a time."""
+
+    def __init__(self, workspace: Workspace, feed: CurveFeed) -> None:
+        self._workspace = workspace
+        self._feed = feed
+        self._notes = NotesReader(f"{workspace.folder}/logger-notes")
+        self._followed: dict[object, _Followed] = {}
+        self._search_at = 0.0
+
+    def variables(self) -> dict[str, str]:
+        """Return the variable that turns on our hooks in the job's loggers."""
+        return {loggers.NOTES_VARIABLE: self._notes.path}
+
+    def skip_restored(self, names: Iterable[str]) -> None:
+        """Pass over what is in these files now, since an earlier attempt has read it."""
+        self._follow(map(self._workspace.path, names))
+        for followed in self._followed.values():
+            for _ in self._news_of(followed):
+                pass
+
+    def poll(self) -> None:
+        """Read what is new, while the job runs."""
+        # In place, the folder also has the files of other runs. Only our hooks can tell the job's.
+        if self._workspace.copy and (began := time.monotonic()) >= self._search_at:
+            self._follow(walk_unseen(str(self._workspace.top)))
+            self._search_at = began + (time.monotonic() - began) / _SEARCH_SHARE
+        self._read()
+
+    def finish(self, written: Iterable[str]) -> list[str]:
+        """Read the rest, given the files and folders that the job wrote. Return any warnings."""
+        for name in written:
+            self._follow(walk_unseen(self._workspace.path(name)))
+        for followed in self._followed.values():
+            followed.stamp = None  # A write may have come in the same tick as the last read.
+        self._read()
+        return [
+            f"{self._relative(followed.path)} {followed.reader.problem}. The rest is not read."
+            for followed in self._followed.values()
+            if followed.reader.problem
+        ]
+
+    def _follow(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            name = os.path.basename(path)
+            is_events = is_event_file(name) and not _OF_ANOTHER_RANK.fullmatch(name)
+            if not (is_events or may_be_csv_log(name)) or not (status := self._status(path)):
+                continue
+            # An event file is known by its inode, so that it is not read again after a move.
+            key = (name, status.st_ino) if is_events else path
+            if key not in self._followed:
+                self._followed[key] = _Followed(
+                    path, EventReader() if is_events else CsvReader(name)
+                )
+            self._followed[key].path = path
+            if is_events:
+                self._feed.note_event_folder(self._relative(os.path.dirname(path)))
+
+    def _status(self, path: str) -> os.stat_result | None:
+        """Return the status of a regular file that the job has written, or else None."""
+        with contextlib.suppress(OSError):
+            status, name = os.lstat(path), os.path.relpath(path, self._workspace.root)
+            if stat.S_ISREG(status.st_mode) and not self._workspace.is_untouched(name, status):
+                return status
+        return None
+
+    def _read(self) -> None:
+        """Read every file. Of the loggers that give one tag, the first to be read is kept."""
+        self._read_notes()
+        kinds = [EventReader.kind, CsvReader.kind]
+        for followed in sorted(
+            self._followed.values(), key=lambda item: (kinds.index(item.reader.kind), item.path)
+        ):
+            folder = self._relative(os.path.dirname(followed.path))
+            self._feed.add(followed.reader.kind, folder, self._news_of(followed))
+
+    def _read_notes(self) -> None:
+        for note in self._notes.read():
+            if note.event_file:
+                self._follow([note.event_file])
+            self._feed.add(CALLBACK, note.run, note.scalars)
+
+    def _news_of(self, followed: _Followed) -> Iterator[Scalar]:
+        with contextlib.suppress(OSError):
+            status = os.lstat(followed.path)
+            stamp = status.st_size, status.st_mtime_ns
+            if stamp != followed.stamp and stat.S_ISREG(status.st_mode):
+                followed.stamp = stamp
+                with open_unseen(followed.path) as file:
+                    yield from followed.reader.read(file)
+
+    def _relative(self, path: str) -> str:
+        """Return a path in a form that is the same in every attempt's workspace."""
+        is_inside = path.startswith(str(self._workspace.top))
+        return os.path.relpath(path, self._workspace.cwd) if is_inside else path
