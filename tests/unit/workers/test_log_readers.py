@@ -9,8 +9,8 @@ from tensorboard.summary import Writer
 from tensorboardX import SummaryWriter
 
 from tests.support.event_files import event_files, scalars_in
-from workers.output.auto.csv_logs import CsvReader
-from workers.output.auto.event_files import EventReader
+from workers.log_formats.csv_logs import CsvReader
+from workers.log_formats.event_files import EventReader
 
 
 def read(reader, data):

@@ -6,8 +6,8 @@ from more_itertools import chunked, map_reduce
 
 from tasks_pkg.model.metrics import Curve, Sample
 from tasks_pkg.model.values import limits
+from workers.log_formats.scalars import Scalar
 from workers.output.auto.names import Assignment, Names
-from workers.output.auto.scalars import Scalar
 from workers.output.buffer import OutputBuffer
 
 _SCALARS_AT_ONCE = 2000

@@ -12,11 +12,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tasks_pkg.runtime.tracing import jobyard_loggers as loggers
-from workers.output.auto.csv_logs import CsvReader, may_be_csv_log
-from workers.output.auto.event_files import EventReader, is_event_file
+from workers.log_formats.csv_logs import CsvReader, may_be_csv_log
+from workers.log_formats.event_files import EventReader, is_event_file
+from workers.log_formats.scalars import LogReader, Scalar
 from workers.output.auto.feed import CurveFeed
 from workers.output.auto.notes import CALLBACK, NotesReader
-from workers.output.auto.scalars import LogReader, Scalar
 from workers.workspace.unseen import open_unseen, walk_unseen
 from workers.workspace.workspace import Workspace
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from workers.output.auto.scalars import Scalar
+from workers.log_formats.scalars import Scalar
 
 CALLBACK = "callback"
 """This is the kind of logger whose scalars come in notes."""

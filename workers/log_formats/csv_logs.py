@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from tasks_pkg.model.values.units import MB
-from workers.output.auto.scalars import Scalar
+from workers.log_formats.scalars import Scalar
 
 LIGHTNINGS_FILE = "metrics.csv"
 _SUFFIXES = (".csv", ".tsv", ".log")

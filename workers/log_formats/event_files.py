@@ -14,7 +14,7 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
 from tasks_pkg.model.values.units import MB
-from workers.output.auto.scalars import Scalar
+from workers.log_formats.scalars import Scalar
 
 _HEADER = struct.Struct("<QI")
 """A record starts with its data's length, and the checksum of that length."""

@@ -1,0 +1,1 @@
+"""Reads the files that TensorBoard, Lightning and Keras write their scalars to."""
