@@ -4,7 +4,9 @@ import contextlib
 import math
 import os
 import selectors
+import signal
 import time
+from collections.abc import Callable
 from functools import partial
 
 from tasks_pkg.model.options import Options
@@ -51,6 +53,8 @@ class ProcessMonitor:
         self._terminated_at: float | None = None
         self._has_terminated_helpers = False
         self._killed_at = math.inf
+        self.cut_short: set[str] = set()
+        """The files that a process had open for writing when our signal ended it."""
 
     def run(self, options: Options, *, one_stream: bool) -> Exit | None:
         """Run the job to its end. Return None if its launcher died or hung.
@@ -123,6 +127,7 @@ class ProcessMonitor:
                 self._kill()
             return math.inf
         if self._terminated_at is None:
+            self.cut_short |= self._files_being_written(_is_ended_by_sigterm)
             self._process.terminate()
             self._terminated_at = now
         helpers_at = self._terminated_at + _HELPERS_SPARED_FOR * (kill_at - self._terminated_at)
@@ -135,8 +140,8 @@ class ProcessMonitor:
 
     def _kill(self) -> None:
         """Kill the job, and say which of its files that may have cut short."""
-        pids = self._process.pids(processes.children_by_parent())
-        paths = {path for pid in pids for path in processes.files_being_written(pid)}
+        paths = self._files_being_written(lambda _: True)
+        self.cut_short |= paths
         self._process.kill()
         self._killed_at = time.monotonic()
         if own := sorted(path for path in paths if relative_to(path, self._workspace_top)):
@@ -145,6 +150,10 @@ class ProcessMonitor:
                 "It was killed with files open for writing, which may be incomplete: "
                 f"{', '.join(names[:_MAX_FILES_NAMED])}."
             )
+
+    def _files_being_written(self, is_counted: Callable[[int], bool]) -> set[str]:
+        pids = filter(is_counted, self._process.pids(processes.children_by_parent()))
+        return {path for pid in pids for path in processes.files_being_written(pid)}
 
     def _read(self, stream: int, pipe: int) -> None:
         try:
@@ -157,6 +166,13 @@ class ProcessMonitor:
                 _echo(stream, masked)
         elif pipe in self._selector.get_map():
             self._selector.unregister(pipe)
+
+
+def _is_ended_by_sigterm(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        process = processes.Process(pid)
+        return not (process.handles(signal.SIGTERM) or process.ignores(signal.SIGTERM))
+    return False
 
 
 def _echo(stream: int, data: bytes) -> None:

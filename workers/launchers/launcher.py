@@ -62,6 +62,8 @@ class LaunchRequest:
     """These turn on the notes of which packages it imports."""
     logger_variables: Mapping[str, str] = field(default_factory=dict)
     """These turn on our hooks in its loggers."""
+    resume_words: Sequence[str] = ()
+    """These are added to a command."""
     node_has_gpus: bool = False
 
 

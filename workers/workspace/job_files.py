@@ -24,6 +24,7 @@ from tasks_pkg.store.outputs.layout import Deleted, Entry, Folder
 from workers.workspace.kept_files import ENTRIES_PER_COMMIT, KeptFiles
 from workers.workspace.project_copy import TreeDiff
 from workers.workspace.unchanged_files import UnchangedFiles
+from workers.workspace.whole_files import Statuses, read_whole
 from workers.workspace.workspace import Workspace
 
 _SMALL_FILE = 128 * KB
@@ -40,6 +41,14 @@ class _Found(NamedTuple):
     status: os.stat_result
 
 
+class Choice(NamedTuple):
+    """Says which of the files that a job leaves are kept."""
+
+    is_wanted: Callable[[str], bool] = lambda _: True
+    is_incomplete: Callable[[str], bool] = lambda _: False
+    """The store keeps the version that it has of such a file, if any."""
+
+
 class _Survey(NamedTuple):
     """Says where to look for a job's changes."""
 
@@ -51,13 +60,14 @@ class _Survey(NamedTuple):
     """Only the times and modes of these are looked at."""
     provided: Iterable[str]
     """The worker put these in the workspace, and the job may have deleted them."""
+    choice: Choice = Choice()
 
 
 class JobFiles:
     """Keeps the store's account of a job's files in step with its workspace.
 
     A file's name is its path from the project's root, which may start with "../". The job's RPC
-    threads may call `save` at the same time. The attempt's thread calls the rest, between runs.
+    threads and its sync may save files at the same time. The attempt's thread calls `collect`.
     """
 
     def __init__(
@@ -94,7 +104,21 @@ class JobFiles:
         if problems := self._sync(survey, is_last_pass=False):
             raise FileUnavailable(problems[0])
 
-    def collect(self, diff: TreeDiff) -> list[str]:
+    def save_whole(self, statuses: Statuses) -> None:
+        """Upload files that the job may yet change, and store either all of them or none."""
+        with self._lock, contextlib.ExitStack() as on_failure:
+            uploaded: list[Stored] = []
+            on_failure.callback(self._kept.discard, uploaded)
+            entries = {name: self._whole_entry(name, statuses[name], uploaded) for name in statuses}
+            on_failure.pop_all()
+            self._kept.commit(entries)
+
+    def drop(self, deleted: set[str]) -> None:
+        """Remove files from the store, since the job has deleted them."""
+        with self._lock:
+            self._kept.commit(dict.fromkeys(deleted - self._not_restored))
+
+    def collect(self, diff: TreeDiff, choice: Choice) -> list[str]:
         """Upload all that the job has changed, and drop every entry that is no longer true.
 
         Return a description of each file that could not be uploaded.
@@ -114,7 +138,7 @@ class JobFiles:
             )
         ]
         provided = filter(workspace.provides, diff.changed | workspace.configs.keys())
-        survey = _Survey(str(workspace.top), outermost, diff.altered_folders, provided)
+        survey = _Survey(str(workspace.top), outermost, diff.altered_folders, provided, choice)
         problems = self._sync(survey, is_last_pass=True)
         for problem in problems[:20]:
             self._note(f"Not kept: {problem}")
@@ -141,7 +165,8 @@ class JobFiles:
         with self._lock:
             paths = {name: self._workspace.path(name) for name in self._kept.entries}
             in_scope = {name for name, path in paths.items() if relative_to(path, survey.scope)}
-            gone = in_scope - self._not_restored
+            is_wanted, is_incomplete = survey.choice
+            gone = {name for name in in_scope - self._not_restored if not is_incomplete(name)}
             deleted = [name for name in survey.provided if _is_missing(self._workspace.path(name))]
             problems = []
 
@@ -155,6 +180,8 @@ class JobFiles:
 
             def changed_among(candidates: Iterable[_Found]) -> Iterator[_Found]:
                 for found in candidates:
+                    if is_incomplete(found.name) or not is_wanted(found.name):
+                        continue
                     gone.discard(found.name)
                     if not self._is_known(found, is_last_pass):
                         yield found
@@ -231,6 +258,22 @@ class JobFiles:
             except (OSError, FileUnavailable) as error:
                 on_error(path, error)
         return entries
+
+    def _whole_entry(self, name: str, status: os.stat_result, uploaded: list[Stored]) -> JobFile:
+        """Upload a file that must stay as `status` saw it, and add its content to `uploaded`."""
+        path, mode = self._workspace.path(name), stat.S_IMODE(status.st_mode)
+        if stat.S_ISLNK(status.st_mode):
+            return JobFile(link=self._target_of(path), mtime_ns=status.st_mtime_ns)
+        with read_whole(path, status) as (file, size):
+            content = self._uploads.put(
+                file,
+                size,
+                os.path.basename(path),
+                replaces=self._kept.content(name),
+                allow_local_fallback=False,
+            )
+            uploaded.append(content)
+        return JobFile(content, bool(mode & stat.S_IXUSR), mode=mode, mtime_ns=status.st_mtime_ns)
 
     def _target_of(self, link: str) -> str:
         """Return a link's target, in a form that also holds in another attempt's workspace."""

@@ -69,6 +69,12 @@ class KeptFiles:
             page = {name: changes[name] for name in names}
             self._write(page, self._changes_to_last_saved(page))
 
+    def discard(self, contents: Collection[Stored]) -> None:
+        """Delete content that no entry refers to."""
+        self._store.delete_many(list(contents))
+        for content in contents:
+            self._uploads.forget(content)
+
     def retime(self, fitted: SavedWorkspace) -> None:
         """Write the entries whose times were moved, in an order that is safe to interrupt."""
         moved = [name for name, entry in self.entries.items() if fitted.entries[name] != entry]
@@ -126,10 +132,7 @@ class KeptFiles:
             if file:
                 self.last_saved[name] = file
         # Old content goes at once, or a job that saves every few seconds would fill the store.
-        obsolete = list(before - _contents(listed.values()))
-        self._store.delete_many(obsolete)
-        for content in obsolete:
-            self._uploads.forget(content)
+        self.discard(before - _contents(listed.values()))
 
 
 def _contents(entries: Iterable[Entry | None]) -> set[Stored]:

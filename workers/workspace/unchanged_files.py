@@ -34,7 +34,7 @@ class UnchangedFiles:
             self._marker.touch()
             status = self._marker.stat()
             self._began_ns = {status.st_dev: status.st_ctime_ns}
-        self._mapped_inodes = _inodes_mapped_for_writing()
+        self._mapped_inodes = inodes_mapped_for_writing()
 
     def note(self, name: str, status: os.stat_result) -> None:
         """Remember the status that a file had before it was read."""
@@ -48,7 +48,7 @@ class UnchangedFiles:
         return self._stamps.get(name) == stamp_of(status)
 
 
-def _inodes_mapped_for_writing() -> set[int]:
+def inodes_mapped_for_writing() -> set[int]:
     """Return the files that any job of this worker could change through a shared memory map."""
     inodes = set()
     for pid in processes.descendants(os.getpid()):

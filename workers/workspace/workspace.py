@@ -54,6 +54,15 @@ class Workspace:
         """Return the path of a name, which starts from the project's root."""
         return os.path.normpath(f"{self.root}/{name}")
 
+    def real_path(self, name: str) -> str:
+        """Return the path of a name as the kernel gives it, without following the name itself."""
+        folder, last_part = os.path.split(self.path(name))
+        return os.path.join(os.path.realpath(folder), last_part)
+
+    def from_cwd(self, name: str) -> str:
+        """Return the path of a name from the job's working folder."""
+        return os.path.relpath(self.path(name), self.cwd)
+
     def name_of(self, path: Path) -> str | None:
         """Return the name of the file at a path, or None if that is outside the workspace."""
         real = os.path.join(os.path.realpath(path.parent), path.name)

@@ -26,6 +26,9 @@ _Choice = TypeVar("_Choice", bound=StrEnum)
 HYDRA, EQUALS = "hydra", "equals"
 """The styles of flags, besides True and False."""
 
+LATEST = re.compile(r"\{latest:([^{}]+)\}")
+"""In `resume_args`, this stands for the newest kept file or folder that matches its pattern."""
+
 duration = parse_duration
 
 
@@ -134,6 +137,49 @@ def paths(value: object, what: str) -> tuple[str, ...]:
             raise InvalidInput(f"{what}={path!r} is not a path. Name a file or a folder.")
         checked.append(check_argument(os.path.expanduser(os.fsdecode(path)), what))
     return tuple(dict.fromkeys(checked))
+
+
+def period(value: object, what: str) -> float:
+    if not (seconds := parse_duration(value, what)):
+        raise InvalidInput(f"{what}={value!r} is no time at all. Give a duration, such as 30s.")
+    return seconds
+
+
+def file_patterns(value: object, what: str) -> tuple[str, ...]:
+    """Return patterns for a job's files, which are written as in .gitignore."""
+    from tasks_pkg.model.values.file_patterns import FilePatterns  # It is slow to import.
+
+    checked = []
+    for given in paths(value, what):
+        pattern = given.removeprefix("./")
+        if os.path.isabs(pattern):
+            raise InvalidInput(
+                f"{what}={given!r} is absolute, and a job runs in its own copy of the project. "
+                "Give a pattern from its working folder, such as checkpoints/*.pt."
+            )
+        try:
+            FilePatterns([pattern])
+        except (ValueError, re.error):
+            raise InvalidInput(f"{what}={given!r} is not a pattern. Write one like *.pt.") from None
+        checked.append("*" if pattern in ("", ".") else pattern)
+    return tuple(checked)
+
+
+def resume_words(value: object, what: str) -> tuple[str, ...]:
+    words = []
+    for word in _as_list(value):
+        if isinstance(word, bool) or not isinstance(word, str | int | float | os.PathLike):
+            raise InvalidInput(f"{what}={word!r:.80} is not a word. Give a list of words.")
+        text = check_argument(str(word), what)
+        if "{latest" in LATEST.sub("", text):
+            raise InvalidInput(f"{what}={text!r} is invalid. Write {{latest:PATTERN}}.")
+        if re.match(r"--?[\w-]+\s", text):
+            raise InvalidInput(
+                f"{what}={text!r} would be passed as one word. Give each word by itself."
+            )
+        file_patterns(LATEST.findall(text), what)
+        words.append(text)
+    return tuple(words)
 
 
 def environment(value: object, what: str) -> str:

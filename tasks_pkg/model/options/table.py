@@ -6,7 +6,7 @@ its effect, and describe it in docs/reference.md.
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict, get_type_hints
 
 from msgspec import Struct, structs
@@ -275,6 +275,51 @@ class Options(Struct, frozen=True, omit_defaults=True):
             in_cache_key=True,
         ),
     ] = True
+    sync: Annotated[
+        tuple[str, ...],
+        Option(
+            parsers.file_patterns,
+            Flag(
+                "--sync PATTERN",
+                Group.OUTPUT,
+                "Upload these files while the job runs. Repeatable.",
+                Takes.TEXTS,
+            ),
+            in_cache_key=False,
+        ),
+    ] = ()
+    sync_every: Annotated[
+        float,
+        Option(
+            parsers.period,
+            Flag("--sync-every DURATION", Group.OUTPUT, "How often to look for them, if not 10s."),
+            in_cache_key=False,
+        ),
+    ] = 10.0
+    outputs: Annotated[
+        tuple[str, ...],
+        Option(
+            parsers.file_patterns,
+            Flag(
+                "--output PATTERN", Group.OUTPUT, "Keep only these files. Repeatable.", Takes.TEXTS
+            ),
+            in_cache_key=True,
+        ),
+    ] = ()
+    resume_args: Annotated[
+        tuple[str, ...],
+        Option(
+            parsers.resume_words,
+            Flag(
+                "--resume-arg WORD",
+                Group.OUTPUT,
+                "Add this word when the command resumes. {latest:PATTERN} is its newest such file.",
+                Takes.TEXTS,
+            ),
+            in_cache_key=True,
+            only_commands=True,
+        ),
+    ] = ()
     preload: Annotated[tuple[str, ...] | None, Option(parsers.modules, in_cache_key=False)] = None
     """The modules to preload besides those known to be safe. If it is empty, none are."""
 
@@ -449,6 +494,10 @@ class OptionKeywords(TypedDict, total=False):
     flags: bool | Literal["hydra", "equals"] | None
     metrics: Mapping[str, str | re.Pattern[str]] | None
     auto_metrics: bool | None
+    sync: _Path | Collection[_Path] | None
+    sync_every: Duration | None
+    outputs: _Path | Collection[_Path] | None
+    resume_args: str | Sequence[str] | None
     preload: bool | str | Collection[str] | None
     cpus: float | None
     memory: int | str | None

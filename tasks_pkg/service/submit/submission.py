@@ -18,6 +18,7 @@ from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.states import CacheMode, Status
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import Line, has_placeholder, unused
+from tasks_pkg.model.targets.resuming import has_unclear_end
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.snapshot import FileChanged
 from tasks_pkg.runtime.current import LOADING_VARIABLE
@@ -204,6 +205,10 @@ class Submission:
             self._connection.say_once(
                 "{name} stays as it is, because a point's name is no parameter. "
                 "Give the parameter as params.name."
+            )
+        if line and options.resume_args and has_unclear_end(line):
+            self._connection.say_once(
+                'resume_args go at the end of a shell line. Put "$@" where they belong.'
             )
         if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
             self._connection.say_once("A job that runs in place is not cached.")

@@ -113,7 +113,7 @@ def test_a_resumed_job_has_each_step_once_and_forgets_what_it_did_again(
 
 def test_following_and_syncing_do_not_count_as_the_job_reading(pool, project, gate):
     project.write({"train.py": TRAIN, "data/unused.csv": "epoch,loss\n0,1\n"})
-    pool = pool.options(cache=True)
+    pool = pool.options(cache=True, sync="*.csv", sync_every=0.1)
     command = ["python", "train.py", "runs", gate.folder / "open"]
     job = pool.run(command)
     until(lambda: job.history("loss"))

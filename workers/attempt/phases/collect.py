@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.reads import Reads
@@ -20,7 +21,9 @@ from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
+from workers.workspace.job_files import Choice
 from workers.workspace.project_copy import TreeDiff
+from workers.workspace.whole_files import is_log
 from workers.workspace.workdirs import Workdir
 
 _MAX_WARNINGS_OF_A_KIND = 5
@@ -41,7 +44,7 @@ class Collected:
 def collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffer) -> Collected:
     """Compare the workspace with the snapshot, and keep what the job has added or changed."""
     try:
-        return _collect(prepared, ran, workdir)
+        return _collect(prepared, ran, workdir, output)
     except CANNOT_RECORD:
         raise
     except (JobyardError, OSError) as error:
@@ -49,7 +52,7 @@ def collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffer
         return Collected(problem=str(error))
 
 
-def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
+def _collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffer) -> Collected:
     execution, copy = ran.execution, prepared.workspace.copy
     if execution is None:
         # The earlier files may be only partly restored, and the rest would seem deleted.
@@ -72,13 +75,39 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir) -> Collected:
     # These are for an attempt that resumes this one. A cache entry gathers its own.
     if found.reads and cause is not Cause.COMPLETED:
         found = replace(found, reads=found.reads | Reads(imported=prepared.imports.imported()))
-    upload_problems = prepared.files.collect(diff)
+    upload_problems = prepared.files.collect(
+        diff, _choose_files(prepared, cause, execution, output)
+    )
+    if prepared.file_rules and cause is Cause.COMPLETED:
+        unmatched = prepared.file_rules.warnings(prepared.files.kept())
+        found = replace(found, warnings=(*warnings, *islice(unmatched, _MAX_WARNINGS_OF_A_KIND)))
     # A job that may be resumed leaves its folder's path free for its next attempt.
     if execution.ended_cleanly and (cause is Cause.COMPLETED or cause.spoils_output):
         workdir.allow_reuse(diff)
     if upload_problems:
         return replace(found, problem=f"{upload_problems[0][-300:]}. Its other files are kept.")
     return found
+
+
+def _choose_files(
+    prepared: Prepared, cause: Cause, execution: Execution, output: OutputBuffer
+) -> Choice:
+    """Keep a job's outputs. One that has not completed also keeps what it would resume from."""
+    if (rules := prepared.file_rules) is None:
+        return Choice()
+    if cause is Cause.COMPLETED:
+        return Choice(rules.is_output)
+    saved = prepared.files.kept()
+    names = filter(None, map(prepared.workspace.name_of, map(Path, execution.cut_short)))
+    incomplete = set(filter(None, (rules.synced_with(name) for name in names if not is_log(name))))
+    for checkpoint in sorted(incomplete)[:_MAX_WARNINGS_OF_A_KIND]:
+        output.note(f"It was ended as it wrote {checkpoint}. Only a version synced before is kept.")
+    return Choice(
+        is_wanted=lambda name: (
+            name in saved or rules.is_output(name) or bool(rules.synced_with(name))
+        ),
+        is_incomplete=lambda name: rules.synced_with(name) in incomplete,
+    )
 
 
 def _finish_logs(prepared: Prepared, written: Iterable[str]) -> list[str]:

@@ -18,6 +18,8 @@ from workers.attempt.cache_recorder import CacheRecorder
 from workers.attempt.dependencies import Dependencies
 from workers.attempt.tracing.import_tracker import ImportTracker
 from workers.attempt.tracing.trace import Trace
+from workers.checkpoints.file_rules import FileRules
+from workers.checkpoints.resuming import resume_words
 from workers.health.health import Part
 from workers.launchers.launcher import Provided
 from workers.output.auto.feed import CurveFeed
@@ -49,6 +51,9 @@ class Prepared:
     """It is None if nobody needs to know what the job reads or looks for."""
     log_follower: LogFollower | None
     """It is None if the job wants no metrics from its own loggers."""
+    file_rules: FileRules | None
+    """It is None if the job has no option that concerns its files."""
+    resume_words: list[str]
 
 
 def prepare(
@@ -72,7 +77,6 @@ def prepare(
 
         files = _restore_files(attempt, workspace, saved, fitted, output)
     trace = Trace.if_needed(workspace, attempt.record)
-    follower = _log_follower(attempt, workspace, files, output)
     return Prepared(
         spec.origin,
         provided,
@@ -82,7 +86,9 @@ def prepare(
         cache_recorder,
         imports,
         trace,
-        follower,
+        _log_follower(attempt, workspace, files, output),
+        FileRules(spec.options, workspace) if FileRules.has_any(spec.options) else None,
+        resume_words(attempt.record, workspace, files.kept(), output.note),
     )
 
 

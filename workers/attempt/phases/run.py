@@ -2,12 +2,12 @@
 
 import contextlib
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime import processes, protocol
 from tasks_pkg.runtime.protocol import Launch, Report
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt.attempt import Attempt
@@ -18,6 +18,7 @@ from workers.attempt.failure.out_of_memory import Shortage
 from workers.attempt.phases.prepare import Prepared
 from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
+from workers.checkpoints import syncing
 from workers.launchers.launcher import JobProcess, LaunchRequest
 from workers.output.auto import follower
 from workers.output.buffer import STDOUT, OutputBuffer
@@ -35,6 +36,8 @@ class Execution:
     launch: Launch
     preloaded_modules: Sequence[str]
     ended_cleanly: bool
+    cut_short: Collection[str]
+    """The paths of the files that it was writing when we ended it."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def run(
             )
         if stop_token.cause:
             return Ran(_interrupted(attempt, stop_token.cause))
-        code = _watch(attempt, process, output, rpc_server, prepared)
+        code, cut_short = _watch(attempt, process, output, rpc_server, prepared)
 
         report_file = None
         if stop_token.cause:
@@ -92,7 +95,7 @@ def run(
         uncacheable_reason = "It used shards, which another run would find changed."
     elif attempt.attached and not uncacheable_reason:
         uncacheable_reason = "It ran in a terminal, where a debugger may have changed it."
-    execution = Execution(process.launch, process.preloaded_modules, ended_cleanly=code is not None)
+    execution = Execution(process.launch, process.preloaded_modules, code is not None, cut_short)
     return Ran(report, execution, report_file, shortage is Shortage.GPU, uncacheable_reason)
 
 
@@ -123,6 +126,7 @@ def _launch_request(attempt: Attempt, prepared: Prepared, rpc_address: str) -> L
         dependency_result=prepared.dependencies.json_result,
         import_variables=prepared.imports.variables(),
         logger_variables=prepared.log_follower.variables() if prepared.log_follower else {},
+        resume_words=prepared.resume_words,
         node_has_gpus=attempt.allocation.node_has_gpus,
     )
 
@@ -133,9 +137,12 @@ def _watch(
     output: OutputBuffer,
     rpc_server: JobRpcServer,
     prepared: Prepared,
-) -> int | None:
-    """Start the job and measure it. Return its exit code, or None if the launcher lost it."""
-    chores = Chores(_chores(prepared), attempt.clock.working, output.note)
+) -> tuple[int | None, set[str]]:
+    """Start the job and measure it. Return its exit code, and the files that we cut short.
+
+    The code is None if the launcher lost the job.
+    """
+    chores = Chores(_chores(attempt, prepared, process, output), attempt.clock.working, output.note)
     monitor = ProcessMonitor(
         process,
         output,
@@ -151,17 +158,29 @@ def _watch(
         ended = monitor.run(attempt.spec.options, one_stream=process.launch.argv is None)
         usage.finish(ended.largest_process if ended else 0)
     if ended is None:
-        return None
+        return None, monitor.cut_short
     if exit_status.was_ended_by(signal.SIGTERM, ended.code):
         # An init system signals the whole tree, and the job may hear of it before the worker.
         attempt.stop_token.await_cause(1)
-    return ended.code
+    return ended.code, monitor.cut_short
 
 
-def _chores(prepared: Prepared) -> list[Chore]:
+def _chores(
+    attempt: Attempt, prepared: Prepared, process: JobProcess, output: OutputBuffer
+) -> list[Chore]:
     chores = []
     if prepared.log_follower:
         chores.append(Chore("log-follower", follower.POLL_PERIOD, prepared.log_follower.poll))
+    if prepared.file_rules and prepared.file_rules.syncs:
+        sync = syncing.FileSync(
+            prepared.workspace,
+            prepared.files,
+            prepared.file_rules,
+            attempt.spec.options.sync_every,
+            lambda: process.pids(processes.children_by_parent()),
+            output.note,
+        )
+        chores.append(Chore("file-sync", syncing.TURN_PERIOD, sync.turn))
     return chores
 
 

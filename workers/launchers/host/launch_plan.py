@@ -8,6 +8,7 @@ from tasks_pkg.model.handles import with_results
 from tasks_pkg.model.spec import Command, Function
 from tasks_pkg.model.targets.command_size import check_fits_here
 from tasks_pkg.model.targets.commands import build_argv
+from tasks_pkg.model.targets.resuming import resumed_argv
 from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
 from tasks_pkg.store.blobs import payloads
@@ -60,7 +61,8 @@ def _command_line(request: LaunchRequest, command: Command) -> tuple[list[str], 
         line = _in_own_environment(program, request), *words
     params = {name: in_workspace(value) for name, value in spec.params.items()}
     params = with_results(params, request.dependency_result)
-    return build_argv(line, params, flags=spec.options.flags), params
+    argv = build_argv(line, params, flags=spec.options.flags)
+    return resumed_argv(line, argv, request.resume_words), params
 
 
 def _in_own_environment(program: str, request: LaunchRequest) -> str:

@@ -1,0 +1,51 @@
+"""Adds the words of `resume_args` to a command, with the newest checkpoint filled in."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from tasks_pkg.model.options.parsers import HYDRA, LATEST
+from tasks_pkg.model.targets.commands import Line
+from tasks_pkg.model.targets.flags import hydra_text
+
+_ALL_ARGUMENTS = re.compile(r"\$(@|\{@\})")
+
+
+def checkpoint_patterns(words: Sequence[str]) -> list[str]:
+    """Return the PATTERN of each {latest:PATTERN} in some words."""
+    return [pattern.removeprefix("./") for word in words for pattern in LATEST.findall(word)]
+
+
+def with_checkpoints(
+    words: Sequence[str], paths: Mapping[str, str], style: bool | str
+) -> list[str]:
+    """Replace each {latest:PATTERN} by the path for its pattern."""
+
+    def filled(text: str) -> str:
+        return LATEST.sub(lambda found: paths[found[1].removeprefix("./")], text)
+
+    def filled_word(word: str) -> str:
+        name, _, value = word.partition("=")
+        # Hydra refuses a name such as Lightning's epoch=3-step=40.ckpt unless it is quoted.
+        if style == HYDRA and LATEST.fullmatch(value):
+            return f"{name}={hydra_text(filled(value))}"
+        return filled(word)
+
+    return list(map(filled_word, words))
+
+
+def resumed_argv(line: Line, argv: list[str], words: Sequence[str]) -> list[str]:
+    """Add words to a command's argv. A shell line gets them at its "$@", or else at its end."""
+    if not words or not isinstance(line, str):
+        return [*argv, *words]
+    shell, flag, script = argv
+    if not _ALL_ARGUMENTS.search(line):
+        script = f'{script.rstrip()} "$@"'
+    return [shell, flag, script, shell, *words]
+
+
+def has_unclear_end(line: Line) -> bool:
+    """Return whether words at the end of a shell line may go to another program than is meant."""
+    if not isinstance(line, str) or _ALL_ARGUMENTS.search(line):
+        return False
+    unquoted = re.sub(r"""'[^']*'|"(\\.|[^"\\])*\"""", "", line)
+    return re.search(r"[|;]|(^|\s)#", unquoted) is not None

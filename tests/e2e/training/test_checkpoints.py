@@ -1,0 +1,240 @@
+"""The options `sync`, `outputs` and `resume_args`."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from tasks_pkg import InvalidInput, current_job
+from tests.support.inside import until
+
+TRAIN = """
+import argparse, os, pathlib, time
+parser = argparse.ArgumentParser()
+parser.add_argument("--resume")
+parser.add_argument("--gate")
+args = parser.parse_args()
+start = int(pathlib.Path(args.resume).read_text()) + 1 if args.resume else 0
+print("start", start)
+for epoch in range(start, 12):
+    pathlib.Path(f"ckpt-{epoch}.pt").write_text(str(epoch))
+    time.sleep(0.01)
+    if epoch == 10:
+        pathlib.Path(args.gate, "started").write_text("1")
+        time.sleep(600)
+"""
+RESUME = ["--resume", "{latest:ckpt-*.pt}"]
+
+
+@pytest.fixture
+def syncing(pool):
+    return pool.options(sync="out", sync_every=0.1)
+
+
+def text_of(job, name, folder):
+    return job.download(name, folder).read_text()
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+def test_a_file_is_synced_only_once_it_is_closed(syncing, gate, new_gate):
+    closed = new_gate()
+
+    def train():
+        write("out/model.pt", "old")
+        write("not-synced", "")
+        gate.reached("synced")
+        with open("out/model.pt", "w") as file, open("out/train.log", "w") as log:
+            print("half", end="", file=file, flush=True)
+            print("whole line\nhalf a li", end="", file=log, flush=True)
+            write("out/first", "")
+            gate.reached("first")
+            write("out/second", "")
+            gate.wait()
+            file.write(" and the rest")
+        closed.wait()
+
+    job = syncing.submit(train)
+    until(job.files)
+    gate.mark("synced")
+    until(lambda: "out/first" in job.files())
+    gate.mark("first")
+    until(lambda: "out/second" in job.files())
+    assert job.files() == ["out/first", "out/model.pt", "out/second", "out/train.log"]
+    assert text_of(job, "out/model.pt", gate.folder) == "old"
+    assert text_of(job, "out/train.log", gate.folder) == "whole line\n"
+    gate.open()
+    until(lambda: text_of(job, "out/model.pt", gate.folder) == "half and the rest")
+    closed.open()
+    job.result(60)
+
+
+def test_a_file_that_is_always_being_rewritten_is_only_ever_fetched_whole(syncing, gate):
+    def train():
+        for number in range(10**6):
+            if gate.marks("open"):
+                return
+            write("out/last.pt", f"{number:9}" * 1000)
+            time.sleep(0.03)
+            with open("out/last.pt", "a") as file:
+                file.write(f"{number:9}" * 1000)
+            time.sleep(0.1)
+
+    job = syncing.submit(train)
+    until(job.files)
+    versions = set()
+
+    def has_seen_three():
+        words = text_of(job, "out/last.pt", gate.folder).split()
+        assert words == [words[0]] * 2000
+        versions.add(words[0])
+        return len(versions) == 3
+
+    until(has_seen_three)
+    gate.open()
+    job.result(60)
+
+
+def test_a_deleted_checkpoint_goes_only_when_its_successor_is_stored(syncing, gate):
+    def train():
+        write("out/1.pt", "1")
+        gate.reached("synced")
+        os.remove("out/1.pt")
+        with open("out/2.pt", "w"):
+            write("out/a.log", "line\n")
+            gate.reached("seen")
+        gate.wait()
+
+    job = syncing.submit(train)
+    until(job.files)
+    gate.mark("synced")
+    until(lambda: "out/a.log" in job.files())
+    assert job.files() == ["out/1.pt", "out/a.log"]
+    gate.mark("seen")
+    until(lambda: job.files() == ["out/2.pt", "out/a.log"])
+    gate.open()
+    job.result(60)
+
+
+@pytest.mark.parametrize("how", ["stop", "shutdown", "loss"])
+def test_an_unchanged_script_goes_on_from_its_newest_checkpoint(cluster, project, gate, how):
+    project.write({"train.py": TRAIN})
+    cluster.monitor()
+    worker = cluster.worker()
+    pool = cluster.pool.options(resume_args=RESUME, sync_every=0.1 if how == "loss" else "1h")
+    job = pool.run(["python", "train.py"], {"gate": gate.folder})
+    gate.reached()
+    if how == "stop":
+        assert job.stop().wait(60)
+        job.resume()
+    elif how == "shutdown":
+        worker.terminate()
+        worker.wait()
+    else:
+        until(lambda: "ckpt-10.pt" in job.files())
+        worker.kill()
+        worker.wait()
+        cluster.expire_lease(job, worker)
+    cluster.worker()
+    job.result(60)
+    assert job.logs(attempt=1).startswith("start 0\n")
+    assert "ckpt-10.pt\nstart 11\n" in job.logs()
+
+
+def stopped_and_resumed(pool, gate, first_attempt, then='echo "got $*"', **options):
+    """Run shell code, stop it there, and return the job once its second attempt has run."""
+    wait = f"echo 1 > {gate.folder}/started; exec sleep 600"
+    line = f'if [ $JOBYARD_ATTEMPT = 1 ]; then {first_attempt}; {wait}; fi; : "$@"; {then}'
+    job = pool.options(**options).run(line)
+    gate.reached()
+    assert job.stop().wait(60)
+    job.resume().result(60)
+    return job
+
+
+def test_a_checkpoint_that_a_stop_cuts_short_is_not_resumed_from(pool, gate):
+    first = "echo whole > 1.pt; sleep 0.05; exec 3> 2.pt; echo half >&3"
+    job = stopped_and_resumed(pool, gate, first, 'cat "$1"', resume_args="{latest:*.pt}")
+    assert job.logs().endswith("\nwhole\n")
+    assert "It was ended as it wrote 2.pt" in job.logs(attempt=1)
+
+
+def test_the_newest_whole_folder_is_the_checkpoint(pool, gate):
+    first = (
+        "for n in 500 1000; do mkdir -p out/step-$n; touch out/step-$n/model out/step-$n/state; "
+        "sleep 0.05; done; mkdir out/step-1500; touch out/step-1500/model"
+    )
+    job = stopped_and_resumed(pool, gate, first, resume_args=["--from={latest:out/step-*}"])
+    assert job.logs().endswith("/out/step-1000\n")
+    assert "got --from=/" in job.logs()
+
+
+def test_with_no_checkpoint_it_gets_no_words_and_says_so(pool, gate):
+    job = stopped_and_resumed(pool, gate, "touch other", resume_args=RESUME)
+    assert job.logs() == (
+        "jobyard: It starts from the beginning, because no kept file matches ckpt-*.pt.\ngot \n"
+    )
+
+
+def test_a_script_that_is_not_told_of_its_checkpoint_is_not_left_to_restart_in_silence(pool, gate):
+    job = stopped_and_resumed(pool, gate, "touch last.ckpt")
+    assert "such as last.ckpt" in job.logs()
+    assert "resume_args" in job.logs()
+
+
+def test_a_retry_after_an_error_starts_afresh(pool):
+    line = '[ $JOBYARD_ATTEMPT = 2 ] || { touch ckpt-1.pt; exit 1; }; echo "got $@"'
+    job = pool.options(retries=1, resume_args=RESUME).run(line)
+    job.result(60)
+    assert job.logs().endswith("because its last attempt failed.\ngot \n")
+
+
+def test_only_outputs_are_kept_once_the_job_has_no_need_to_resume(pool, gate):
+    first = "mkdir -p a/b data; touch a/b/model.pt a/tmp.pt data/rows ckpt"
+    then = "ls ckpt a/b/model.pt && ! ls data/rows"
+    options = {"outputs": ["*.pt", "!tmp*", "plots/"], "sync": "ckpt"}
+    job = stopped_and_resumed(pool, gate, first, then, **options)
+    assert job.files() == ["a/b/model.pt"]
+    assert "No file matches plots/ of its outputs" in job.why()
+
+
+def test_a_job_with_other_outputs_is_no_hit(pool):
+    pool = pool.options(cache=True)
+    pool.options(outputs="a").run("touch a b").result(60)
+    assert pool.options(outputs="a", sync="b").run("touch a b").cached
+    everything = pool.run("touch a b")
+    everything.result(60)
+    assert everything.files() == ["a", "b"]
+
+
+def test_a_sync_that_cannot_be_stored_is_noted_and_harms_no_job(cluster, gate):
+    def train():
+        write("out/large", "x" * 2_000_000)
+        gate.wait()
+        os.remove("out/large")
+        return current_job().attempt
+
+    cluster.worker(JOBYARD_REDIS_FILES_LIMIT="1MB")
+    job = cluster.pool.options(sync="out", sync_every=0.1).submit(train)
+    until(lambda: "could not be synced" in job.logs())
+    gate.open()
+    assert job.result(60) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"sync": "/tmp/*.pt"}, "is absolute"),
+        ({"outputs": "!"}, "not a pattern"),
+        ({"sync_every": 0}, "no time at all"),
+        ({"resume_args": "--resume {latest:*.pt}"}, "each word by itself"),
+        ({"resume_args": ["{latest}"]}, "Write {latest:PATTERN}"),
+    ],
+)
+def test_a_wrong_option_is_refused(pool, options, said):
+    with pytest.raises(InvalidInput, match=said):
+        pool.options(**options)

@@ -1,0 +1,1 @@
+"""Syncs a running job's files, chooses which are kept, and tells it where to resume from."""
