@@ -196,9 +196,9 @@ class Batch(ResultRef, Sequence[Job]):
         control.stop_batch(self._connection, self.id, seconds)
         return self
 
-    def resume(self) -> Self:
-        """Queue its stopped and failed jobs again."""
-        control.resume_batch(self._connection, self.id)
+    def resume(self, queue: str | None = None) -> Self:
+        """Queue its stopped and failed jobs again, on their own queues or on this one."""
+        control.resume_batch(self._connection, self.id, queue)
         return self
 
     def pause(self) -> Self:

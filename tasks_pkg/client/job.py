@@ -258,9 +258,9 @@ class Job(ResultRef):
         control.stop(self._connection, self.id, seconds)
         return self
 
-    def resume(self) -> Self:
-        """Queue a stopped or failed job again."""
-        control.resume(self._connection, self.id)
+    def resume(self, queue: str | None = None) -> Self:
+        """Queue a stopped or failed job again, on its own queue or on this one."""
+        control.resume(self._connection, self.id, queue)
         return self
 
     def reset(self) -> Self:

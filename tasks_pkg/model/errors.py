@@ -7,6 +7,8 @@ _ADVICE = {
     ("launch", "failed"): "Resume it, or reset it first.",
     ("launch", "completed"): "Reset it first to run it again.",
     ("resume", "created"): "Launch it.",
+    ("resume", "queued"): "Stop it first, to move it to another queue.",
+    ("resume", "running"): "Stop it first, to move it to another queue.",
     ("resume", "stopping"): "Wait until it has stopped.",
     ("resume", "completed"): "Reset and launch it to run it again.",
     ("delete", "running"): "Stop it first, or force it.",

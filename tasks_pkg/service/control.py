@@ -43,9 +43,9 @@ def stop(connection: Connection, job: str, grace: float | None = None) -> None:
     stop_jobs(connection, [job], grace, _raise_refusal)
 
 
-def resume(connection: Connection, job: str) -> None:
-    """Queue a stopped or failed job again."""
-    resume_jobs(connection, [job], _raise_refusal)
+def resume(connection: Connection, job: str, queue: str | None = None) -> None:
+    """Queue a stopped or failed job again. With `queue`, move it there."""
+    resume_jobs(connection, [job], queue, _raise_refusal)
 
 
 def reset(connection: Connection, job: str) -> None:
@@ -109,9 +109,15 @@ def stop_jobs(
     _apply(ordered, partial(connection.store.jobs.stop, grace=grace), report)
 
 
-def resume_jobs(connection: Connection, jobs: Sequence[str], report: Report | None = None) -> None:
+def resume_jobs(
+    connection: Connection,
+    jobs: Sequence[str],
+    queue: str | None = None,
+    report: Report | None = None,
+) -> None:
     """Resume each of these jobs."""
-    _apply(jobs, connection.store.jobs.resume, report)
+    queue = None if queue is None else check_queue(queue)
+    _apply(jobs, partial(connection.store.jobs.resume, queue=queue), report)
 
 
 def reset_jobs(connection: Connection, jobs: Sequence[str], report: Report | None = None) -> None:
@@ -146,10 +152,10 @@ def stop_batch(connection: Connection, batch: str, grace: float | None = None) -
         stop_jobs(connection, query.batch_members(connection, batch, STOPPABLE), grace)
 
 
-def resume_batch(connection: Connection, batch: str) -> None:
+def resume_batch(connection: Connection, batch: str, queue: str | None = None) -> None:
     """Resume a batch's stopped and failed jobs."""
     jobs = query.select_matching(connection, query.JobFilter(RESUMABLE, batch=batch))
-    resume_jobs(connection, jobs)
+    resume_jobs(connection, jobs, queue)
 
 
 def pause(connection: Connection, target: query.Named) -> None:

@@ -71,7 +71,7 @@ def stop(
         control.stop_jobs(connection, jobs, seconds, report)
 
 
-@commands.add("jobyard resume 3f2a", "jobyard resume --status failed --tag ablation")
+@commands.add("jobyard resume 3f2a --queue gpu", "jobyard resume --status failed --tag ablation")
 def resume(
     ids: JobIds = None,
     status: ByStatus = None,
@@ -79,16 +79,25 @@ def resume(
     project: ByProject = None,
     tag: ByTag = None,
     everything: Everything = False,
+    to_queue: Annotated[
+        str | None,
+        Option(metavar="QUEUE", help="Move them to this queue.", autocompletion=completions.queues),
+    ] = None,
 ) -> None:
-    """Queue stopped or failed jobs again."""
+    """Queue stopped or failed jobs again.
+
+    After ids, --queue moves the jobs to that queue, as --to-queue does.
+    """
     from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.service import control
 
+    if ids and to_queue is None:
+        queue, to_queue = None, queue
     selection = Selection(ids, status, queue, project, tag, everything)
     connection = connect()
     jobs = selection.jobs(connection, control.RESUMABLE)
     with printing_outcomes(len(jobs)) as report:
-        control.resume_jobs(connection, jobs, report)
+        control.resume_jobs(connection, jobs, to_queue, report)
 
 
 @commands.add("jobyard reset 3f2a", "jobyard reset grid --yes")

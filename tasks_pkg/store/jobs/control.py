@@ -86,8 +86,8 @@ class Jobs:
         detail = "A user asked for it."
         return self._apply(lambda page: scripts.Stop(page, new_token(), detail, grace), jobs)
 
-    def resume(self, jobs: Sequence[str]) -> list[Changed]:
-        return self._apply(lambda page: scripts.Resume(page, new_token()), jobs)
+    def resume(self, jobs: Sequence[str], queue: str | None = None) -> list[Changed]:
+        return self._apply(lambda page: scripts.Resume(page, new_token(), queue), jobs)
 
     def reset(self, jobs: Sequence[str]) -> list[Changed]:
         return self._apply(lambda page: scripts.Reset(page, new_token()), jobs)

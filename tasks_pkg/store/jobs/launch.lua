@@ -1,7 +1,6 @@
 -- Queues drafts.
 -- Returns what `requests.apply` does. It refuses a job that is not a draft.
 local admission = require('store.lifecycle.admission')
-local keys = require('store.keys')
 local records = require('store.jobs.records')
 local requests = require('store.jobs.requests')
 local tickets = require('celery_bridge.tickets')
@@ -15,11 +14,7 @@ return requests.apply(args.request_id, args.jobs, function(job)
   elseif tickets.is_blocked(queue) then
     return { 'blocked', queue }
   end
-  if queue ~= job.queue then
-    redis.call('ZREM', keys.by_queue(job.queue), job.id)
-    redis.call('ZADD', keys.by_queue(queue), job.seq, job.id)
-    job.queue = queue
-  end
+  records.move(job, queue)
   admission.enqueue(job, args.decisions[job.id])
   records.save(job)
 end)

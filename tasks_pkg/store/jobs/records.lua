@@ -118,6 +118,15 @@ function records.indexes(job)
   return indexes
 end
 
+-- Moves a job that is not queued to a queue, which may be its own.
+function records.move(job, queue)
+  if queue ~= job.queue then
+    redis.call('ZREM', keys.by_queue(job.queue), job.id)
+    redis.call('ZADD', keys.by_queue(queue), job.seq, job.id)
+    job.queue = queue
+  end
+end
+
 -- Returns what `decode_record` in records.py takes, or an empty list if there is no such job.
 -- A caller that has the job as it is saved passes that too, which saves decoding it again.
 function records.read(id, job)

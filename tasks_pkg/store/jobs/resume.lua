@@ -1,5 +1,6 @@
 -- Queues stopped or failed jobs again, with fresh budgets.
--- Returns what `requests.apply` does. It refuses a job that is created, stopping or completed.
+-- Returns what `requests.apply` does. It refuses a job that is created, stopping or completed,
+-- and one that is queued or running and was to move to another queue.
 local admission = require('store.lifecycle.admission')
 local hooks = require('store.lifecycle.hooks')
 local records = require('store.jobs.records')
@@ -9,13 +10,15 @@ local tickets = require('celery_bridge.tickets')
 local args = ...
 
 return requests.apply(args.request_id, args.jobs, function(job)
-  if job.status == 'queued' or job.status == 'running' then
+  local queue = args.queue or job.queue
+  if (job.status == 'queued' or job.status == 'running') and queue == job.queue then
     return nil
   elseif job.status ~= 'stopped' and job.status ~= 'failed' then
     return requests.wrong_state(job)
-  elseif tickets.is_blocked(job.queue) then
-    return { 'blocked', job.queue }
+  elseif tickets.is_blocked(queue) then
+    return { 'blocked', queue }
   end
+  records.move(job, queue)
   if job.after then
     hooks.fire('inputs_changed', job)
   end

@@ -41,7 +41,7 @@ class Stop(JobRequest, frozen=True):
 
 
 class Resume(JobRequest, frozen=True):
-    pass
+    queue: str | None
 
 
 class Reset(JobRequest, frozen=True):
