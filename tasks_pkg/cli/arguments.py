@@ -22,6 +22,14 @@ JobId = Annotated[
         metavar="ID", help="A job's id, or the start of one.", autocompletion=completions.jobs
     ),
 ]
+JobOrBatch = Annotated[
+    str,
+    Argument(
+        metavar="ID",
+        help="A job's id or the start of one, or a batch's id or name.",
+        autocompletion=completions.jobs_and_batches,
+    ),
+]
 JobIds = Annotated[
     list[str] | None,
     Argument(

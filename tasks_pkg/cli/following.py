@@ -17,7 +17,7 @@ from tasks_pkg.model.values.text import one_line, printable, show_pairs
 from tasks_pkg.scheduling.explain import explain_end
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import warn_if_unserved
-from tasks_pkg.service.reading import logs, query
+from tasks_pkg.service.reading import batch_logs, logs, query
 
 _JOBS_NAMED = 20
 _ERASE_LINE = "\r\x1b[K"
@@ -50,6 +50,14 @@ def follow_log(connection: Connection, job: Job, tail: int | None = None) -> Non
             bar = printable(open_line).rpartition("\n")[2]
             sys.stdout.write(bar[: shutil.get_terminal_size().columns - 1])
         sys.stdout.flush()
+
+
+def print_batch_logs(connection: Connection, batch: str, tail: int | None, *, follow: bool) -> None:
+    """Print the logs of a batch's jobs, with each line after its job's label."""
+    read = batch_logs.follow if follow else batch_logs.read
+    with detach_on_ctrl_c():
+        for label, text in read(connection, batch, tail):
+            print(printable(f"{label} | {text}"), flush=follow)
 
 
 def wait_for_jobs(connection: Connection, jobs: Sequence[str], timeout: float | None) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from tasks_pkg.client.callbacks import STREAM_START, Event, Listener, kind_of
+from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, suggest
 from tasks_pkg.model.handles import ResultRef
@@ -18,7 +19,7 @@ from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.report.goals import Goal
 from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading import query
+from tasks_pkg.service.reading import copying, query
 from tasks_pkg.service.reading.results import value_of
 from tasks_pkg.service.reading.tables import batch_table
 
@@ -184,6 +185,16 @@ class Batch(ResultRef, Sequence[Job]):
 
         goal = Goal.of(max, min) if max or min else None
         return write_report(self._connection, self.id, goal, os.fspath(path))
+
+    def download(self, path: str | os.PathLike[str], to: str | os.PathLike[str] = ".") -> Path:
+        """Copy a path of each job into a folder of `to` that is named by the job's parameters."""
+        with transfer_bar("Downloading") as on_progress:
+            copied = copying.download_batch(
+                self._connection, self.id, os.fspath(path), os.fspath(to), on_progress
+            )
+        for caveat in copied.caveats:
+            self._connection.say_once(caveat)
+        return copied.target
 
     def launch(self) -> Self:
         """Queue its drafts."""

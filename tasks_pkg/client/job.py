@@ -20,11 +20,9 @@ from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job
-from tasks_pkg.service.reading import environments, logs, outputs
+from tasks_pkg.service.reading import copying, environments, logs, outputs
 from tasks_pkg.service.reading.results import error_of, value_of
 from tasks_pkg.store import Store
-
-_LONGEST_LINE = 1_000_000
 
 
 class Job(ResultRef):
@@ -188,15 +186,10 @@ class Job(ResultRef):
 
     def follow(self) -> Iterator[str]:
         """Yield lines of output as they arrive, each with its newline, until the job ends."""
-        unfinished = ""
+        lines = logs.LineSplitter()
         for update in logs.follow(self._connection, self.id):
-            *lines, unfinished = (unfinished + update.text).split("\n")
-            yield from (f"{line}\n" for line in lines)
-            if len(unfinished) > _LONGEST_LINE:
-                yield unfinished
-                unfinished = ""
-        if unfinished:
-            yield unfinished
+            yield from lines.feed(update.text)
+        yield from lines.close()
 
     def files(self) -> list[str]:
         """List the files that it created or changed, relative to the folder that it ran in."""
@@ -206,7 +199,7 @@ class Job(ResultRef):
         """Copy a file, a folder or a pattern's matches, as `cp -r` would. "." means all."""
         path, to = os.fspath(path), os.fspath(to)
         with transfer_bar("Downloading") as on_progress:
-            return outputs.download(self._connection, self.id, path, to, on_progress).target
+            return copying.download(self._connection, self.id, path, to, on_progress).target
 
     def left_out(self) -> dict[str, str]:
         """Return the project's paths that were not shipped, each with the reason."""

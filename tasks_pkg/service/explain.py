@@ -3,16 +3,21 @@
 from collections.abc import Sequence
 from functools import partial
 
+from more_itertools import map_reduce
+
 from tasks_pkg.model.errors import QueueBlocked
 from tasks_pkg.model.record import JobState, Record, WorkerInfo
 from tasks_pkg.model.states import Status
+from tasks_pkg.report.labels import labels_of
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import query
 from tasks_pkg.store import Store
 
 _MEMBERS_EXAMINED = 50
+_JOBS_EXPLAINED = 5
 
 
 def explain_states(connection: Connection, records: Sequence[Record]) -> list[str]:
@@ -45,6 +50,21 @@ def explain_job(connection: Connection, record: Record) -> str:
     elif state.output:
         lines += dict.fromkeys([*store.outputs.warnings(state.output), *warn_of_hit(store, record)])
     return "\n".join([*lines, *explain_cache(store, record)])
+
+
+def explain_batch(connection: Connection, batch: str) -> str:
+    """Count a batch's jobs by status, and say why the first few in each status have it."""
+    state, records = connection.store.batches.state(batch), query.batch_records(connection, batch)
+    labels = labels_of(records)
+    lines = [f"Batch {batch} ({state.name}): {state.summary}."]
+    for status, members in map_reduce(records, lambda record: record.state.status).items():
+        for record in members[:_JOBS_EXPLAINED]:
+            explanation = explain_job(connection, record).replace("\n", "\n  ")
+            lines.append(f"{record.state.id} {labels[record.state.id]}: {explanation}")
+        if (hidden := len(members) - _JOBS_EXPLAINED) > 0:
+            listing = f"jobyard ls --batch {batch} --status {status}"
+            lines.append(f"And {hidden:,} more that are {status}. See: {listing}")
+    return "\n".join(lines)
 
 
 def warn_if_unserved(connection: Connection, jobs: Sequence[str]) -> None:

@@ -16,8 +16,10 @@ from tasks_pkg.cli.arguments import (
     Everything,
     JobId,
     JobIds,
+    JobOrBatch,
     Limit,
     Selection,
+    connect,
     open_pool,
     split_commas,
 )
@@ -78,24 +80,31 @@ def ls(
         say("There are no jobs yet." if wanted == JobFilter() else "No job matches.")
 
 
-@commands.add("jobyard show 3f2a")
-def show(job_id: JobId, as_json: AsJson = False) -> None:
-    """Show a job's state, parameters, attempts and results."""
+@commands.add("jobyard show 3f2a", "jobyard show grid")
+def show(job_id: JobOrBatch, as_json: AsJson = False) -> None:
+    """Show a job's state, parameters and results, or a batch's jobs."""
     from tasks_pkg.cli.display import print_json
+    from tasks_pkg.cli.render.batches import print_batch_details
     from tasks_pkg.cli.render.jobs import print_details
+    from tasks_pkg.service.reading.query import resolve_job_before_batch
+    from tasks_pkg.service.views.batches import describe_batch_in_full
     from tasks_pkg.service.views.jobs import describe_job_in_full
 
-    pool = open_pool()
-    details = describe_job_in_full(pool.connection, pool.get_job(job_id).id)
-    if as_json:
-        print_json(details)
+    connection = connect()
+    named = resolve_job_before_batch(connection, job_id)
+    if named.kind == "batch":
+        batch = describe_batch_in_full(connection, named.id)
+        (print_json if as_json else print_batch_details)(batch)
     else:
-        print_details(details)
+        job = describe_job_in_full(connection, named.id)
+        (print_json if as_json else print_details)(job)
 
 
-@commands.add("jobyard logs 3f2a --follow --tail 20", "jobyard logs 3f2a --attempt 1")
+@commands.add(
+    "jobyard logs 3f2a --follow --tail 20", "jobyard logs 3f2a --attempt 1", "jobyard logs -f grid"
+)
 def logs(
-    job_id: JobId,
+    job_id: JobOrBatch,
     follow: Annotated[
         bool, Option("--follow", "-f", help="Print new output until the job ends.")
     ] = False,
@@ -106,14 +115,24 @@ def logs(
         int | None, Option(metavar="N", help="Print the log of this attempt, counting from 1.")
     ] = None,
 ) -> None:
-    """Print a job's output."""
-    from tasks_pkg.cli.following import detach_on_ctrl_c, follow_log
+    """Print a job's output, or that of a batch's jobs.
+
+    In a batch, each line starts with the parameters that tell its job apart.
+    """
+    from tasks_pkg.cli.following import detach_on_ctrl_c, follow_log, print_batch_logs
     from tasks_pkg.service.reading.logs import find_attempt, read
+    from tasks_pkg.service.reading.query import resolve_job_before_batch
 
     if follow and attempt is not None:
         raise InvalidInput("Only the latest attempt can be followed. Drop --attempt or --follow.")
     pool = open_pool()
-    job = pool.get_job(job_id)
+    named = resolve_job_before_batch(pool.connection, job_id)
+    if named.kind == "batch":
+        if attempt is not None:
+            raise InvalidInput("--attempt is for one job. Drop it, or give a job's id.")
+        print_batch_logs(pool.connection, named.id, tail, follow=follow)
+        return
+    job = pool.get_job(named.id)
     if follow:
         with detach_on_ctrl_c([job.id]):
             follow_log(pool.connection, job, tail)
@@ -123,10 +142,21 @@ def logs(
         say(f"It has not started. {job.why()}")
 
 
-@commands.add("jobyard why 3f2a")
-def why(job_id: JobId) -> None:
-    """Say why a job is waiting, why it ended, or why it missed the cache."""
-    print(printable(open_pool().get_job(job_id).why()))
+@commands.add("jobyard why 3f2a", "jobyard why grid")
+def why(job_id: JobOrBatch) -> None:
+    """Say why a job is waiting, why it ended, or why it missed the cache.
+
+    For a batch, it says so of the first few jobs in each status.
+    """
+    from tasks_pkg.service.explain import explain_batch
+    from tasks_pkg.service.reading.query import resolve_job_before_batch
+
+    pool = open_pool()
+    named = resolve_job_before_batch(pool.connection, job_id)
+    if named.kind == "batch":
+        print(printable(explain_batch(pool.connection, named.id)))
+    else:
+        print(printable(pool.get_job(named.id).why()))
 
 
 @commands.add("jobyard wait 3f2a 9c1d", "jobyard wait grid --timeout 2h")
@@ -161,7 +191,11 @@ def wait(
         wait_for_jobs(connection, jobs, seconds)
 
 
-@commands.add("jobyard cp 3f2a:model.pt .", "jobyard cp '3f2a:plots/*.png' figures")
+@commands.add(
+    "jobyard cp 3f2a:model.pt .",
+    "jobyard cp '3f2a:plots/*.png' figures",
+    "jobyard cp grid:logs runs",
+)
 def cp(
     source: Annotated[
         str,
@@ -172,18 +206,26 @@ def cp(
     ],
     to: Annotated[str, Argument(metavar="[TO]", help="The file or folder to write.")] = ".",
 ) -> None:
-    """Copy a job's files to this machine, and print their paths."""
+    """Copy a job's files to this machine, and print their paths.
+
+    For a batch, each job gets a folder in TO that is named by its parameters.
+    """
     from tasks_pkg.client.display.transfers import transfer_bar
-    from tasks_pkg.service.reading.outputs import download
+    from tasks_pkg.service.reading.copying import download, download_batch
+    from tasks_pkg.service.reading.query import resolve_job_before_batch
 
     job_id, colon, path = source.partition(":")
     if not colon:
         raise InvalidInput(f"{source!r} names no job's file. Write ID:PATH, or ID: for them all.")
-    pool = open_pool()
+    connection = connect()
+    named = resolve_job_before_batch(connection, job_id)
+    copy = download_batch if named.kind == "batch" else download
     with transfer_bar("Downloading") as on_progress:
-        copied = download(pool.connection, pool.get_job(job_id).id, path, to, on_progress)
+        copied = copy(connection, named.id, path, to, on_progress)
     for written in copied.written:
         print(printable(str(written)))
+    for caveat in copied.caveats:
+        say(caveat)
 
 
 @commands.add("jobyard lock 3f2a", "jobyard lock 3f2a requirements.txt")

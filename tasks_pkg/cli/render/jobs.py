@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tasks_pkg.cli.display import print_table, print_text, show_time
 from tasks_pkg.model.states import Status
@@ -21,7 +21,12 @@ def print_jobs(jobs: Sequence[JobView]) -> None:
 
 def print_details(job: JobDetails) -> None:
     """Print each thing that is known of a job, under a title."""
-    for title, lines in _sections(job).items():
+    print_sections(_sections(job))
+
+
+def print_sections(sections: Mapping[str, list[str]]) -> None:
+    """Print the first lines of each section, with its title before them."""
+    for title, lines in sections.items():
         if (hidden := len(lines) - _LINES_PER_SECTION) > 0:
             lines = [*lines[:_LINES_PER_SECTION], f"and {hidden} more; see --json"]
         for index, line in enumerate(lines):

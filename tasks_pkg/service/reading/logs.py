@@ -9,7 +9,10 @@ from tasks_pkg.model.record import Attempt, JobState, Stored
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.units import KB, MB, counted
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.store import Store
 from tasks_pkg.store.outputs.reader import LogView
+
+_LONGEST_LINE = 1_000_000
 
 
 class LogUpdate(NamedTuple):
@@ -59,31 +62,60 @@ def read_all(connection: Connection, attempt: Attempt) -> Iterator[str]:
 
 def follow(connection: Connection, job: str, tail: int | None = None) -> Iterator[LogUpdate]:
     """Yield the latest attempt's log, or its last lines, and then new text until the job ends."""
-    index, offset = None, 0
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    cursor = None
     for store in connection.changes([job], None):
-        # The state is read first: once it shows an attempt's end, that attempt's log is complete.
         state = store.records.state(job)
-        if index is None:
-            index = _first_attempt_to_follow(state)
-        for attempt in state.logged[index:]:
-            view = store.outputs.log(attempt.token, offset)
-            if tail is None:
-                for block in _read_from(connection, view, offset):
-                    yield LogUpdate(decoder.decode(block), "")
-            else:
-                yield LogUpdate(decoder.decode(_last_lines(connection, view, tail)), "")
-            open_line = view.open_line.decode(errors="replace")
-            if attempt.ended is None:
-                offset = view.offset + len(view.data)
-                yield LogUpdate("", open_line)
-            else:
-                index, offset = index + 1, 0
-                last_line = f"{open_line}\n" if open_line else ""
-                yield LogUpdate(decoder.decode(b"", final=True) + last_line, "")
-        tail = None
+        cursor = cursor or LogCursor(connection, state, tail)
+        yield from cursor.advance(store, state)
         if state.status.final:
             return
+
+
+class LogCursor:
+    """Keeps a place in a job's logs, which moves on from one attempt to the next."""
+
+    def __init__(self, connection: Connection, state: JobState, tail: int | None) -> None:
+        """Start at the latest attempt, or with `tail` at the last lines of what it has so far."""
+        self._connection = connection
+        self._index, self._offset = _first_attempt_to_follow(state), 0
+        self._tail = tail if self._index < len(state.logged) else None
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def advance(self, store: Store, state: JobState) -> Iterator[LogUpdate]:
+        """Yield what is new. The log of an attempt that has ended in `state` is complete."""
+        for attempt in state.logged[self._index :]:
+            view = store.outputs.log(attempt.token, self._offset)
+            if self._tail is None:
+                blocks = _read_from(self._connection, view, self._offset)
+            else:
+                blocks = iter([_last_lines(self._connection, view, self._tail)])
+            yield from (LogUpdate(self._decoder.decode(block), "") for block in blocks)
+            open_line = view.open_line.decode(errors="replace")
+            if attempt.ended is None:
+                self._offset = view.offset + len(view.data)
+                yield LogUpdate("", open_line)
+            else:
+                self._index, self._offset = self._index + 1, 0
+                last_line = f"{open_line}\n" if open_line else ""
+                yield LogUpdate(self._decoder.decode(b"", final=True) + last_line, "")
+        self._tail = None
+
+
+class LineSplitter:
+    """Turns pieces of a log into lines, each with its newline. A very long one comes in parts."""
+
+    def __init__(self) -> None:
+        self._unfinished = ""
+
+    def feed(self, text: str) -> Iterator[str]:
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        yield from (f"{line}\n" for line in lines)
+        if len(self._unfinished) > _LONGEST_LINE:
+            yield from self.close()
+
+    def close(self) -> list[str]:
+        rest, self._unfinished = self._unfinished, ""
+        return [rest] if rest else []
 
 
 def _first_attempt_to_follow(state: JobState) -> int:

@@ -1,10 +1,6 @@
 """Reads a job's files and curves, and the lists of what it ran with."""
 
-from pathlib import Path
-from typing import NamedTuple
-
 from tasks_pkg.files import downloads
-from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model import metrics
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import JobFile, Record
@@ -12,29 +8,10 @@ from tasks_pkg.model.spec import Manifest
 from tasks_pkg.service.connection import Connection
 
 
-class Download(NamedTuple):
-    """Says where a download went, and lists each file that it wrote."""
-
-    target: Path
-    written: list[Path]
-
-
 def list_files(connection: Connection, record: Record) -> dict[str, JobFile]:
     """Return the files that a job created or changed, by their paths from the folder it ran in."""
     files = connection.store.outputs.files(record.state.output)
     return downloads.relative_to_folder(record.spec.origin.folder, files)
-
-
-def download(
-    connection: Connection, job: str, path: str, to: str, on_progress: OnProgress | None = None
-) -> Download:
-    """Copy one of a job's files or folders, or the matches of a pattern, to this machine."""
-    record = connection.store.records.get(job)
-    if f"{path}/".startswith(downloads.LAST_SAVED):
-        files = downloads.last_saved(connection.store.outputs.files(record.state.output))
-    else:
-        files = list_files(connection, record)
-    return Download(*downloads.download(connection.files, files, path, to, on_progress))
 
 
 def history(connection: Connection, record: Record, metric: str) -> list[metrics.Sample]:

@@ -114,6 +114,14 @@ def resolve_job_or_batch(connection: Connection, word: str) -> Named:
     return found[0]
 
 
+def resolve_job_before_batch(connection: Connection, word: str) -> Named:
+    """Find a job or a batch, for a command that once took only jobs, and so must prefer them."""
+    try:
+        return Named("job", connection.store.records.resolve(word))
+    except NotFound:
+        return resolve_job_or_batch(connection, word)
+
+
 def resolve_queue_or_batch(connection: Connection, word: str) -> Named:
     """Find the one queue or batch that a word refers to."""
     is_queue = _queue_exists(connection, word)

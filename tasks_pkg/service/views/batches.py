@@ -1,10 +1,12 @@
 """Defines the JSON form of a batch."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tasks_pkg.model.record import BatchState
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import query
+from tasks_pkg.service.views.jobs import JobView, describe_job_in_full, describe_jobs
 
 
 class BatchView(Struct, frozen=True):
@@ -31,6 +33,24 @@ class BatchView(Struct, frozen=True):
             paused=state.paused,
             summary=state.summary,
         )
+
+
+class BatchDetails(BatchView, frozen=True):
+    """Describes a batch with what it runs, and with each of its jobs."""
+
+    target: str
+    """The command or the function of its first job."""
+    jobs: list[JobView]
+
+
+def describe_batch_in_full(connection: Connection, batch: str) -> BatchDetails:
+    view = BatchView.of(connection.store.batches.state(batch))
+    records = query.batch_records(connection, batch)
+    return BatchDetails(
+        **structs.asdict(view),
+        target=describe_job_in_full(connection, records[0].state.id).target if records else "",
+        jobs=describe_jobs(connection, records),
+    )
 
 
 def describe_batches(connection: Connection) -> list[BatchView]:
