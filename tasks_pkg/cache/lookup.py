@@ -11,10 +11,12 @@ from msgspec import structs
 from tasks_pkg.cache.outside import CODE_ONLY, InputWatcher
 from tasks_pkg.cache.packages import PackageCheck, Prospect
 from tasks_pkg.cache.reads import Tree, differences, look_alike
+from tasks_pkg.cache.relatives import Relatives
+from tasks_pkg.cache.replay import replay
 from tasks_pkg.cache.upstream import Upstream, full_key, read_upstream
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.errors import FileUnavailable, NotFound
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.spec import Dependency, Function, Manifest, Spec
 from tasks_pkg.model.states import CacheMode, Status
@@ -70,6 +72,7 @@ class CacheLookup:
                 results.append(self._choose_entry(spec, key, next(buckets)))
             else:
                 results.append(LookupResult(CacheDecision()))
+        self._try_relatives(specs, results)
         return results
 
     def decide(self, spec: Spec) -> CacheDecision:
@@ -106,9 +109,7 @@ class CacheLookup:
             return LookupResult(CacheDecision(key))
         misses: dict[str, str] = {}
         for entry in bucket.entries:
-            changes = self._cached_code_changes(entry.code, entry.reads, spec.code_version)
-            problem = changes or self._package_changes(spec, entry) or self._check_files(entry)
-            if problem is None:
+            if (problem := self._misfit(spec, entry)) is None:
                 return LookupResult(CacheDecision(key, accept=entry.job), bucket.latest)
             misses[entry.job] = f"Against job {entry.job}, {problem}."
         decision = CacheDecision(
@@ -118,6 +119,40 @@ class CacheLookup:
             miss=min(misses.values(), key=len, default=None),
         )
         return LookupResult(decision, bucket.latest)
+
+    def _misfit(self, spec: Spec, entry: CacheEntry) -> str | None:
+        """Return why a job cannot use an entry, or None if it can."""
+        changes = self._cached_code_changes(entry.code, entry.reads, spec.code_version)
+        return changes or self._package_changes(spec, entry) or self._check_files(entry)
+
+    def _try_relatives(self, specs: Sequence[Spec], results: list[LookupResult]) -> None:
+        """Replace each miss for which a run with other patterns or no `resume_args` will do."""
+        relatives = Relatives(self._store)
+        candidates = [
+            (index, key)
+            for index, (spec, (decision, _)) in enumerate(zip(specs, results, strict=True))
+            if decision.key and not decision.accept and spec.options.cache is CacheMode.ON
+            for identity in relatives.of(spec)
+            if (key := self._key(structs.replace(spec, identity=dict(identity))))
+        ]
+        buckets = self._store.entries.buckets([key for _, key in candidates])
+        for (index, key), bucket in zip(candidates, buckets, strict=True):
+            for entry in bucket.entries:
+                spec, (decision, latest) = specs[index], results[index]
+                if not decision.accept and self._misfit(spec, entry) is None:
+                    results[index] = LookupResult(self._borrow(spec, decision, key, entry), latest)
+
+    def _borrow(
+        self, spec: Spec, miss: CacheDecision, key: str, entry: CacheEntry
+    ) -> CacheDecision:
+        """Turn a miss into a hit on an entry of another key, unless its log cannot be read."""
+        try:
+            source, curves = self._store.records.get(entry.job), None
+            if source.spec.options.metrics != spec.options.metrics:
+                curves = replay(self._store, self._files, source, spec.options.metrics)
+        except (FileUnavailable, NotFound):
+            return miss
+        return structs.replace(miss, accept=entry.job, accepted_key=key, own_curves=curves)
 
     def _similar_snapshots(self, spec: Spec, snapshots: Sequence[str]) -> tuple[str, ...]:
         """Return those snapshots that will probably give the same result as the job's own."""

@@ -190,6 +190,8 @@ class JobState(Struct, frozen=True):
     target: str | None = field(default=None, name="family")
     """The name of its function or script, by which a miss is compared with earlier runs."""
     source: Source | None = None
+    has_own_curves: bool = False
+    """Whether it is a hit that has read its source's log with other metric patterns."""
     miss: str | None = None
     """Why the entries under its key did not fit."""
     uncached: str | None = None

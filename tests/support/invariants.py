@@ -76,6 +76,7 @@ def check_store(client):
     assert set(picture.get("deadlines", ())) <= expected["leases"]
 
     outputs = {state.get("output") for state in states}
+    outputs |= {state["id"] for state in states if state.get("has_own_curves")}
     tokens = [attempt["token"] for state in states for attempt in _logged(state)]
     _check_sharing(states, tokens, picture)
     _check_cache({state["id"]: state for state in states}, picture)

@@ -109,6 +109,11 @@ def number(value: Any) -> float | None:
         return None
 
 
+def numbers_in_result(view: object) -> dict[str, float]:
+    """Return the metrics that a job's result gives. A single number is named "result"."""
+    return numbers_in(view if isinstance(view, dict) else {"result": view})
+
+
 def numbers_in(result: object) -> dict[str, float]:
     """Return the numbers in a JSON result by name. They count as the job's metrics.
 

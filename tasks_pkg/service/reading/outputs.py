@@ -18,7 +18,9 @@ def history(connection: Connection, record: Record, metric: str) -> list[metrics
     """Return a metric's values with their steps, or an empty list if it has not been logged."""
     if metric not in record.curves or record.state.output is None:
         return []
-    packed = connection.store.outputs.points(record.state.output, metric)
+    state, points = record.state, connection.store.outputs.points
+    own = points(state.id, metric) if state.has_own_curves else b""
+    packed = own or points(record.state.output, metric)
     return metrics.history(record.curves[metric], packed) if packed else []
 
 

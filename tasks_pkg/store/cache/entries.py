@@ -43,6 +43,25 @@ class CacheBucket(Struct, frozen=True):
     """The status of the last job that had this key, unless it was a hit or made an entry."""
 
 
+class OwnCurve(Struct, frozen=True):
+    name: str
+    summary: bytes
+    points: bytes
+
+
+class OwnCurves(Struct, frozen=True):
+    """How a hit's curves differ from its source's, as outputs/own_curves.lua takes them."""
+
+    curves: Sequence[OwnCurve]
+    hidden: Sequence[str]
+    """The source's curves that the hit does not have."""
+    step: bytes | None
+
+    @property
+    def size(self) -> int:
+        return sum(len(curve.points) for curve in self.curves)
+
+
 class CacheDecision(Struct, frozen=True):
     """What a lookup found for a job, which hooks.lua cannot work out by itself."""
 
@@ -55,6 +74,10 @@ class CacheDecision(Struct, frozen=True):
     """The snapshots in flight that will probably give the same result."""
     miss: str | None = None
     """Why the nearest entry does not fit."""
+    accepted_key: str | None = None
+    """The key of the entry that fits, if that is not the job's own."""
+    own_curves: OwnCurves | None = None
+    """These were read from that entry's log, if the job has other metric patterns."""
 
 
 class NewEntry(Struct, frozen=True):

@@ -7,6 +7,7 @@ local entries = require('store.cache.entries')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
 local outputs = require('store.outputs.outputs')
+local own_curves = require('store.outputs.own_curves')
 local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
 local schema = require('store.schema')
@@ -37,9 +38,12 @@ local function set_key(job, cache_key)
   job.key = cache_key
 end
 
-local function complete_from(job, entry)
+local function complete_from(job, entry, curves)
   local source = records.load(entry.job)
   outputs.share(job, source)
+  if curves then
+    own_curves.write(job, curves)
+  end
   job.miss = nil
   entry.hits = entry.hits + 1
   entries.save(job.key, entry)
@@ -48,8 +52,23 @@ local function complete_from(job, entry)
   status.set(job, 'completed', 'completed', source.detail)
 end
 
+-- Completes the job from an entry of another key. It takes that key, by which a reset finds it.
+local function try_relative(job, decision)
+  for _, entry in ipairs(entries.under(decision.accepted_key)) do
+    if entry.job == decision.accept then
+      set_key(job, decision.accepted_key)
+      complete_from(job, entry, decision.own_curves)
+      return true
+    end
+  end
+  return false
+end
+
 -- Completes the job if the accepted entry still exists, and returns whether it did.
 local function try_hit(job, decision)
+  if decision.accepted_key then
+    return try_relative(job, decision)
+  end
   for _, entry in ipairs(entries.under(job.key)) do
     -- An entry of the very same snapshot may have been made since Python looked.
     local is_new = decision.rejected and not decision.rejected[entry.job]

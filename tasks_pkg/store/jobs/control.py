@@ -176,7 +176,8 @@ def _changed(action: str, job: str, outcome: Sequence[bytes]) -> Changed:
 def _size_in_redis(entry: _Entry) -> int:
     job, parts = entry
     dependencies = _OVERHEAD_PER_DEPENDENCY * len(job.spec.after)
-    return len(parts.overrides) + _OVERHEAD_PER_JOB + dependencies
+    curves = job.decision.own_curves.size if job.decision.own_curves else 0
+    return len(parts.overrides) + _OVERHEAD_PER_JOB + dependencies + curves
 
 
 def _stored_dependency(dependency: Dependency) -> dict[str, object]:

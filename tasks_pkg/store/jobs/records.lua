@@ -3,6 +3,7 @@
 local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')
 local keys = require('store.keys')
+local own_curves = require('store.outputs.own_curves')
 local schema = require('store.schema')
 
 local records = {}
@@ -141,6 +142,7 @@ function records.read(id, job)
   end
   local template = redis.call('HGET', keys.spec_templates(), job.template)
   local metrics = job.output and redis.call('HGETALL', keys.metrics(job.output)) or {}
+  own_curves.add_to(metrics, job)
   budget.spend(0.3)
   budget.spend_on_text(template or '')
   budget.spend_on_text(overrides or '')

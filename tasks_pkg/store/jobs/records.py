@@ -34,7 +34,7 @@ def decode_record(reply: Sequence[Any]) -> Record:
     """Decode what `read` in records.lua returns for a job."""
     state_text, template, overrides, metrics, counted_tokens, elapsed, now = reply
     state, counted = decode(state_text, JobState), decoded(counted_tokens)
-    curves = {name.decode(): value for name, value in pairs(metrics).items()}
+    curves = {name.decode(): value for name, value in pairs(metrics).items() if value}
     step = curves.pop(STEP, None)
     return Record(
         state=state,

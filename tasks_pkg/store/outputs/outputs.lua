@@ -2,6 +2,7 @@
 local backlog = require('store.backlog.backlog')
 local budget = require('store.scripting.budget')
 local keys = require('store.keys')
+local own_curves = require('store.outputs.own_curves')
 local records = require('store.jobs.records')
 local refcounts = require('store.outputs.refcounts')
 
@@ -118,6 +119,7 @@ function outputs.free(job)
   for _, attempt in ipairs(job.source and job.source.attempts or {}) do
     outputs.free_log(attempt.token)
   end
+  own_curves.free(job)
   local output = job.output
   job.output, job.source = nil, nil
   if not output or not refcounts.release('output', output) then

@@ -156,11 +156,12 @@ def test_arguments_count_by_value_and_by_the_signature(pool):
     [
         ({"env": {"A": "2"}}, "the variable A changed"),
         ({"configs": {"model": {"depth": 2}}}, "the config model changed"),
-        ({"metrics": {"a": "(.)"}}, "the metric patterns changed"),
+        ({"metrics": None}, "the metric patterns changed"),
     ],
 )
 def test_env_configs_and_patterns_count(pool, change, said):
     cached = pool.options(cache=True, env={"A": "1"}, configs={"model": {"depth": 1}})
+    cached = cached.options(metrics={"a": "(.)"})
     cached.run("true").wait()
     assert said in cached.options(**change).run("true").why()
 

@@ -18,7 +18,7 @@ from tasks_pkg.model.spec import Function
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
-from tasks_pkg.model.values.to_json import numbers_in
+from tasks_pkg.model.values.to_json import numbers_in_result
 from tasks_pkg.model.values.units import KB, show_duration
 from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.store.attempts.writer import Outcome
@@ -168,8 +168,7 @@ class Recorder:
         attempt, spec, report = self._attempt, self._attempt.spec, ran.report
         if collected.problem:
             raise JobyardError(collected.problem)
-        view = json.loads(report.view)
-        numbers = numbers_in(view if isinstance(view, dict) else {"result": view})
+        numbers = numbers_in_result(json.loads(report.view))
         self._output.log_final(numbers, unless_logged=isinstance(spec.target, Function))
         result = self._store_result(ran.report_file) if ran.report_file else None
         if spec.identity and not ran.uncacheable_reason:
