@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from tasks_pkg.cli import completions
-from tasks_pkg.model.errors import InvalidInput, NotFound
-from tasks_pkg.model.handles import Dependable
+from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS, Options
 from tasks_pkg.model.options.parsers import own_variable
 from tasks_pkg.model.options.rules import Flag, Group, Override, Takes
@@ -18,7 +17,7 @@ from tasks_pkg.model.values.literals import split_pairs
 from tasks_pkg.model.values.text import decode_text
 
 if TYPE_CHECKING:
-    from tasks_pkg.client.pool import Pool
+    pass
 
 _TYPES: dict[Takes, Any] = {
     Takes.TEXT: str | None,
@@ -148,23 +147,3 @@ def _read(path: str) -> str:
         return decode_text(Path(path).read_bytes(), path)
     except OSError as error:
         raise InvalidInput(f"Cannot read the config {path}: {error.strerror}.") from None
-
-
-def resolved(pool: "Pool", options: dict[str, Any]) -> dict[str, Any]:
-    """Return the options with handles in place of the ids and names of --after."""
-    if "after" not in options:
-        return options
-    return options | {"after": [_dependency(pool, word) for word in options["after"]]}
-
-
-def _dependency(pool: "Pool", word: str) -> Dependable:
-    from tasks_pkg.service.reading.query import resolve_job_or_batch
-
-    try:
-        named = resolve_job_or_batch(pool.connection, word)
-    except NotFound as error:
-        try:
-            return pool.get_shards(word)
-        except NotFound:
-            raise error from None
-    return pool.get_job(named.id) if named.kind == "job" else pool.get_batch(named.id)

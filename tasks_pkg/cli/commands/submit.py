@@ -16,9 +16,10 @@ from tasks_pkg.cli.arguments import (
     open_pool,
 )
 from tasks_pkg.cli.help import SUBMIT, Commands
-from tasks_pkg.cli.job_options import resolved, takes_job_options
+from tasks_pkg.cli.job_options import takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.client.display.console import say
+from tasks_pkg.client.named_dependencies import resolved
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import CacheMode
 
