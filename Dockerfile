@@ -7,6 +7,7 @@ COPY pyproject.toml constraints.txt README.md /src/
 COPY tasks_pkg /src/tasks_pkg
 COPY workers /src/workers
 COPY scheduler /src/scheduler
+COPY hydra_plugins /src/hydra_plugins
 RUN pip install --no-cache-dir -c /src/constraints.txt "/src[flower,s3]" && rm -r /src
 
 ARG PACKAGES=""

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -15,9 +15,6 @@ from tasks_pkg.model.options.parsers import own_variable
 from tasks_pkg.model.options.rules import Flag, Group, Override, Takes
 from tasks_pkg.model.values.literals import split_pairs
 from tasks_pkg.model.values.text import decode_text
-
-if TYPE_CHECKING:
-    pass
 
 _TYPES: dict[Takes, Any] = {
     Takes.TEXT: str | None,

@@ -38,7 +38,7 @@ _INSTALLED = (
     "/dist-packages/",
     os.path.dirname(os.__file__) + "/",
     *(f"{top}/{name}/" for top in (sys.prefix, sys.base_exec_prefix) for name in ("lib", "lib64")),
-    *(f"{_JOBYARD}/{name}/" for name in ("tasks_pkg", "workers", "scheduler")),
+    *(f"{_JOBYARD}/{name}/" for name in ("tasks_pkg", "workers", "scheduler", "hydra_plugins")),
 )
 # Libraries keep code that they have generated or downloaded here, unless a variable moves it.
 _CACHES = ("/.cache/", "/.triton/", "/torchinductor_")
