@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.resuming import checkpoint_patterns
 from tasks_pkg.model.values.file_patterns import FilePatterns
 from workers.workspace.workspace import Workspace
@@ -40,9 +41,19 @@ class FileRules:
     def is_output(self, name: str) -> bool:
         return not self._options.outputs or self._outputs.matches(self._from_cwd(name))
 
-    def warnings(self, names: Collection[str]) -> Iterator[str]:
-        """Yield a sentence for each pattern of `outputs` that matches none of these files."""
-        paths = list(map(self._from_cwd, names))
-        for pattern in self._options.outputs:
-            if not pattern.startswith("!") and not any(map(FilePatterns([pattern]).matches, paths)):
-                yield f"No file matches {pattern} of its outputs, and no other files are kept."
+    def warnings(self, kept: Collection[str], cause: Cause) -> Iterator[str]:
+        """Yield a sentence for each way in which an attempt's end may cost its user files."""
+        paths = list(map(self._from_cwd, kept))
+        if cause is Cause.COMPLETED:
+            for pattern in self._options.outputs:
+                if not (
+                    pattern.startswith("!") or any(map(FilePatterns([pattern]).matches, paths))
+                ):
+                    yield f"No file matches {pattern} of its outputs, and no other files are kept."
+        elif cause.spoils_output:
+            checkpoints = (path for path in paths for own in self._checkpoints if own.matches(path))
+            if checkpoint := next(checkpoints, None):
+                yield (
+                    "After an error, another attempt starts afresh and deletes this one's files, "
+                    f"such as {checkpoint}. Copy what you need before you resume it."
+                )

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import os
+import re
 import stat
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 
 from tasks_pkg.model.errors import FileUnavailable
@@ -14,7 +16,7 @@ from workers.checkpoints.file_rules import FileRules
 from workers.workspace.job_files import JobFiles
 from workers.workspace.unchanged_files import inodes_mapped_for_writing
 from workers.workspace.unseen import walk_unseen
-from workers.workspace.whole_files import Changed, Settling, Statuses, is_log
+from workers.workspace.whole_files import VERSIONS_TO_JUDGE_BY, Changed, Settling, Statuses, is_log
 from workers.workspace.workspace import Workspace
 
 TURN_PERIOD = 0.2
@@ -26,7 +28,8 @@ class FileSync:
     """Looks for new files every `period`, and uploads each checkpoint once it is whole.
 
     A checkpoint is a file, or a folder whose files are uploaded together. `list_processes` gives
-    the job's processes.
+    the job's processes. `store_curves` is called before each upload, so that a job which resumes
+    from the checkpoint has no gap in its curves.
     """
 
     def __init__(
@@ -36,6 +39,7 @@ class FileSync:
         rules: FileRules,
         period: float,
         list_processes: Callable[[], Collection[int]],
+        store_curves: Callable[[], None],
         note: Callable[[str], None],
     ) -> None:
         self._workspace = workspace
@@ -43,10 +47,15 @@ class FileSync:
         self._rules = rules
         self._period = period
         self._list_processes = list_processes
+        self._store_curves = store_curves
         self._note_once = functools.cache(note)
         self._began_ns = time.time_ns() - 10**9
         self._search_at = time.monotonic() + period
         self._watched: dict[str, Settling] = {}
+        self._replaced_sizes: defaultdict[str, deque[int]] = defaultdict(
+            lambda: deque(maxlen=4 * VERSIONS_TO_JUDGE_BY)
+        )
+        """For each series of checkpoints, the sizes of those that went before they were quiet."""
 
     def turn(self) -> None:
         """Do what is due. Call it every `TURN_PERIOD`."""
@@ -69,7 +78,11 @@ class FileSync:
             if is_log(name):
                 self._upload({name: status})
             elif checkpoint := self._rules.synced_with(name):
-                self._watched.setdefault(checkpoint, Settling())
+                self._watched.setdefault(checkpoint, Settling(self._sizes_of_series(checkpoint)))
+
+    def _sizes_of_series(self, checkpoint: str) -> deque[int]:
+        """The checkpoints of a series differ only in their numbers, as epoch=3.ckpt does."""
+        return self._replaced_sizes[re.sub(r"[\d.]+", "", checkpoint)]
 
     def _statuses(self, top: str) -> Statuses:
         """Return the status of each synced file that the job has written, at or below a path."""
@@ -92,11 +105,13 @@ class FileSync:
         settling = self._watched[checkpoint]
         found = self._statuses(os.path.normpath(self._workspace.cwd / checkpoint))
         statuses = {name: status for name, status in found.items() if not is_log(name)}
-        is_whole = statuses and settling.has_settled(statuses) and not self._is_open(statuses)
+        is_whole = settling.has_settled(statuses) and not self._is_open(statuses)
         new = {
             name: item for name, item in statuses.items() if not _is_stored(kept.get(name), item)
         }
-        is_uploaded = bool(is_whole) and self._upload(new)
+        is_uploaded = is_whole and self._upload(new)
+        if not statuses and 0 < len(self._sizes_of_series(checkpoint)) <= VERSIONS_TO_JUDGE_BY:
+            self._search_at = 0  # It has been replaced under another name.
         if is_uploaded or not new or time.monotonic() - settling.began > _LONGEST_WATCH:
             del self._watched[checkpoint]
         return is_uploaded
@@ -113,6 +128,7 @@ class FileSync:
         )
 
     def _upload(self, statuses: Statuses) -> bool:
+        self._store_curves()
         try:
             self._files.save_whole(statuses)
         except (Changed, FileNotFoundError):

@@ -68,7 +68,8 @@ class OutputBuffer:
         self._size = 0
         self._disk_error: OSError | None = None
 
-        # These belong to the sender's thread while there is one, and otherwise to the attempt's.
+        self._sending = threading.Lock()
+        """Guards the rest while the job runs. After that they belong to the attempt's thread."""
         self._sent_size = 0
         self._sent_open_line = b""
         self._sent_step = curves.step
@@ -137,6 +138,16 @@ class OutputBuffer:
             )
             self._sender.start()
 
+    def send_now(self) -> None:
+        """Send the store what is new, without waiting for the sender's next turn."""
+        with self._sending:
+            delta, self._refused = self._refused or self._take_delta(_MAX_LIVE_TAIL), None
+            if delta.log or delta.metrics or delta.step is not None:
+                try:
+                    self._writer.append_output(delta)
+                except PoolFull:
+                    self._refused = delta
+
     def final_delta(self) -> OutputDelta:
         """Stop sending, write the stages' times, and return the rest, to go with the outcome."""
         self._stop_sending()
@@ -189,17 +200,9 @@ class OutputBuffer:
         # The supervisor meets the same error when it sends the rest, and deals with it.
         with contextlib.suppress(Superseded, *POOL_ERRORS):
             while True:
-                self._send_news()
+                self.send_now()
                 if self._closing.wait(SEND_PERIOD):
                     return
-
-    def _send_news(self) -> None:
-        delta, self._refused = self._refused or self._take_delta(_MAX_LIVE_TAIL), None
-        if delta.log or delta.metrics or delta.step is not None:
-            try:
-                self._writer.append_output(delta)
-            except PoolFull:
-                self._refused = delta
 
     def _take_delta(self, max_tail: int) -> OutputDelta:
         """Return what is new since the last call, and count it as sent."""

@@ -3,7 +3,7 @@
 import io
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableSequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -19,7 +19,11 @@ Statuses = Mapping[str, os.stat_result]
 
 _QUIET_FILE, _QUIET_FOLDER = 1.0, 2.0
 """A checkpoint is whole if it is closed, and has not changed for this many seconds."""
+VERSIONS_TO_JUDGE_BY = 8
+_NEARLY = 0.99
+"""Two checkpoints of one model may differ in size by a few bytes."""
 _CLOCK_TICK_NS = 20_000_000
+"""A file this old cannot be written again without a change to its time."""
 _READ_AT_ONCE = 32 * MB
 """A file of up to this size is read before its upload, so the job has less time to change it."""
 
@@ -35,34 +39,34 @@ def is_log(name: str) -> bool:
 
 
 class Settling:
-    """Watches one checkpoint for a while, since a program may close a file between its parts."""
+    """Watches one checkpoint for a while, since a program may close a file between its parts.
 
-    def __init__(self) -> None:
+    A checkpoint that is saved every moment is never quiet. It is whole when it is as large as the
+    versions before it. `replaced_sizes` has theirs, and is shared by the checkpoints of one series.
+    """
+
+    def __init__(self, replaced_sizes: MutableSequence[int]) -> None:
         self.began = self._changed_at = time.monotonic()
+        self._replaced_sizes = replaced_sizes
         self._last: Statuses = {}
-        self._largest = 0
-        self._was_rewritten = False
 
     def has_settled(self, statuses: Statuses) -> bool:
+        """Take another look, in which the checkpoint may be gone."""
         now, before = time.monotonic(), self._last
         self._last = statuses
         if _stamps(statuses) != _stamps(before):
             self._changed_at = now
-        if len(statuses) > 1:
-            return now - self._changed_at >= _QUIET_FOLDER
-        if now - self._changed_at >= _QUIET_FILE:
+            if not _has_only_grown(before, statuses):
+                self._replaced_sizes.append(_size(before))
+        if not statuses:
+            return False
+        if now - self._changed_at >= (_QUIET_FOLDER if len(statuses) > 1 else _QUIET_FILE):
             return True
-        # A file that is saved every moment is never quiet. It is whole when it has its full size.
-        [(name, status)] = statuses.items()
-        if (earlier := before.get(name)) and _stamp(earlier) != _stamp(status):
-            has_grown = earlier.st_ino == status.st_ino and earlier.st_size < status.st_size
-            self._was_rewritten |= not has_grown
-        self._largest = max(self._largest, status.st_size)
+        newest_ns = max(status.st_mtime_ns for status in statuses.values())
         return (
-            self._was_rewritten
-            and now - self.began >= 2 * _QUIET_FILE
-            and status.st_size == self._largest
-            and time.time_ns() - status.st_mtime_ns > _CLOCK_TICK_NS
+            len(self._replaced_sizes) >= VERSIONS_TO_JUDGE_BY
+            and _size(statuses) >= _NEARLY * max(self._replaced_sizes)
+            and time.time_ns() - newest_ns > _CLOCK_TICK_NS
         )
 
 
@@ -101,6 +105,21 @@ def _whole_part(file: BinaryIO, path: str) -> int:
 def _check_unchanged(file: BinaryIO, status: os.stat_result) -> None:
     if _stamp(os.fstat(file.fileno())) != _stamp(status):
         raise Changed
+
+
+def _has_only_grown(before: Statuses, after: Statuses) -> bool:
+    """Return whether a checkpoint is still being added to, as opposed to replaced or deleted."""
+
+    def has_grown(old: os.stat_result, new: os.stat_result) -> bool:
+        return _stamp(old) == _stamp(new) or (
+            old.st_ino == new.st_ino and old.st_size < new.st_size
+        )
+
+    return all(name in after and has_grown(status, after[name]) for name, status in before.items())
+
+
+def _size(statuses: Statuses) -> int:
+    return sum(status.st_size for status in statuses.values())
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:

@@ -99,6 +99,23 @@ def test_a_file_that_is_always_being_rewritten_is_only_ever_fetched_whole(syncin
     job.result(60)
 
 
+def test_checkpoints_that_replace_each_other_quickly_are_synced_too(syncing, gate):
+    def train():
+        write("out/epoch=0.ckpt", "weights")
+        for epoch in range(1, 10**6):
+            if gate.marks("open"):
+                return
+            time.sleep(0.3)
+            write(f"out/epoch={epoch}.ckpt", "weights")
+            os.remove(f"out/epoch={epoch - 1}.ckpt")
+
+    job = syncing.submit(train)
+    first, *_ = until(job.files)
+    until(lambda: (files := job.files()) and first not in files)
+    gate.open()
+    job.result(60)
+
+
 def test_a_deleted_checkpoint_goes_only_when_its_successor_is_stored(syncing, gate):
     def train():
         write("out/1.pt", "1")
@@ -191,6 +208,7 @@ def test_a_retry_after_an_error_starts_afresh(pool):
     job = pool.options(retries=1, resume_args=RESUME).run(line)
     job.result(60)
     assert job.logs().endswith("because its last attempt failed.\ngot \n")
+    assert "deletes this one's files, such as ckpt-1.pt" in job.logs(attempt=1)
 
 
 def test_only_outputs_are_kept_once_the_job_has_no_need_to_resume(pool, gate):

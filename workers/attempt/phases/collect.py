@@ -78,9 +78,9 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffe
     upload_problems = prepared.files.collect(
         diff, _choose_files(prepared, cause, execution, output)
     )
-    if prepared.file_rules and cause is Cause.COMPLETED:
-        unmatched = prepared.file_rules.warnings(prepared.files.kept())
-        found = replace(found, warnings=(*warnings, *islice(unmatched, _MAX_WARNINGS_OF_A_KIND)))
+    if prepared.file_rules:
+        of_files = prepared.file_rules.warnings(prepared.files.kept(), cause)
+        found = replace(found, warnings=(*warnings, *islice(of_files, _MAX_WARNINGS_OF_A_KIND)))
     # A job that may be resumed leaves its folder's path free for its next attempt.
     if execution.ended_cleanly and (cause is Cause.COMPLETED or cause.spoils_output):
         workdir.allow_reuse(diff)

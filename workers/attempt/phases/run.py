@@ -168,6 +168,12 @@ def _watch(
 def _chores(
     attempt: Attempt, prepared: Prepared, process: JobProcess, output: OutputBuffer
 ) -> list[Chore]:
+
+    def store_curves() -> None:
+        if prepared.log_follower:
+            prepared.log_follower.poll()
+        output.send_now()
+
     chores = []
     if prepared.log_follower:
         chores.append(Chore("log-follower", follower.POLL_PERIOD, prepared.log_follower.poll))
@@ -178,6 +184,7 @@ def _chores(
             prepared.file_rules,
             attempt.spec.options.sync_every,
             lambda: process.pids(processes.children_by_parent()),
+            store_curves,
             output.note,
         )
         chores.append(Chore("file-sync", syncing.TURN_PERIOD, sync.turn))

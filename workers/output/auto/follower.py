@@ -7,6 +7,7 @@ import contextlib
 import os
 import re
 import stat
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ class _Followed:
 
 
 class LogFollower:
-    """Passes what is new in a job's log files to its curves. One thread uses it at a time."""
+    """Passes what is new in a job's log files to its curves."""
 
     def __init__(self, workspace: Workspace, feed: CurveFeed) -> None:
         self._workspace = workspace
@@ -43,6 +44,7 @@ class LogFollower:
         self._notes = NotesReader(f"{workspace.folder}/logger-notes")
         self._followed: dict[object, _Followed] = {}
         self._search_at = 0.0
+        self._polling = threading.Lock()
 
     def variables(self) -> dict[str, str]:
         """Return the variable that turns on our hooks in the job's loggers."""
@@ -56,12 +58,13 @@ class LogFollower:
                 pass
 
     def poll(self) -> None:
-        """Read what is new, while the job runs."""
-        # In place, the folder also has the files of other runs. Only our hooks can tell the job's.
-        if self._workspace.copy and (began := time.monotonic()) >= self._search_at:
-            self._follow(walk_unseen(str(self._workspace.top)))
-            self._search_at = began + (time.monotonic() - began) / _SEARCH_SHARE
-        self._read()
+        """Read what is new, while the job runs. Any thread may call this."""
+        with self._polling:
+            # In place, the folder also has other runs' files. Only our hooks can tell the job's.
+            if self._workspace.copy and (began := time.monotonic()) >= self._search_at:
+                self._follow(walk_unseen(str(self._workspace.top)))
+                self._search_at = began + (time.monotonic() - began) / _SEARCH_SHARE
+            self._read()
 
     def finish(self, written: Iterable[str]) -> list[str]:
         """Read the rest, given the files and folders that the job wrote. Return any warnings."""
