@@ -10,7 +10,7 @@ test: lint
 	$(BIN)/pytest -n 4 --dist worksteal
 
 # It has a virtualenv of its own, so that the other tests run without these packages.
-test-ml: .cache/ml/installed
+test-ml: .cache/ml/installed .cache/sweeper/installed
 	.cache/ml/bin/pytest -n 2 --dist worksteal tests/ml
 
 quick: lint
@@ -46,6 +46,12 @@ $(BIN)/python:
 .cache/ml/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .cache/ml
 	.cache/ml/bin/python -m pip install --quiet -c constraints.txt -e '.[ml]'
+	touch $@
+
+# Hydra's Optuna sweeper needs an older Optuna than the other tests have.
+.cache/sweeper/installed: pyproject.toml
+	$(PYTHON) -m venv .cache/sweeper
+	.cache/sweeper/bin/python -m pip install --quiet -e . hydra-core==1.3.8 hydra-optuna-sweeper==1.3.0
 	touch $@
 
 # Writes constraints.txt again from the newest releases that pyproject.toml allows.

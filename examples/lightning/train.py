@@ -26,8 +26,10 @@ class Classifier(lightning.LightningModule):
         return loss
 
     def validation_step(self, batch: list[torch.Tensor]) -> None:
-        images, labels = batch
-        self.log("val/acc", (self.layers(images).argmax(1) == labels).float().mean())
+        self.log("val/acc", self.accuracy(*batch))
+
+    def accuracy(self, images: torch.Tensor, labels: torch.Tensor) -> float:
+        return (self.layers(images).argmax(1) == labels).float().mean().item()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters(), self.lr)
@@ -48,13 +50,14 @@ def main(config: DictConfig) -> float:
         log_every_n_steps=10,
         enable_progress_bar=False,
     )
+    model = Classifier(**config.model)
     trainer.fit(
-        Classifier(**config.model),
+        model,
         DataLoader(training, batch_size=32, shuffle=True),
         DataLoader(validation, batch_size=512),
         ckpt_path=config.ckpt_path,
     )
-    return trainer.callback_metrics["val/acc"].item()
+    return model.accuracy(*validation[:])
 
 
 if __name__ == "__main__":
