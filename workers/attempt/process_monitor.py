@@ -53,8 +53,8 @@ class ProcessMonitor:
         self._terminated_at: float | None = None
         self._has_terminated_helpers = False
         self._killed_at = math.inf
-        self.cut_short: set[str] = set()
-        """The files that a process had open for writing when our signal ended it."""
+        self.cut_short: dict[str, bool] = {}
+        """For each file that was being written at a signal, whether that ended its writer."""
 
     def run(self, options: Options, *, one_stream: bool) -> Exit | None:
         """Run the job to its end. Return None if its launcher died or hung.
@@ -127,7 +127,7 @@ class ProcessMonitor:
                 self._kill()
             return math.inf
         if self._terminated_at is None:
-            self.cut_short |= self._files_being_written(_is_ended_by_sigterm)
+            self.cut_short = self._files_being_written(_is_ended_by_sigterm)
             self._process.terminate()
             self._terminated_at = now
         helpers_at = self._terminated_at + _HELPERS_SPARED_FOR * (kill_at - self._terminated_at)
@@ -151,9 +151,9 @@ class ProcessMonitor:
                 f"{', '.join(names[:_MAX_FILES_NAMED])}."
             )
 
-    def _files_being_written(self, is_counted: Callable[[int], bool]) -> set[str]:
-        pids = filter(is_counted, self._process.pids(processes.children_by_parent()))
-        return {path for pid in pids for path in processes.files_being_written(pid)}
+    def _files_being_written(self, is_ended: Callable[[int], bool]) -> dict[str, bool]:
+        pids = self._process.pids(processes.children_by_parent())
+        return {path: is_ended(pid) for pid in pids for path in processes.files_being_written(pid)}
 
     def _read(self, stream: int, pipe: int) -> None:
         try:

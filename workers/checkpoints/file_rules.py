@@ -1,11 +1,17 @@
-"""Applies the options `sync`, `outputs` and `resume_args` to the names of a job's files."""
+"""Applies the options `sync`, `outputs` and `resume_args` to a job's files."""
 
-from collections.abc import Collection, Iterator
+import contextlib
+import os
+import stat
+from collections.abc import Callable, Collection, Iterator
 
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.resuming import checkpoint_patterns
 from tasks_pkg.model.values.file_patterns import FilePatterns
+from tasks_pkg.model.values.paths import relative_to
+from workers.workspace.unseen import walk_unseen
+from workers.workspace.whole_files import Statuses
 from workers.workspace.workspace import Workspace
 
 
@@ -14,10 +20,10 @@ class FileRules:
 
     def __init__(self, options: Options, workspace: Workspace) -> None:
         self._options = options
-        self._from_cwd = workspace.from_cwd
+        self._workspace = workspace
         self._sync = FilePatterns(options.sync)
         self._outputs = FilePatterns(options.outputs)
-        self._checkpoints = [
+        self._to_resume_from = [
             FilePatterns([pattern]) for pattern in checkpoint_patterns(options.resume_args)
         ]
 
@@ -27,33 +33,66 @@ class FileRules:
 
     @property
     def syncs(self) -> bool:
-        return bool(self._options.sync or self._checkpoints)
-
-    def synced_with(self, name: str) -> str | None:
-        """Return what a file is uploaded as a part of, or None if it is not synced.
-
-        That is the file itself or a checkpoint's folder, by its path from the working folder.
-        """
-        path = self._from_cwd(name)
-        checkpoints = (patterns.outermost_match(path) for patterns in self._checkpoints)
-        return next(filter(None, checkpoints), path if self._sync.matches(path) else None)
+        return bool(self._options.sync or self._to_resume_from)
 
     def is_output(self, name: str) -> bool:
-        return not self._options.outputs or self._outputs.matches(self._from_cwd(name))
+        return not self._options.outputs or self._outputs.matches(self._workspace.from_cwd(name))
+
+    def is_synced(self, name: str) -> bool:
+        return self._sync.matches(self._workspace.from_cwd(name)) or self.is_resumed_from(name)
+
+    def is_resumed_from(self, name: str) -> bool:
+        path = self._workspace.from_cwd(name)
+        return any(patterns.matches(path) for patterns in self._to_resume_from)
+
+    def checkpoint_of(self, name: str) -> str:
+        """Return the path of the folder that a file is uploaded with, or else of the file."""
+        path = self._workspace.from_cwd(name)
+        matches = (patterns.outermost_match(path) for patterns in self._to_resume_from)
+        return os.path.normpath(self._workspace.cwd / next(filter(None, matches), path))
+
+    def find(self, is_wanted: Callable[[str], bool], top: str) -> dict[str, Statuses]:
+        """Return each wanted file that the job has written, at or below a path, by its name.
+
+        Each comes with its status. A link also comes with those of the files that it leads to.
+        """
+        found: dict[str, Statuses] = {}
+        for name, status in self._written(top, is_wanted):
+            statuses = {name: status}
+            if stat.S_ISLNK(status.st_mode):
+                statuses.update(self._written(self._target_of(name), lambda _: True))
+            found[name] = statuses
+        return found
 
     def warnings(self, kept: Collection[str], cause: Cause) -> Iterator[str]:
         """Yield a sentence for each way in which an attempt's end may cost its user files."""
-        paths = list(map(self._from_cwd, kept))
+        paths = list(map(self._workspace.from_cwd, kept))
         if cause is Cause.COMPLETED:
             for pattern in self._options.outputs:
                 if not (
                     pattern.startswith("!") or any(map(FilePatterns([pattern]).matches, paths))
                 ):
                     yield f"No file matches {pattern} of its outputs, and no other files are kept."
-        elif cause.spoils_output:
-            checkpoints = (path for path in paths for own in self._checkpoints if own.matches(path))
-            if checkpoint := next(checkpoints, None):
-                yield (
-                    "After an error, another attempt starts afresh and deletes this one's files, "
-                    f"such as {checkpoint}. Copy what you need before you resume it."
-                )
+        elif cause.spoils_output and (name := next(filter(self.is_resumed_from, kept), None)):
+            yield (
+                "After an error, another attempt starts afresh and deletes this one's files, "
+                f"such as {self._workspace.from_cwd(name)}. Copy what you need first."
+            )
+
+    def _written(
+        self, top: str | None, is_wanted: Callable[[str], bool]
+    ) -> Iterator[tuple[str, os.stat_result]]:
+        for path in walk_unseen(top) if top else ():
+            name = os.path.relpath(path, self._workspace.root)
+            if is_wanted(name):
+                with contextlib.suppress(OSError):
+                    status = os.lstat(path)
+                    is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+                    if is_file and not self._workspace.is_untouched(name, status):
+                        yield name, status
+
+    def _target_of(self, link: str) -> str | None:
+        """Return the path that a link leads to, if that is in the workspace."""
+        top = str(self._workspace.top)
+        inside = relative_to(os.path.realpath(self._workspace.path(link)), os.path.realpath(top))
+        return os.path.join(top, inside) if inside else None

@@ -1,7 +1,6 @@
 """Works out what a resumed command is told, and says in its log where it starts from."""
 
 import os
-import shlex
 from collections.abc import Callable, Mapping
 
 from more_itertools import map_reduce
@@ -48,7 +47,7 @@ def resume_words(
             return []
         paths[pattern] = os.path.normpath(workspace.cwd / checkpoint)
     words = with_checkpoints(options.resume_args, paths, options.flags)
-    note(f"It resumes with {shlex.join(words)}")
+    note(f"It resumes with {' '.join(words)}")
     return words
 
 

@@ -1,35 +1,43 @@
 """Uploads a job's checkpoints and logs while it runs, for the options `sync` and `resume_args`."""
 
-import contextlib
 import functools
 import os
-import re
-import stat
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from typing import NamedTuple
 
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.runtime import processes
 from workers.checkpoints.file_rules import FileRules
+from workers.checkpoints.settling import ReplacedSizes, Settling, series_of
 from workers.workspace.job_files import JobFiles
 from workers.workspace.unchanged_files import inodes_mapped_for_writing
-from workers.workspace.unseen import walk_unseen
-from workers.workspace.whole_files import VERSIONS_TO_JUDGE_BY, Changed, Settling, Statuses, is_log
+from workers.workspace.whole_files import Changed, Statuses, is_log
 from workers.workspace.workspace import Workspace
 
 TURN_PERIOD = 0.2
 _LONGEST_WATCH = 10
 """A checkpoint that is not whole within this many seconds is left for the next search."""
+_CLOCK_ERROR_NS = 10**9
+
+
+class RunningJob(NamedTuple):
+    """Gives a sync what it needs of the job's attempt."""
+
+    list_processes: Callable[[], Collection[int]]
+    is_ending: Callable[[], bool]
+    """Whether the job has ended or been told to, after which a closed file may be half written."""
+    store_curves: Callable[[], None]
+    """It is called before an upload, so that resuming from that leaves no gap in the curves."""
+    note: Callable[[str], None]
 
 
 class FileSync:
     """Looks for new files every `period`, and uploads each checkpoint once it is whole.
 
-    A checkpoint is a file, or a folder whose files are uploaded together. `list_processes` gives
-    the job's processes. `store_curves` is called before each upload, so that a job which resumes
-    from the checkpoint has no gap in its curves.
+    A checkpoint is a file, a link with what it leads to, or a folder, and is known by its path.
     """
 
     def __init__(
@@ -38,112 +46,130 @@ class FileSync:
         files: JobFiles,
         rules: FileRules,
         period: float,
-        list_processes: Callable[[], Collection[int]],
-        store_curves: Callable[[], None],
-        note: Callable[[str], None],
+        job: RunningJob,
     ) -> None:
         self._workspace = workspace
         self._files = files
         self._rules = rules
         self._period = period
-        self._list_processes = list_processes
-        self._store_curves = store_curves
-        self._note_once = functools.cache(note)
-        self._began_ns = time.time_ns() - 10**9
+        self._job = job
+        self._note_once = functools.cache(job.note)
+        self._began_ns = time.time_ns() - _CLOCK_ERROR_NS
         self._search_at = time.monotonic() + period
         self._watched: dict[str, Settling] = {}
-        self._replaced_sizes: defaultdict[str, deque[int]] = defaultdict(
-            lambda: deque(maxlen=4 * VERSIONS_TO_JUDGE_BY)
-        )
-        """For each series of checkpoints, the sizes of those that went before they were quiet."""
+        self._replaced: defaultdict[str, ReplacedSizes] = defaultdict(ReplacedSizes)
 
     def turn(self) -> None:
         """Do what is due. Call it every `TURN_PERIOD`."""
         is_search = time.monotonic() >= self._search_at
         if not (is_search or self._watched):
             return
-        kept = self._files.kept()
+        logs = []
         if is_search:
-            self._search(kept)
+            logs = self._search()
             self._search_at = time.monotonic() + self._period
-        outcomes = [self._try(checkpoint, kept) for checkpoint in list(self._watched)]
-        # A job deletes an old checkpoint for a new one, so the old one stays until that is stored.
-        if any(outcomes) or not outcomes:
-            self._drop_deleted()
+        whole = self._look_at_watched()
+        if whole or logs:
+            self._job.store_curves()
+        for checkpoint in whole:
+            if not self._job.is_ending() and self._upload(self._watched[checkpoint].statuses):
+                del self._watched[checkpoint]
+        for statuses in logs:
+            if not self._job.is_ending():
+                self._upload(statuses)
+        if not self._job.is_ending():
+            self._drop_replaced()
 
-    def _search(self, kept: dict[str, JobFile]) -> None:
-        for name, status in self._statuses(str(self._workspace.top)).items():
-            if _is_stored(kept.get(name), status):
-                continue
+    def finish(self, incomplete: Container[str]) -> None:
+        """Upload the rest, for a job that has ended in place, where nothing else collects files."""
+        for name, statuses in self._unstored():
+            if self._rules.checkpoint_of(name) not in incomplete:
+                self._upload(statuses)
+        if not incomplete:
+            self._watched.clear()
+            self._drop_replaced()
+
+    def _search(self) -> list[Statuses]:
+        """Begin to watch the checkpoints that have changed, and return the logs that have."""
+        logs = []
+        for name, statuses in self._unstored():
             if is_log(name):
-                self._upload({name: status})
-            elif checkpoint := self._rules.synced_with(name):
-                self._watched.setdefault(checkpoint, Settling(self._sizes_of_series(checkpoint)))
+                logs.append(statuses)
+            elif (path := self._rules.checkpoint_of(name)) not in self._watched:
+                replaced = None if os.path.isdir(path) else self._replaced[series_of(path)]
+                self._watched[path] = Settling(replaced)
+        return logs
 
-    def _sizes_of_series(self, checkpoint: str) -> deque[int]:
-        """The checkpoints of a series differ only in their numbers, as epoch=3.ckpt does."""
-        return self._replaced_sizes[re.sub(r"[\d.]+", "", checkpoint)]
+    def _unstored(self) -> Iterator[tuple[str, Statuses]]:
+        kept = self._files.kept()
+        found = self._rules.find(self._rules.is_synced, str(self._workspace.top))
+        for name, statuses in found.items():
+            # In place, the folder also has what was there before the job.
+            is_older = self._workspace.copy is None and statuses[name].st_mtime_ns < self._began_ns
+            if not is_older and _not_stored(statuses, kept):
+                yield name, statuses
 
-    def _statuses(self, top: str) -> Statuses:
-        """Return the status of each synced file that the job has written, at or below a path."""
-        workspace, statuses = self._workspace, {}
-        for path in walk_unseen(top):
-            name = os.path.relpath(path, workspace.root)
-            if not self._rules.synced_with(name):
-                continue
-            with contextlib.suppress(OSError):
-                status = os.lstat(path)
-                is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-                # In place, the folder also has what was there before the job.
-                is_older = workspace.copy is None and status.st_mtime_ns < self._began_ns
-                if is_file and not is_older and not workspace.is_untouched(name, status):
-                    statuses[name] = status
-        return statuses
+    def _look_at_watched(self) -> list[str]:
+        """Return the checkpoints that are whole, and stop watching those that never will be."""
+        for path, settling in list(self._watched.items()):
+            found = self._rules.find(
+                lambda name: self._rules.is_synced(name) and not is_log(name), path
+            )
+            settling.look({name: part[name] for part in found.values() for name in part})
+            if not found and settling.replaced and settling.replaced.needs_more:
+                self._search_at = 0  # It has been replaced under another name.
+            is_overdue = time.monotonic() - settling.began > _LONGEST_WATCH
+            if not found or (is_overdue and not settling.has_settled):
+                del self._watched[path]
 
-    def _try(self, checkpoint: str, kept: dict[str, JobFile]) -> bool:
-        """Upload a checkpoint if it is whole, and return whether that was done."""
-        settling = self._watched[checkpoint]
-        found = self._statuses(os.path.normpath(self._workspace.cwd / checkpoint))
-        statuses = {name: status for name, status in found.items() if not is_log(name)}
-        is_whole = settling.has_settled(statuses) and not self._is_open(statuses)
-        new = {
-            name: item for name, item in statuses.items() if not _is_stored(kept.get(name), item)
-        }
-        is_uploaded = is_whole and self._upload(new)
-        if not statuses and 0 < len(self._sizes_of_series(checkpoint)) <= VERSIONS_TO_JUDGE_BY:
-            self._search_at = 0  # It has been replaced under another name.
-        if is_uploaded or not new or time.monotonic() - settling.began > _LONGEST_WATCH:
-            del self._watched[checkpoint]
-        return is_uploaded
+        settled = {path: item for path, item in self._watched.items() if item.has_settled}
+        is_open = self._test_for_open_files() if settled else lambda _: False
+        whole = []
+        for path, settling in settled.items():
+            if is_open(settling.statuses):
+                settling.restart()
+            else:
+                whole.append(path)
+        return whole
 
-    def _is_open(self, statuses: Statuses) -> bool:
-        """Return whether a process of the job could write to any of these files."""
-        being_written = {
-            path for pid in self._list_processes() for path in processes.files_being_written(pid)
-        }
-        mapped = inodes_mapped_for_writing()
-        return any(
+    def _test_for_open_files(self) -> Callable[[Statuses], bool]:
+        """Return a test of whether a process of the job could now write to any of some files."""
+        pids, mapped = self._job.list_processes(), inodes_mapped_for_writing()
+        being_written = {path for pid in pids for path in processes.files_being_written(pid)}
+        return lambda statuses: any(
             status.st_ino in mapped or self._workspace.real_path(name) in being_written
             for name, status in statuses.items()
         )
 
     def _upload(self, statuses: Statuses) -> bool:
-        self._store_curves()
+        """Upload what the store lacks of some files. Return False if they changed meanwhile."""
         try:
             self._files.save_whole(statuses)
         except (Changed, FileNotFoundError):
             return False
         except (FileUnavailable, OSError) as error:
             self._note_once(f"A file could not be synced, and will be tried again: {error}")
-            return False
         return True
 
-    def _drop_deleted(self) -> None:
-        synced = [name for name in self._files.kept() if self._rules.synced_with(name)]
-        deleted = {name for name in synced if not os.path.lexists(self._workspace.path(name))}
-        if deleted and any(name not in deleted and not is_log(name) for name in synced):
-            self._files.drop(deleted)
+    def _drop_replaced(self) -> None:
+        """Drop each file that the job has deleted, once one that takes its place is stored."""
+        kept = self._files.kept()
+        present = {name for name in kept if os.path.lexists(self._workspace.path(name))}
+        # While a checkpoint is on its way, only a file of the same series can be the successor.
+        kind_of = series_of if self._watched else _folder_and_suffix
+        times = {name: file.mtime_ns or 0 for name, file in kept.items()}
+        newest = {kind_of(name): times[name] for name in sorted(present, key=times.__getitem__)}
+        deleted = kept.keys() - present
+        if replaced := {name for name in deleted if newest.get(kind_of(name), -1) >= times[name]}:
+            self._files.drop(replaced)
 
 
-def _is_stored(file: JobFile | None, status: os.stat_result) -> bool:
-    return file is not None and file.mtime_ns == status.st_mtime_ns
+def _not_stored(statuses: Statuses, kept: Mapping[str, JobFile]) -> bool:
+    return any(
+        name not in kept or kept[name].mtime_ns != status.st_mtime_ns
+        for name, status in statuses.items()
+    )
+
+
+def _folder_and_suffix(name: str) -> str:
+    return f"{series_of(os.path.dirname(name))}/*{os.path.splitext(series_of(name))[1]}"

@@ -45,8 +45,8 @@ class Choice(NamedTuple):
     """Says which of the files that a job leaves are kept."""
 
     is_wanted: Callable[[str], bool] = lambda _: True
-    is_incomplete: Callable[[str], bool] = lambda _: False
-    """The store keeps the version that it has of such a file, if any."""
+    keeps_stored_version: Callable[[str], bool] = lambda _: False
+    """Whatever the workspace has under such a name, the store's entry stays as it is."""
 
 
 class _Survey(NamedTuple):
@@ -165,8 +165,10 @@ class JobFiles:
         with self._lock:
             paths = {name: self._workspace.path(name) for name in self._kept.entries}
             in_scope = {name for name, path in paths.items() if relative_to(path, survey.scope)}
-            is_wanted, is_incomplete = survey.choice
-            gone = {name for name in in_scope - self._not_restored if not is_incomplete(name)}
+            is_wanted, keeps_stored_version = survey.choice
+            gone = {
+                name for name in in_scope - self._not_restored if not keeps_stored_version(name)
+            }
             deleted = [name for name in survey.provided if _is_missing(self._workspace.path(name))]
             problems = []
 
@@ -180,7 +182,7 @@ class JobFiles:
 
             def changed_among(candidates: Iterable[_Found]) -> Iterator[_Found]:
                 for found in candidates:
-                    if is_incomplete(found.name) or not is_wanted(found.name):
+                    if keeps_stored_version(found.name) or not is_wanted(found.name):
                         continue
                     gone.discard(found.name)
                     if not self._is_known(found, is_last_pass):
@@ -262,6 +264,9 @@ class JobFiles:
     def _whole_entry(self, name: str, status: os.stat_result, uploaded: list[Stored]) -> JobFile:
         """Upload a file that must stay as `status` saw it, and add its content to `uploaded`."""
         path, mode = self._workspace.path(name), stat.S_IMODE(status.st_mode)
+        stored = self._kept.entries.get(name)
+        if isinstance(stored, JobFile) and stored.mtime_ns == status.st_mtime_ns:
+            return stored
         if stat.S_ISLNK(status.st_mode):
             return JobFile(link=self._target_of(path), mtime_ns=status.st_mtime_ns)
         with read_whole(path, status) as (file, size):

@@ -75,13 +75,14 @@ def test_a_file_is_synced_only_once_it_is_closed(syncing, gate, new_gate):
 
 def test_a_file_that_is_always_being_rewritten_is_only_ever_fetched_whole(syncing, gate):
     def train():
+        os.mkdir("out")
         for number in range(10**6):
             if gate.marks("open"):
                 return
-            write("out/last.pt", f"{number:9}" * 1000)
-            time.sleep(0.03)
-            with open("out/last.pt", "a") as file:
-                file.write(f"{number:9}" * 1000)
+            with open("out/last.pt", "w") as file:
+                for _ in range(2):
+                    print(f"{number:9}" * 1000, file=file, flush=True)
+                    time.sleep(0.02)
             time.sleep(0.1)
 
     job = syncing.submit(train)
@@ -122,17 +123,17 @@ def test_a_deleted_checkpoint_goes_only_when_its_successor_is_stored(syncing, ga
         gate.reached("synced")
         os.remove("out/1.pt")
         with open("out/2.pt", "w"):
-            write("out/a.log", "line\n")
+            write("out/history.json", "")
             gate.reached("seen")
         gate.wait()
 
     job = syncing.submit(train)
     until(job.files)
     gate.mark("synced")
-    until(lambda: "out/a.log" in job.files())
-    assert job.files() == ["out/1.pt", "out/a.log"]
+    until(lambda: "out/history.json" in job.files())
+    assert job.files() == ["out/1.pt", "out/history.json"]
     gate.mark("seen")
-    until(lambda: job.files() == ["out/2.pt", "out/a.log"])
+    until(lambda: job.files() == ["out/2.pt", "out/history.json"])
     gate.open()
     job.result(60)
 
@@ -178,6 +179,90 @@ def test_a_checkpoint_that_a_stop_cuts_short_is_not_resumed_from(pool, gate):
     job = stopped_and_resumed(pool, gate, first, 'cat "$1"', resume_args="{latest:*.pt}")
     assert job.logs().endswith("\nwhole\n")
     assert "It was ended as it wrote 2.pt" in job.logs(attempt=1)
+
+
+SAVE = """
+import os, signal, sys, time
+from pathlib import Path
+handler, gate, deletes = sys.argv[1:4]
+if sys.argv[4:]:
+    sys.exit(print(Path(sys.argv[4]).read_text()))
+told = []
+handlers = {"exits": lambda *_: sys.exit(143), "finishes": lambda *_: told.append(1)}
+signal.signal(signal.SIGTERM, handlers.get(handler, signal.SIG_DFL))
+Path("ckpt-1").write_text("first whole")
+while not os.path.exists(f"{gate}/open"):
+    time.sleep(0.02)
+if deletes == "yes":
+    os.remove("ckpt-1")
+with open("ckpt-2", "w") as file:
+    print("later", end="", file=file, flush=True)
+    Path(gate, "started").write_text("1")
+    while not told:
+        time.sleep(0.02)
+    file.write(" whole")
+"""
+
+
+@pytest.mark.parametrize("deletes", ["yes", "no"])
+@pytest.mark.parametrize(
+    ("handler", "loaded"),
+    [("none", "first whole"), ("exits", "first whole"), ("finishes", "later whole")],
+)
+def test_a_stop_in_the_middle_of_a_save_leaves_the_newest_whole_checkpoint(
+    pool, project, gate, handler, deletes, loaded
+):
+    project.write({"train.py": SAVE})
+    pool = pool.options(resume_args="{latest:ckpt-*}", sync_every=0.1)
+    job = pool.run(["python", "train.py", handler, gate.folder, deletes])
+    until(job.files)
+    gate.open()
+    gate.reached()
+    assert job.stop().wait(60)
+    job.resume().result(60)
+    assert job.logs().endswith(f"\n{loaded}\n")
+
+
+def test_a_journal_that_is_always_open_is_kept_after_a_stop(pool, gate):
+    first = "exec 3> history.jsonl; echo row >&3"
+    job = stopped_and_resumed(pool, gate, first, "cat history.jsonl", sync="*")
+    assert job.logs() == "row\n"
+
+
+def test_a_link_is_synced_and_kept_with_what_it_leads_to(pool, gate):
+    def train():
+        write("epoch1.bin", "weights")
+        write("other", "")
+        os.symlink("epoch1.bin", "last.ckpt")
+        gate.wait()
+
+    job = pool.options(sync="last.ckpt", outputs="last.ckpt", sync_every=0.1).submit(train)
+    until(job.files)
+    assert text_of(job, "last.ckpt", gate.folder) == "weights"
+    gate.open()
+    job.result(60)
+    assert job.files() == ["epoch1.bin", "last.ckpt"]
+
+
+def test_a_folder_of_shards_is_first_seen_whole(pool, gate):
+    def train():
+        for shard in range(16):
+            write("step-1/partial", "x" * 100)
+            time.sleep(0.05)
+            os.rename("step-1/partial", f"step-1/shard-{shard}")
+        gate.wait()
+
+    job = pool.options(resume_args="{latest:step-*}", sync_every=0.1).submit(train)
+    assert len(until(job.files)) == 16
+    gate.open()
+    job.result(60)
+
+
+def test_in_place_the_last_version_is_synced_when_an_attempt_ends(pool, gate):
+    options = {"in_place": True, "resume_args": "{latest:*.pt}", "sync_every": "1h"}
+    job = stopped_and_resumed(pool, gate, "echo 1 > a.pt", 'cat "$1"; echo 2 > a.pt', **options)
+    assert job.logs().endswith("/a.pt\n1\n")
+    assert text_of(job, "a.pt", gate.folder) == "2\n"
 
 
 def test_the_newest_whole_folder_is_the_checkpoint(pool, gate):
@@ -250,6 +335,7 @@ def test_a_sync_that_cannot_be_stored_is_noted_and_harms_no_job(cluster, gate):
         ({"outputs": "!"}, "not a pattern"),
         ({"sync_every": 0}, "no time at all"),
         ({"resume_args": "--resume {latest:*.pt}"}, "each word by itself"),
+        ({"resume_args": ["{lastest:*.pt}"]}, "Write {latest:PATTERN}"),
         ({"resume_args": ["{latest}"]}, "Write {latest:PATTERN}"),
     ],
 )

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.reads import Reads
@@ -19,11 +18,11 @@ from workers.attempt.tracing.missed_files import MissedFiles
 from workers.attempt.tracing.read_tracker import ReadTracker
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
+from workers.checkpoints import keeping
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
 from workers.workspace.job_files import Choice
 from workers.workspace.project_copy import TreeDiff
-from workers.workspace.whole_files import is_log
 from workers.workspace.workdirs import Workdir
 
 _MAX_WARNINGS_OF_A_KIND = 5
@@ -92,21 +91,14 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffe
 def _choose_files(
     prepared: Prepared, cause: Cause, execution: Execution, output: OutputBuffer
 ) -> Choice:
-    """Keep a job's outputs. One that has not completed also keeps what it would resume from."""
-    if (rules := prepared.file_rules) is None:
+    rules, workspace = prepared.file_rules, prepared.workspace
+    if rules is None:
         return Choice()
     if cause is Cause.COMPLETED:
-        return Choice(rules.is_output)
-    saved = prepared.files.kept()
-    names = filter(None, map(prepared.workspace.name_of, map(Path, execution.cut_short)))
-    incomplete = set(filter(None, (rules.synced_with(name) for name in names if not is_log(name))))
-    for checkpoint in sorted(incomplete)[:_MAX_WARNINGS_OF_A_KIND]:
-        output.note(f"It was ended as it wrote {checkpoint}. Only a version synced before is kept.")
-    return Choice(
-        is_wanted=lambda name: (
-            name in saved or rules.is_output(name) or bool(rules.synced_with(name))
-        ),
-        is_incomplete=lambda name: rules.synced_with(name) in incomplete,
+        return keeping.choose_after_completion(rules, workspace)
+    stored = prepared.files.kept()
+    return keeping.choose_after_interruption(
+        rules, workspace, stored, execution.cut_short, output.note
     )
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import signal
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tasks_pkg.model.spec import Command
@@ -19,6 +19,7 @@ from workers.attempt.phases.prepare import Prepared
 from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
 from workers.checkpoints import syncing
+from workers.checkpoints.keeping import CutShort, incomplete_checkpoints
 from workers.launchers.launcher import JobProcess, LaunchRequest
 from workers.output.auto import follower
 from workers.output.buffer import STDOUT, OutputBuffer
@@ -36,8 +37,7 @@ class Execution:
     launch: Launch
     preloaded_modules: Sequence[str]
     ended_cleanly: bool
-    cut_short: Collection[str]
-    """The paths of the files that it was writing when we ended it."""
+    cut_short: CutShort
 
 
 @dataclass(frozen=True)
@@ -137,12 +137,13 @@ def _watch(
     output: OutputBuffer,
     rpc_server: JobRpcServer,
     prepared: Prepared,
-) -> tuple[int | None, set[str]]:
+) -> tuple[int | None, CutShort]:
     """Start the job and measure it. Return its exit code, and the files that we cut short.
 
     The code is None if the launcher lost the job.
     """
-    chores = Chores(_chores(attempt, prepared, process, output), attempt.clock.working, output.note)
+    sync = _file_sync(attempt, prepared, process, output)
+    chores = Chores(_chores(prepared, sync), attempt.clock.working, output.note)
     monitor = ProcessMonitor(
         process,
         output,
@@ -157,6 +158,9 @@ def _watch(
     with contextlib.closing(chores):
         ended = monitor.run(attempt.spec.options, one_stream=process.launch.argv is None)
         usage.finish(ended.largest_process if ended else 0)
+    if sync and prepared.file_rules and prepared.workspace.copy is None:
+        rules, stored = prepared.file_rules, prepared.files.kept()
+        sync.finish(incomplete_checkpoints(rules, prepared.workspace, stored, monitor.cut_short))
     if ended is None:
         return None, monitor.cut_short
     if exit_status.was_ended_by(signal.SIGTERM, ended.code):
@@ -165,30 +169,35 @@ def _watch(
     return ended.code, monitor.cut_short
 
 
-def _chores(
+def _chores(prepared: Prepared, sync: syncing.FileSync | None) -> list[Chore]:
+    chores = []
+    if prepared.log_follower:
+        chores.append(Chore("log-follower", follower.POLL_PERIOD, prepared.log_follower.poll))
+    if sync:
+        chores.append(Chore("file-sync", syncing.TURN_PERIOD, sync.turn))
+    return chores
+
+
+def _file_sync(
     attempt: Attempt, prepared: Prepared, process: JobProcess, output: OutputBuffer
-) -> list[Chore]:
+) -> syncing.FileSync | None:
+    rules, stop_token = prepared.file_rules, attempt.stop_token
+    if not (rules and rules.syncs):
+        return None
 
     def store_curves() -> None:
         if prepared.log_follower:
             prepared.log_follower.poll()
         output.send_now()
 
-    chores = []
-    if prepared.log_follower:
-        chores.append(Chore("log-follower", follower.POLL_PERIOD, prepared.log_follower.poll))
-    if prepared.file_rules and prepared.file_rules.syncs:
-        sync = syncing.FileSync(
-            prepared.workspace,
-            prepared.files,
-            prepared.file_rules,
-            attempt.spec.options.sync_every,
-            lambda: process.pids(processes.children_by_parent()),
-            store_curves,
-            output.note,
-        )
-        chores.append(Chore("file-sync", syncing.TURN_PERIOD, sync.turn))
-    return chores
+    job = syncing.RunningJob(
+        list_processes=lambda: process.pids(processes.children_by_parent()),
+        is_ending=lambda: stop_token.is_stopped() or not stop_token.process_alive,
+        store_curves=store_curves,
+        note=output.note,
+    )
+    period = attempt.spec.options.sync_every
+    return syncing.FileSync(prepared.workspace, prepared.files, rules, period, job)
 
 
 def _interrupted(attempt: Attempt, cause: Cause) -> Report:
