@@ -171,7 +171,7 @@ def resume_words(value: object, what: str) -> tuple[str, ...]:
         if isinstance(word, bool) or not isinstance(word, str | int | float | os.PathLike):
             raise InvalidInput(f"{what}={word!r:.80} is not a word. Give a list of words.")
         text = check_argument(str(word), what)
-        if "{latest" in LATEST.sub("", text):
+        if re.search(r"\{(latest|la\w+:)", LATEST.sub("", text), re.IGNORECASE):
             raise InvalidInput(f"{what}={text!r} is invalid. Write {{latest:PATTERN}}.")
         if re.match(r"--?[\w-]+\s", text):
             raise InvalidInput(

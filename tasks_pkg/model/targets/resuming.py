@@ -1,12 +1,14 @@
 """Adds the words of `resume_args` to a command, with the newest checkpoint filled in."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 
 from tasks_pkg.model.options.parsers import HYDRA, LATEST
-from tasks_pkg.model.targets.commands import Line
+from tasks_pkg.model.targets.commands import Line, default_name
 from tasks_pkg.model.targets.flags import hydra_text
 
+_SHELLS = ("sh", "bash", "dash", "zsh")
 _ALL_ARGUMENTS = re.compile(r"\$(@|\{@\})")
 
 
@@ -33,19 +35,29 @@ def with_checkpoints(
     return list(map(filled_word, words))
 
 
-def resumed_argv(line: Line, argv: list[str], words: Sequence[str]) -> list[str]:
+def resumed_argv(argv: list[str], words: Sequence[str]) -> list[str]:
     """Add words to a command's argv. A shell line gets them at its "$@", or else at its end."""
-    if not words or not isinstance(line, str):
+    if not words or (script := _shell_line_in(argv)) is None:
         return [*argv, *words]
-    shell, flag, script = argv
-    if not _ALL_ARGUMENTS.search(line):
-        script = f'{script.rstrip()} "$@"'
+    shell, flag, _ = argv
+    if not _ALL_ARGUMENTS.search(script):
+        script = f'{script.rstrip().removesuffix(";")} "$@"'
     return [shell, flag, script, shell, *words]
 
 
 def has_unclear_end(line: Line) -> bool:
-    """Return whether words at the end of a shell line may go to another program than is meant."""
-    if not isinstance(line, str) or _ALL_ARGUMENTS.search(line):
+    """Return whether words at the end of a shell line may miss the script that the line runs."""
+    script = line if isinstance(line, str) else _shell_line_in(line)
+    if script is None or _ALL_ARGUMENTS.search(script):
         return False
-    unquoted = re.sub(r"""'[^']*'|"(\\.|[^"\\])*\"""", "", line)
-    return re.search(r"[|;]|(^|\s)#", unquoted) is not None
+    *earlier, last = re.split(r"[|;\n]|&&", script.rstrip().removesuffix(";"))
+    has_comment = re.search(r"(^|\s)#", last) is not None
+    return has_comment or (bool(earlier) and default_name(script) not in last)
+
+
+def _shell_line_in(argv: Sequence[str]) -> str | None:
+    """Return the line of a command such as `bash -c LINE`."""
+    match argv:
+        case [shell, "-c" | "-ec" | "-lc", script] if os.path.basename(shell) in _SHELLS:
+            return script
+    return None

@@ -208,7 +208,7 @@ class Submission:
             )
         if line and options.resume_args and has_unclear_end(line):
             self._connection.say_once(
-                'resume_args go at the end of a shell line. Put "$@" where they belong.'
+                'resume_args go at the end of the shell line. Put "$@" after the script.'
             )
         if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
             self._connection.say_once("A job that runs in place is not cached.")

@@ -62,7 +62,7 @@ def _command_line(request: LaunchRequest, command: Command) -> tuple[list[str], 
     params = {name: in_workspace(value) for name, value in spec.params.items()}
     params = with_results(params, request.dependency_result)
     argv = build_argv(line, params, flags=spec.options.flags)
-    return resumed_argv(line, argv, request.resume_words), params
+    return resumed_argv(argv, request.resume_words), params
 
 
 def _in_own_environment(program: str, request: LaunchRequest) -> str:
