@@ -2,10 +2,9 @@
 
 import re
 
-_LABEL = re.compile(rb"\[(?:rank|default)0\]: ?")
-_OF_ANOTHER_RANK = re.compile(rb"(?:^\[default|\[rank)[1-9]\d*\]:.*", re.MULTILINE)
-"""A line may follow a progress bar of rank 0, which has no end of line."""
-_AT_LINE_START = re.compile(rb"^(?:%b)+" % _LABEL.pattern, re.MULTILINE)
+_OF_ANOTHER_RANK = re.compile(rb"^(\[rank0\]:.*?(?=\[rank)|)\[(?:rank|default)[1-9]\d*\]:.*", re.M)
+"""Its line may follow a progress bar of rank 0, which has no end of line."""
+_FIRST_RANKS_LABELS = re.compile(rb"^(?:\[(?:rank|default)0\]: ?)+", re.M)
 
 
 def of_first_rank(text: bytes) -> bytes:
@@ -15,4 +14,4 @@ def of_first_rank(text: bytes) -> bytes:
     """
     if b"[rank" not in text and b"[default" not in text:
         return text
-    return _AT_LINE_START.sub(b"", _OF_ANOTHER_RANK.sub(b"", text))
+    return _FIRST_RANKS_LABELS.sub(b"", _OF_ANOTHER_RANK.sub(rb"\1", text))

@@ -24,7 +24,7 @@ _LARGEST_EVENT_READ = 1 * MB
 """A larger event holds a picture, a video or a graph."""
 
 _MESSAGES = {
-    "Event": {"step": (2, "int64"), "summary": (5, "Summary")},
+    "Event": {"time": (1, "double"), "step": (2, "int64"), "summary": (5, "Summary")},
     "Summary": {"values": (1, "repeated Value")},
     "Value": {
         "tag": (1, "bytes"),
@@ -73,7 +73,8 @@ class EventReader:
                 self._offset = end
                 for value in event.summary.values:
                     if (number := self._number_in(value)) is not None:
-                        yield Scalar(value.tag.decode(errors="replace"), event.step, number)
+                        tag = value.tag.decode(errors="replace")
+                        yield Scalar(tag, event.step, number, event.time)
         except DecodeError:
             self.problem = f"is damaged after {self._offset:,} bytes"
 

@@ -10,6 +10,8 @@ class Scalar(NamedTuple):
     tag: str
     step: float
     value: float
+    time: float = 0
+    """When it was logged, if the file says."""
 
 
 class LogReader(Protocol):

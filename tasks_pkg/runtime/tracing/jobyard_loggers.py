@@ -42,7 +42,7 @@ def start() -> None:
     if is_on():
         sys.meta_path.insert(0, _Hooks())
         for name in _AFTER_IMPORT.keys() & sys.modules.keys():
-            _AFTER_IMPORT[name](sys.modules[name])
+            _hook(name, sys.modules[name])
 
 
 def note_scalars(run: str, step: float, values: Mapping[str, float]) -> None:
@@ -91,7 +91,7 @@ def _hook_event_writer(module: Any) -> None:
 
 
 def _hook_trainer(module: Any) -> None:
-    if _CAN_IMPORT_JOBYARD and hasattr(module, "DEFAULT_CALLBACKS"):
+    if _CAN_IMPORT_JOBYARD:
         from importlib import import_module
 
         callback = import_module("tasks_pkg.integrations.transformers").JobyardCallback
@@ -105,6 +105,13 @@ _AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
 }
 
 
+def _hook(name: str, module: Any) -> None:
+    try:
+        _AFTER_IMPORT[name](module)
+    except Exception as error:  # noqa: BLE001 - the job's import must not fail for our sake
+        print(f"jobyard: Metrics from {name} may be late or missing: {error!r}", file=sys.stderr)
+
+
 class _Hooks:
     """Is a finder on `sys.meta_path`, which Python asks about modules and about entry points."""
 
@@ -116,7 +123,7 @@ class _Hooks:
         class Loader(SourceFileLoader):
             def exec_module(self, module: Any) -> None:
                 super().exec_module(module)
-                _AFTER_IMPORT[name](module)
+                _hook(name, module)
 
         spec = PathFinder.find_spec(name, path, target)
         if not (spec and spec.origin and isinstance(spec.loader, SourceFileLoader)):

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 LOG_VARIABLE = "JOBYARD_LOG_PIPES"  # which pipes lead to the job's log
 
+_streams: list[Any] = []
+"""They are kept alive, or a job that wraps `sys.stdout.buffer` anew would find that closed."""
+
 
 def identify(descriptor: int) -> str:
     """Return a word that is the same for every descriptor of one pipe."""
@@ -31,6 +34,7 @@ def label_output(rank: int) -> None:
             lines = _LabelledLines(stream.fileno(), f"[rank{rank}]: ".encode())
             labelled = io.TextIOWrapper(lines, stream.encoding, stream.errors, write_through=True)
             setattr(sys, name, labelled)
+            _streams.append(labelled)
             atexit.register(lines.finish)
 
 

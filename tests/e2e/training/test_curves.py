@@ -66,6 +66,41 @@ def test_a_short_shell_jobs_csv_log_is_read(pool):
     assert histories(job) == {"loss": [(0, 2), (1, 1)]}
 
 
+def test_each_keras_log_has_curves_of_its_own(pool):
+    job = pool.run(r"for n in 1 2; do printf 'epoch,loss\n0,%s\n' $n > fold$n.csv; done")
+    job.result(60)
+    assert histories(job) == {"loss": [(0, 1)], "fold2/loss": [(0, 2)]}
+
+
+def test_the_folder_that_logs_a_tag_first_gets_its_plain_name(pool):
+    def train():
+        write("runs/teacher", [1])
+        write("runs/student", [2])
+
+    job = pool.submit(train)
+    job.result(60)
+    assert histories(job) == {"loss": [(1, 1)], "student/loss": [(2, 2)]}
+    assert "student/loss from runs/student" in job.logs()
+
+
+def test_a_secret_in_a_tag_or_a_folder_is_not_stored_with_the_curve(pool, shared, monkeypatch):
+    def train():
+        write(os.environ["TOKEN"], [1], tag=os.environ["TOKEN"])
+
+    monkeypatch.setenv("TOKEN", "hunter22")
+    job = pool.options(secrets="TOKEN").submit(train)
+    job.result(60)
+    assert list(job.metrics) == ["***"]
+    assert "hunter22" not in repr(shared.store.records.get(job.id).curves)
+
+
+def test_a_library_that_we_cannot_hook_is_still_imported(pool, project):
+    project.write({"transformers/__init__.py": "", "transformers/trainer.py": ""})
+    job = pool.run(["python", "-c", "import transformers.trainer"])
+    job.result(60)
+    assert "Metrics from transformers.trainer may be late or missing" in job.logs()
+
+
 def test_a_name_that_the_job_logs_itself_has_only_those_values(pool, gate):
     def train():
         write("runs", range(10))
@@ -138,7 +173,8 @@ def test_a_damaged_file_is_named_and_its_start_is_kept(pool):
 
 
 RANK = """
-import json, os, subprocess, sys
+import io, json, os, subprocess, sys
+sys.stderr = io.TextIOWrapper(sys.stderr.buffer, "utf-8", line_buffering=True)
 from tensorboardX import SummaryWriter
 from tasks_pkg import current_job
 rank = int(os.environ["LOCAL_RANK"])

@@ -16,11 +16,11 @@ from workers.log_formats.event_files import EventReader
 def read(reader, data):
     Path("file").write_bytes(data if isinstance(data, bytes) else data.encode())
     with open("file", "rb") as file:
-        return list(reader.read(file))
+        return [(tag, step, value) for tag, step, value, _ in reader.read(file)]
 
 
 def by_tag(scalars):
-    return {tag: [item[1:] for item in scalars if item.tag == tag] for tag, _, _ in scalars}
+    return {tag: [item[1:] for item in scalars if item[0] == tag] for tag, _, _ in scalars}
 
 
 def write_simple_values():

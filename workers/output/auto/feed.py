@@ -1,8 +1,9 @@
 """Adds the scalars of a job's loggers to its curves, with no point doubled."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 
-from more_itertools import chunked, map_reduce
+from more_itertools import chunked
 
 from tasks_pkg.model.metrics import Curve, Sample
 from tasks_pkg.model.values import limits
@@ -33,18 +34,26 @@ class CurveFeed:
         self._read_history = read_history
         self._reserved = reserved
         self._assignments: dict[tuple[str, str, str], Assignment | None] = {}
+        self._has_noted_clash = False
 
     def note_event_folder(self, folder: str) -> None:
         self._names.event_folders.add(folder)
 
-    def add(self, kind: str, folder: str, scalars: Iterable[Scalar]) -> None:
-        for group in chunked(scalars, _SCALARS_AT_ONCE):
-            by_tag = map_reduce(
-                group, lambda scalar: scalar.tag, lambda scalar: Sample(scalar.step, scalar.value)
-            )
-            for tag, samples in by_tag.items():
-                if assigned := self._assignment((kind, folder, tag), samples[0].step):
-                    self._output.log_series(assigned.name, assigned.series, samples)
+    def add(self, kind: str, scalars_by_folder: Iterable[tuple[str, Iterable[Scalar]]]) -> None:
+        """Add what one kind of logger has written. Series are named in the order that they began.
+
+        So a job's names do not depend on how much it had written when we looked.
+        """
+        by_series: defaultdict[tuple[str, str], list[Scalar]] = defaultdict(list)
+        for folder, scalars in scalars_by_folder:
+            for scalar in scalars:
+                by_series[folder, scalar.tag].append(scalar)
+        hide = self._output.mask.hide_in_text
+        for (folder, tag), scalars in sorted(by_series.items(), key=lambda item: item[1][0].time):
+            if assigned := self._assignment((kind, hide(folder), hide(tag)), scalars[0].step):
+                samples = (Sample(scalar.step, scalar.value) for scalar in scalars)
+                for group in chunked(samples, _SCALARS_AT_ONCE):
+                    self._output.log_series(assigned.name, assigned.series, group)
 
     def _assignment(self, key: tuple[str, str, str], first_step: float) -> Assignment | None:
         if key in self._assignments or len(self._assignments) > limits.LOGGED_SERIES:
@@ -55,5 +64,11 @@ class CurveFeed:
         if assigned and assigned.is_continued:
             # The job has gone back to a checkpoint, and what it logged after that is void.
             self._output.rewind(assigned.name, first_step, self._read_history(assigned.name))
+        elif assigned and assigned.yields_to and not self._has_noted_clash:
+            self._has_noted_clash = True
+            self._output.note(
+                f"Two folders have the tag {assigned.series.tag}. The metric {assigned.yields_to} "
+                f"comes from the first, and {assigned.name} from {assigned.series.folder}."
+            )
         self._assignments[key] = assigned
         return assigned

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tasks_pkg.runtime.tracing import jobyard_loggers as loggers
-from workers.log_formats.csv_logs import CsvReader, may_be_csv_log
+from workers.log_formats.csv_logs import LIGHTNINGS_FILE, CsvReader, may_be_csv_log
 from workers.log_formats.event_files import EventReader, is_event_file
 from workers.log_formats.scalars import LogReader, Scalar
 from workers.output.auto.feed import CurveFeed
@@ -31,6 +31,8 @@ _OF_ANOTHER_RANK = re.compile(r".*\.rank[1-9]\d*")
 class _Followed:
     path: str
     reader: LogReader
+    is_log: bool
+    """Whether it is known to be one."""
     stamp: tuple[int, int] | None = None
     """The file's size and modification time when it was last read."""
 
@@ -60,19 +62,24 @@ class LogFollower:
     def poll(self) -> None:
         """Read what is new, while the job runs. Any thread may call this."""
         with self._polling:
+            began = time.monotonic()
+            is_search = began >= self._search_at
+            self._read_notes()
             # In place, the folder also has other runs' files. Only our hooks can tell the job's.
-            if self._workspace.copy and (began := time.monotonic()) >= self._search_at:
+            if is_search and self._workspace.copy:
                 self._follow(walk_unseen(str(self._workspace.top)))
+            self._read_files(with_doubtful=is_search)
+            if is_search:
                 self._search_at = began + (time.monotonic() - began) / _SEARCH_SHARE
-            self._read()
 
     def finish(self, written: Iterable[str]) -> list[str]:
         """Read the rest, given the files and folders that the job wrote. Return any warnings."""
+        self._read_notes()
         for name in written:
             self._follow(walk_unseen(self._workspace.path(name)))
         for followed in self._followed.values():
             followed.stamp = None  # A write may have come in the same tick as the last read.
-        self._read()
+        self._read_files(with_doubtful=True)
         return [
             f"{self._relative(followed.path)} {followed.reader.problem}. The rest is not read."
             for followed in self._followed.values()
@@ -89,7 +96,7 @@ class LogFollower:
             key = (name, status.st_ino) if is_events else path
             if key not in self._followed:
                 self._followed[key] = _Followed(
-                    path, EventReader() if is_events else CsvReader(name)
+                    path, EventReader() if is_events else CsvReader(name), is_events
                 )
             self._followed[key].path = path
             if is_events:
@@ -103,21 +110,27 @@ class LogFollower:
                 return status
         return None
 
-    def _read(self) -> None:
-        """Read every file. Of the loggers that give one tag, the first to be read is kept."""
-        self._read_notes()
-        kinds = [EventReader.kind, CsvReader.kind]
-        for followed in sorted(
-            self._followed.values(), key=lambda item: (kinds.index(item.reader.kind), item.path)
-        ):
-            folder = self._relative(os.path.dirname(followed.path))
-            self._feed.add(followed.reader.kind, folder, self._news_of(followed))
-
     def _read_notes(self) -> None:
-        for note in self._notes.read():
-            if note.event_file:
-                self._follow([note.event_file])
-            self._feed.add(CALLBACK, note.run, note.scalars)
+        notes = list(self._notes.read())
+        self._follow(note.event_file for note in notes if note.event_file)
+        self._feed.add(CALLBACK, [(note.run, note.scalars) for note in notes])
+
+    def _read_files(self, *, with_doubtful: bool) -> None:
+        """Read the files. Of the kinds of logger that give one tag, the first to be read is kept.
+
+        A doubtful file is one of the CSV files that have given nothing, which may be a data set's.
+        """
+        chosen = [item for item in self._followed.values() if with_doubtful or item.is_log]
+        chosen.sort(key=lambda followed: followed.path)
+        for kind in (EventReader.kind, CsvReader.kind):
+            files = (followed for followed in chosen if followed.reader.kind == kind)
+            self._feed.add(kind, ((self._folder_of(file), self._news_of(file)) for file in files))
+
+    def _folder_of(self, followed: _Followed) -> str:
+        """Return what tells a file's series from others. Keras's logs differ by their own names."""
+        folder, name = os.path.split(followed.path)
+        is_named_by_user = followed.reader.kind == CsvReader.kind and name != LIGHTNINGS_FILE
+        return self._relative(os.path.splitext(followed.path)[0] if is_named_by_user else folder)
 
     def _news_of(self, followed: _Followed) -> Iterator[Scalar]:
         with contextlib.suppress(OSError):
@@ -126,7 +139,9 @@ class LogFollower:
             if stamp != followed.stamp and stat.S_ISREG(status.st_mode):
                 followed.stamp = stamp
                 with open_unseen(followed.path) as file:
-                    yield from followed.reader.read(file)
+                    for scalar in followed.reader.read(file):
+                        followed.is_log = True
+                        yield scalar
 
     def _relative(self, path: str) -> str:
         """Return a path in a form that is the same in every attempt's workspace."""

@@ -18,6 +18,8 @@ class Assignment(NamedTuple):
     series: Series
     is_continued: bool
     """Whether an earlier attempt began the curve."""
+    yields_to: str | None = None
+    """The name that it would have had, if another folder's series had not taken that."""
 
 
 class Names:
@@ -43,7 +45,10 @@ class Names:
             return Assignment(name, series, is_continued=True)
         name = next(name for name in self._candidates(folder, tag) if name not in self._taken)
         self._taken.add(name)
-        return Assignment(name, series, is_continued=False)
+        best = next(self._candidates(folder, tag))
+        return Assignment(
+            name, series, is_continued=False, yields_to=None if name == best else best
+        )
 
     def _continued_by(self, new: Series) -> str | None:
         """Return the earlier curve of the same folder, or else of a folder like it."""
