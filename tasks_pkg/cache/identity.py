@@ -26,6 +26,7 @@ _DESCRIPTIONS = {
     "folder": "the working folder",
     "metrics": "the metric patterns",
     "call": "the pickled call",
+    "order": "the order of the overrides",
 }
 _ITEM_NOUNS = {"configs": "the config", "env": "the variable", "inputs": "the input"}
 _HASHED_BY_ITEM = ("params", *_ITEM_NOUNS)
@@ -100,6 +101,8 @@ def contrast(earlier: Spec, later: Spec) -> list[str]:
         for name in earlier.identity.keys() | later.identity.keys()
         if earlier.identity.get(name) != later.identity.get(name)
     ]
+    if "order" in changed and earlier.params.keys() != later.params.keys():
+        changed.remove("order")
     changed.sort(key=lambda name: (name != "target", not name.startswith("params."), name))
     return [_difference(name, earlier, later) for name in changed]
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -29,12 +30,21 @@ class Run:
         self.number = number
         self.config = config = context.config_loader.load_sweep_config(sweep, self.overrides)
         with open_dict(config):
-            config.hydra.job.id = config.hydra.job.num = number
+            config.hydra.job.id, config.hydra.job.num = str(number), number
         # A folder's name may use ${hydra:...}, which reads the global config.
         outer = HydraConfig.instance().cfg
         HydraConfig.instance().set_config(config)
         self.folder = Path(str(config.hydra.sweep.dir), str(config.hydra.sweep.subdir)).absolute()
         HydraConfig.instance().cfg = outer
+
+    def config_folders(self) -> list[str]:
+        """Return the folders that its config may have been composed from."""
+        sources = self.config.hydra.runtime.config_sources
+        return [str(source.path) for source in sources if source.schema == "file"]
+
+    def variables_read(self) -> set[str]:
+        """Return the environment variables that its config reads."""
+        return set(re.findall(r"\$\{oc\.env:\s*(\w+)", repr(OmegaConf.to_container(self.config))))
 
     def config_in(self, folder: str) -> DictConfig:
         """Return its config, with this output folder."""

@@ -63,7 +63,9 @@ class ScriptJobs:
         # A run's number changes as a sweep grows, so it is in the cache key only if it is used.
         if folder or self._code_uses_number or _config_uses_number(run.config):
             own += [f"hydra.job.num={run.number}", f"hydra.job.id={run.number}"]
-        return Point(params, env={OVERRIDES_VARIABLE: json.dumps(own)}) if own else Point(params)
+        env = {OVERRIDES_VARIABLE: json.dumps(own)} if own else {}
+        # A hit could not fill a folder that is not in the pool.
+        return Point(params, env=env, cache=False if folder else None)
 
     @functools.cached_property
     def _code_uses_number(self) -> bool:

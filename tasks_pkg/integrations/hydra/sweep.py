@@ -2,10 +2,12 @@
 
 import functools
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, JobStatus, configure_log, setup_globals
 from hydra.errors import CompactHydraException
@@ -23,6 +25,8 @@ from tasks_pkg.project.discovery import find_project
 from tasks_pkg.project.ignores import JOBYARDIGNORE
 
 logger = logging.getLogger(__name__)
+
+_OF_ANY_LOGIN = {"HOME", "USER", "PWD", "PATH"}
 
 
 class Sweep:
@@ -75,7 +79,7 @@ class Sweep:
         if self._is_script:
             jobs = script_jobs.ScriptJobs(self._config, self._pool.connection.settings.home)
             points = [jobs.point(run, self._shared_folder(run)) for run in runs]
-            return self._pool.submit_batch(jobs.command(), points)
+            return self._pool_for_script(runs).submit_batch(jobs.command(), points)
         # There is no script to run again. The pickles have the time in them, so none is cached.
         function = functools.partial(
             in_job.run_function, self._function, self._context, Singleton.get_state()
@@ -88,6 +92,30 @@ class Sweep:
             for run in runs
         ]
         return self._pool.options(cache=False).submit_batch(function, calls)
+
+    def _pool_for_script(self, runs: Sequence[Run]) -> Pool:
+        """Add what the jobs need from outside the project, to compose their configs as we do."""
+        options, say = self._pool.defaults, self._pool.connection.say_once
+        folders = {folder for run in runs for folder in run.config_folders()}
+        outside = [
+            path for path in folders if os.path.isdir(path) and not self._is_inside(Path(path))
+        ]
+        copied = {name for run in runs for name in run.config.hydra.job.env_copy} - {
+            *options.secrets
+        }
+
+        read = {name for run in runs for name in run.variables_read()}
+        # Those that the script has set itself are not among these, and it will set them again.
+        exported = psutil.Process().environ().keys() - _OF_ANY_LOGIN
+        for name in sorted((read & exported) - {*copied, *options.env, *options.secrets}):
+            say(
+                f"The config reads ${name}, and the jobs will not get your value. To pass it on, "
+                f"add hydra.job.env_copy=[{name}] or hydra.launcher.secrets=[{name}]."
+            )
+        return self._pool.options(
+            inputs=[*options.inputs, *sorted(outside)],
+            env=dict.fromkeys(sorted(copied)) | options.env,
+        )
 
     def _check(self) -> None:
         if self._detaches and not self._config.hydra.sweeper["_target_"].endswith(".BasicSweeper"):

@@ -12,6 +12,7 @@ from tasks_pkg.cache.identity import KnownDigests, identify, option_facts
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import ResultRef, with_results
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.options.parsers import HYDRA
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.states import CacheMode
 from tasks_pkg.model.values.to_json import describe
@@ -53,6 +54,8 @@ class CacheKeyBuilder:
         facts = dict(call_facts)
         if isinstance(spec.target, Command):
             facts |= {"target": spec.target.line, "params": with_results(spec.params, _Result)}
+            if options.flags == HYDRA:  # Of two overrides that touch one key, the later wins.
+                facts["order"] = list(spec.params)
         facts |= option_facts(options, for_command=isinstance(spec.target, Command))
         facts |= project.facts  # This replaces the paths of the inputs with their contents.
         if with_code and spec.environment and spec.environment.paths:

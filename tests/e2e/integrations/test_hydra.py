@@ -104,6 +104,45 @@ def test_a_module_and_a_config_that_chooses_the_launcher_work(sweep, project):
     assert (batch.name, batch.results()) == ("named", [{"result": 0.5}, {"result": 0.25}])
 
 
+def test_the_order_of_overrides_counts(sweep, project):
+    project.write(
+        {f"conf/{name}/x.yaml": f"# @package _global_\nlr: {lr}" for name, lr in ("a2", "b4")}
+    )
+    assert sweep("+a=x", "+b=x").results() == [{"result": 0.25}]
+    other = sweep("+b=x", "+a=x")
+    assert other.results() == [{"result": 0.5}]
+    assert "the order of the overrides changed" in other[0].why()
+
+
+def test_a_config_outside_the_project_counts(sweep, tmp_path):
+    (folder := tmp_path / "configs").mkdir()
+    for lr in 2, 4:
+        (folder / "other.yaml").write_text(f"lr: {lr}")
+        assert sweep("--config-dir", folder, "-cn", "other").results() == [{"result": 1 / lr}]
+
+
+def test_a_folder_outside_the_project_is_filled_every_time(sweep, tmp_path):
+    for _ in range(2):
+        sweep(f"hydra.sweep.dir={tmp_path}/scratch")
+        (tmp_path / "scratch/0/model.txt").unlink()
+
+
+def test_a_variable_is_passed_on_when_asked_and_named_when_not(sweep, monkeypatch):
+    monkeypatch.setenv("DATASET", "cifar")
+    reads = "+data=${oc.env:DATASET,mnist}"
+    assert "'data': 'cifar'" in sweep(reads, "hydra.job.env_copy=[DATASET]")[0].logs()
+    said = subprocess.run([*LAUNCH, reads], capture_output=True, text=True).stderr
+    assert "The config reads $DATASET" in said
+    assert "ON_IMPORT" not in said
+
+
+def test_a_linked_folder_comes_back_under_both_names(sweep, project):
+    links = 'os.mkdir("a"); open("a/x", "w").close(); os.symlink("a", "z"); return'
+    project.write({"train.py": TRAIN.replace("return", links)})
+    sweep("hydra.sweep.dir=out", "hydra.job.chdir=true")
+    assert sorted(map(str, Path("out/0").glob("?/x"))) == ["out/0/a/x", "out/0/z/x"]
+
+
 def test_a_failure_ends_the_sweep_with_the_jobs_error(sweep):
     assert "ZeroDivisionError" in sweep("lr=0,1", code=1)
 
