@@ -19,6 +19,7 @@ _IMPORTED_AT_FIRST_USE = (
     "encodings.idna",
     "importlib.metadata",
     "tasks_pkg.cache.hashing",
+    "tasks_pkg.cache.replay",
     "tasks_pkg.model.values.pickling",
     "tasks_pkg.model.values.yaml_text",
 )

@@ -12,7 +12,6 @@ from tasks_pkg.cache.outside import CODE_ONLY, InputWatcher
 from tasks_pkg.cache.packages import PackageCheck, Prospect
 from tasks_pkg.cache.reads import Tree, differences, look_alike
 from tasks_pkg.cache.relatives import Relatives
-from tasks_pkg.cache.replay import replay
 from tasks_pkg.cache.upstream import Upstream, full_key, read_upstream
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import decode
@@ -146,6 +145,8 @@ class CacheLookup:
         self, spec: Spec, miss: CacheDecision, key: str, entry: CacheEntry
     ) -> CacheDecision:
         """Turn a miss into a hit on an entry of another key, unless its log cannot be read."""
+        from tasks_pkg.cache.replay import replay  # The engine of patterns is slow to import.
+
         try:
             source, curves = self._store.records.get(entry.job), None
             if source.spec.options.metrics != spec.options.metrics:

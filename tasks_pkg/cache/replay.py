@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import encode
+from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.metrics import STEP, Curves
 from tasks_pkg.model.patterns import Patterns
 from tasks_pkg.model.record import Attempt, Record
@@ -23,7 +24,7 @@ def replay(
 ) -> OwnCurves:
     """Return the curves that would differ if a completed job had had these patterns.
 
-    If a part of its log cannot be read, this raises `FileUnavailable`.
+    If its log cannot be read to the end, this raises `FileUnavailable`.
     """
     earlier = source.spec.options.metrics
     view = store.outputs.json_result(source.state.output or "")
@@ -31,12 +32,13 @@ def replay(
     # A number that only the result gave is at the last step, which the patterns may move.
     of_result = {name for name, value in result.items() if _is_only_in_result(source, name, value)}
     logged = source.curves.keys() - earlier.keys() - of_result
+    of_loggers = {name for name, curve in source.curves.items() if curve.series}
     has_other_steps = earlier.get(STEP) != patterns.get(STEP)
     changed = {name for name in patterns if has_other_steps or patterns[name] != earlier.get(name)}
     replaced = (changed | of_result) - {STEP}
 
     curves = Curves({}, max((source.curves[name].step for name in logged), default=None))
-    matcher = Patterns(patterns, note=lambda _: None)
+    matcher = Patterns(patterns, note=_give_up)
     for attempt in source.counted_attempts:
         for line in _lines(_log_of(store, files, attempt)):
             if not line.startswith(_OWN_NOTE):
@@ -47,9 +49,13 @@ def replay(
     own = [OwnCurve(name, encode(curve), points) for name, curve, points in curves.take()]
     return OwnCurves(
         curves=[curve for curve in own if curve.name in replaced],
-        hidden=sorted((replaced & earlier.keys()) - curves.curves.keys()),
+        hidden=sorted((replaced & (earlier.keys() | of_loggers)) - curves.curves.keys()),
         step=None if curves.step is None else encode(curves.step),
     )
+
+
+def _give_up(reason: str) -> None:
+    raise FileUnavailable(reason)
 
 
 def _is_only_in_result(source: Record, name: str, value: float) -> bool:

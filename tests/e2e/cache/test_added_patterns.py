@@ -52,6 +52,13 @@ def test_the_hit_has_the_curves_of_a_fresh_run_and_its_source_keeps_its_own(run,
     assert histories(hit) == histories(fresh)
 
 
+def test_a_pattern_takes_its_name_from_a_logger_as_it_would_in_a_run(pool):
+    line = r"printf 'epoch,loss\n0,1\n' > history.csv"
+    pool.options(cache=True).run(line).result(60)
+    hit = pool.options(cache=True, metrics=LOSS).run(line)
+    assert (hit.cached, hit.metrics) == (True, {})
+
+
 def test_a_finished_sweep_gains_a_column_and_runs_nothing(pool, project):
     project.write({"train.py": TRAIN})
     sweep = "sweep", "--wait", "-n", "grid", "lr=3,6"
