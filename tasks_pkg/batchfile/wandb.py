@@ -72,7 +72,7 @@ class _WandbReader(Reader):
             cap = root.get("run_cap")
             cap = None if cap is None else parsers.integer(1, limits.BATCH_JOBS)(cap, "run_cap")
         with self.at("method"):
-            if (method := root.get("method")) not in ("grid", "random"):
+            if (method := str(root.get("method")).lower()) not in ("grid", "random"):
                 raise InvalidInput(
                     f"method={method!r:.80} cannot be honoured. Write grid or random. "
                     "For a Bayesian search, use the Optuna integration."

@@ -15,6 +15,7 @@ from tasks_pkg.model.sweeps.distributions import Distribution, log_uniform, roun
 Config = Mapping[str, Any]
 
 _QUANTIZED = "q_"
+_SMALLEST_STEP = 1e-30
 _SETTINGS = {
     "constant": ["value"],
     "categorical": ["values", "probabilities"],
@@ -136,8 +137,8 @@ def _quantized(distribution: Distribution, step: float) -> Distribution:
 
 
 def _step(config: Config) -> float:
-    if (step := _number(config, "q", 1.0)) <= 0:
-        raise InvalidInput("q must be above 0.")
+    if (step := _number(config, "q", 1.0)) < _SMALLEST_STEP:
+        raise InvalidInput(f"q must be at least {_SMALLEST_STEP}.")
     return step
 
 

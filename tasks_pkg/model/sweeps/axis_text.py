@@ -18,6 +18,7 @@ _QUOTED_TEXT_OR_CHARACTER = re.compile(
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 _CALL = re.compile(r"([A-Za-z_][\w.]*)\((.*)\)", re.DOTALL)
 _SHELL_RANGE = re.compile(r"\{?-?\d+\.\.-?\d+(\.\.-?\d+)?\}?")
+_SHELL_CHOICE = re.compile(r"\{[^:,]*,[^:]*\}")
 _DISTRIBUTIONS = {
     "uniform": uniform,
     "interval": uniform,  # This is Hydra's name.
@@ -89,6 +90,8 @@ def _split(text: str) -> list[str]:
 def _parse_piece(piece: str) -> Sequence[Any] | Distribution:
     if call := _CALL.fullmatch(piece):
         return _parse_call(call[1], call[2])
+    if _SHELL_CHOICE.fullmatch(piece):
+        raise InvalidInput(f"{piece!r:.80} is not a mapping. To sweep the values, drop the braces.")
     if _SHELL_RANGE.fullmatch(piece):
         raise InvalidInput(f"{piece!r} is not a range. Write one as range(1,5). {_AS_TEXT}")
     value = parse_value(piece)

@@ -20,7 +20,8 @@ def parse_value(text: str) -> Any:
     except Malformed:
         raise InvalidInput(
             f"{text!r:.80} is not a well-formed list, mapping or quoted text. "
-            "Close its brackets and quotes, or put it in quotes to pass it as text."
+            "Close its brackets and quotes, put a space after each key's colon, "
+            "or put it in quotes to pass it as text."
         ) from None
 
 

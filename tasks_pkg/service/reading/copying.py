@@ -69,7 +69,8 @@ def download_batch(
     if missing:
         label, first_error = next(iter(missing.items()))
         if not written:
-            raise NotFound(f"No job of batch {batch} has {path!r}. Of {label}: {first_error}")
+            wanted = repr(path) if path else "any file"
+            raise NotFound(f"No job of batch {batch} has {wanted}. Of {label}: {first_error}")
         caveats.append(
             f"Nothing was copied for {counted(len(missing), 'job')}, such as {label}: {first_error}"
         )

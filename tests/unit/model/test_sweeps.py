@@ -52,6 +52,7 @@ def test_an_axis_has_these_values(text, values):
         ("np.linspace(0,1,5)", "no np.linspace"),
         ("range(1,4)x", "not one value"),
         ("(1,2)", "not one value"),
+        ("{1,2,3}", "drop the braces"),
         ("1..5", "not a range"),
         ("range(a,b)", "with numbers"),
         ("range(1,4,0)", "never ends"),
