@@ -29,7 +29,7 @@ OPTIONS_OF_EVERY_VERSION = frozenset(
 
 def supported() -> tuple[str, ...]:
     """Return the capabilities of this version of Jobyard."""
-    return *_newer_options(), FLAG_STYLES, LIST_PLACEHOLDERS
+    return *sorted(OPTIONS.keys() - OPTIONS_OF_EVERY_VERSION), FLAG_STYLES, LIST_PLACEHOLDERS
 
 
 def required_by(spec: Spec) -> tuple[str, ...]:
@@ -38,8 +38,10 @@ def required_by(spec: Spec) -> tuple[str, ...]:
     is_command = isinstance(target, Command)
     required = [
         name
-        for name in _newer_options()
-        if options.is_set(name) and (is_command or not OPTIONS[name].only_commands)
+        for name in supported()
+        if name in OPTIONS
+        and options.is_set(name)
+        and (is_command or not OPTIONS[name].only_commands)
     ]
     if options.image and (runtime := images.only_runtime_of(options.image)):
         required.append(runtime)
@@ -48,10 +50,6 @@ def required_by(spec: Spec) -> tuple[str, ...]:
     if isinstance(target, Command) and spreads_a_list(target.line, spec.params):
         required.append(LIST_PLACEHOLDERS)
     return tuple(required)
-
-
-def _newer_options() -> list[str]:
-    return sorted(OPTIONS.keys() - OPTIONS_OF_EVERY_VERSION)
 
 
 def of_node(runtimes: Collection[str]) -> tuple[str, ...]:

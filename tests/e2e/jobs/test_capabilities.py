@@ -10,8 +10,7 @@ from tests.support.inside import echo
 @pytest.fixture
 def later_client(monkeypatch):
     with monkeypatch.context() as patch:
-        older = capabilities.OPTIONS_OF_EVERY_VERSION - {"version"}
-        patch.setattr(capabilities, "OPTIONS_OF_EVERY_VERSION", older)
+        patch.setattr(capabilities, "supported", lambda: ("version",))
         yield patch
 
 
