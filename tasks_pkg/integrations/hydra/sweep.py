@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from tasks_pkg.project.ignores import JOBYARDIGNORE
 
 logger = logging.getLogger(__name__)
 
+_CONFIG_FILES = ("*.yaml", "*/*.yaml", "*/*/*.yaml")
 _OF_ANY_LOGIN = {"HOME", "USER", "PWD", "PATH"}
 
 
@@ -95,27 +95,35 @@ class Sweep:
 
     def _pool_for_script(self, runs: Sequence[Run]) -> Pool:
         """Add what the jobs need from outside the project, to compose their configs as we do."""
-        options, say = self._pool.defaults, self._pool.connection.say_once
-        folders = {folder for run in runs for folder in run.config_folders()}
-        outside = [
-            path for path in folders if os.path.isdir(path) and not self._is_inside(Path(path))
-        ]
-        copied = {name for run in runs for name in run.config.hydra.job.env_copy} - {
-            *options.secrets
-        }
+        options = self._pool.defaults
+        copied = {name for run in runs for name in run.config.hydra.job.env_copy}
+        self._warn_of_variables(runs, passed={*copied, *options.env, *options.secrets})
+        return self._pool.options(
+            inputs=[*options.inputs, *self._configs_outside(runs)],
+            env=dict.fromkeys(sorted(copied.difference(options.secrets))) | options.env,
+        )
 
+    def _configs_outside(self, runs: Sequence[Run]) -> list[Path]:
+        """Return the config folders that are outside the project, and the files linked there."""
+        outside: set[Path] = set()
+        for folder in map(Path, {folder for run in runs for folder in run.config_folders()}):
+            if not self._is_inside(folder):
+                outside.update(filter(Path.exists, [folder]))
+                continue
+            # Only config files are named, because the folder may also have a link to a data set.
+            files = (path for pattern in _CONFIG_FILES for path in folder.glob(pattern))
+            outside.update(file.resolve() for file in files if not self._is_inside(file))
+        return sorted(outside)
+
+    def _warn_of_variables(self, runs: Sequence[Run], passed: set[str]) -> None:
         read = {name for run in runs for name in run.variables_read()}
         # Those that the script has set itself are not among these, and it will set them again.
         exported = psutil.Process().environ().keys() - _OF_ANY_LOGIN
-        for name in sorted((read & exported) - {*copied, *options.env, *options.secrets}):
-            say(
+        for name in sorted((read & exported) - passed):
+            self._pool.connection.say_once(
                 f"The config reads ${name}, and the jobs will not get your value. To pass it on, "
                 f"add hydra.job.env_copy=[{name}] or hydra.launcher.secrets=[{name}]."
             )
-        return self._pool.options(
-            inputs=[*options.inputs, *sorted(outside)],
-            env=dict.fromkeys(sorted(copied)) | options.env,
-        )
 
     def _check(self) -> None:
         if self._detaches and not self._config.hydra.sweeper["_target_"].endswith(".BasicSweeper"):

@@ -121,6 +121,14 @@ def test_a_config_outside_the_project_counts(sweep, tmp_path):
         assert sweep("--config-dir", folder, "-cn", "other").results() == [{"result": 1 / lr}]
 
 
+def test_a_config_group_that_is_linked_from_outside_counts(sweep, tmp_path):
+    (folder := tmp_path / "group").mkdir()
+    Path("conf/group").symlink_to(folder)
+    for lr in 2, 4:
+        (folder / "x.yaml").write_text(f"# @package _global_\nlr: {lr}")
+        assert sweep("+group=x").results() == [{"result": 1 / lr}]
+
+
 def test_a_folder_outside_the_project_is_filled_every_time(sweep, tmp_path):
     for _ in range(2):
         sweep(f"hydra.sweep.dir={tmp_path}/scratch")
