@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tasks_pkg.model.options.parsers import HYDRA, LATEST
-from tasks_pkg.model.targets.commands import Line, default_name
+from tasks_pkg.model.targets.commands import Line
 from tasks_pkg.model.targets.flags import hydra_text
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
+_QUOTED = re.compile(r"""'[^']*'|"(\\.|[^"\\])*\"""")
 _ALL_ARGUMENTS = re.compile(r"\$(@|\{@\})")
 
 
@@ -39,10 +40,9 @@ def resumed_argv(argv: list[str], words: Sequence[str]) -> list[str]:
     """Add words to a command's argv. A shell line gets them at its "$@", or else at its end."""
     if not words or (script := _shell_line_in(argv)) is None:
         return [*argv, *words]
-    shell, flag, _ = argv
     if not _ALL_ARGUMENTS.search(script):
         script = f'{script.rstrip().removesuffix(";")} "$@"'
-    return [shell, flag, script, shell, *words]
+    return [*argv[:-1], script, argv[0], *words]
 
 
 def has_unclear_end(line: Line) -> bool:
@@ -50,14 +50,15 @@ def has_unclear_end(line: Line) -> bool:
     script = line if isinstance(line, str) else _shell_line_in(line)
     if script is None or _ALL_ARGUMENTS.search(script):
         return False
-    *earlier, last = re.split(r"[|;\n]|&&", script.rstrip().removesuffix(";"))
-    has_comment = re.search(r"(^|\s)#", last) is not None
-    return has_comment or (bool(earlier) and default_name(script) not in last)
+    unquoted = _QUOTED.sub("", script).rstrip().removesuffix(";")
+    _, is_chain, last = unquoted.rpartition("&&")
+    has_other_commands = re.search(r"[|;\n]|(^|\s)#", unquoted) is not None
+    return has_other_commands or bool(is_chain and not re.search(r"python|\.py\b", last))
 
 
 def _shell_line_in(argv: Sequence[str]) -> str | None:
     """Return the line of a command such as `bash -c LINE`."""
     match argv:
-        case [shell, "-c" | "-ec" | "-lc", script] if os.path.basename(shell) in _SHELLS:
-            return script
+        case [shell, *_, flag, script] if os.path.basename(shell) in _SHELLS:
+            return script if re.fullmatch(r"-[a-z]*c", flag) else None
     return None

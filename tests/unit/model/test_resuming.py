@@ -11,6 +11,7 @@ from tasks_pkg.model.targets.resuming import has_unclear_end, resumed_argv
         ["echo", "a"],
         ["/bin/sh", "-c", "cd . && echo a;\n"],
         ["bash", "-c", "echo a"],
+        ["bash", "-e", "-uc", "echo a"],
         ["/bin/sh", "-c", 'echo a "$@" | cat'],
     ],
 )
@@ -21,7 +22,9 @@ def test_the_words_reach_the_program(argv):
 @pytest.mark.parametrize(
     ("line", "is_unclear"),
     [
-        ("cd src; python train.py > log", False),
+        ("python prepare.py && python train.py 'a|b' > log", False),
+        ("python -m train | tee train.log", True),
+        ("python train.py; python test.py", True),
         ('python train.py "$@" | tee log', False),
         (("python", "train.py"), False),
         ("python train.py | tee log", True),
