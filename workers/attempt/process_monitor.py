@@ -6,7 +6,6 @@ import os
 import selectors
 import signal
 import time
-from collections.abc import Callable
 from functools import partial
 
 from tasks_pkg.model.options import Options
@@ -15,6 +14,7 @@ from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime import processes
 from tasks_pkg.runtime.protocol import Exit
 from workers.attempt.chores import Chores
+from workers.checkpoints.keeping import CutShort
 from workers.launchers.launcher import JobProcess
 from workers.output.buffer import SEND_PERIOD, OutputBuffer
 from workers.rpc.server import JobRpcServer
@@ -53,8 +53,7 @@ class ProcessMonitor:
         self._terminated_at: float | None = None
         self._has_terminated_helpers = False
         self._killed_at = math.inf
-        self.cut_short: dict[str, bool] = {}
-        """For each file that was being written at a signal, whether that ended its writer."""
+        self.cut_short = CutShort()
 
     def run(self, options: Options, *, one_stream: bool) -> Exit | None:
         """Run the job to its end. Return None if its launcher died or hung.
@@ -127,7 +126,11 @@ class ProcessMonitor:
                 self._kill()
             return math.inf
         if self._terminated_at is None:
-            self.cut_short = self._files_being_written(_is_ended_by_sigterm)
+            pids = self._process.pids(processes.children_by_parent())
+            paths = _files_being_written(pids)
+            # A program that handles the signal may also keep its helpers alive.
+            may_go_on = any(map(_survives_sigterm, pids))
+            self.cut_short = CutShort(perhaps=paths) if may_go_on else CutShort(certainly=paths)
             self._process.terminate()
             self._terminated_at = now
         helpers_at = self._terminated_at + _HELPERS_SPARED_FOR * (kill_at - self._terminated_at)
@@ -140,8 +143,8 @@ class ProcessMonitor:
 
     def _kill(self) -> None:
         """Kill the job, and say which of its files that may have cut short."""
-        paths = self._files_being_written(lambda _: True)
-        self.cut_short |= paths
+        paths = _files_being_written(self._process.pids(processes.children_by_parent()))
+        self.cut_short = self.cut_short._replace(certainly=self.cut_short.certainly | paths)
         self._process.kill()
         self._killed_at = time.monotonic()
         if own := sorted(path for path in paths if relative_to(path, self._workspace_top)):
@@ -150,10 +153,6 @@ class ProcessMonitor:
                 "It was killed with files open for writing, which may be incomplete: "
                 f"{', '.join(names[:_MAX_FILES_NAMED])}."
             )
-
-    def _files_being_written(self, is_ended: Callable[[int], bool]) -> dict[str, bool]:
-        pids = self._process.pids(processes.children_by_parent())
-        return {path: is_ended(pid) for pid in pids for path in processes.files_being_written(pid)}
 
     def _read(self, stream: int, pipe: int) -> None:
         try:
@@ -168,10 +167,14 @@ class ProcessMonitor:
             self._selector.unregister(pipe)
 
 
-def _is_ended_by_sigterm(pid: int) -> bool:
+def _files_being_written(pids: list[int]) -> frozenset[str]:
+    return frozenset(path for pid in pids for path in processes.files_being_written(pid))
+
+
+def _survives_sigterm(pid: int) -> bool:
     with contextlib.suppress(OSError):
         process = processes.Process(pid)
-        return not (process.handles(signal.SIGTERM) or process.ignores(signal.SIGTERM))
+        return process.handles(signal.SIGTERM) or process.ignores(signal.SIGTERM)
     return False
 
 

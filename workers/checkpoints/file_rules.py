@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import time
 from collections.abc import Callable, Collection, Iterator
 
 from tasks_pkg.model.options import Options
@@ -14,6 +15,8 @@ from workers.workspace.unseen import walk_unseen
 from workers.workspace.whole_files import Statuses
 from workers.workspace.workspace import Workspace
 
+_CLOCK_ERROR_NS = 10**9
+
 
 class FileRules:
     """Says which files are uploaded while the job runs, and which are kept when it ends."""
@@ -21,6 +24,7 @@ class FileRules:
     def __init__(self, options: Options, workspace: Workspace) -> None:
         self._options = options
         self._workspace = workspace
+        self._began_ns = time.time_ns() - _CLOCK_ERROR_NS
         self._sync = FilePatterns(options.sync)
         self._outputs = FilePatterns(options.outputs)
         self._to_resume_from = [
@@ -51,13 +55,13 @@ class FileRules:
         matches = (patterns.outermost_match(path) for patterns in self._to_resume_from)
         return os.path.normpath(self._workspace.cwd / next(filter(None, matches), path))
 
-    def find(self, is_wanted: Callable[[str], bool], top: str) -> dict[str, Statuses]:
-        """Return each wanted file that the job has written, at or below a path, by its name.
+    def find(self, is_wanted: Callable[[str], bool], top: str | None = None) -> dict[str, Statuses]:
+        """Return each wanted file that the job has written, anywhere or at or below `top`.
 
         Each comes with its status. A link also comes with those of the files that it leads to.
         """
         found: dict[str, Statuses] = {}
-        for name, status in self._written(top, is_wanted):
+        for name, status in self._written(top or str(self._workspace.top), is_wanted):
             statuses = {name: status}
             if stat.S_ISLNK(status.st_mode):
                 statuses.update(self._written(self._target_of(name), lambda _: True))
@@ -88,8 +92,13 @@ class FileRules:
                 with contextlib.suppress(OSError):
                     status = os.lstat(path)
                     is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-                    if is_file and not self._workspace.is_untouched(name, status):
+                    if is_file and self._is_by_job(name, status):
                         yield name, status
+
+    def _is_by_job(self, name: str, status: os.stat_result) -> bool:
+        if self._workspace.copy is None:  # In place, only its time tells a file from older ones.
+            return status.st_mtime_ns >= self._began_ns
+        return not self._workspace.is_untouched(name, status)
 
     def _target_of(self, link: str) -> str | None:
         """Return the path that a link leads to, if that is in the workspace."""

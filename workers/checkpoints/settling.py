@@ -50,13 +50,15 @@ class Settling:
     """
 
     def __init__(self, replaced: ReplacedSizes | None) -> None:
-        self.began = self._changed_at = time.monotonic()
+        self._changed_at = time.monotonic()
+        self.looks = 0
         self.replaced = replaced
         self.statuses: Statuses = {}
 
     def look(self, statuses: Statuses) -> None:
         """Take note of the checkpoint's files as they are now. It may have none left."""
         before, self.statuses = self.statuses, statuses
+        self.looks += 1
         if _stamps(statuses) != _stamps(before):
             self.restart()
             if self.replaced and not _has_only_grown(before, statuses):

@@ -1,10 +1,11 @@
 """Uploads a job's checkpoints and logs while it runs, for the options `sync` and `resume_args`."""
 
+import contextlib
 import functools
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from tasks_pkg.model.errors import FileUnavailable
@@ -12,15 +13,14 @@ from tasks_pkg.model.record import JobFile
 from tasks_pkg.runtime import processes
 from workers.checkpoints.file_rules import FileRules
 from workers.checkpoints.settling import ReplacedSizes, Settling, series_of
-from workers.workspace.job_files import JobFiles
+from workers.workspace.job_files import Choice, JobFiles
 from workers.workspace.unchanged_files import inodes_mapped_for_writing
 from workers.workspace.whole_files import Changed, Statuses, is_log
 from workers.workspace.workspace import Workspace
 
 TURN_PERIOD = 0.2
-_LONGEST_WATCH = 10
-"""A checkpoint that is not whole within this many seconds is left for the next search."""
-_CLOCK_ERROR_NS = 10**9
+_MOST_LOOKS = 50
+"""A checkpoint that is not stored after this many turns is left for the next search."""
 
 
 class RunningJob(NamedTuple):
@@ -54,9 +54,10 @@ class FileSync:
         self._period = period
         self._job = job
         self._note_once = functools.cache(job.note)
-        self._began_ns = time.time_ns() - _CLOCK_ERROR_NS
         self._search_at = time.monotonic() + period
         self._watched: dict[str, Settling] = {}
+        self._unstored: set[str] = set()
+        """The checkpoints that the store lacks, including those that are no longer watched."""
         self._replaced: defaultdict[str, ReplacedSizes] = defaultdict(ReplacedSizes)
 
     def turn(self) -> None:
@@ -73,6 +74,7 @@ class FileSync:
             self._job.store_curves()
         for checkpoint in whole:
             if not self._job.is_ending() and self._upload(self._watched[checkpoint].statuses):
+                self._unstored.discard(checkpoint)
                 del self._watched[checkpoint]
         for statuses in logs:
             if not self._job.is_ending():
@@ -80,34 +82,20 @@ class FileSync:
         if not self._job.is_ending():
             self._drop_replaced()
 
-    def finish(self, incomplete: Container[str]) -> None:
-        """Upload the rest, for a job that has ended in place, where nothing else collects files."""
-        for name, statuses in self._unstored():
-            if self._rules.checkpoint_of(name) not in incomplete:
-                self._upload(statuses)
-        if not incomplete:
-            self._watched.clear()
-            self._drop_replaced()
-
     def _search(self) -> list[Statuses]:
         """Begin to watch the checkpoints that have changed, and return the logs that have."""
-        logs = []
-        for name, statuses in self._unstored():
+        kept, logs, self._unstored = self._files.kept(), [], set()
+        for name, statuses in self._rules.find(self._rules.is_synced).items():
+            if _is_stored(statuses, kept):
+                continue
             if is_log(name):
                 logs.append(statuses)
-            elif (path := self._rules.checkpoint_of(name)) not in self._watched:
-                replaced = None if os.path.isdir(path) else self._replaced[series_of(path)]
-                self._watched[path] = Settling(replaced)
+            else:
+                self._unstored.add(self._rules.checkpoint_of(name))
+        for path in self._unstored - self._watched.keys():
+            is_folder = os.path.isdir(path)
+            self._watched[path] = Settling(None if is_folder else self._replaced[series_of(path)])
         return logs
-
-    def _unstored(self) -> Iterator[tuple[str, Statuses]]:
-        kept = self._files.kept()
-        found = self._rules.find(self._rules.is_synced, str(self._workspace.top))
-        for name, statuses in found.items():
-            # In place, the folder also has what was there before the job.
-            is_older = self._workspace.copy is None and statuses[name].st_mtime_ns < self._began_ns
-            if not is_older and _not_stored(statuses, kept):
-                yield name, statuses
 
     def _look_at_watched(self) -> list[str]:
         """Return the checkpoints that are whole, and stop watching those that never will be."""
@@ -118,8 +106,7 @@ class FileSync:
             settling.look({name: part[name] for part in found.values() for name in part})
             if not found and settling.replaced and settling.replaced.needs_more:
                 self._search_at = 0  # It has been replaced under another name.
-            is_overdue = time.monotonic() - settling.began > _LONGEST_WATCH
-            if not found or (is_overdue and not settling.has_settled):
+            if not found or settling.looks > _MOST_LOOKS:
                 del self._watched[path]
 
         settled = {path: item for path, item in self._watched.items() if item.has_settled}
@@ -142,13 +129,16 @@ class FileSync:
         )
 
     def _upload(self, statuses: Statuses) -> bool:
-        """Upload what the store lacks of some files. Return False if they changed meanwhile."""
+        """Upload what the store lacks of some files. Return whether that succeeded."""
         try:
             self._files.save_whole(statuses)
         except (Changed, FileNotFoundError):
             return False
         except (FileUnavailable, OSError) as error:
+            for settling in self._watched.values():
+                settling.restart()  # This spares a store that is failing a try in every turn.
             self._note_once(f"A file could not be synced, and will be tried again: {error}")
+            return False
         return True
 
     def _drop_replaced(self) -> None:
@@ -156,7 +146,7 @@ class FileSync:
         kept = self._files.kept()
         present = {name for name in kept if os.path.lexists(self._workspace.path(name))}
         # While a checkpoint is on its way, only a file of the same series can be the successor.
-        kind_of = series_of if self._watched else _folder_and_suffix
+        kind_of = series_of if self._unstored else _folder_and_suffix
         times = {name: file.mtime_ns or 0 for name, file in kept.items()}
         newest = {kind_of(name): times[name] for name in sorted(present, key=times.__getitem__)}
         deleted = kept.keys() - present
@@ -164,9 +154,17 @@ class FileSync:
             self._files.drop(replaced)
 
 
-def _not_stored(statuses: Statuses, kept: Mapping[str, JobFile]) -> bool:
-    return any(
-        name not in kept or kept[name].mtime_ns != status.st_mtime_ns
+def sync_last_in_place(rules: FileRules, files: JobFiles, choice: Choice) -> None:
+    """Upload the synced files of a job that has ended in place, where no others are collected."""
+    for name, statuses in rules.find(rules.is_synced).items():
+        if not choice.keeps_stored_version(name):
+            with contextlib.suppress(Changed, FileNotFoundError):
+                files.save_whole(statuses)
+
+
+def _is_stored(statuses: Statuses, kept: Mapping[str, JobFile]) -> bool:
+    return all(
+        name in kept and kept[name].mtime_ns == status.st_mtime_ns
         for name, status in statuses.items()
     )
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -9,13 +10,13 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError
 
 from tasks_pkg.model.values.units import KB, MB
-from workers.log_formats.csv_logs import LIGHTNINGS_FILE
 from workers.log_formats.event_files import is_event_file, records
 from workers.workspace.unseen import open_unseen
 
 Statuses = Mapping[str, os.stat_result]
 """The status of each file of a checkpoint, by name."""
 
+_LINES = re.compile(r".*\.(log|jsonl|csv|tsv)|(.*[-_.])?logs?\.txt")
 _READ_AT_ONCE = 32 * MB
 """A file of up to this size is read before its upload, so the job has less time to change it."""
 
@@ -27,7 +28,7 @@ class Changed(Exception):
 def is_log(name: str) -> bool:
     """Return whether a file only grows, so that any whole part of it is worth having."""
     base = os.path.basename(name)
-    return is_event_file(base) or base.endswith(".log") or base == LIGHTNINGS_FILE
+    return is_event_file(base) or _LINES.fullmatch(base) is not None
 
 
 @contextmanager

@@ -223,9 +223,62 @@ def test_a_stop_in_the_middle_of_a_save_leaves_the_newest_whole_checkpoint(
     assert job.logs().endswith(f"\n{loaded}\n")
 
 
+@pytest.mark.parametrize(
+    ("pattern", "synced", "then"),
+    [
+        ("*.pt", "echo whole > 1.pt", "rm 1.pt"),
+        ("last", "echo whole > model; ln -s model last", "exec 3> model; echo half >&3"),
+        (
+            "s-*",
+            "mkdir s-1; echo whole > s-1/a; : > s-1/b",
+            "rm -r s-1; mkdir s-2; echo half > s-2/a",
+        ),
+        ("out", "mkdir out; echo whole > out/a; exec 3> out/log.txt", "true"),
+    ],
+    ids=["deleted first", "behind a link", "between two files", "beside an open log"],
+)
+def test_a_synced_checkpoint_outlasts_a_stop(pool, gate, pattern, synced, then):
+    first = (
+        f"{synced}; until [ -e {gate.folder}/open ]; do sleep 0.02; done; {then}; "
+        f"echo 1 > {gate.folder}/started; exec sleep 600"
+    )
+    line = f'if [ $JOBYARD_ATTEMPT = 1 ]; then {first}; fi; cat $(find -L "$@" -type f)'
+    job = pool.options(resume_args=f"{{latest:{pattern}}}", sync_every=0.1).run(line)
+    until(lambda: set(job.files()) - {"out/log.txt"})
+    gate.open()
+    gate.reached()
+    assert job.stop().wait(60)
+    job.resume().result(60)
+    assert job.logs().endswith("\nwhole\n")
+
+
+def test_a_checkpoint_is_not_dropped_for_a_sibling_while_its_successor_cannot_be_stored(
+    cluster, gate
+):
+    def train():
+        write("out/ckpt-1.pt", "small")
+        gate.reached("synced")
+        write("out/ckpt-2.pt", "x" * 2_000_000)
+        os.remove("out/ckpt-1.pt")
+        write("out/rng.pt", "")
+        gate.reached("seen")
+        write("out/later", "")
+        gate.wait()
+
+    cluster.worker(JOBYARD_REDIS_FILES_LIMIT="1MB")
+    job = cluster.pool.options(sync="out", sync_every=0.1).submit(train)
+    until(job.files)
+    gate.mark("synced")
+    until(lambda: "out/rng.pt" in job.files())
+    gate.mark("seen")
+    until(lambda: "out/later" in job.files())
+    assert "out/ckpt-1.pt" in job.files()
+    assert job.stop(grace=0).wait(60)
+
+
 def test_a_journal_that_is_always_open_is_kept_after_a_stop(pool, gate):
-    first = "exec 3> history.jsonl; echo row >&3"
-    job = stopped_and_resumed(pool, gate, first, "cat history.jsonl", sync="*")
+    first = "exec 3> history.dat; echo row >&3"
+    job = stopped_and_resumed(pool, gate, first, "cat history.dat", sync="*")
     assert job.logs() == "row\n"
 
 

@@ -19,6 +19,7 @@ from workers.attempt.tracing.read_tracker import ReadTracker
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
 from workers.checkpoints import keeping
+from workers.checkpoints.syncing import sync_last_in_place
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
 from workers.workspace.job_files import Choice
@@ -59,6 +60,9 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffe
     prepared.cache_recorder.note_input_key()
     of_imports = tuple(prepared.imports.warnings())
     if copy is None:
+        if prepared.file_rules:
+            choice = _choose_files(prepared, Cause(ran.report.cause), execution, output)
+            sync_last_in_place(prepared.file_rules, prepared.files, choice)
         return Collected(warnings=(*of_imports, *_finish_logs(prepared, ())))
 
     diff = copy.diff()
@@ -95,7 +99,7 @@ def _choose_files(
     if rules is None:
         return Choice()
     if cause is Cause.COMPLETED:
-        return keeping.choose_after_completion(rules, workspace)
+        return keeping.choose_after_completion(rules)
     stored = prepared.files.kept()
     return keeping.choose_after_interruption(
         rules, workspace, stored, execution.cut_short, output.note

@@ -19,7 +19,7 @@ from workers.attempt.phases.prepare import Prepared
 from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
 from workers.checkpoints import syncing
-from workers.checkpoints.keeping import CutShort, incomplete_checkpoints
+from workers.checkpoints.keeping import CutShort
 from workers.launchers.launcher import JobProcess, LaunchRequest
 from workers.output.auto import follower
 from workers.output.buffer import STDOUT, OutputBuffer
@@ -142,8 +142,11 @@ def _watch(
 
     The code is None if the launcher lost the job.
     """
-    sync = _file_sync(attempt, prepared, process, output)
-    chores = Chores(_chores(prepared, sync), attempt.clock.working, output.note)
+    chores = Chores(
+        _chores(prepared, _file_sync(attempt, prepared, process, output)),
+        attempt.clock.working,
+        output.note,
+    )
     monitor = ProcessMonitor(
         process,
         output,
@@ -158,9 +161,6 @@ def _watch(
     with contextlib.closing(chores):
         ended = monitor.run(attempt.spec.options, one_stream=process.launch.argv is None)
         usage.finish(ended.largest_process if ended else 0)
-    if sync and prepared.file_rules and prepared.workspace.copy is None:
-        rules, stored = prepared.file_rules, prepared.files.kept()
-        sync.finish(incomplete_checkpoints(rules, prepared.workspace, stored, monitor.cut_short))
     if ended is None:
         return None, monitor.cut_short
     if exit_status.was_ended_by(signal.SIGTERM, ended.code):
