@@ -56,8 +56,7 @@ class Workspace:
 
     def real_path(self, name: str) -> str:
         """Return the path of a name as the kernel gives it, without following the name itself."""
-        folder, last_part = os.path.split(self.path(name))
-        return os.path.join(os.path.realpath(folder), last_part)
+        return _resolve_folder_of(Path(self.path(name)))
 
     def from_cwd(self, name: str) -> str:
         """Return the path of a name from the job's working folder."""
@@ -65,7 +64,7 @@ class Workspace:
 
     def name_of(self, path: Path) -> str | None:
         """Return the name of the file at a path, or None if that is outside the workspace."""
-        real = os.path.join(os.path.realpath(path.parent), path.name)
+        real = _resolve_folder_of(path)
         if not relative_to(real, os.path.realpath(self.top)):
             return None
         return os.path.relpath(real, self.root)
@@ -181,3 +180,8 @@ def _config_text(name: str, config: Any) -> str:
     yaml.version, yaml.default_flow_style = (1, 1), False
     yaml.dump(config, text)
     return text.getvalue()
+
+
+def _resolve_folder_of(path: Path) -> str:
+    """Resolve the links in all but the last part of a path."""
+    return os.path.join(os.path.realpath(path.parent), path.name)
