@@ -15,6 +15,7 @@ from tasks_pkg.model.values.text import decode_text
 
 GITIGNORE = ".gitignore"
 JOBYARDIGNORE = ".jobyardignore"
+ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -68,8 +69,7 @@ def is_environment(folder: str) -> bool:
     """Return whether a folder holds installed packages, as a virtualenv or `node_modules` does."""
     if folder.endswith(("/node_modules", "/.tox", "/.nox", "/.pixi")):
         return True
-    markers = ("pyvenv.cfg", "conda-meta")
-    return any(os.path.exists(os.path.join(folder, marker)) for marker in markers)
+    return any(os.path.exists(os.path.join(folder, marker)) for marker in ENVIRONMENT_MARKERS)
 
 
 class Match(Enum):

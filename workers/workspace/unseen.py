@@ -7,9 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from tasks_pkg.project.ignores import is_environment
+from tasks_pkg.project.ignores import ENVIRONMENT_MARKERS, is_environment
 
-_SIGNS_OF_ENVIRONMENTS = {"pyvenv.cfg", "conda-meta"}
 _SKIPPED = {"__pycache__", "node_modules", ".git"}
 
 
@@ -28,7 +27,7 @@ def walk_unseen(path: str) -> Iterator[str]:
             if isinstance(error, NotADirectoryError):
                 yield folder
             continue
-        if _SIGNS_OF_ENVIRONMENTS & entries.keys() and folder != path and is_environment(folder):
+        if entries.keys() & ENVIRONMENT_MARKERS and folder != path and is_environment(folder):
             continue
         for name, is_folder in entries.items():
             if not is_folder:
