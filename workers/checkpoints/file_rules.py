@@ -39,8 +39,12 @@ class FileRules:
     def syncs(self) -> bool:
         return bool(self._options.sync or self._to_resume_from)
 
+    @property
+    def limits_outputs(self) -> bool:
+        return bool(self._options.outputs)
+
     def is_output(self, name: str) -> bool:
-        return not self._options.outputs or self._outputs.matches(self._workspace.from_cwd(name))
+        return not self.limits_outputs or self._outputs.matches(self._workspace.from_cwd(name))
 
     def is_synced(self, name: str) -> bool:
         return self._sync.matches(self._workspace.from_cwd(name)) or self.is_resumed_from(name)
@@ -70,8 +74,8 @@ class FileRules:
 
     def warnings(self, kept: Collection[str], cause: Cause) -> Iterator[str]:
         """Yield a sentence for each way in which an attempt's end may cost its user files."""
-        paths = list(map(self._workspace.from_cwd, kept))
-        if cause is Cause.COMPLETED:
+        if cause is Cause.COMPLETED and self.limits_outputs:
+            paths = list(map(self._workspace.from_cwd, kept))
             for pattern in self._options.outputs:
                 if not (
                     pattern.startswith("!") or any(map(FilePatterns([pattern]).matches, paths))

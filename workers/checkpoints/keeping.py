@@ -25,6 +25,8 @@ class CutShort(NamedTuple):
 
 
 def choose_after_completion(rules: FileRules) -> Choice:
+    if not rules.limits_outputs:
+        return Choice()
     return Choice(_with_linked_files(rules, rules.is_output))
 
 
