@@ -20,7 +20,7 @@ from tasks_pkg.client.pool import Pool
 from tasks_pkg.integrations.hydra import in_job, script_jobs
 from tasks_pkg.integrations.hydra.runs import Run
 from tasks_pkg.model.errors import InvalidInput, JobFailed, JobStopped, JobyardError
-from tasks_pkg.project.discovery import find_project
+from tasks_pkg.project.discovery import Project, find_project
 from tasks_pkg.project.ignores import JOBYARDIGNORE
 
 logger = logging.getLogger(__name__)
@@ -72,6 +72,10 @@ class Sweep:
             options["after"] = list(map(str, after if isinstance(after, list) else [after]))
         pool = pool.options(**resolved(pool, options))
         return pool.options(name=pool.defaults.name or self._config.hydra.job.name, flags="hydra")
+
+    @functools.cached_property
+    def _project(self) -> Project:
+        return find_project(for_command=self._is_script, in_place=False)
 
     def _submit(self, runs: Sequence[Run]) -> Batch:
         self._check()
@@ -143,9 +147,8 @@ class Sweep:
         marker = folder / JOBYARDIGNORE
         folder.mkdir(parents=True, exist_ok=True)
         # A folder with anything else in it may be the project's own.
-        if {path.name for path in folder.iterdir()} <= {"multirun.yaml"} and self._is_inside(
-            folder
-        ):
+        is_new = {path.name for path in folder.iterdir()} <= {"multirun.yaml"}
+        if is_new and self._is_inside(folder):
             marker.write_text("*\n")
 
     def _shared_folder(self, run: Run) -> Path | None:
@@ -155,9 +158,7 @@ class Sweep:
         )
 
     def _is_inside(self, folder: Path) -> bool:
-        return (
-            find_project(for_command=self._is_script, in_place=False).relative(folder) is not None
-        )
+        return self._project.relative(folder) is not None
 
     def _outcome(self, run: Run, job: Job) -> JobReturn:
         if self._downloads and not self._shared_folder(run):
