@@ -132,7 +132,7 @@ class CacheLookup:
             for index, (spec, (decision, _)) in enumerate(zip(specs, results, strict=True))
             if decision.key and not decision.accept and spec.options.cache is CacheMode.ON
             for identity in relatives.of(spec)
-            if (key := self._key(structs.replace(spec, identity=dict(identity))))
+            if (key := self._key(structs.replace(spec, identity=identity)))
         ]
         buckets = self._store.entries.buckets([key for _, key in candidates])
         for (index, key), bucket in zip(candidates, buckets, strict=True):

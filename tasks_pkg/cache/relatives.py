@@ -5,7 +5,7 @@ Neither a metric pattern nor `resume_args` changes what an uninterrupted run doe
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from tasks_pkg.cache.identity import identify
 from tasks_pkg.model.spec import Spec
@@ -24,7 +24,7 @@ class Relatives:
         self._store = store
         self._recent_patterns = functools.cache(self._read_recent_patterns)
 
-    def of(self, spec: Spec) -> Iterator[Mapping[str, str]]:
+    def of(self, spec: Spec) -> Iterator[dict[str, str]]:
         """Yield the identity that a job would have without its `resume_args`, or some patterns."""
         own = spec.identity
         plain = {name: digest for name, digest in own.items() if name != _RESUME_ARGS}
