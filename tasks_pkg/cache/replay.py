@@ -4,10 +4,11 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 
+from tasks_pkg.curves.collector import Curves
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.errors import FileUnavailable
-from tasks_pkg.model.metrics import STEP, Curves
+from tasks_pkg.model.metrics import STEP
 from tasks_pkg.model.patterns import Patterns
 from tasks_pkg.model.record import Attempt, Record
 from tasks_pkg.model.spec import Function
@@ -37,7 +38,8 @@ def replay(
     changed = {name for name in patterns if has_other_steps or patterns[name] != earlier.get(name)}
     replaced = (changed | of_result) - {STEP}
 
-    curves = Curves({}, max((source.curves[name].step for name in logged), default=None))
+    last_step = max((source.curves[name].step for name in logged), default=None)
+    curves = Curves({}, last_step, clock=lambda: None)  # A log does not say when a line came.
     matcher = Patterns(patterns, note=_give_up)
     for attempt in source.counted_attempts:
         for line in _lines(_log_of(store, files, attempt)):
@@ -46,7 +48,7 @@ def replay(
     if isinstance(source.spec.target, Function):
         result = {name: value for name, value in result.items() if name not in curves.curves}
     curves.conclude(result)
-    own = [OwnCurve(name, encode(curve), points) for name, curve, points in curves.take()]
+    own = [OwnCurve(new.name, encode(new.curve), new.packed.points) for new in curves.take()]
     return OwnCurves(
         curves=[curve for curve in own if curve.name in replaced],
         hidden=sorted((replaced & (earlier.keys() | of_loggers)) - curves.curves.keys()),

@@ -5,13 +5,13 @@ import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
 from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.model.errors import JobyardError, NotFound, PoolUnreachable, WaitTimeout, suggest
 from tasks_pkg.model.handles import ResultRef
-from tasks_pkg.model.metrics import Metric, Sample
+from tasks_pkg.model.metrics import Metric, Sample, TimedSample
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Record
 from tasks_pkg.model.states import Status
@@ -20,7 +20,7 @@ from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job
-from tasks_pkg.service.reading import copying, environments, logs, outputs
+from tasks_pkg.service.reading import copying, curves, environments, logs, outputs
 from tasks_pkg.service.reading.results import error_of, value_of
 from tasks_pkg.store import Store
 
@@ -144,9 +144,20 @@ class Job(ResultRef):
             raise NotFound(f"Job {self.id} has logged no metric {name!r}. {suggest(name, known)}")
         return known[name]
 
-    def history(self, name: str) -> list[Sample]:
-        """Return a metric's `(step, value)` pairs, or an empty list if it has not been logged."""
-        return outputs.history(self._connection, self._record(), name)
+    @overload
+    def history(self, name: str, *, points: int | None = None) -> list[Sample]: ...
+    @overload
+    def history(
+        self, name: str, *, points: int | None = None, times: Literal[True]
+    ) -> list[TimedSample]: ...
+    def history(self, name: str, *, points: int | None = None, times: bool = False) -> list[Any]:
+        """Return a metric's `(step, value)` pairs, or an empty list if it has not been logged.
+
+        With `points`, there are at most that many, and every spike is among them. With `times`,
+        each is `(step, value, time)`.
+        """
+        found = curves.history(self._connection, self._record(), name, points)
+        return found.timed_samples() if times else found.samples()
 
     def wait(self, timeout: Duration | None = None) -> bool:
         """Wait for the job to end in any way, and return whether it did so in time."""

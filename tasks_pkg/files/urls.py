@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import os
 import socket
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -89,3 +90,15 @@ def write_at(url: str, size: int, blocks: Iterable[bytes]) -> str | None:
             filesystem.rm_file(path)
         raise
     return node_of(filesystem)
+
+
+def sync_to_disk(stored: Stored) -> None:
+    """Make a new file on a disk survive a power failure, with the two folders made for it."""
+    if stored.node:
+        path = Path(locate(stored.url)[1])
+        for name in (path, *path.parents[:3]):
+            descriptor = os.open(name, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

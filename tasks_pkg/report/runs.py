@@ -1,6 +1,5 @@
 """Reduces each job's data to the amount that a report's page can draw."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -36,12 +35,7 @@ def charted_metrics(records: Sequence[Record], goal: Goal | None) -> list[str]:
     return names[:CHARTED_METRICS]
 
 
-def thinned(history: list[Sample], curves: int) -> list[Sample]:
-    """Return evenly spaced samples of a history, and its last sample.
-
-    The more `curves` share the chart, the fewer samples each of them gets.
-    """
+def points_in_each(curves: int) -> int:
+    """Return how many points a curve may have, in a chart of so many curves."""
     fair_share = _SAMPLES_IN_A_CHART // curves
-    samples = min(_MAX_SAMPLES_IN_A_CURVE, max(_MIN_SAMPLES_IN_A_CURVE, fair_share))
-    stride = math.ceil(len(history) / samples)
-    return [*history[:-1:stride], history[-1]]
+    return min(_MAX_SAMPLES_IN_A_CURVE, max(_MIN_SAMPLES_IN_A_CURVE, fair_share))

@@ -15,6 +15,7 @@ from tasks_pkg.store.blobs.chunks import Chunks
 from tasks_pkg.store.cache.entries import Entries
 from tasks_pkg.store.connection.client import RedisClient, RetryPolicy
 from tasks_pkg.store.connection.server import Server
+from tasks_pkg.store.curves.curves import StoredCurves
 from tasks_pkg.store.events.streams import Events
 from tasks_pkg.store.jobs.control import Jobs
 from tasks_pkg.store.jobs.records import Records
@@ -34,6 +35,7 @@ class Store:
         self.jobs = Jobs(client)
         self.records = Records(client)
         self.outputs = Outputs(client)
+        self.curves = StoredCurves(client)
         self.entries = Entries(client)
         self.batches = Batches(client)
         self.queues = Queues(client)

@@ -69,7 +69,8 @@ resource_updates = Key("room")  # channel: a job waits for resources, or some we
 # What attempts write. An output is shared by an attempt and those that resume it.
 output = Key("output:{output}")  # hash: the result or failure, and notes on attempts and paths
 metrics = Key("metrics:{output}")  # hash: each metric's Curve, and the last step
-curve = Key("curve:{output}:{metric}")  # string: packed points
+curve = Key("curve:{output}:{metric}")  # string: packed points, or the outline of a moved curve
+curve_times = Key("times:{output}:{metric}")  # string: the packed times of those
 files = Key("files:{output}")  # hash: a JobFile for each path
 log = Key("log:{token}")  # hash: the offset of the tail, and the open line
 log_tail = Key("tail:{token}")  # string: the newest text
@@ -78,6 +79,12 @@ refcounts = Key("sharers")  # hash: how many more jobs share an output, a log or
 trash = Key("trash")  # set: references that wait to be deleted from a file store
 trash_leftovers = Key("trash_leftovers")  # set: those that someone has tried and failed to delete
 orphaned_uploads = Key("litter")  # sorted set: JOB/TOKEN of attempts that ended unreported
+
+# Long curves, which workers move to the file store.
+long_curves = Key("long_curves")  # sorted set: the outputs that have any, by when to try next
+curve_files = Key("curve_files:{output}")  # hash: the reference to each moved curve's file
+moved_points = Key("moved_points:{output}")  # hash: how many of each file's points still count
+curve_search = Key("curve_search")  # the last job of older versions that was looked at, or "done"
 
 # Bytes of any length, as hashes of numbered chunks.
 blob = Key("blob:{sha256}")  # code and arguments

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from tasks_pkg.curves.history import POINT, TIME
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Cause, Priority, Status
 
@@ -14,10 +15,16 @@ BUDGET = 120
 MANY_DEPENDENCIES = 20
 """A job with more than this has a watch. See dependencies/watches.lua."""
 
+LONG_CURVE = 500
+"""A curve of more points than this moves to the file store when its attempt ends."""
+
 FOR_LUA = {
     "FORMAT": FORMAT,
     "BUDGET": BUDGET,
     "MANY_DEPENDENCIES": MANY_DEPENDENCIES,
+    "LONG_CURVE": LONG_CURVE,
+    "POINT_SIZE": POINT.size,
+    "TIME_SIZE": TIME.size,
     "JOB_FIELDS": {field.name: field.encode_name for field in structs.fields(JobState)},
     "FINAL": {status: status.final for status in Status},
     "ACTIVE": {status: True for status in Status if status.active},

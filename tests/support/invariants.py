@@ -53,7 +53,7 @@ _INDEXES |= {"held", "members", "admitted", "dependents", "promised", "node"}
 _DECLARED = re.compile(
     "|".join(".+".join(map(re.escape, key.pieces)) for key in keys.ALL.values()), re.DOTALL
 )
-_OF_AN_OUTPUT = ("output", "metrics", "curve", "files")
+_OF_AN_OUTPUT = ("output", "metrics", "curve", "times", "files", "curve_files", "moved_points")
 _OF_AN_ATTEMPT = ("log", "tail", "parts")
 
 

@@ -5,9 +5,9 @@ import logging
 import traceback
 from concurrent.futures import wait
 
+from tasks_pkg.curves.collector import Curves
 from tasks_pkg.files.parallel import in_background
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.metrics import Curves
 from tasks_pkg.model.states import Cause, Phase
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt.attempt import Attempt

@@ -5,9 +5,11 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 
+from tasks_pkg.curves.collector import Curves
+from tasks_pkg.curves.history import History
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import PoolFull
-from tasks_pkg.model.metrics import Curves, Sample, Series
+from tasks_pkg.model.metrics import Series, TimedSample
 from tasks_pkg.model.patterns import Patterns
 from tasks_pkg.model.ranks import of_first_rank
 from tasks_pkg.model.record import Stored
@@ -107,13 +109,13 @@ class OutputBuffer:
         with self._lock:
             self._curves.log(step, self._with_safe_names(values))
 
-    def log_series(self, name: str, series: Series, samples: Sequence[Sample]) -> None:
+    def log_series(self, name: str, series: Series, samples: Sequence[TimedSample]) -> None:
         """Add points that one of the job's own loggers has written."""
         [name] = self._with_safe_names({name: 0})
         with self._lock:
             self._curves.log_series(name, series, samples)
 
-    def rewind(self, name: str, step: float, stored_history: bytes) -> None:
+    def rewind(self, name: str, step: float, stored_history: History) -> None:
         """Drop the points that an earlier attempt's logger wrote, from `step` on."""
         with self._lock:
             self._curves.rewind(name, step, stored_history)

@@ -11,10 +11,12 @@ from tasks_pkg.project.trimming import trim_caches
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from workers.pool_errors import POOL_ERRORS
+from workers.worker.curve_mover import CurveMover
 
 logger = logging.getLogger("jobyard.worker")
 
 MINUTE = 60
+_CURVES_PERIOD = 2
 
 Steps = Mapping[Callable[[], object], float]
 """Functions to call, each with the seconds between its calls."""
@@ -29,6 +31,7 @@ class Housekeeping:
             **extra_steps,
             partial(trim_caches, settings): 10 * MINUTE,
             self._empty_trash: MINUTE,
+            CurveMover(settings, self._store).move_some: _CURVES_PERIOD,
         }
         self._closed = threading.Event()
         self._leftovers_cursor = 0

@@ -1,7 +1,6 @@
-"""Reads a job's files and curves, and the lists of what it ran with."""
+"""Reads a job's files, and the lists of what it ran with."""
 
 from tasks_pkg.files import downloads
-from tasks_pkg.model import metrics
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import JobFile, Record
 from tasks_pkg.model.spec import Manifest
@@ -12,16 +11,6 @@ def list_files(connection: Connection, record: Record) -> dict[str, JobFile]:
     """Return the files that a job created or changed, by their paths from the folder it ran in."""
     files = connection.store.outputs.files(record.state.output)
     return downloads.relative_to_folder(record.spec.origin.folder, files)
-
-
-def history(connection: Connection, record: Record, metric: str) -> list[metrics.Sample]:
-    """Return a metric's values with their steps, or an empty list if it has not been logged."""
-    if metric not in record.curves or record.state.output is None:
-        return []
-    state, points = record.state, connection.store.outputs.points
-    own = points(state.id, metric) if state.has_own_curves else b""
-    packed = own or points(record.state.output, metric)
-    return metrics.history(record.curves[metric], packed) if packed else []
 
 
 def left_out(connection: Connection, record: Record) -> dict[str, str]:

@@ -10,10 +10,10 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.report.goals import Goal
 from tasks_pkg.report.page import render
-from tasks_pkg.report.runs import Run, charted_metrics, thinned
+from tasks_pkg.report.runs import Run, charted_metrics, points_in_each
 from tasks_pkg.report.table import varied_by
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading import outputs, query
+from tasks_pkg.service.reading import curves, query
 
 
 def write_report(connection: Connection, batch: str, goal: Goal | None, to: str) -> Path:
@@ -57,8 +57,8 @@ def _read_run(
     histories = {}
     for name in charted:
         if name in record.curves and record.curves[name].seen > 1:
-            samples = outputs.history(connection, record, name)
-            histories[name] = thinned(samples, batch_size) if samples else []
+            most = points_in_each(batch_size)
+            histories[name] = curves.history(connection, record, name, most).samples()
     stages = [
         stage for attempt in record.counted_attempts for stage in store.outputs.stages(attempt)
     ]

@@ -19,9 +19,11 @@ class EncodedLog(Struct, frozen=True):
 class EncodedMetric(Struct, frozen=True):
     name: str
     summary: bytes
-    offset: int
-    """Where the new points go in its history, in bytes."""
+    start: int
+    """The index in its history at which the points go."""
     points: bytes
+    times: bytes
+    overwrites: bool
 
 
 class EncodedDelta(Struct, frozen=True):

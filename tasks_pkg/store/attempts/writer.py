@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
+from tasks_pkg.curves.collector import MetricDelta
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.environment import RanWith
 from tasks_pkg.model.errors import DamagedRecord
-from tasks_pkg.model.metrics import POINT, MetricDelta
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import JobFile, JobState, Record, Stage, Stored
 from tasks_pkg.model.resources import ResourceRequest, decode_request, encode_request
@@ -254,7 +254,7 @@ def _encode_delta(delta: OutputDelta) -> scripts.EncodedDelta:
         part = encode(text.part) if text.part else None
         log = scripts.EncodedLog(text.offset, text.data, text.open_line, part)
     metrics = [
-        scripts.EncodedMetric(name, encode(curve), curve.kept * POINT.size - len(points), points)
-        for name, curve, points in delta.metrics
+        scripts.EncodedMetric(name, encode(curve), start, *packed, overwrites)
+        for name, curve, start, packed, overwrites in delta.metrics
     ]
     return scripts.EncodedDelta(log, None if delta.step is None else encode(delta.step), metrics)

@@ -1,6 +1,7 @@
 -- Writes and frees what attempts produce: results, logs, metrics and files.
 local backlog = require('store.backlog.backlog')
 local budget = require('store.scripting.budget')
+local curves = require('store.outputs.curves')
 local keys = require('store.keys')
 local own_curves = require('store.outputs.own_curves')
 local records = require('store.jobs.records')
@@ -48,10 +49,7 @@ function outputs.append(job, delta)
     redis.call('HSET', keys.metrics(job.output), 'step', delta.step)
   end
   for _, metric in ipairs(delta.metrics) do
-    redis.call('HSET', keys.metrics(job.output), metric.name, metric.summary)
-    if metric.points ~= '' then
-      redis.call('SETRANGE', keys.curve(job.output, metric.name), metric.offset, metric.points)
-    end
+    curves.write(job.output, metric)
   end
 end
 
@@ -125,15 +123,12 @@ function outputs.free(job)
   if not output or not refcounts.release('output', output) then
     return
   end
-  for _, name in ipairs(redis.call('HKEYS', keys.metrics(output))) do
-    redis.call('UNLINK', keys.curve(output, name))
-    budget.spend_on_commands(1)
-  end
+  curves.free(output)
   if redis.call('EXISTS', keys.files(output)) == 1 then
     backlog.add('files', output)
   end
   outputs.discard(redis.call('HGET', keys.output(output), 'stored'))
-  redis.call('UNLINK', keys.output(output), keys.metrics(output))
+  redis.call('UNLINK', keys.output(output))
 end
 
 -- Gives a job the output and the logs of `source`. Either job can then be deleted on its own.

@@ -1,6 +1,7 @@
 -- The curves that a cache hit has of its own, because it has other metric patterns than its source.
 -- They are stored under the job's id, and take the place of its output's curves of those names.
 local budget = require('store.scripting.budget')
+local curves = require('store.outputs.curves')
 local keys = require('store.keys')
 
 local own_curves = {}
@@ -19,6 +20,7 @@ function own_curves.write(job, own)
   if own.step then
     redis.call('HSET', summaries, 'step', own.step)
   end
+  curves.offer(job.id)
   job.has_own_curves = true
 end
 
@@ -33,10 +35,7 @@ end
 
 function own_curves.free(job)
   if job.has_own_curves then
-    for _, name in ipairs(redis.call('HKEYS', keys.metrics(job.id))) do
-      redis.call('UNLINK', keys.curve(job.id, name))
-    end
-    redis.call('UNLINK', keys.metrics(job.id))
+    curves.free(job.id)
     job.has_own_curves = nil
   end
 end

@@ -1,4 +1,4 @@
-"""Reads what attempts wrote: results, logs, curves and lists of files."""
+"""Reads what attempts wrote: results, logs and lists of files."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -115,9 +115,6 @@ class Outputs:
         parts, *rest = self._client.run(ReadLog(token, offset))
         return LogView([decode(part, Stored) for part in parts], *rest)
 
-    def points(self, output: str, metric: str) -> bytes:
-        return self._client.call(lambda redis: redis.get(keys.curve(output, metric))) or b""
-
     def files(self, output: str | None) -> dict[str, JobFile]:
         if output is None:
             return {}
@@ -134,7 +131,7 @@ class Outputs:
         return Path(os.fsdecode(found)) if found else None
 
     def references(self, state: JobState) -> list[Stored]:
-        """Return all that a job has in file stores: its files, its result and its logs."""
+        """Return all that a job has in file stores: its files, result, logs and long curves."""
         return next(self.references_of_each([state]))
 
     def references_of_each(self, states: Sequence[JobState]) -> Iterator[list[Stored]]:
@@ -144,11 +141,12 @@ class Outputs:
             replies = iter(self._client.pipeline(commands))
             for state in page:
                 (has_more, listed), result = next(replies), next(replies)
+                curves = [*next(replies), *next(replies)]
                 parts = [part for _ in state.logged for part in next(replies)]
                 if has_more:
                     listed = self._client.fields(keys.files(state.output or ""))
                 files = [decode(text, JobFile).content for text in listed.values()]
-                others = [decode(text, Stored) for text in (result, *parts) if text]
+                others = [decode(text, Stored) for text in (result, *curves, *parts) if text]
                 yield [*filter(None, files), *others]
 
     def orphaned_uploads(self, before: float) -> list[str]:
@@ -172,11 +170,13 @@ class Outputs:
 
 
 def _read_references(state: JobState) -> list[Command]:
-    """Return the commands that read a job's first files, its stored result, and its logs' parts."""
+    """Return the commands that read a job's first files, result, moved curves and logs' parts."""
     output = state.output or ""
     return [
         ("HSCAN", keys.files(output), 0, "COUNT", _FEW_FILES),
         ("HGET", keys.output(output), "stored"),
+        ("HVALS", keys.curve_files(output)),
+        ("HVALS", keys.curve_files(state.id)),  # A cache hit may have curves of its own.
         *(("LRANGE", keys.log_parts(attempt.token), 0, -1) for attempt in state.logged),
     ]
 

@@ -28,6 +28,7 @@ FEATURES = (
     "shards",
     "resources",
     "avoidance",
+    "curves",
     "events",
     "celery_mirror",
 )

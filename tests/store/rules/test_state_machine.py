@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 )
 
 from tasks_pkg import Cause, JobNotFound, WrongState
-from tasks_pkg.model.metrics import Curves
+from tasks_pkg.curves.collector import Curves
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Command, Origin, Spec

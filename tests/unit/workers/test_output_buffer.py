@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from tasks_pkg.model.metrics import Curves
+from tasks_pkg.curves.collector import Curves
 from tasks_pkg.model.record import Stored
 from workers.output.buffer import STDERR, STDOUT, OutputBuffer
 from workers.output.masking import Mask
@@ -62,7 +62,7 @@ def buffer(make_buffer):
 
 
 def last_values(delta):
-    return {name: curve.last for name, curve, _ in delta.metrics}
+    return {metric.name: metric.curve.last for metric in delta.metrics}
 
 
 def test_a_silent_job_has_nothing_to_send(buffer):

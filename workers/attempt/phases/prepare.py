@@ -3,10 +3,11 @@
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from tasks_pkg.cache.upstream import full_key
+from tasks_pkg.curves.history import History
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Function, Origin
 from tasks_pkg.project.unpack import space_for
@@ -175,7 +176,11 @@ def _log_follower(
     record, options = attempt.record, attempt.spec.options
     if not options.auto_metrics:
         return None
-    read_history = partial(attempt.store.outputs.points, record.state.output or "")
+
+    def read_history(metric: str) -> History:
+        stored = attempt.store.curves.of_job(record.state, metric)
+        return stored.whole(attempt.file_store) if stored else History()
+
     follower = LogFollower(
         workspace, CurveFeed(output, record.curves, read_history, options.metrics)
     )

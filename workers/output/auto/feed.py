@@ -5,7 +5,9 @@ from collections.abc import Callable, Container, Iterable, Mapping
 
 from more_itertools import chunked
 
-from tasks_pkg.model.metrics import Curve, Sample
+from tasks_pkg.curves.history import History
+from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.metrics import Curve, TimedSample
 from tasks_pkg.model.values import limits
 from workers.log_formats.scalars import Scalar
 from workers.output.auto.names import Assignment, Names
@@ -26,7 +28,7 @@ class CurveFeed:
         self,
         output: OutputBuffer,
         curves: Mapping[str, Curve],
-        read_history: Callable[[str], bytes],
+        read_history: Callable[[str], History],
         reserved: Container[str],
     ) -> None:
         self._output = output
@@ -51,7 +53,9 @@ class CurveFeed:
         hide = self._output.mask.hide_in_text
         for (folder, tag), scalars in sorted(by_series.items(), key=lambda item: item[1][0].time):
             if assigned := self._assignment((kind, hide(folder), hide(tag)), scalars[0].step):
-                samples = (Sample(scalar.step, scalar.value) for scalar in scalars)
+                samples = (
+                    TimedSample(scalar.step, scalar.value, scalar.time) for scalar in scalars
+                )
                 for group in chunked(samples, _SCALARS_AT_ONCE):
                     self._output.log_series(assigned.name, assigned.series, group)
 
@@ -62,8 +66,7 @@ class CurveFeed:
         if assigned and assigned.name in self._reserved:
             assigned = None
         if assigned and assigned.is_continued:
-            # The job has gone back to a checkpoint, and what it logged after that is void.
-            self._output.rewind(assigned.name, first_step, self._read_history(assigned.name))
+            self._rewind(assigned.name, first_step)
         elif assigned and assigned.yields_to and not self._has_noted_clash:
             self._has_noted_clash = True
             self._output.note(
@@ -72,3 +75,10 @@ class CurveFeed:
             )
         self._assignments[key] = assigned
         return assigned
+
+    def _rewind(self, name: str, step: float) -> None:
+        """Drop what the job logged after the checkpoint that it has gone back to."""
+        try:
+            self._output.rewind(name, step, self._read_history(name))
+        except FileUnavailable as error:
+            self._output.note(f"The curve {name} may repeat some steps: {error}")

@@ -1,0 +1,1 @@
+"""The values of metrics over time: how they are collected, packed and thinned out."""

@@ -1,0 +1,1 @@
+"""Reads the histories of metrics, and moves long ones to the file store."""
