@@ -16,12 +16,12 @@ from tasks_pkg.model.record import BatchState, Change, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
-from tasks_pkg.report.goals import Goal
 from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import copying, query
 from tasks_pkg.service.reading.results import value_of
 from tasks_pkg.service.reading.tables import batch_table
+from tasks_pkg.tables.goals import Goal
 
 if TYPE_CHECKING:
     import pandas

@@ -1,1 +1,1 @@
-"""Tables and reports, made from records."""
+"""The HTML report, made from records."""

@@ -15,10 +15,10 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import printable, show_pairs, show_value
 from tasks_pkg.model.values.units import counted, show_duration
 from tasks_pkg.report import figures
-from tasks_pkg.report.goals import Goal, guess_goal
 from tasks_pkg.report.runs import Run
-from tasks_pkg.report.table import rows_of
 from tasks_pkg.scheduling.explain import explain_end
+from tasks_pkg.tables.goals import Goal, guess_goal
+from tasks_pkg.tables.table import rows_of
 
 _CHARTED_PARAMS = 8
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tasks_pkg.model.metrics import Sample
 from tasks_pkg.model.record import Record, Stage
-from tasks_pkg.report.goals import Goal, guess_goal
+from tasks_pkg.tables.goals import Goal, guess_goal
 
 CHARTED_METRICS = 6
 _SAMPLES_IN_A_CHART = 50_000

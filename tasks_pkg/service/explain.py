@@ -8,13 +8,13 @@ from more_itertools import map_reduce
 from tasks_pkg.model.errors import QueueBlocked
 from tasks_pkg.model.record import JobState, Record, WorkerInfo
 from tasks_pkg.model.states import Status
-from tasks_pkg.report.labels import labels_of
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query
 from tasks_pkg.store import Store
+from tasks_pkg.tables.labels import labels_of
 
 _MEMBERS_EXAMINED = 50
 _JOBS_EXPLAINED = 5

@@ -74,8 +74,8 @@ def table(
     from tasks_pkg.cli.display import print_json
     from tasks_pkg.cli.render.batches import print_batch_table, print_csv
     from tasks_pkg.model.options import check_choice
-    from tasks_pkg.report.goals import Goal
     from tasks_pkg.service.reading.tables import batch_table
+    from tasks_pkg.tables.goals import Goal
 
     if as_json and as_csv:
         raise InvalidInput("Choose one of --json and --csv.")

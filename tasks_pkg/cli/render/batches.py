@@ -8,9 +8,9 @@ from tasks_pkg.cli.display import print_table, show_time
 from tasks_pkg.cli.render.jobs import print_jobs, print_sections
 from tasks_pkg.model.values.text import show_value
 from tasks_pkg.model.values.units import show_duration
-from tasks_pkg.report.table import write_csv
 from tasks_pkg.service.reading.tables import Table
 from tasks_pkg.service.views.batches import BatchDetails, BatchView
+from tasks_pkg.tables.table import write_csv
 
 _JOBS_SHOWN = 50
 

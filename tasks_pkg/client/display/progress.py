@@ -7,7 +7,7 @@ from tasks_pkg.model.record import BatchState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import show_duration
-from tasks_pkg.report.goals import Goal, guess_goal
+from tasks_pkg.tables.goals import Goal, guess_goal
 
 
 class BatchProgress:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tasks_pkg.model.states import Status
-from tasks_pkg.report.labels import labels_of
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import logs, query
+from tasks_pkg.tables.labels import labels_of
 
 _POLL_PERIOD = 0.25
 """New output is announced only to those who watch its job, so a batch's is looked for."""

@@ -11,10 +11,10 @@ from tasks_pkg.model.errors import FileUnavailable, NotFound
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.targets.resuming import checkpoint_patterns
 from tasks_pkg.model.values.units import counted
-from tasks_pkg.report.labels import labels_of
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query
 from tasks_pkg.service.reading.outputs import list_files
+from tasks_pkg.tables.labels import labels_of
 
 _TRIES = 5
 

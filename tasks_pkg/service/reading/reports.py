@@ -8,12 +8,12 @@ from typing import Any
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
-from tasks_pkg.report.goals import Goal
 from tasks_pkg.report.page import render
 from tasks_pkg.report.runs import Run, charted_metrics, points_in_each
-from tasks_pkg.report.table import varied_by
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import curves, query
+from tasks_pkg.tables.goals import Goal
+from tasks_pkg.tables.table import varied_by
 
 
 def write_report(connection: Connection, batch: str, goal: Goal | None, to: str) -> Path:

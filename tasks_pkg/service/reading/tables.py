@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from tasks_pkg.model.states import Status
-from tasks_pkg.report.goals import Goal
-from tasks_pkg.report.table import arrange, rows_of
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query
+from tasks_pkg.tables.goals import Goal
+from tasks_pkg.tables.table import arrange, rows_of
 
 
 class Table(Struct, frozen=True):

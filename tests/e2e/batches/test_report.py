@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 from tasks_pkg import Point, current_job
-from tasks_pkg.report.table import write_csv
+from tasks_pkg.tables.table import write_csv
 
 NASTY = "</script><img src=x onerror=alert(1)>"
 
