@@ -42,6 +42,8 @@ def encode_call(script: Script, *, db: int, outside_signals: bool) -> list[bytes
             binary_values.append(value)
             return ""
         if isinstance(value, list | tuple):
+            if set(map(type, value)) == {str}:  # Long lists of ids are common.
+                return value
             return [to_json(item, (*path, index)) for index, item in enumerate(value, 1)]
         if isinstance(value, Struct):
             value = {name: getattr(value, name) for name in value.__struct_fields__}
