@@ -6,10 +6,10 @@ import statistics
 
 from benchmarks.stage import stage, timed
 from scheduler.monitor import Monitor
-from tasks_pkg.service.reading.query import JobFilter, find_jobs
-from tasks_pkg.service.views.jobs import describe_jobs
+from tasks_pkg.service.views.listing import list_newest
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.attempts.writer import Outcome
+from tasks_pkg.tables.filters import JobFilter
 
 NORMAL_PRIORITY_LIST = b"default\x06\x163"
 STEPS = {name: f"{name}, ms" for name in ("claim", "round", "ls", "why")}
@@ -40,7 +40,7 @@ class Filled:
 
     def ls(self):
         connection = self.pool.connection
-        return timed(lambda: describe_jobs(connection, find_jobs(connection, JobFilter(), 51)))[0]
+        return timed(lambda: list_newest(connection, JobFilter(), 50, may_fold=False))[0]
 
     def why(self):
         return timed(self.last.why)[0]

@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 import msgspec
 from rich.cells import cell_len, set_cell_size
@@ -26,6 +25,7 @@ _STATUS_STYLES = {
 }
 _NARROWEST_COLUMN = 12
 """No column is cut to less than this, so that an id is always whole."""
+_READABLE_COLUMN = 14
 _GAP = 2
 
 
@@ -40,22 +40,24 @@ def print_text(text: str) -> None:
     print(printable(text))
 
 
-def show_time(seconds: float) -> str:
-    """Write a time of the epoch in the local time zone."""
-    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], dispensable: Sequence[str] = ()
+) -> None:
     """Print one line for each row, and leave out the columns that are empty.
 
-    On a terminal, statuses are coloured, and the widest columns are cut until the rows fit.
+    On a terminal, statuses are coloured, and the widest columns are cut until the rows fit. If
+    that is not enough, the `dispensable` columns are left out, in their order.
     """
     columns = [
         _Column(title, [row[index] for row in rows])
         for index, title in enumerate(header)
         if any(row[index] for row in rows)
     ]
-    lines = _fit_to_terminal(columns) if columns and sys.stdout.isatty() else _join(columns)
+    lines = (
+        _fit_to_terminal(columns, dispensable)
+        if columns and sys.stdout.isatty()
+        else _join(columns)
+    )
     for line in lines:
         print(line.rstrip())
 
@@ -68,10 +70,12 @@ class _Column:
     """
 
     def __init__(self, title: str, cells: Sequence[str]) -> None:
+        self.title = title
         self.lines = [one_line(title, 100), *(one_line(cell, 300) for cell in cells)]
         self._styles = _STATUS_STYLES if title.upper() == "STATUS" else {}
         self.full_width = max(map(cell_len, self.lines)) + _GAP
         self.least_width = min(self.full_width, _NARROWEST_COLUMN + _GAP)
+        self.readable_width = min(self.full_width, _READABLE_COLUMN + _GAP)
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
         return Measurement(self.least_width, self.full_width)
@@ -86,10 +90,13 @@ class _Column:
             yield newline
 
 
-def _fit_to_terminal(columns: Sequence[_Column]) -> list[str]:
+def _fit_to_terminal(columns: Sequence[_Column], dispensable: Sequence[str]) -> list[str]:
+    terminal = shutil.get_terminal_size()
+    for title in dispensable:
+        if sum(column.readable_width for column in columns) > terminal.columns:
+            columns = [column for column in columns if column.title != title]
     table = Table.grid()
     table.add_row(*columns)
-    terminal = shutil.get_terminal_size()
     least_width = sum(column.least_width for column in columns)
     console = Console(
         width=max(terminal.columns, least_width),

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from tasks_pkg.cli import completions
+from tasks_pkg.cli.signatures import Command, with_flags
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS, Options
 from tasks_pkg.model.options.parsers import own_variable
@@ -51,12 +52,10 @@ _SHORTHANDS = {
     ),
 }
 
-_Command = Callable[..., None]
-
 
 def takes_job_options(
     *, of_batch: bool = False, of_clone: bool = False
-) -> Callable[[_Command], _Command]:
+) -> Callable[[Command], Command]:
     """Return a decorator that gives a command the flags of the options that apply to it.
 
     The command gets those that were given as a dict, in its parameter `options`.
@@ -71,23 +70,14 @@ def takes_job_options(
     return functools.partial(_with_flags, flags)
 
 
-def _with_flags(flags: dict[str, Flag], command: _Command) -> _Command:
-    @functools.wraps(command)
-    def with_options(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in flags}
-        shorthands = [shorthand for name, shorthand in _SHORTHANDS.items() if arguments.pop(name)]
-        command(options=_options_of(given, flags, shorthands), **arguments)
+def _with_flags(flags: dict[str, Flag], command: Command) -> Command:
+    def combine(values: dict[str, Any]) -> dict[str, Any]:
+        shorthands = [shorthand for name, shorthand in _SHORTHANDS.items() if values.pop(name)]
+        return _options_of(values, flags, shorthands)
 
-    parameters = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for parameter in inspect.signature(command).parameters.values()
-        if parameter.name != "options"
-    ]
-    parameters += [_parameter(name, flag) for name, flag in flags.items()]
+    parameters = [_parameter(name, flag) for name, flag in flags.items()]
     parameters += [_parameter(name, shorthand.flag) for name, shorthand in _SHORTHANDS.items()]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {item.name: item.annotation for item in parameters}
-    return with_options
+    return with_flags(command, "options", parameters, combine)
 
 
 def _parameter(name: str, flag: Flag) -> inspect.Parameter:

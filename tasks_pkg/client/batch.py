@@ -3,11 +3,12 @@
 import contextlib
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Self, overload
 
 from tasks_pkg.client.callbacks import STREAM_START, Event, Listener, kind_of
+from tasks_pkg.client.comparison import Tabulated
 from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, suggest
@@ -20,18 +21,14 @@ from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import copying, query
 from tasks_pkg.service.reading.results import value_of
-from tasks_pkg.service.reading.tables import batch_table
 from tasks_pkg.tables.goals import Goal
-
-if TYPE_CHECKING:
-    import pandas
 
 _PAUSE_FILE_PERIOD = 0.25
 _PAUSE_FILE_LEASE = 10
 """A pause file pauses a batch for this many seconds at a time, so the pause ends if we die."""
 
 
-class Batch(ResultRef, Sequence[Job]):
+class Batch(ResultRef, Tabulated, Sequence[Job]):
     """Reads and controls the jobs of one submission, which it lists in the order of their points.
 
     The batch is stored in the pool, so it outlives this handle.
@@ -107,7 +104,7 @@ class Batch(ResultRef, Sequence[Job]):
         Callbacks run meanwhile. `max` or `min` names the metric whose best value is shown. While
         `pause_file` exists, no more jobs start.
         """
-        goal = Goal.of(max, min) if max or min else None
+        goal = Goal.if_given(max, min)
         with contextlib.ExitStack() as stack:
             display = None
             if progress:
@@ -156,36 +153,6 @@ class Batch(ResultRef, Sequence[Job]):
         # The stream is bounded, so it may have dropped some jobs' events.
         yield from (job for job in self if job.id not in yielded and job.status.final)
 
-    def best(self, *, max: str | None = None, min: str | None = None) -> Job:
-        """Return the completed job whose last value of a metric is the highest, or the lowest."""
-        return Job(self._connection, Goal.of(max, min).require_best(self._records()).state.id)
-
-    def table(
-        self, *, sort: str | None = None, descending: bool = False, where: str | Iterable[str] = ()
-    ) -> list[dict[str, Any]]:
-        """Return a row for each job. `where` has conditions, like "acc>0.9" or "status=failed"."""
-        table = batch_table(
-            self._connection, self.id, sort=sort, descending=descending, where=where
-        )
-        return table.rows
-
-    def to_pandas(self) -> "pandas.DataFrame":
-        """Return the table as a data frame, indexed by job id."""
-        try:
-            import pandas
-        except ImportError:
-            raise JobyardError("pandas is not installed. Run: pip install pandas") from None
-        return pandas.DataFrame(self.table()).set_index("id")
-
-    def report(
-        self, path: str | os.PathLike[str], *, max: str | None = None, min: str | None = None
-    ) -> Path:
-        """Write one HTML file that works offline. `max` or `min` names the metric to rank by."""
-        from tasks_pkg.service.reading.reports import write_report  # It is slow to import.
-
-        goal = Goal.of(max, min) if max or min else None
-        return write_report(self._connection, self.id, goal, os.fspath(path))
-
     def download(self, path: str | os.PathLike[str], to: str | os.PathLike[str] = ".") -> Path:
         """Copy a path of each job into a folder of `to` that is named by the job's parameters."""
         with transfer_bar("Downloading") as on_progress:
@@ -221,6 +188,9 @@ class Batch(ResultRef, Sequence[Job]):
         """Let its jobs start again."""
         control.unpause(self._connection, query.Named("batch", self.id))
         return self
+
+    def _named(self) -> Sequence[query.Named]:
+        return [query.Named("batch", self.id)]
 
     def _job_count(self) -> int:
         return len(self)

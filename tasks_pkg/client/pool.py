@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from tasks_pkg.client import submitting
 from tasks_pkg.client.batch import Batch
+from tasks_pkg.client.comparison import Comparable, Comparison
 from tasks_pkg.client.display.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.shards import Shards
@@ -17,10 +18,11 @@ from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.shards import Files
 from tasks_pkg.model.sweeps.points import grid
 from tasks_pkg.model.targets.commands import check_line
-from tasks_pkg.model.values.units import Duration
+from tasks_pkg.model.values.units import Duration, Moment
 from tasks_pkg.service import control
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading import query
+from tasks_pkg.service.reading import query, search
+from tasks_pkg.tables.filters import JobFilter
 
 # The imports inside methods are slow ones, which most programs never need.
 if TYPE_CHECKING:
@@ -174,11 +176,33 @@ class Pool:
         project: str | None = None,
         tag: str | Iterable[str] = (),
         limit: int | None = None,
+        where: str | Iterable[str] = (),
+        name: str | None = None,
+        owner: str | None = None,
+        since: Moment | None = None,
+        before: Moment | None = None,
     ) -> list[Job]:
-        """List the jobs that have any of these statuses and all of these tags, newest first."""
-        wanted = query.JobFilter.of(status=status, queue=queue, project=project, tag=tag)
-        records = query.find_jobs(self.connection, wanted, limit)
-        return [Job(self.connection, record.state.id) for record in records]
+        """List the jobs that have any of these statuses and match all the rest, newest first.
+
+        `where` has conditions such as "acc>0.9". `name` may have wildcards. `since` and `before`
+        take a date, or an age such as "7d".
+        """
+        wanted = JobFilter.of(
+            status=status,
+            queue=queue,
+            project=project,
+            tag=tag,
+            name=name,
+            owner=owner,
+            since=since,
+            before=before,
+            where=where,
+        )
+        return [Job(self.connection, job) for job in search.find_ids(self._store, wanted, limit)]
+
+    def compare(self, *things: Comparable | Iterable[Comparable]) -> Comparison:
+        """Put batches and jobs together, for one table or report. Give handles, ids or names."""
+        return Comparison(self.connection, things)
 
     def list_workers(self) -> list[WorkerInfo]:
         """List the live workers. Each has `name`, `host`, `queues`, `slots`, `jobs` and `state`."""

@@ -13,6 +13,8 @@ POINT = struct.Struct("<dd")
 """The stored form of one step and its value."""
 TIME = struct.Struct("<d")
 """The stored form of a point's time, which is 0 if it is not known."""
+OUTLINE_POINTS = 250
+"""At most this many points of a curve stay in Redis when it moves to the file store."""
 
 
 class Packed(NamedTuple):

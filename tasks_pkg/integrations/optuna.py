@@ -22,6 +22,7 @@ from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.scheduling.explain import explain_end
 from tasks_pkg.service.reading import query
 from tasks_pkg.service.reading.results import error_of
+from tasks_pkg.tables.names import find_metric, metric_value, spellings_of
 
 __all__ = ["optimize"]
 
@@ -114,7 +115,7 @@ class _TrialRun:
         try:
             record = query.get_record(self._connection, self.job.id)
             if not self._is_told:
-                should_prune = self._report_new_steps()
+                should_prune = self._report_new_steps(record)
                 if should_prune and not record.state.status.final:
                     self.tell(TrialState.PRUNED)
                     self.job.stop()
@@ -142,27 +143,29 @@ class _TrialRun:
 
     def _tell_outcome(self, record: Record) -> None:
         if record.state.status is Status.COMPLETED:
-            for name in self._metrics:
-                if name not in record.curves:
-                    raise NotFound(
-                        f"Job {self.job.id} has no metric={name!r}. {suggest(name, record.curves)}"
-                    )
-            self.tell(None, [record.curves[name].last for name in self._metrics])
+            self.tell(None, [self._value_of(record, name) for name in self._metrics])
         elif isinstance(error_of(self._connection, record).__cause__, TrialPruned):
             self.tell(TrialState.PRUNED)
         else:
             say(f"Trial {self._trial.number}, job {self.job.id}: {explain_end(record)}")
             self.tell(TrialState.FAIL)
 
-    def _report_new_steps(self) -> bool:
+    def _value_of(self, record: Record, name: str) -> float:
+        if (value := metric_value(record, name)) is None:
+            hint = suggest(name, spellings_of(record.curves, name))
+            raise NotFound(f"Job {self.job.id} has no metric={name!r}. {hint}")
+        return value
+
+    def _report_new_steps(self, record: Record) -> bool:
         """Report the curve's new steps, and return whether the pruner gave up on any of them.
 
         Optuna prunes only a study with one objective, and takes each whole step once.
         """
-        if len(self._metrics) != 1:
+        place = find_metric(self._metrics[0], record.curves) if len(self._metrics) == 1 else None
+        if place is None:
             return False
         should_prune = False
-        for step, value in self.job.history(self._metrics[0]):
+        for step, value in self.job.history(place.key):
             if math.floor(step) > self._last_step:
                 self._last_step = math.floor(step)
                 self._trial.report(value, self._last_step)

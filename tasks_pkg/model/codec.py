@@ -5,6 +5,7 @@ file names that are not UTF-8.
 """
 
 import json
+from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
@@ -23,6 +24,19 @@ def encode(value: object) -> bytes:
 def decode(data: bytes | str, kind: type[_T]) -> _T:
     """Parse JSON, and return it as an instance of `kind`."""
     return convert(json.loads(data), kind)
+
+
+def quick_decoder(kind: type[_T]) -> Callable[[bytes], _T]:
+    """Return a function that decodes as `decode` does, but faster unless the text has a NaN."""
+    strict = msgspec.json.Decoder(kind).decode
+
+    def decode_quickly(data: bytes) -> _T:
+        try:
+            return strict(data)
+        except ValueError:
+            return decode(data, kind)
+
+    return decode_quickly
 
 
 def convert(stored: object, kind: type[_T]) -> _T:

@@ -104,6 +104,7 @@ class JobState(Struct, frozen=True):
     owner: str | None = None
     """Who submitted it. Jobyard 0.1 did not record that."""
     tags: tuple[str, ...] = ()
+    note: str | None = None
     label: str = ""
     """Its parameters, as Flower shows them."""
     template: str = field(default="", name="mold")

@@ -1,10 +1,10 @@
-"""Renders a batch's report as one HTML page that needs no network."""
+"""Renders a report as one HTML page that needs no network."""
 
 import json
 import math
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
@@ -12,15 +12,20 @@ from markupsafe import Markup
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.record import BatchState, Record
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.text import printable, show_pairs, show_value
-from tasks_pkg.model.values.units import counted, show_duration
-from tasks_pkg.report import figures
-from tasks_pkg.report.runs import Run
+from tasks_pkg.model.values.text import printable, show_pairs
+from tasks_pkg.model.values.units import counted, show_duration, show_time
+from tasks_pkg.report import curve_charts, figures
+from tasks_pkg.report.runs import Entry, Run
+from tasks_pkg.report.style import Figure
 from tasks_pkg.scheduling.explain import explain_end
+from tasks_pkg.tables.export import show_spread, text_columns
+from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.goals import Goal, guess_goal
-from tasks_pkg.tables.table import rows_of
+from tasks_pkg.tables.names import Kind
+from tasks_pkg.tables.table import Layout, Table, make_table
 
 _CHARTED_PARAMS = 8
+_BATCHES_NAMED = 5
 
 
 class _Section(NamedTuple):
@@ -29,7 +34,8 @@ class _Section(NamedTuple):
     title: str
     layout: str
     """The CSS class: "halves" for two charts in a row, or "whole" for one."""
-    charts: list[figures.Figure]
+    charts: list[Figure]
+    caption: str
 
 
 class _Cell(NamedTuple):
@@ -39,35 +45,46 @@ class _Cell(NamedTuple):
     """For a number, the exact value to sort by. It is empty for NaN."""
 
 
+class _Listing(NamedTuple):
+    """A table under its heading."""
+
+    title: str
+    header: list[str]
+    rows: list[tuple[bool, Sequence[_Cell]]]
+    """Each says whether it is among the best."""
+
+
 def render(
-    state: BatchState, runs: Sequence[Run], metrics: Sequence[str], goal: Goal | None
+    table: Table, batches: Sequence[BatchState], runs: Mapping[str, Run], metrics: Sequence[str]
 ) -> str:
-    """Return the page. Without a `goal`, the best job is chosen by a guess from the metrics."""
+    """Return the page. If the table has no goal, the best row is chosen by a guess."""
     try:
         from plotly.offline import get_plotlyjs
     except ImportError:
         raise JobyardError("A report needs Plotly. Run: pip install plotly") from None
 
-    records = [run.record for run in runs]
-    goal = goal or guess_goal(metrics)
-    best = goal.best(records) if goal else None
-    best_id = best.state.id if best else None
-    params = figures.varying_params(runs)
-    labels = {run.record.state.id: _label(run, params, state) for run in runs}
-    sections = _sections(runs, metrics, params, labels, best_id)
+    records, over = [run.record for run in runs.values()], table.layout.over
+    goal = table.layout.goal or guess_goal(metrics)
+    best_row = goal.best_row(table.members) if goal else None
+    best_jobs = set() if best_row is None else {job.state.id for job in table.members[best_row]}
+    of_jobs = make_table(records, JobFilter(), Layout(goal=goal), {}) if over else table
+    entries = _entries(table, runs, best_jobs, batches)
+    job_entries = _entries(of_jobs, runs, best_jobs, batches) if over else entries
+    labels = {entry.records[0].state.id: entry.label for entry in job_entries}
+
+    listings = [_listing(f"Groups over {', '.join(over)}", table, entries)] if over else []
+    sections = _sections(entries, metrics, goal, labels, is_grouped=bool(over))
     return _template().render(
-        batch=state,
-        submitted=datetime.fromtimestamp(state.created).strftime("%Y-%m-%d %H:%M"),
-        totals=_totals(state, records),
-        goal=goal,
-        best=best,
-        best_id=best_id,
+        title=_title(batches, records),
+        origins=_origins(batches, records),
+        totals=_totals(records),
+        verdict=_verdict(goal, entries[best_row], over) if goal and best_row is not None else None,
+        caveats=_caveats(table, entries, goal if best_jobs else None),
         labels=labels,
-        rows=rows_of(records),
-        cell_of=_cell,
+        listings=[*listings, _listing("Jobs", of_jobs, job_entries)],
         sections=sections,
         charts=[chart for section in sections for chart in section.charts],
-        failures=[run for run in runs if run.record.state.status is Status.FAILED],
+        failures=[run for run in runs.values() if run.record.state.status is Status.FAILED],
         explain_end=explain_end,
         plotly=Markup(get_plotlyjs()),
     )
@@ -86,53 +103,125 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
+def _entries(
+    table: Table, runs: Mapping[str, Run], best_jobs: set[str], batches: Sequence[BatchState]
+) -> list[Entry]:
+    """Return an entry for each row, labelled by its own name or by what sets it apart."""
+    varying = [
+        column.name
+        for column in table.columns
+        if column.kind is Kind.PARAM and len(set(map(json.dumps, column.values))) > 1
+    ]
+    batch_names = {batch.name for batch in batches}
+    entries = []
+    for row, members in zip(table.rows, table.members, strict=True):
+        params = {name: row[name] for name in varying if row[name] is not None}
+        name, first = row["name"], members[0]
+        if not table.layout.over and name not in (*batch_names, first.spec.title):
+            label = name
+        elif len(batch_names) > 1 or (table.layout.over and table.shows_names):
+            label = f"{name} {show_pairs(params)}".rstrip()
+        else:
+            label = show_pairs(params) or (name if table.layout.over else first.state.id)
+        own_runs = [runs[record.state.id] for record in members]
+        entries.append(Entry(label, params, own_runs, first.state.id in best_jobs))
+    return entries
+
+
 def _sections(
-    runs: Sequence[Run],
+    entries: Sequence[Entry],
     metrics: Sequence[str],
-    params: Sequence[str],
+    goal: Goal | None,
     labels: dict[str, str],
-    best: str | None,
+    *,
+    is_grouped: bool,
 ) -> list[_Section]:
-    sections = []
+    sections, runs = [], [run for entry in entries for run in entry.runs]
 
-    def add(title: str, layout: str, charts: Iterable[figures.Figure | None]) -> None:
+    def add(title: str, layout: str, charts: Iterable[Figure | None], of_groups: str = "") -> None:
         if drawn := [chart for chart in charts if chart]:
-            sections.append(_Section(title, layout, drawn))
+            sections.append(_Section(title, layout, drawn, of_groups if is_grouped else ""))
 
-    add("Curves", "halves", (figures.curves(runs, name, labels, best) for name in metrics))
+    caption = (
+        "A line is a group's mean, and its band spans all of its runs, also those that failed."
+    )
+    add("Curves", "halves", (curve_charts.curves(entries, name) for name in metrics), caption)
     if metrics:
-        main, charted = metrics[0], params[:_CHARTED_PARAMS]
-        scatters = (figures.scatter(runs, main, name, labels, best) for name in charted)
-        add(f"{main} against each parameter", "halves", scatters)
+        main = goal or Goal(metrics[0], 1)
+        params = list(dict.fromkeys(name for entry in entries for name in entry.params))
+        scatters = (figures.scatter(entries, main, name) for name in params[:_CHARTED_PARAMS])
+        caption = "A dot is the mean of a group's completed runs, and its bar is their deviation."
+        add(f"{main.metric} against each parameter", "halves", scatters, caption)
     add("Timeline by worker", "whole", [figures.timeline(runs, labels)])
     add("Time of each stage", "whole", [figures.stages(runs)])
     return sections
 
 
-def _label(run: Run, params: Sequence[str], batch: BatchState) -> str:
-    """Return a job's own name, or else the parameters that set it apart, or else its id."""
-    record = run.record
-    if record.state.name not in (batch.name, record.spec.title):
-        return record.state.name
-    values = {name: run.params[name] for name in params if name in run.params}
-    return show_pairs(values) or record.state.id
+def _listing(title: str, table: Table, entries: Sequence[Entry]) -> _Listing:
+    texts = text_columns(table)
+    cells = [
+        [_cell(column.name, value, text) for value, text in zip(column.values, shown, strict=True)]
+        for column, shown in texts
+    ]
+    rows = zip((entry.is_best for entry in entries), zip(*cells, strict=True), strict=True)
+    return _Listing(title, [text.column.name for text in texts], list(rows))
 
 
-def _totals(batch: BatchState, records: Sequence[Record]) -> list[str]:
+def _cell(column: str, value: object, text: str) -> _Cell:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return _Cell(text, style=text if column == "status" else None)
+    is_nan = isinstance(value, float) and math.isnan(value)
+    style = "failed" if column == "failed" and value else "number"
+    return _Cell(text, style, rank="" if is_nan else json.dumps(value))
+
+
+def _title(batches: Sequence[BatchState], records: Sequence[Record]) -> str:
+    loose = (record.state.name for record in records if not record.state.batch)
+    names = list(dict.fromkeys([*(batch.name for batch in batches), *loose]))
+    return ", ".join(names) if len(names) <= _BATCHES_NAMED else counted(len(records), "job")
+
+
+def _origins(batches: Sequence[BatchState], records: Sequence[Record]) -> list[str]:
+    """Say which batches the jobs come from."""
+    origins = [f"Batch {batch.id}, submitted {show_time(batch.created)}" for batch in batches]
+    if len(batches) > _BATCHES_NAMED:
+        origins = [f"{len(batches):,} batches"]
+    if loose := sum(not record.state.batch for record in records):
+        origins.append(f"{counted(loose, 'job')} in no batch")
+    return origins
+
+
+def _totals(records: Sequence[Record]) -> list[str]:
+    counts = Counter(record.state.status for record in records)
+    summary = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
     hits = [record for record in records if record.state.source]
     ran = sum(record.elapsed or 0 for record in records if not record.state.source)
-    totals = [f"{counted(batch.size, 'job')}: {batch.summary}", f"{show_duration(ran)} of running"]
+    totals = [f"{counted(len(records), 'job')}: {summary}", f"{show_duration(ran)} of running"]
     if hits:
         saved = show_duration(sum(record.elapsed or 0 for record in hits))
         totals.append(f"{len(hits):,} from the cache, which saved {saved}")
     return totals
 
 
-def _cell(column: str, value: Any) -> _Cell:
-    if value is None:
-        return _Cell("")
-    if type(value) not in (int, float):
-        return _Cell(show_value(value), style=value if column == "status" else None)
-    text = show_duration(value) if column == "time" else show_value(value)
-    is_nan = isinstance(value, float) and math.isnan(value)
-    return _Cell(text, style="number", rank="" if is_nan else json.dumps(value))
+def _verdict(goal: Goal, best: Entry, over: Sequence[str]) -> tuple[str, str, str]:
+    """Return the sentence that names the best entry, cut before and after its value."""
+    mean, deviation, size = goal.spread(best.records)
+    assert mean is not None
+    which = (
+        f"{size:,} of {counted(len(best.runs), 'run')}"
+        if over
+        else f"job {best.records[0].state.id}"
+    )
+    start = f"{'Highest' if goal.sign > 0 else 'Lowest'} {'mean ' if over else ''}{goal.metric}: "
+    return start, show_spread(mean, deviation), f", with {best.label} ({which})"
+
+
+def _caveats(table: Table, entries: Sequence[Entry], goal: Goal | None) -> Sequence[str]:
+    if table.layout.over:
+        return table.only_best(goal).caveats if goal else table.caveats
+    seeds = {name for entry in entries for name in entry.params if name.lower().endswith("seed")}
+    if not (seeds and goal):
+        return []
+    return [
+        f"The best job may only have had a lucky seed. To compare means, use --over {min(seeds)}."
+    ]

@@ -4,24 +4,38 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tasks_pkg.model.metrics import Sample
+from tasks_pkg.curves.history import OUTLINE_POINTS, History
 from tasks_pkg.model.record import Record, Stage
 from tasks_pkg.tables.goals import Goal, guess_goal
+from tasks_pkg.tables.names import find_metric
 
 CHARTED_METRICS = 6
 _SAMPLES_IN_A_CHART = 50_000
 _MIN_SAMPLES_IN_A_CURVE = 10
-_MAX_SAMPLES_IN_A_CURVE = 1000
+MAX_SAMPLES_IN_A_CURVE = 1000
 
 
 class Run(NamedTuple):
     """Everything that a report shows of one job."""
 
     record: Record
-    params: dict[str, Any]
-    histories: dict[str, list[Sample]]
+    histories: dict[str, History]
     stages: list[Stage]
     traceback: str
+
+
+class Entry(NamedTuple):
+    """One row of the report's table, which is a job or a group of jobs."""
+
+    label: str
+    params: dict[str, Any]
+    """Those of its parameters that differ between the rows."""
+    runs: list[Run]
+    is_best: bool
+
+    @property
+    def records(self) -> list[Record]:
+        return [run.record for run in self.runs]
 
 
 def charted_metrics(records: Sequence[Record], goal: Goal | None) -> list[str]:
@@ -29,13 +43,18 @@ def charted_metrics(records: Sequence[Record], goal: Goal | None) -> list[str]:
     job_counts = Counter(name for record in records for name in record.curves)
     names = [name for name, _ in job_counts.most_common()]
     goal = goal or guess_goal(names)
-    if goal is not None and goal.metric in names:
-        names.remove(goal.metric)
-        names.insert(0, goal.metric)
+    if goal and (place := find_metric(goal.metric, names)):
+        names.remove(place.key)
+        names.insert(0, place.key)
     return names[:CHARTED_METRICS]
 
 
 def points_in_each(curves: int) -> int:
-    """Return how many points a curve may have, in a chart of so many curves."""
+    """Return how many points a curve may have, in a chart of so many curves.
+
+    Beyond a few dozen curves their outlines will do, so that no file need be read.
+    """
     fair_share = _SAMPLES_IN_A_CHART // curves
-    return min(_MAX_SAMPLES_IN_A_CURVE, max(_MIN_SAMPLES_IN_A_CURVE, fair_share))
+    if fair_share >= MAX_SAMPLES_IN_A_CURVE:
+        return MAX_SAMPLES_IN_A_CURVE
+    return min(OUTLINE_POINTS, max(_MIN_SAMPLES_IN_A_CURVE, fair_share))

@@ -18,6 +18,7 @@ from tasks_pkg.service.reading import query
 from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.jobs.control import Changed as Changed
+from tasks_pkg.tables.filters import JobFilter
 
 _T = TypeVar("_T")
 
@@ -141,7 +142,7 @@ def delete_jobs(
 
 def launch_batch(connection: Connection, batch: str) -> None:
     """Launch a batch's drafts."""
-    drafts = query.select_matching(connection, query.JobFilter(LAUNCHABLE, batch=batch))
+    drafts = query.select_matching(connection, JobFilter(LAUNCHABLE, batch=batch))
     launch_jobs(connection, drafts)
 
 
@@ -154,7 +155,7 @@ def stop_batch(connection: Connection, batch: str, grace: float | None = None) -
 
 def resume_batch(connection: Connection, batch: str, queue: str | None = None) -> None:
     """Resume a batch's stopped and failed jobs."""
-    jobs = query.select_matching(connection, query.JobFilter(RESUMABLE, batch=batch))
+    jobs = query.select_matching(connection, JobFilter(RESUMABLE, batch=batch))
     resume_jobs(connection, jobs, queue)
 
 

@@ -17,8 +17,10 @@ from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import counted, show_size
 from tasks_pkg.scheduling.explain import NO_MONITOR, explain_gpu_errors, explain_unwell
 from tasks_pkg.service.explain import find_deadlock
+from tasks_pkg.service.reading.search import find_jobs
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
+from tasks_pkg.tables.filters import JobFilter
 
 Verdict = Literal["ok", "warning", "problem"]
 _Results = Iterator[tuple[Verdict, str]]
@@ -213,7 +215,7 @@ class HealthChecks:
 
     @cached_property
     def _queued(self) -> list[JobState]:
-        found = self._store.records.find(statuses=[Status.QUEUED], limit=_JOBS_EXAMINED)
+        found = find_jobs(self._store, JobFilter((Status.QUEUED,)), _JOBS_EXAMINED)
         return [record.state for record in found]
 
     def _files_on_workers(self) -> _Results:

@@ -23,6 +23,7 @@ from tasks_pkg.store.maintenance.steps import Maintenance
 from tasks_pkg.store.outputs.reader import Outputs
 from tasks_pkg.store.queues.queues import Queues
 from tasks_pkg.store.resources.nodes import Nodes
+from tasks_pkg.store.search.search import Search
 from tasks_pkg.store.shards.sets import ShardSets
 from tasks_pkg.store.workers.registry import WorkerRegistry
 
@@ -34,6 +35,7 @@ class Store:
         self.client = client
         self.jobs = Jobs(client)
         self.records = Records(client)
+        self.search = Search(client)
         self.outputs = Outputs(client)
         self.curves = StoredCurves(client)
         self.entries = Entries(client)

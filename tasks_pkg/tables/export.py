@@ -1,97 +1,89 @@
-"""Builds a batch's table with one row for each job, and filters, sorts and writes it as CSV."""
+"""Writes a table as text, as CSV, as Markdown or as LaTeX. Users' text stays text in each."""
 
 import csv
 import json
 import math
-import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TextIO
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TextIO
 
-from tasks_pkg.model.errors import InvalidInput, suggest
-from tasks_pkg.model.handles import RESULT_OF
-from tasks_pkg.model.options import check_choice
-from tasks_pkg.model.record import Record
-from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.literals import parse_value
-from tasks_pkg.model.values.text import printable
-from tasks_pkg.model.values.units import parse_duration
+from tasks_pkg.model.values.text import printable, show_value
+from tasks_pkg.model.values.units import show_duration, show_time
+from tasks_pkg.tables.columns import Column
+from tasks_pkg.tables.groups import DEVIATION, JOBS
+from tasks_pkg.tables.names import Kind
+from tasks_pkg.tables.table import Row, Table
 
-Row = dict[str, Any]
-
-_FIXED_COLUMNS = ("id", "name", "status", "time", "worker", "cached")
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "!=": operator.ne,
-    "==": operator.eq,
-    "=": operator.eq,
-    "<": operator.lt,
-    ">": operator.gt,
-}
-_CONDITION = re.compile(rf"\s*([^<>=!]+?)\s*({'|'.join(_COMPARISONS)})\s*([^<>=]*?)\s*")
 _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 """Matches before a formula: at the start, or after what may start a new cell in some locale."""
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$]")
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        # A row that started with one of these two would give an argument to the \\ before it.
+        **{character: f"{{{character}}}" for character in "[*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "±": r"$\pm$",
+    }
+)
+_FIELD_FORMATS: dict[str, Callable[[Any], str]] = {
+    "cached": lambda is_cached: "yes" if is_cached else "",
+    "time": show_duration,
+    "created": show_time,
+    "tag": ", ".join,
+}
+_MOST_DECIMALS = 6
 
 
-def varied_by(records: Sequence[Record]) -> list[dict[str, Any]]:
-    """Return each job's parameters, with those values of its configs that differ between jobs.
+class TextColumn(NamedTuple):
+    """Holds a column as a person reads it."""
 
-    A value in a dict gets a dotted name, such as "cfg.lr".
-    """
-    configs = [_flatten(record.spec.options.configs, "configs.") for record in records]
-    constant = _constant_names(configs)
-    varied = []
-    for record, config in zip(records, configs, strict=True):
-        differing = {name: value for name, value in config.items() if name not in constant}
-        varied.append(_flatten(record.spec.params, "") | differing)
-    return varied
+    column: Column
+    cells: list[str]
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(type(value) in (int, float, type(None)) for value in self.column.values)
 
 
-def rows_of(records: Sequence[Record]) -> list[Row]:
-    """Return a row for each job. Every row has every column, with None for a missing value.
+def text_columns(table: Table) -> list[TextColumn]:
+    """Return the columns that tell a reader something, or else those that were asked for."""
+    texts = [TextColumn(column, _cells(column)) for column in table.columns]
+    if table.layout.columns:
+        return texts
 
-    A parameter or a metric whose name is already taken gets the prefix "params." or "metrics.".
-    """
-    varied = varied_by(records)
-    params = dict.fromkeys(name for values in varied for name in values)
-    metrics = dict.fromkeys(name for record in records for name in record.curves)
-    param_columns = _column_names(params, "params.", taken={*_FIXED_COLUMNS})
-    metric_columns = _column_names(metrics, "metrics.", taken={*_FIXED_COLUMNS, *params})
-    rows = []
-    for record, values in zip(records, varied, strict=True):
-        row: Row = {"id": record.state.id, "name": record.state.name}
-        for name, column in param_columns.items():
-            row[column] = values.get(name)
-        row["status"] = str(record.state.status)
-        for name, column in metric_columns.items():
-            row[column] = record.curves[name].last if name in record.curves else None
-        row["time"] = record.elapsed
-        row["worker"] = record.worker
-        row["cached"] = record.state.source is not None
-        rows.append(row)
-    return rows
+    def is_worth_showing(text: TextColumn) -> bool:
+        column = text.column
+        if table.layout.over and column.name in (JOBS, "failed", "missing"):
+            return column.name != JOBS and any(column.values)
+        return table.shows_names if column.name == "name" else any(text.cells)
+
+    return list(filter(is_worth_showing, texts))
 
 
-def arrange(
-    rows: list[Row], sort: str | None, descending: bool, where: str | Iterable[str]
-) -> list[Row]:
-    """Return the rows that meet every condition in `where`, sorted by the column `sort`.
+def to_markdown(table: Table) -> str:
+    """Return a table in GitHub's Markdown."""
+    if not (texts := _for_a_paper(table)):
+        return ""
+    header, *rows = _escaped_rows(texts, lambda cell: _MARKDOWN_SPECIAL.sub(r"\\\g<0>", cell))
+    rule = ["---:" if text.is_numeric else "---" for text in texts]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, rule, *rows))
 
-    A "-" before the column's name means descending. Rows that have no value in that column go
-    last, in either direction.
-    """
-    columns = list(rows[0]) if rows else []
-    matching = _filter(rows, where)
-    if sort is None:
-        return matching
-    if sort not in columns and sort.startswith("-"):
-        sort, descending = sort[1:], True
-    column = _check_column(sort, columns)
-    present = [row for row in matching if not _is_missing(row[column])]
-    missing = [row for row in matching if _is_missing(row[column])]
-    present.sort(key=lambda row: _sort_key(row[column]), reverse=descending)
-    return present + missing
+
+def to_latex(table: Table) -> str:
+    """Return a `tabular` that needs no package."""
+    if not (texts := _for_a_paper(table)):
+        return ""
+    header, *rows = (rf"{' & '.join(cells)} \\" for cells in _escaped_rows(texts, _escape_latex))
+    alignment = "".join("r" if text.is_numeric else "l" for text in texts)
+    start, rule, end = rf"\begin{{tabular}}{{{alignment}}}", r"\hline", r"\end{tabular}"
+    return "".join(f"{line}\n" for line in (start, rule, header, rule, *rows, rule, end))
 
 
 def write_csv(rows: Sequence[Row], columns: Sequence[str], file: TextIO) -> None:
@@ -102,31 +94,45 @@ def write_csv(rows: Sequence[Row], columns: Sequence[str], file: TextIO) -> None
         writer.writerow([_csv_cell(row[column]) for column in columns])
 
 
-def _flatten(values: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """Return nested dicts as one dict with dotted names. A reference to a result stays whole."""
-    flat: dict[str, Any] = {}
-    for name, value in values.items():
-        if isinstance(value, dict) and value and RESULT_OF not in value:
-            flat |= _flatten(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = value
-    return flat
+def show_spread(mean: float, deviation: float | None) -> str:
+    """Write "mean ± deviation", with two digits of the deviation and the mean to match."""
+    if deviation is None:
+        return show_value(mean)
+    decimals = 1 - math.floor(math.log10(deviation)) if 0 < deviation < math.inf else None
+    if decimals is None or abs(decimals) > _MOST_DECIMALS:
+        return f"{show_value(mean)} ± {deviation:.2g}"
+    return " ± ".join(f"{number:.{max(decimals, 0)}f}" for number in (mean, deviation))
 
 
-def _constant_names(configs: Sequence[dict[str, Any]]) -> set[str]:
-    """Return the names that have the same value in all of these dicts."""
-    if not configs:
-        return set()
-    return {
-        name
-        for name, value in configs[0].items()
-        if all(name in config and config[name] == value for config in configs)
-    }
+def _cells(column: Column) -> list[str]:
+    show: Callable[[Any], str] = show_value
+    if column.place and column.kind is Kind.FIELD:
+        show = _FIELD_FORMATS.get(column.place.key, show)
+    return ["" if value is None else show(value) for value in column.values]
 
 
-def _column_names(names: Iterable[str], prefix: str, taken: set[str]) -> dict[str, str]:
-    """Return the column for each name, which has the prefix if the name is taken."""
-    return {name: prefix + name if name in taken else name for name in names}
+def _for_a_paper(table: Table) -> list[TextColumn]:
+    """Return the columns to show, with each deviation in the cell of its mean."""
+    by_name = {column.name: column for column in table.columns}
+    texts, joined = [], set()
+    for column, cells in text_columns(table):
+        deviations = by_name.get(column.name + DEVIATION)
+        if table.layout.over and deviations and column.kind is Kind.METRIC:
+            pairs = zip(column.values, deviations.values, strict=True)
+            cells = ["" if mean is None else show_spread(mean, spread) for mean, spread in pairs]
+            joined.add(deviations.name)
+        texts.append(TextColumn(column, cells))
+    return [text for text in texts if text.column.name not in joined]
+
+
+def _escaped_rows(texts: Sequence[TextColumn], escape: Callable[[str], str]) -> list[list[str]]:
+    """Return the header and the rows, with each cell on one line."""
+    rows = zip(*([text.column.name, *text.cells] for text in texts), strict=True)
+    return [[escape(" ".join(printable(cell).split())) for cell in row] for row in rows]
+
+
+def _escape_latex(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", text.translate(_LATEX_ESCAPES))  # Two hyphens make a dash.
 
 
 def _csv_cell(value: Any) -> Any:
@@ -141,76 +147,3 @@ def _csv_cell(value: Any) -> Any:
     if isinstance(value, str):
         return _FORMULA_START.sub(r"\1'", printable(value))
     return value
-
-
-def _check_column(name: str, columns: Sequence[str]) -> str:
-    if name not in columns:
-        raise InvalidInput(f"The table has no column {name!r}. {suggest(name, columns)}")
-    return name
-
-
-def _filter(rows: list[Row], where: str | Iterable[str]) -> list[Row]:
-    """Return the rows that meet a condition, or all of several."""
-    if not rows:
-        return []
-    conditions = where if isinstance(where, list | tuple | set) else [where]
-    tests = [_parse_condition(condition, rows) for condition in conditions]
-    return [row for row in rows if all(test(row) for test in tests)]
-
-
-def _parse_condition(condition: object, rows: list[Row]) -> Callable[[Row], bool]:
-    """Return a function that tests a row against a condition such as "acc>0.9".
-
-    A row fails the test if its value cannot be compared.
-    """
-    match = _CONDITION.fullmatch(condition) if isinstance(condition, str) else None
-    if match is None:
-        raise InvalidInput(
-            f"{condition!r} is not a condition. Write one like acc>0.9 or lr=0.1, and give "
-            "several conditions separately."
-        )
-    name, symbol, text = match.groups()
-    column = _check_column(name, list(rows[0]))
-    compare = _COMPARISONS[symbol]
-    operand = _parse_operand(column, text, [row[column] for row in rows])
-
-    def test(row: Row) -> bool:
-        try:
-            return bool(compare(row[column], operand))
-        except TypeError:
-            return False
-
-    return test
-
-
-def _parse_operand(column: str, text: str, values: list[Any]) -> Any:
-    """Return the right side of a condition as the type of the column's values.
-
-    It may be written as the table shows it, such as "yes" for True or "2m" for a time.
-    """
-    operand = parse_value(text)
-    if column == "status":
-        return check_choice(Status, text, "status")
-    if column == "time":
-        return parse_duration(text, "time")
-    types = {type(value) for value in values if value is not None}
-    if types == {bool}:
-        operand = {"yes": True, "no": False}.get(text.lower(), operand)
-    if types == {str} and not isinstance(operand, str | None):
-        return text
-    if types and types <= {int, float, bool} and isinstance(operand, str):
-        raise InvalidInput(f"{column} holds no text, so it cannot be compared with {text!r}.")
-    return operand
-
-
-def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
-def _sort_key(value: Any) -> tuple[int, Any]:
-    """Return a key that sorts numbers first, then text, and then everything else by its JSON."""
-    if isinstance(value, int | float):
-        return 0, value
-    if isinstance(value, str):
-        return 1, value
-    return 2, json.dumps(value)

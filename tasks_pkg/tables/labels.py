@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tasks_pkg.model.record import Record
-from tasks_pkg.tables.table import varied_by
+from tasks_pkg.tables.columns import varied_by
 
 _LONGEST_LABEL = 200
 """A file's name may have 255 bytes, and the label may yet gain an id."""

@@ -60,6 +60,19 @@ def test_the_command_prints_the_json_that_the_release_printed(today, old_pool, t
     assert differences(recorded["json"], found) == []
 
 
+def test_a_report_takes_a_batch_and_then_a_file_or_a_folder(today, old_pool, project):
+    first, second, *_ = old_pool.pool.list_batches()
+    (project.root / second.name).mkdir()
+    for words, written in [
+        ([], "report.html"),
+        (["a.html"], "a.html"),
+        (["new/"], "new/report.html"),
+        ([second.name], f"{second.name}/report.html"),
+    ]:
+        assert today.jobyard("report", first.id, *words, cluster=old_pool).stdout.strip() == written
+        assert first.id in (project.root / written).read_text()
+
+
 def test_every_job_can_say_why_it_is_in_its_state(old_pool):
     assert all(job.why() for job in old_pool.pool.list_jobs())
 

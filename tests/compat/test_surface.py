@@ -9,6 +9,10 @@ from tests.compat.recordings import differences, load
 from tests.support.cluster import Cluster
 
 RECORDED = load("surface.json")
+# These now take any number of words. test_reading.py calls them as the release's users did.
+RECORDED["commands"]["table"]["argument 1"] = "repeats"
+RECORDED["commands"]["report"]["argument 1"] = "repeats"
+del RECORDED["commands"]["report"]["argument 2"]
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ import typer
 
 import tasks_pkg
 from tasks_pkg.cli import app
+from tasks_pkg.client.comparison import Tabulated
 from tasks_pkg.model.options import Options
 from tasks_pkg.settings import Settings
 from tests.support.cluster import BIN, REPOSITORY
@@ -50,6 +51,7 @@ def test_links_lead_to_pages_and_headings(page):
 
 def test_the_reference_has_every_public_name_option_command_and_setting():
     classes = [tasks_pkg.Pool, tasks_pkg.Job, tasks_pkg.Batch, tasks_pkg.Shards, tasks_pkg.Shard]
+    classes.append(Tabulated)
     names = [name for each in (*classes, type(tasks_pkg.current_job())) for name in vars(each)]
     names += [*tasks_pkg.__all__, *Options.__struct_fields__, *typer.main.get_command(app).commands]
     names += [f"JOBYARD_{name.upper()}" for name in Settings.__dataclass_fields__]

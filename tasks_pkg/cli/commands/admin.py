@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tasks_pkg.cli.arguments import AsJson, ByProject, Yes, connect
+from tasks_pkg.cli.arguments import AsJson, Yes, connect
 from tasks_pkg.cli.confirmation import confirm
+from tasks_pkg.cli.filters import ByProject
 from tasks_pkg.cli.help import MAINTAIN, Commands
 from tasks_pkg.client.display.console import say
 

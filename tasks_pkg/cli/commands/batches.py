@@ -1,25 +1,29 @@
-"""Defines the commands that show batches."""
+"""Defines the commands that show batches, and that compare jobs in tables and reports."""
 
-from typing import Annotated
+import os
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tasks_pkg.cli import completions
-from tasks_pkg.cli.arguments import FILTERS, AsJson, ByStatus, connect, open_pool, split_commas
+from tasks_pkg.cli.arguments import AsJson, connect, split_commas
+from tasks_pkg.cli.filters import Filters, takes_filters
 from tasks_pkg.cli.help import BATCHES, Commands
 from tasks_pkg.client.display.console import say
-from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.states import Status
+from tasks_pkg.model.errors import InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from tasks_pkg.service.connection import Connection
+    from tasks_pkg.service.reading.query import Named
 
 commands = Commands(BATCHES)
 
-BatchName = Annotated[
-    str,
-    Argument(
-        metavar="BATCH",
-        help="A batch's id, or a name, which means the newest batch of that name.",
-        autocompletion=completions.batches,
-    ),
+_FORMATS = "Formats"
+_NAMES_HELP = "Batches or jobs. A name means the newest batch of that name. With none, it searches."
+
+Over = Annotated[
+    list[str] | None,
+    Option(metavar="PARAM", help="Group the jobs that differ only in these, such as seed."),
 ]
 Highest = Annotated[
     str | None,
@@ -45,69 +49,113 @@ def list_batches(as_json: AsJson = False) -> None:
 
 
 @commands.add(
-    "jobyard table grid --sort acc --desc", "jobyard table grid --where 'lr<0.1' --max acc"
+    "jobyard table grid --sort acc --desc",
+    "jobyard table grid --over seed --max acc:max",
+    "jobyard table grid baseline --over seed --columns name,lr,n,acc --latex",
+    "jobyard table --where 'lr<0.1' --since 30d",
 )
+@takes_filters()
 def table(
-    name: BatchName,
+    filters: Filters,
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[BATCH]...", help=_NAMES_HELP, autocompletion=completions.batches),
+    ] = None,
+    over: Over = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--columns", "-c", metavar="NAMES", help="Show only these, as in lr,loss:min,tag."),
+    ] = None,
     sort: Annotated[
         str | None, Option(metavar="COLUMN", help="Sort by this column, lowest first.")
     ] = None,
     descending: Annotated[bool, Option("--desc", "-r", help="Sort the highest first.")] = False,
-    where: Annotated[
+    highest: Highest = None,
+    lowest: Lowest = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print JSON.", rich_help_panel=_FORMATS)
+    ] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.", rich_help_panel=_FORMATS)] = False,
+    as_markdown: Annotated[
+        bool, Option("--markdown", help="Print Markdown.", rich_help_panel=_FORMATS)
+    ] = False,
+    as_latex: Annotated[
+        bool, Option("--latex", help="Print a tabular for LaTeX.", rich_help_panel=_FORMATS)
+    ] = False,
+) -> None:
+    """Show a row for each job, or for each group of seeds.
+
+    With --max or --min, only the best row is shown. A metric's name means its last value, and
+    loss:min and acc:max mean its extremes.
+    """
+    from tasks_pkg.cli.render.tables import print_in_format
+    from tasks_pkg.service.reading.tables import read_table
+    from tasks_pkg.tables.goals import Goal
+    from tasks_pkg.tables.table import Layout
+
+    formats = {"--json": as_json, "--csv": as_csv, "--markdown": as_markdown, "--latex": as_latex}
+    if len(given := [flag for flag in formats if formats[flag]]) > 1:
+        raise InvalidInput(f"Choose one of {' and '.join(given)}.")
+    wanted, goal = filters.checked_beside(names), Goal.if_given(highest, lowest)
+    layout = Layout.of(split_commas(over), split_commas(columns), sort, descending, goal)
+    connection = connect()
+    found = read_table(connection, _resolve(connection, names), wanted, layout)
+    print_in_format(found.only_best(goal) if goal else found, given[0] if given else None)
+
+
+@commands.add(
+    "jobyard report grid grid.html --max acc",
+    "jobyard report grid baseline --over seed",
+    "jobyard report --tag paper paper.html",
+)
+@takes_filters()
+def report(
+    filters: Filters,
+    words: Annotated[
         list[str] | None,
-        Option(
-            metavar="CONDITION",
-            help="Only rows that meet this, such as 'acc>0.9'. It may use = != < <= > or >=.",
-            rich_help_panel=FILTERS,
+        Argument(
+            metavar="[BATCH]... [FILE]",
+            help=f"{_NAMES_HELP} Last comes the file or folder to write, if not report.html.",
+            autocompletion=completions.batches,
         ),
     ] = None,
-    status: ByStatus = None,
+    over: Over = None,
     highest: Highest = None,
     lowest: Lowest = None,
-    as_json: AsJson = False,
-    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
 ) -> None:
-    """Show a row for each job of a batch.
-
-    With --max or --min, only the best job is shown.
-    """
-    from tasks_pkg.cli.display import print_json
-    from tasks_pkg.cli.render.batches import print_batch_table, print_csv
-    from tasks_pkg.model.options import check_choice
-    from tasks_pkg.service.reading.tables import batch_table
+    """Write a report of batches or jobs as one HTML file, and print its path."""
+    from tasks_pkg.service.reading.reports import write_report
     from tasks_pkg.tables.goals import Goal
+    from tasks_pkg.tables.table import Layout
 
-    if as_json and as_csv:
-        raise InvalidInput("Choose one of --json and --csv.")
-    statuses = [check_choice(Status, word, "--status") for word in split_commas(status)]
-    pool = open_pool()
-    found = batch_table(
-        pool.connection,
-        pool.get_batch(name).id,
-        sort=sort,
-        descending=descending,
-        where=where or (),
-        statuses=statuses,
-        best_by=Goal.of(highest, lowest) if highest or lowest else None,
-    )
-    if as_json:
-        print_json(found.rows)
-    elif as_csv:
-        print_csv(found)
-    elif found.rows:
-        print_batch_table(found)
-    else:
-        say("No job matches.")
+    layout = Layout.of(split_commas(over), goal=Goal.if_given(highest, lowest))
+    connection = connect()
+    names, path = _split_off_path(connection, words or [], is_search=filters != Filters())
+    wanted = filters.checked_beside(names)
+    print(write_report(connection, _resolve(connection, names), wanted, layout, path))
 
 
-@commands.add("jobyard report grid grid.html --max acc")
-def report(
-    name: BatchName,
-    path: Annotated[
-        str, Argument(metavar="[FILE]", help="The file to write, or a folder to write it in.")
-    ] = "report.html",
-    highest: Highest = None,
-    lowest: Lowest = None,
-) -> None:
-    """Write a batch's report as one HTML file, and print its path."""
-    print(open_pool().get_batch(name).report(path, max=highest, min=lowest))
+def _resolve(connection: "Connection", names: list[str] | None) -> "list[Named] | None":
+    from tasks_pkg.service.reading.query import resolve_batch_before_job
+
+    return [resolve_batch_before_job(connection, name) for name in names] if names else None
+
+
+def _split_off_path(
+    connection: "Connection", words: list[str], *, is_search: bool
+) -> tuple[list[str], str]:
+    """Return the names among a report's arguments, and the path to write."""
+    if len(words) < (1 if is_search else 2):
+        return words, "report.html"
+    *names, last = words
+    is_folder = os.path.isdir(os.path.expanduser(last))
+    try:
+        _resolve(connection, [last])
+    except NotFound:
+        if is_folder or "." in last or os.sep in last:
+            return names, last
+        raise
+    if is_folder and len(names) == 1:  # Programs rely on `report BATCH FOLDER`.
+        say(f"{last} is taken for the folder. To report on that batch too, add a file's name.")
+        return names, last
+    return words, "report.html"

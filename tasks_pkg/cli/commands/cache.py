@@ -6,14 +6,11 @@ import typer
 
 from tasks_pkg.cli.arguments import (
     AsJson,
-    ByProject,
-    ByTag,
-    Everything,
     JobIds,
     Limit,
-    Selection,
     connect,
 )
+from tasks_pkg.cli.filters import Filters, Selection, takes_filters
 from tasks_pkg.cli.help import MAINTAIN, Commands
 from tasks_pkg.client.display.console import say
 
@@ -76,16 +73,15 @@ def stats(as_json: AsJson = False) -> None:
 
 
 @subcommands.add("jobyard cache forget 3f2a", "jobyard cache forget --project vision")
-def forget(
-    ids: JobIds = None, project: ByProject = None, tag: ByTag = None, everything: Everything = False
-) -> None:
+@takes_filters()
+def forget(filters: Filters, ids: JobIds = None) -> None:
     """Remove the entries that jobs made or came from.
 
     The jobs keep their results.
     """
     from tasks_pkg.service import cache
 
-    selection = Selection(ids, project=project, tag=tag, everything=everything)
+    selection = Selection(ids, filters)
     connection = connect()
     print(f"Forgot {_count_entries(cache.forget(connection, selection.jobs(connection)))}.")
 

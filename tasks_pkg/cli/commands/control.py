@@ -1,5 +1,6 @@
 """Defines the commands that change jobs, and that pause queues and batches."""
 
+import dataclasses
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -8,17 +9,12 @@ from typer import Argument, Option
 
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
-    ByProject,
-    ByQueue,
-    ByStatus,
-    ByTag,
-    Everything,
     JobIds,
-    Selection,
     Yes,
     connect,
 )
 from tasks_pkg.cli.confirmation import confirm
+from tasks_pkg.cli.filters import Filters, Selection, takes_filters
 from tasks_pkg.cli.help import CONTROL, Commands
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import printable
@@ -46,13 +42,10 @@ AsQueue = Annotated[
 
 
 @commands.add("jobyard stop 3f2a", "jobyard stop --queue gpu --grace 2m")
+@takes_filters()
 def stop(
+    filters: Filters,
     ids: JobIds = None,
-    status: ByStatus = None,
-    queue: ByQueue = None,
-    project: ByProject = None,
-    tag: ByTag = None,
-    everything: Everything = False,
     grace: Annotated[
         str | None,
         Option(metavar="DURATION", help="The time from SIGTERM to SIGKILL, such as 2m or 0."),
@@ -64,7 +57,7 @@ def stop(
     from tasks_pkg.service import control
 
     seconds = None if grace is None else parse_duration(grace, "--grace")
-    selection = Selection(ids, status, queue, project, tag, everything)
+    selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection, control.STOPPABLE)
     with printing_outcomes(len(jobs)) as report:
@@ -72,13 +65,10 @@ def stop(
 
 
 @commands.add("jobyard resume 3f2a --queue gpu", "jobyard resume --status failed --tag ablation")
+@takes_filters()
 def resume(
+    filters: Filters,
     ids: JobIds = None,
-    status: ByStatus = None,
-    queue: ByQueue = None,
-    project: ByProject = None,
-    tag: ByTag = None,
-    everything: Everything = False,
     to_queue: Annotated[
         str | None,
         Option(metavar="QUEUE", help="Move them to this queue.", autocompletion=completions.queues),
@@ -92,8 +82,8 @@ def resume(
     from tasks_pkg.service import control
 
     if ids and to_queue is None:
-        queue, to_queue = None, queue
-    selection = Selection(ids, status, queue, project, tag, everything)
+        filters, to_queue = dataclasses.replace(filters, queue=None), filters.queue
+    selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection, control.RESUMABLE)
     with printing_outcomes(len(jobs)) as report:
@@ -101,13 +91,10 @@ def resume(
 
 
 @commands.add("jobyard reset 3f2a", "jobyard reset grid --yes")
+@takes_filters()
 def reset(
+    filters: Filters,
     ids: JobIds = None,
-    status: ByStatus = None,
-    queue: ByQueue = None,
-    project: ByProject = None,
-    tag: ByTag = None,
-    everything: Everything = False,
     yes: Yes = False,
 ) -> None:
     """Kill jobs, discard their output, and make them drafts.
@@ -117,7 +104,7 @@ def reset(
     from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.service import control
 
-    selection = Selection(ids, status, queue, project, tag, everything)
+    selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection)
     if jobs and not yes:
@@ -126,14 +113,13 @@ def reset(
         control.reset_jobs(connection, jobs, report)
 
 
-@commands.add("jobyard rm 3f2a", "jobyard rm --status failed --yes")
+@commands.add(
+    "jobyard rm 3f2a", "jobyard rm --status failed --yes", "jobyard rm grid --where 'acc<0.5'"
+)
+@takes_filters()
 def rm(
+    filters: Filters,
     ids: JobIds = None,
-    status: ByStatus = None,
-    queue: ByQueue = None,
-    project: ByProject = None,
-    tag: ByTag = None,
-    everything: Everything = False,
     force: Annotated[
         bool, Option("--force", "-f", help="Kill and delete running jobs too.")
     ] = False,
@@ -146,10 +132,11 @@ def rm(
     from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.service import control
 
-    selection = Selection(ids, status, queue, project, tag, everything)
+    selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection)
-    if len(jobs) > len(ids or ()) and not yes:
+    is_named_in_full = filters == Filters() and len(jobs) <= len(ids or ())
+    if jobs and not (is_named_in_full or yes):
         _confirm_loss(connection, "Delete", jobs, loses_logs=True)
     with printing_outcomes(len(jobs)) as report:
         control.delete_jobs(connection, jobs, report, force=force)

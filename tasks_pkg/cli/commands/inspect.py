@@ -7,22 +7,15 @@ from typer import Argument, Option
 
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
-    FILTERS,
     AsJson,
-    ByProject,
-    ByQueue,
-    ByStatus,
-    ByTag,
-    Everything,
     JobId,
     JobIds,
     JobOrBatch,
     Limit,
-    Selection,
     connect,
     open_pool,
-    split_commas,
 )
+from tasks_pkg.cli.filters import Filters, Selection, takes_filters
 from tasks_pkg.cli.help import INSPECT, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
@@ -31,12 +24,14 @@ from tasks_pkg.model.values.text import printable
 commands = Commands(INSPECT)
 
 
-@commands.add("jobyard ls", "jobyard ls --status failed,stopped --tag ablation --json")
+@commands.add(
+    "jobyard ls",
+    "jobyard ls --where 'acc>0.9' --where lr=0.1 --since 30d",
+    "jobyard ls --status failed,stopped --tag ablation --json",
+)
+@takes_filters(without=["everything"])
 def ls(
-    status: ByStatus = None,
-    queue: ByQueue = None,
-    project: ByProject = None,
-    tag: ByTag = None,
+    filters: Filters,
     batch: Annotated[
         str | None,
         Option(
@@ -45,39 +40,37 @@ def ls(
             metavar="BATCH",
             help="Only jobs of this batch.",
             autocompletion=completions.batches,
-            rich_help_panel=FILTERS,
         ),
     ] = None,
     limit: Limit = 50,
     everything: Annotated[bool, Option("--all", "-a", help="List every match.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, with the newest last."""
+    """List jobs, with the newest last.
+
+    A large batch takes one line, unless you search for jobs or give --all or --json.
+    """
+    from msgspec import structs
+
     from tasks_pkg.cli.display import print_json
     from tasks_pkg.cli.render.jobs import print_jobs
-    from tasks_pkg.service.reading.query import JobFilter, find_jobs
-    from tasks_pkg.service.views.jobs import describe_jobs
+    from tasks_pkg.service.views.listing import list_newest
 
-    pool = open_pool()
-    wanted = JobFilter.of(
-        status=split_commas(status),
-        queue=queue,
-        project=project,
-        tag=tag,
-        batch=None if batch is None else pool.get_batch(batch).id,
+    wanted, pool = filters.checked(), open_pool()
+    if batch is not None:
+        wanted = structs.replace(wanted, batch=pool.get_batch(batch).id)
+    listing = list_newest(
+        pool.connection, wanted, None if everything else limit, may_fold=not (everything or as_json)
     )
-    # One more than the limit is read, to learn whether there are others.
-    records = find_jobs(pool.connection, wanted, None if everything else limit + 1)
-    if not everything and len(records) > limit:
-        records.pop()
+    if listing.has_more:
         say(f"These are the newest {limit}; --all lists the rest.")
-    jobs = describe_jobs(pool.connection, records[::-1])
     if as_json:
-        print_json(jobs)
-    elif jobs:
-        print_jobs(jobs)
+        print_json(listing.entries)
+    elif listing.entries:
+        print_jobs(listing.entries)
     else:
-        say("There are no jobs yet." if wanted == JobFilter() else "No job matches.")
+        is_unfiltered = filters == Filters() and batch is None
+        say("There are no jobs yet." if is_unfiltered else "No job matches.")
 
 
 @commands.add("jobyard show 3f2a", "jobyard show grid")
@@ -160,13 +153,10 @@ def why(job_id: JobOrBatch) -> None:
 
 
 @commands.add("jobyard wait 3f2a 9c1d", "jobyard wait grid --timeout 2h")
+@takes_filters()
 def wait(
+    filters: Filters,
     ids: JobIds = None,
-    status: ByStatus = None,
-    queue: ByQueue = None,
-    project: ByProject = None,
-    tag: ByTag = None,
-    everything: Everything = False,
     timeout: Annotated[
         str | None, Option(metavar="DURATION", help="Give up after this long, such as 10m.")
     ] = None,
@@ -177,14 +167,14 @@ def wait(
     from tasks_pkg.service.reading.query import resolve_job_or_batch
 
     seconds = None if timeout is None else parse_duration(timeout, "--timeout")
-    if ids and len(ids) == 1:
+    if ids and len(ids) == 1 and filters == Filters():
         pool = open_pool()
         named = resolve_job_or_batch(pool.connection, ids[0])
         if named.kind == "batch":
             with detach_on_ctrl_c():
                 wait_for_batch(pool.connection, pool.get_batch(named.id), seconds)
             return
-    selection = Selection(ids, status, queue, project, tag, everything)
+    selection = Selection(ids, filters)
     connection = open_pool().connection
     jobs = selection.jobs(connection)
     with detach_on_ctrl_c(jobs):

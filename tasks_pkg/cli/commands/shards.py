@@ -86,10 +86,11 @@ def _await_consumer(connection: "Connection", found: "Shards", *, give_up: bool)
 def _has_job_that_could_consume(connection: "Connection") -> bool:
     """Return whether any job runs or may start. One with a dependency may be waiting for us."""
     from tasks_pkg.model.states import Hold, Status
-    from tasks_pkg.service.reading.query import JobFilter, find_jobs
+    from tasks_pkg.service.reading.search import find_jobs
+    from tasks_pkg.tables.filters import JobFilter
 
     most = 1000
-    unfinished = find_jobs(connection, JobFilter((Status.RUNNING, Status.QUEUED)), most)
+    unfinished = find_jobs(connection.store, JobFilter((Status.RUNNING, Status.QUEUED)), most)
     return len(unfinished) == most or any(
         record.state.hold is not Hold.DEPENDENCY for record in unfinished
     )

@@ -7,14 +7,11 @@ from typer import Argument, Option
 
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
-    ByProject,
-    ByTag,
-    Everything,
     JobId,
     JobIds,
-    Selection,
     open_pool,
 )
+from tasks_pkg.cli.filters import Filters, Selection, takes_filters
 from tasks_pkg.cli.help import SUBMIT, Commands
 from tasks_pkg.cli.job_options import takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
@@ -104,11 +101,10 @@ def clone(
 
 
 @commands.add("jobyard launch 3f2a --wait", "jobyard launch --tag ablation --queue gpu")
+@takes_filters(without=["status", "queue"])
 def launch(
+    filters: Filters,
     ids: JobIds = None,
-    project: ByProject = None,
-    tag: ByTag = None,
-    everything: Everything = False,
     queue: Annotated[
         str | None,
         Option(
@@ -134,7 +130,7 @@ def launch(
     from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.service import control
 
-    selection = Selection(ids, project=project, tag=tag, everything=everything)
+    selection = Selection(ids, filters)
     pool = open_pool()
     jobs = selection.jobs(pool.connection, control.LAUNCHABLE)
     with printing_outcomes(len(jobs), quiet=wait) as report:

@@ -1,16 +1,11 @@
-"""Prints the list of batches, and a batch's table."""
+"""Prints the list of batches, or one batch in full."""
 
-import sys
 from collections.abc import Sequence
-from typing import Any
 
-from tasks_pkg.cli.display import print_table, show_time
+from tasks_pkg.cli.display import print_table
 from tasks_pkg.cli.render.jobs import print_jobs, print_sections
-from tasks_pkg.model.values.text import show_value
-from tasks_pkg.model.values.units import show_duration
-from tasks_pkg.service.reading.tables import Table
+from tasks_pkg.model.values.units import show_time
 from tasks_pkg.service.views.batches import BatchDetails, BatchView
-from tasks_pkg.tables.table import write_csv
 
 _JOBS_SHOWN = 50
 
@@ -36,22 +31,3 @@ def print_batch_details(batch: BatchDetails) -> None:
     print_jobs(batch.jobs[:_JOBS_SHOWN])
     if (hidden := len(batch.jobs) - _JOBS_SHOWN) > 0:
         print(f"and {hidden:,} more; see jobyard table {batch.id}")
-
-
-def print_batch_table(table: Table) -> None:
-    """Print a batch's table, without the names of its jobs if they are all the same."""
-    columns = [column for column in table.columns if column != "name" or table.names_differ]
-    print_table(columns, [[_cell(column, row[column]) for column in columns] for row in table.rows])
-
-
-def print_csv(table: Table) -> None:
-    """Print a batch's table as CSV."""
-    write_csv(table.rows, table.columns, sys.stdout)
-
-
-def _cell(column: str, value: Any) -> str:
-    if value is None:
-        return ""
-    if column == "cached":
-        return "yes" if value else ""
-    return show_duration(value) if column == "time" else show_value(value)

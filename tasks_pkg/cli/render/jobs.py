@@ -4,19 +4,33 @@ import json
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from tasks_pkg.cli.display import print_table, print_text, show_time
+from more_itertools import map_reduce
+
+from tasks_pkg.cli.display import print_table, print_text
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line, show_pairs, show_value
-from tasks_pkg.model.values.units import show_duration, show_size
+from tasks_pkg.model.values.units import show_duration, show_size, show_time
+from tasks_pkg.service.views.batches import BatchView
 from tasks_pkg.service.views.jobs import AttemptView, EnvironmentView, FileView, JobDetails, JobView
+from tasks_pkg.tables.columns import constant_names
+from tasks_pkg.tables.names import flatten
 
 _LINES_PER_SECTION = 20
 
 
-def print_jobs(jobs: Sequence[JobView]) -> None:
-    """Print a table with a row for each job."""
-    header = ["ID", "NAME", "STATUS", "CACHED", "QUEUE", "TIME", "PARAMS", "METRICS", "WHY"]
-    print_table(header, [_row(job) for job in jobs])
+def print_jobs(entries: Sequence[JobView | BatchView]) -> None:
+    """Print a table with a row for each job or folded batch."""
+    header = ["ID", "NAME", "STATUS", "CACHED", "QUEUE", "TIME", "PARAMS", "METRICS", "TAGS", "WHY"]
+    shared = _shared_params([entry for entry in entries if isinstance(entry, JobView)])
+    rows = [
+        _job_row(entry, shared[entry.name]) if isinstance(entry, JobView) else _batch_row(entry)
+        for entry in entries
+    ]
+    print_table(
+        header,
+        [[row.get(title, "") for title in header] for row in rows],
+        dispensable=["CACHED", "QUEUE", "TAGS", "TIME", "WHY", "METRICS", "PARAMS", "NAME"],
+    )
 
 
 def print_details(job: JobDetails) -> None:
@@ -34,19 +48,36 @@ def print_sections(sections: Mapping[str, list[str]]) -> None:
             print_text(f"{label:<9} {line}")
 
 
-def _row(job: JobView) -> list[str]:
+def _shared_params(jobs: Sequence[JobView]) -> dict[str, set[str]]:
+    """Return the parameters that are equal in all the jobs of each name."""
+    return map_reduce(
+        jobs,
+        keyfunc=lambda job: job.name,
+        valuefunc=lambda job: flatten(job.params),
+        reducefunc=constant_names,
+    )
+
+
+def _job_row(job: JobView, shared_params: set[str]) -> dict[str, str]:
+    """Return a job's cells. What sets it apart comes first in each, since the rest may be cut."""
+    params = sorted(flatten(job.params).items(), key=lambda item: item[0] in shared_params)
     needs_reason = job.status not in (Status.COMPLETED, Status.RUNNING)
-    return [
-        job.id,
-        job.name,
-        job.status,
-        "yes" if job.cached else "",
-        "" if job.queue == "default" else job.queue,
-        "" if job.elapsed is None else show_duration(job.elapsed),
-        show_pairs(job.params),
-        show_pairs({name: metric.last for name, metric in job.metrics.items()}),
-        job.why.splitlines()[0] if needs_reason else "",
-    ]
+    return {
+        "ID": job.id,
+        "NAME": job.name,
+        "STATUS": job.status,
+        "CACHED": "yes" if job.cached else "",
+        "QUEUE": "" if job.queue == "default" else job.queue,
+        "TIME": "" if job.elapsed is None else show_duration(job.elapsed),
+        "PARAMS": show_pairs(dict(params)),
+        "METRICS": show_pairs({name: metric.last for name, metric in job.metrics.items()}),
+        "TAGS": ",".join(job.tags),
+        "WHY": job.why.splitlines()[0] if needs_reason else "",
+    }
+
+
+def _batch_row(batch: BatchView) -> dict[str, str]:
+    return {"ID": batch.id, "NAME": batch.name, "STATUS": "batch", "PARAMS": batch.summary}
 
 
 def _sections(job: JobDetails) -> dict[str, list[str]]:

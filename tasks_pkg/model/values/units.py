@@ -1,13 +1,15 @@
-"""Parses durations and sizes as users write them, and formats them for display."""
+"""Parses durations, dates and sizes as users write them, and formats them for display."""
 
+import contextlib
 import math
 import re
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from numbers import Real
 
 from tasks_pkg.model.errors import InvalidInput
 
 Duration = float | timedelta | str
+Moment = date | timedelta | float | str
 
 KB, MB, GB = 10**3, 10**6, 10**9
 
@@ -31,6 +33,9 @@ _BYTES_PER_UNIT: dict[str, int] = {
     **dict.fromkeys(["gi", "gib"], 1024**3),
     **dict.fromkeys(["ti", "tib"], 1024**4),
 }
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_EARLIEST_TIMESTAMP = 10**9
+"""A smaller number is more likely a mistake, such as days without their unit."""
 _MAX_SECONDS = 100 * 365 * 86400
 
 
@@ -51,6 +56,37 @@ def parse_duration(value: object, what: str) -> float:
             f'{what}={value!r} is not a duration. Give seconds, or text such as "90s" or "2h".'
         )
     return seconds
+
+
+def parse_moment(value: object, what: str) -> float:
+    """Return the seconds of the epoch for a date, a timestamp, or an age such as "7d".
+
+    A date is the start of that day. It is in local time, unless it names a zone.
+    """
+    moment = _moment_in(value.strip()) if isinstance(value, str) else value
+    if isinstance(moment, date) and not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time.min)
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        if isinstance(moment, timedelta):
+            return datetime.now().timestamp() - parse_duration(moment, what)
+        if isinstance(moment, datetime):
+            return moment.timestamp()
+        if isinstance(moment, int | float) and moment >= _EARLIEST_TIMESTAMP:
+            return float(moment)
+    raise InvalidInput(
+        f'{what}={value!r:.80} is not a time. Give an age such as "7d", or a date such as '
+        '"2025-03-31" or "2025-03-31 14:00".'
+    )
+
+
+def _moment_in(text: str) -> date | timedelta | None:
+    if text.lower() in _DAYS_AGO:
+        return date.today() - timedelta(days=_DAYS_AGO[text.lower()])
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(text)
+    age = text.lower().removesuffix(" ago")
+    seconds = _seconds_in(age) if age[-1:].isalpha() else math.nan
+    return timedelta(seconds=seconds) if seconds <= _MAX_SECONDS else None
 
 
 def parse_size(value: object, what: str) -> int:
@@ -100,6 +136,11 @@ def show_duration(seconds: float) -> str:
     if hours:
         return f"{hours}h{minutes:02}m"
     return f"{minutes}m{rest:02}s"
+
+
+def show_time(seconds: float) -> str:
+    """Write a time of the epoch in the local time zone."""
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
 
 
 def show_size(size: int) -> str:

@@ -1,11 +1,10 @@
 """Reads the history of a job's metric, whole or thinned out."""
 
-from tasks_pkg.curves.history import History
+from tasks_pkg.curves.history import OUTLINE_POINTS, History
 from tasks_pkg.curves.thinning import FEWEST_POINTS
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
 from tasks_pkg.model.record import Record
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.store.curves.curves import OUTLINE_POINTS
 
 
 def history(

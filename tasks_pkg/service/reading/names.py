@@ -6,15 +6,17 @@ These functions never start a pool or wait out an outage. They return nothing if
 from collections.abc import Callable, Iterable
 
 from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.service.reading.search import find_ids
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
+from tasks_pkg.tables.filters import JobFilter
 
 _RECENT_JOBS = 200
 
 
 def recent_jobs() -> list[str]:
     """Return the ids of the newest jobs."""
-    return _read(lambda store: (job.state.id for job in store.records.find(limit=_RECENT_JOBS)))
+    return _read(lambda store: find_ids(store, JobFilter(), _RECENT_JOBS))
 
 
 def batches() -> list[str]:

@@ -4,43 +4,14 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
-from tasks_pkg.model.options import check_choice
 from tasks_pkg.model.record import Record, WorkerInfo
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
-
-OneOrMany = str | Iterable[str] | None
-
-
-class JobFilter(Struct, frozen=True):
-    """Matches the jobs that have any of the statuses, all of the tags, and each other value.
-
-    An empty filter matches every job.
-    """
-
-    statuses: tuple[Status, ...] = ()
-    queue: str | None = None
-    project: str | None = None
-    tags: tuple[str, ...] = ()
-    batch: str | None = None
-    """A batch's full id."""
-
-    @classmethod
-    def of(
-        cls,
-        *,
-        status: OneOrMany = None,
-        queue: str | None = None,
-        project: str | None = None,
-        tag: OneOrMany = None,
-        batch: str | None = None,
-    ) -> "JobFilter":
-        """Check a user's values, and make a filter of them."""
-        statuses = tuple(check_choice(Status, word, "status") for word in _as_tuple(status))
-        return cls(statuses, queue, project, _as_tuple(tag), batch)
+from tasks_pkg.service.reading import search
+from tasks_pkg.tables.filters import JobFilter
 
 
 class Named(NamedTuple):
@@ -55,20 +26,6 @@ def get_record(connection: Connection, job: str) -> Record:
     return connection.store.records.get(job)
 
 
-def find_jobs(connection: Connection, wanted: JobFilter, limit: int | None = None) -> list[Record]:
-    """Return the jobs that match a filter, newest first."""
-    if limit is not None and (not isinstance(limit, int) or limit < 0):
-        raise InvalidInput(f"limit={limit!r} is not valid. Give a number of jobs, from 0.")
-    return connection.store.records.find(
-        statuses=wanted.statuses,
-        queue=wanted.queue,
-        project=wanted.project,
-        tags=wanted.tags,
-        batch=wanted.batch,
-        limit=limit,
-    )
-
-
 def select_matching(
     connection: Connection, wanted: JobFilter, default_statuses: Sequence[Status] = ()
 ) -> list[str]:
@@ -78,16 +35,18 @@ def select_matching(
     pass over those that would refuse it.
     """
     wanted = structs.replace(wanted, statuses=wanted.statuses or tuple(default_statuses))
-    return [record.state.id for record in reversed(find_jobs(connection, wanted))]
+    return search.find_ids(connection.store, wanted)[::-1]
 
 
 def select_named(
-    connection: Connection, words: Sequence[str], default_statuses: Sequence[Status] = ()
+    connection: Connection,
+    words: Sequence[str],
+    wanted: JobFilter,
+    default_statuses: Sequence[Status] = (),
 ) -> list[str]:
-    """Return the ids of the named jobs, and of the named batches' jobs, without repeats.
+    """Return those of the named jobs, and of the named batches' jobs, that match a filter.
 
-    A batch gives those of its jobs that have one of `default_statuses`, oldest first. One unknown
-    word refuses the whole request.
+    A batch gives its jobs as `select_matching` does. One unknown word refuses the whole request.
     """
     jobs: list[str] = []
     for word in words:
@@ -95,8 +54,10 @@ def select_named(
         if named.kind == "job":
             jobs.append(named.id)
         else:
-            jobs += select_matching(connection, JobFilter(batch=named.id), default_statuses)
-    return list(dict.fromkeys(jobs))
+            of_batch = JobFilter(wanted.statuses, batch=named.id)
+            jobs += select_matching(connection, of_batch, default_statuses)
+    jobs = list(dict.fromkeys(jobs))
+    return jobs if wanted == JobFilter() else search.narrow(connection.store, jobs, wanted)
 
 
 def resolve_job_or_batch(connection: Connection, word: str) -> Named:
@@ -120,6 +81,16 @@ def resolve_job_before_batch(connection: Connection, word: str) -> Named:
         return Named("job", connection.store.records.resolve(word))
     except NotFound:
         return resolve_job_or_batch(connection, word)
+
+
+def resolve_batch_before_job(connection: Connection, word: str) -> Named:
+    """Find a batch or a job, for a command that once took only batches."""
+    with contextlib.suppress(NotFound):
+        return Named("batch", connection.store.batches.resolve(word))
+    with contextlib.suppress(NotFound):
+        return Named("job", connection.store.records.resolve(word))
+    names = {batch.name for batch in connection.store.batches.all()}
+    raise NotFound(f"There is no batch {word!r}, and no such job. {suggest(word, names)}")
 
 
 def resolve_queue_or_batch(connection: Connection, word: str) -> Named:
@@ -175,9 +146,5 @@ def _queue_exists(connection: Connection, queue: str) -> bool:
     return (
         queue in store.queues.paused()
         or any(queue in worker.queues for worker in store.workers.read().workers)
-        or bool(store.records.find(queue=queue, limit=1))
+        or bool(search.find_ids(store, JobFilter(queue=queue), 1))
     )
-
-
-def _as_tuple(value: OneOrMany) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value or ())

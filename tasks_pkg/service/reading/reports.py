@@ -1,34 +1,42 @@
-"""Gathers what a batch's report shows, and writes the report."""
+"""Gathers what a report shows, and writes the report."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-from tasks_pkg.model.errors import FileUnavailable, InvalidInput
+from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.report.page import render
 from tasks_pkg.report.runs import Run, charted_metrics, points_in_each
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading import curves, query
-from tasks_pkg.tables.goals import Goal
-from tasks_pkg.tables.table import varied_by
+from tasks_pkg.service.reading import curves
+from tasks_pkg.service.reading.query import Named
+from tasks_pkg.service.reading.tables import read_table
+from tasks_pkg.tables.filters import JobFilter
+from tasks_pkg.tables.table import Layout
 
 
-def write_report(connection: Connection, batch: str, goal: Goal | None, to: str) -> Path:
-    """Write a batch's report to an HTML file, or into a folder, and return the file's path."""
-    state = connection.store.batches.state(batch)
-    records = query.batch_records(connection, batch)
+def write_report(
+    connection: Connection,
+    named: Sequence[Named] | None,
+    wanted: JobFilter,
+    layout: Layout,
+    to: str,
+) -> Path:
+    """Write the report of what `read_table` gives to a file or into a folder. Return its path."""
     path = _report_path(to)
-    if goal:
-        goal.require_best(records)
-    charted = charted_metrics(records, goal)
-    runs = [
-        _read_run(connection, record, params, charted, len(records))
-        for record, params in zip(records, varied_by(records), strict=True)
-    ]
-    page = render(state, runs, charted, goal)
+    table = read_table(connection, named, wanted, layout)
+    if not table.members:
+        raise NotFound("No job matches, so there is nothing to report.")
+    if layout.goal:
+        layout.goal.require_best_row(table.members)
+    records = [record for members in table.members for record in members]
+    charted, points = charted_metrics(records, layout.goal), points_in_each(len(records))
+    runs = {record.state.id: _read_run(connection, record, charted, points) for record in records}
+    batch_ids = dict.fromkeys(record.state.batch for record in records)
+    batches = [connection.store.batches.state(batch) for batch in batch_ids if batch]
+    page = render(table, batches, runs, charted)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(page, encoding="utf-8", errors="replace")
@@ -46,23 +54,17 @@ def _report_path(to: str) -> Path:
     return path
 
 
-def _read_run(
-    connection: Connection,
-    record: Record,
-    params: dict[str, Any],
-    charted: Iterable[str],
-    batch_size: int,
-) -> Run:
+def _read_run(connection: Connection, record: Record, charted: Iterable[str], points: int) -> Run:
     store = connection.store
-    histories = {}
-    for name in charted:
-        if name in record.curves and record.curves[name].seen > 1:
-            most = points_in_each(batch_size)
-            histories[name] = curves.history(connection, record, name, most).samples()
+    histories = {
+        name: curves.history(connection, record, name, points)
+        for name in charted
+        if name in record.curves and record.curves[name].seen > 1
+    }
     stages = [
         stage for attempt in record.counted_attempts for stage in store.outputs.stages(attempt)
     ]
     traceback = ""
     if record.state.status is Status.FAILED:
         traceback, _ = store.outputs.failure(record.state.output or "")
-    return Run(record, params, histories, stages, traceback)
+    return Run(record, histories, stages, traceback)

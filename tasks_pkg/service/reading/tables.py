@@ -1,51 +1,52 @@
-"""Makes a batch's table, which has a row for each job."""
+"""Makes the table of some batches and jobs, or of the jobs that a search finds."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import structs
 
-from tasks_pkg.model.states import Status
+from tasks_pkg.model.record import Record
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading import query
-from tasks_pkg.tables.goals import Goal
-from tasks_pkg.tables.table import arrange, rows_of
+from tasks_pkg.service.reading import search
+from tasks_pkg.service.reading.query import Named
+from tasks_pkg.tables.filters import JobFilter
+from tasks_pkg.tables.groups import is_only_of_groups
+from tasks_pkg.tables.names import Kind
+from tasks_pkg.tables.table import Layout, Table, make_table
 
 
-class Table(Struct, frozen=True):
-    """Holds the chosen rows of a batch's table."""
-
-    columns: list[str]
-    rows: list[dict[str, Any]]
-    names_differ: bool
-    """Whether the batch's jobs have different names, counting those that were not chosen."""
-
-
-def batch_table(
-    connection: Connection,
-    batch: str,
-    *,
-    sort: str | None = None,
-    descending: bool = False,
-    where: str | Iterable[str] = (),
-    statuses: Sequence[Status] = (),
-    best_by: Goal | None = None,
+def read_table(
+    connection: Connection, named: Sequence[Named] | None, wanted: JobFilter, layout: Layout
 ) -> Table:
-    """Return the rows that meet the conditions and have one of the statuses, if any are given.
+    """Return the table of the named jobs that match a filter. None names the whole pool."""
+    if named is None:
+        records = _search(connection, wanted, layout)
+        # The jobs that lack a name may leave the table with no such column.
+        conditions = tuple(item for item in wanted.conditions if not item.asks_for_null)
+        wanted = structs.replace(wanted, conditions=conditions)
+    else:
+        records = _read_named(connection, named)
+    batches = {record.state.batch for record in records} if layout.over else ()
+    names = {batch: connection.store.batches.state(batch).name for batch in batches if batch}
+    return make_table(records, wanted, layout, names)
 
-    With `best_by`, only the best of those rows is returned.
-    """
-    records = query.batch_records(connection, batch)
-    all_rows = rows_of(records)
-    rows = arrange(all_rows, sort, descending, where)
-    if statuses:
-        rows = [row for row in rows if row["status"] in statuses]
-    if best_by:
-        chosen = {row["id"] for row in rows}
-        best = best_by.require_best([record for record in records if record.state.id in chosen])
-        rows = [row for row in rows if row["id"] == best.state.id]
-    return Table(
-        columns=list(all_rows[0]) if all_rows else [],
-        rows=rows,
-        names_differ=len({row["name"] for row in all_rows}) > 1,
-    )
+
+def _read_named(connection: Connection, named: Sequence[Named]) -> list[Record]:
+    store, jobs = connection.store, []
+    for kind, its_id in named:
+        if kind == "batch":
+            store.batches.state(its_id)  # This raises NotFound if the batch is gone.
+        jobs += store.batches.members(its_id) if kind == "batch" else [its_id]
+    return list(store.records.get_many(list(dict.fromkeys(jobs))))
+
+
+def _search(connection: Connection, wanted: JobFilter, layout: Layout) -> list[Record]:
+    """Find jobs, oldest first. For groups, the conditions on metrics wait for the means."""
+    store = connection.store
+    if layout.over:
+        of_jobs = (
+            item
+            for item in wanted.conditions
+            if not is_only_of_groups(item.name) and search.kind_of(store, item) is not Kind.METRIC
+        )
+        wanted = structs.replace(wanted, conditions=tuple(of_jobs))
+    return search.find_jobs(store, wanted)[::-1]

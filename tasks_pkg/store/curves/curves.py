@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tasks_pkg.curves.history import POINT, TIME, History, Packed
+from tasks_pkg.curves.history import OUTLINE_POINTS, POINT, TIME, History, Packed
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.metrics import Curve
@@ -10,9 +10,6 @@ from tasks_pkg.model.record import JobState, Stored
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.scripting.script import Script, new_token
-
-OUTLINE_POINTS = 250
-"""At most this many points of a moved curve stay in Redis."""
 
 
 class StoredCurve(NamedTuple):

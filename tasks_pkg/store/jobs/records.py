@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 from tasks_pkg.model.codec import decode
@@ -17,6 +16,7 @@ from tasks_pkg.store.connection.client import RedisClient, decoded, pairs
 from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.jobs import scripts, spec_templates
+from tasks_pkg.store.jobs.indexes import count_in, ids_below
 
 logger = logging.getLogger("jobyard")
 
@@ -92,51 +92,15 @@ class Records:
             return found
         raise not_found(prefix)
 
-    def find(
-        self,
-        *,
-        statuses: Sequence[Status] = (),
-        queue: str | None = None,
-        project: str | None = None,
-        tags: Sequence[str] = (),
-        batch: str | None = None,
-        limit: int | None = None,
-    ) -> list[Record]:
-        """Return the jobs that have one of the statuses and match all the rest, newest first."""
-
-        def matches(record: Record) -> bool:
-            state = record.state
-            return (
-                (not statuses or state.status in statuses)
-                and queue in (None, state.queue)
-                and project in (None, state.project)
-                and batch in (None, state.batch)
-                and set(tags) <= set(state.tags)
-            )
-
-        # Each choice is a group of indexes that together list every match. The smallest is read.
-        choices = [[keys.by_tag(tag)] for tag in tags]
-        if statuses:
-            choices.append([keys.by_status(status) for status in set(statuses)])
-        if queue is not None:
-            choices.append([keys.by_queue(queue)])
-        if project is not None:
-            choices.append([keys.by_project(project)])
-        if batch:
-            batch_statuses = set(statuses or Status)
-            choices.append([keys.members_by_status(batch, status) for status in batch_statuses])
-        if choices:
-            records = self._newest_first(min(choices, key=self._count), _READ_AT_ONCE)
-        else:
-            records = self._newest_first([keys.jobs()], min(limit or _READ_AT_ONCE, _READ_AT_ONCE))
-        return list(islice(filter(matches, records), limit))
-
     def all(self) -> Iterator[Record]:
         """Yield every job, newest first. None is missed that exists for the whole time."""
-        return self._newest_first([keys.jobs()], _READ_AT_ONCE)
+        below = float("inf")
+        while page := ids_below(self._client, [keys.jobs()], below, _READ_AT_ONCE):
+            yield from self.get_many(page.jobs)
+            below = page.last_seq
 
     def count(self, statuses: Sequence[Status]) -> int:
-        return self._count([keys.by_status(status) for status in statuses])
+        return count_in(self._client, [keys.by_status(status) for status in statuses])
 
     def watch(self, ids: Sequence[str]) -> Subscription:
         """Subscribe to the changes of some jobs or batches: statuses, log text and metrics."""
@@ -156,20 +120,3 @@ class Records:
             with contextlib.suppress(JobyardError):
                 self._client.without_retries().pipeline([note])
             raise DamagedRecord.of(job) from error
-
-    def _count(self, indexes: Sequence[str]) -> int:
-        return sum(self._client.pipeline([("ZCARD", index) for index in indexes]))
-
-    def _newest_first(self, indexes: Sequence[str], page_size: int) -> Iterator[Record]:
-        def page_below(score: bytes) -> list[tuple[bytes, bytes]]:
-            span = (b"(" + score, "-inf", "WITHSCORES", "LIMIT", 0, page_size)
-            replies = self._client.read_together(
-                *(("ZREVRANGEBYSCORE", index, *span) for index in indexes)
-            )
-            rows = [row for reply in replies for row in pairs(reply).items()]
-            return sorted(rows, key=lambda row: -float(row[1]))[:page_size]
-
-        last_score = b"+inf"
-        while rows := page_below(last_score):
-            yield from self.get_many([job.decode() for job, _ in rows])
-            last_score = rows[-1][1]

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 from tasks_pkg import Point, current_job
-from tasks_pkg.tables.table import write_csv
+from tasks_pkg.tables.export import write_csv
 
 NASTY = "</script><img src=x onerror=alert(1)>"
 
@@ -78,6 +78,27 @@ def test_a_report_plots_curves_parameters_the_timeline_and_stages(page):
         "failed": 1,
     }
     assert [len(box["x"]) for box in stages["data"]] == [3, 3]
+
+
+def diverge(lr, seed):
+    for step in range(3000):
+        odd = {(1, 1, 1234): 500, (1, 2, 2345): float("nan")}
+        current_job().log(step=step, loss=odd.get((lr, seed, step), lr + seed))
+
+
+def test_a_report_over_seeds_has_bands_that_keep_a_spike_and_marks_a_nan(pool):
+    batch = pool.sweep(diverge, lr=[1, 2], seed=range(3))
+    batch.wait()
+    page = Page(batch.report("report.html", min="loss:max", over="seed").read_text())
+    assert "Lowest mean loss:max: 3.0 ± 1.0, with lr=2 (3 of 3 runs)" in page.text
+    area, mean, _, _, marks = page.figures[0]["data"]
+    assert (max(area["y"]), area["x"][area["y"].index(500)], min(area["y"])) == (500, 1234, 1)
+    assert (mean["name"], mean["y"][0], marks["x"]) == ("lr=1", pytest.approx(2), [2345])
+    assert page.figures[1]["data"][0]["error_y"]["array"][1] == pytest.approx(1)
+
+    single = Page(pool.compare(batch[1], batch[3]).report("report.html").read_text())
+    assert max(filter(None, single.figures[0]["data"][0]["y"])) == 500
+    assert "--over seed" in single.text
 
 
 def test_text_in_csv_cannot_become_a_formula_and_numbers_stay_numbers():

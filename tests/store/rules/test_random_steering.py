@@ -12,9 +12,11 @@ import pytest
 
 from tasks_pkg import NotFound, Status, WrongState
 from tasks_pkg.model.shards import ShardPlan
+from tasks_pkg.service.reading.search import find_jobs
 from tasks_pkg.store import keys, schema
 from tasks_pkg.store.attempts.writer import Superseded
 from tasks_pkg.store.scripting.bundle import bundle_of
+from tasks_pkg.tables.filters import JobFilter
 
 QUEUES = "ab"
 STEPS = 80
@@ -138,7 +140,7 @@ class World:
             self.store.queues.unpause(queue)
         for batch in self.batches:
             self.store.batches.unpause(batch)
-        for record in self.store.records.find(statuses=[Status.CREATED]):
+        for record in find_jobs(self.store, JobFilter((Status.CREATED,))):
             self.played.launch(record.state.id)
         self.played.end_backoffs()
         backlog = self.store.backlog

@@ -221,7 +221,7 @@ def machine(played):
         def agrees(self):
             played.check()
             alive = [job for job in self.jobs if job.status != "deleted"]
-            states = [record.state for record in store.records.find()][::-1]
+            states = [record.state for record in store.records.all()][::-1]
             assert [(state.id, state.status) for state in states] == [
                 (job.id, job.status) for job in alive
             ]

@@ -85,7 +85,7 @@ def test_a_value_from_a_later_version_is_listed_as_it_is(played, field):
     job = played.submit()
     before = rewrite_state(played, job, **{field: "novel"})
 
-    [record] = played.store.records.find()
+    [record] = played.store.records.all()
     [ahead] = played.store.queues.count_ahead([record.state])
 
     assert getattr(record.state, field) == "novel"

@@ -8,7 +8,8 @@ import pytest
 from rich.cells import cell_len
 
 from tasks_pkg.cli.display import print_json, print_table
-from tasks_pkg.service.views.jobs import MetricView
+from tasks_pkg.cli.render.jobs import print_jobs
+from tasks_pkg.service.views.jobs import JobView, MetricView
 
 ID = "0123456789ab"
 
@@ -82,3 +83,18 @@ def test_no_color_turns_colours_off(table, monkeypatch):
 def test_json_has_null_for_numbers_that_it_cannot_hold(capsys):
     print_json(MetricView(1.5, math.inf, math.nan))
     assert json.loads(capsys.readouterr().out) == {"min": 1.5, "max": None, "last": None}
+
+
+@pytest.mark.parametrize("width", [30, 50, 80, 120])
+def test_a_list_of_jobs_fits_the_terminal_whatever_their_parameters(capsys, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    constant = {f"option{number}": "語\n" * 500 for number in range(50)}
+    common = dict.fromkeys(JobView.__struct_fields__, "x" * 200) | {"id": ID, "elapsed": 1e6}
+    common |= {"status": "failed", "tags": ["t" * 99], "metrics": {"m" * 99: MetricView(1, 1, 1)}}
+    print_jobs([JobView(**common | {"params": constant | {"lr": lr}}) for lr in (1, 2)])
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(cell_len, lines)) <= width
+    assert [line.split()[0] for line in lines[1:]] == [ID, ID]
+    assert width < 80 or "lr=2" in lines[2]

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from tasks_pkg.tables.table import write_csv
+from tasks_pkg.tables.export import write_csv
 
 
 def written(row):

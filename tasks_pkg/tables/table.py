@@ -1,0 +1,177 @@
+"""Builds a table with a row for each job or for each group, and filters and sorts it."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from more_itertools import partition, unique_everseen
+from msgspec import Struct, structs
+
+from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.record import Record
+from tasks_pkg.tables.columns import Column, JobColumns
+from tasks_pkg.tables.conditions import Condition
+from tasks_pkg.tables.filters import JobFilter, OneOrMany, as_tuple
+from tasks_pkg.tables.goals import Goal
+from tasks_pkg.tables.groups import GroupColumns, is_only_of_groups
+from tasks_pkg.tables.names import Kind
+
+Row = dict[str, Any]
+
+
+class Layout(Struct, frozen=True):
+    """Says how the chosen jobs are to be shown."""
+
+    over: tuple[str, ...] = ()
+    """Jobs that differ only in these parameters share a row."""
+    columns: tuple[str, ...] = ()
+    """If there are none, it has the usual ones, and those that it is filtered or sorted by."""
+    sort: str | None = None
+    """A "-" before the column's name means descending."""
+    descending: bool = False
+    goal: Goal | None = None
+
+    @classmethod
+    def of(
+        cls,
+        over: OneOrMany = None,
+        columns: OneOrMany = None,
+        sort: str | None = None,
+        descending: bool = False,
+        goal: Goal | None = None,
+    ) -> "Layout":
+        """Check a user's values, and make a layout of them."""
+        layout = cls(as_tuple(over), as_tuple(columns), sort, descending, goal)
+        for name in (*layout.over, *layout.columns, sort or ""):
+            if not isinstance(name, str):
+                raise InvalidInput(f"A column's name is text, not {name!r:.80}.")
+        return layout
+
+
+class Table(Struct, frozen=True):
+    """Holds a table's columns, and the jobs behind each of its rows."""
+
+    columns: list[Column]
+    members: list[list[Record]]
+    layout: Layout
+    shows_names: bool = False
+    """Whether its column `name` was asked for or tells jobs apart, counting those not chosen."""
+    caveats: tuple[str, ...] = ()
+
+    @property
+    def rows(self) -> list[Row]:
+        names = [column.name for column in self.columns]
+        cells = zip(*(column.values for column in self.columns), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in cells]
+
+    def at(self, rows: Sequence[int]) -> "Table":
+        return structs.replace(
+            self,
+            columns=[column.at(rows) for column in self.columns],
+            members=[self.members[row] for row in rows],
+        )
+
+    def only_best(self, goal: Goal) -> "Table":
+        """Return the best row alone, or raise NotFound if no row has a value."""
+        best = self.at([goal.require_best_row(self.members)])
+        size = goal.spread(best.members[0]).size
+        most = max(goal.spread(members).size for members in self.members)
+        if size == most:
+            return best
+        caveat = (
+            f"The best group has a value from only {size} of its runs, and another from {most}."
+        )
+        return structs.replace(best, caveats=(*self.caveats, caveat))
+
+
+def make_table(
+    records: Sequence[Record], wanted: JobFilter, layout: Layout, batch_names: Mapping[str, str]
+) -> Table:
+    """Return the table of those records that a filter matches.
+
+    In a grouped table, a condition on a metric or a count chooses among the groups. If it chose
+    among the jobs, each group would keep only its lucky seeds.
+    """
+    if not records:
+        return Table([], [], layout)
+    jobs = JobColumns(records)
+    rows = [row for row, record in enumerate(records) if wanted.accepts_state(record.state)]
+    if not layout.over:
+        return _arrange(jobs, [[record] for record in records], rows, wanted.conditions, layout)
+
+    def is_of_groups(condition: Condition) -> bool:
+        return is_only_of_groups(condition.name) or jobs.get(condition.name).kind is Kind.METRIC
+
+    of_jobs, of_groups = map(list, partition(is_of_groups, wanted.conditions))
+    groups = GroupColumns(jobs, _meeting(jobs, rows, of_jobs), layout.over, batch_names)
+    table = _arrange(groups, groups.members, list(range(len(groups.members))), of_groups, layout)
+    return structs.replace(table, caveats=tuple(groups.caveats()))
+
+
+def _arrange(
+    source: JobColumns | GroupColumns,
+    members: list[list[Record]],
+    rows: list[int],
+    conditions: Sequence[Condition],
+    layout: Layout,
+) -> Table:
+    rows = _meeting(source, rows, conditions)
+    mentioned = [condition.name for condition in conditions]
+    usual = {column.name for column in source.usual}
+    if sort := layout.sort:
+        name = sort if sort in usual else sort.removeprefix("-")
+        rows = _sorted(rows, source.get(name).values, layout.descending or name != sort)
+        mentioned.append(name)
+    if layout.goal and layout.goal.best_row(members) is not None:
+        mentioned.append(layout.goal.metric)
+    if layout.columns:
+        columns = [column for name in layout.columns for column in source.shown_for(name)]
+    else:
+        extra = [
+            column for name in mentioned if name not in usual for column in source.shown_for(name)
+        ]
+        columns = _with_extra(source.usual, extra)
+    shows_names = "name" in layout.columns or len(set(source.get("name").values)) > 1
+    unique = list(unique_everseen(columns, key=lambda column: column.name))
+    return Table(unique, members, layout, shows_names).at(rows)
+
+
+def _with_extra(usual: list[Column], extra: list[Column]) -> list[Column]:
+    """Put more columns before the metrics, where they are seen although the table is wide."""
+    kinds = [column.kind for column in usual]
+    start = kinds.index(Kind.METRIC) if Kind.METRIC in kinds else len(usual)
+    return [*usual[:start], *extra, *usual[start:]]
+
+
+def _meeting(
+    source: JobColumns | GroupColumns, rows: list[int], conditions: Sequence[Condition]
+) -> list[int]:
+    """Return the rows that meet every condition. An empty cell counts as null."""
+    for condition in conditions:
+        column = source.get(condition.name)
+        types = {type(value) for value in column.values if value is not None}
+        if types and column.kind is not Kind.FIELD and not condition.suits(types):
+            raise condition.mismatch()
+        test = condition.test_at(column.place)
+        rows = [row for row in rows if test(column.values[row])]
+    return rows
+
+
+def _sorted(rows: list[int], values: list[Any], descending: bool) -> list[int]:
+    """Sort rows by their values. Those that have none go last, in either direction."""
+    present, missing = partition(lambda row: _is_missing(values[row]), rows)
+    return [*sorted(present, key=lambda row: _sort_key(values[row]), reverse=descending), *missing]
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _sort_key(value: Any) -> tuple[int, Any]:
+    """Return a key that sorts numbers first, then text, and then everything else by its JSON."""
+    if isinstance(value, int | float):
+        return 0, value
+    if isinstance(value, str):
+        return 1, value
+    return 2, json.dumps(value)

@@ -1,0 +1,20 @@
+import math
+
+from tasks_pkg.curves.bands import band_of
+from tasks_pkg.curves.history import History
+
+
+def history(points):
+    return History(list(points), list(points.values()), [0] * len(points))
+
+
+def test_runs_with_other_steps_are_joined_and_count_only_while_they_last():
+    band = band_of([history({0: 0, 2: 4, 3: 5}), history({0: 2, 1: 4, 2: 2})], most=100)
+    assert list(zip(*band, strict=True)) == [(0, 0, 1, 2), (1, 2, 3, 4), (2, 2, 3, 4), (3, 5, 5, 5)]
+
+
+def test_a_thinned_band_has_each_runs_spike_at_its_full_height():
+    flat = dict.fromkeys(range(5000), 1)
+    band = band_of([history(flat | {777: 50}), history(flat | {4001: -9, 9: math.nan})], most=20)
+    assert len(band.steps) <= 20
+    assert (band.highs[band.steps.index(777)], band.lows[band.steps.index(4001)]) == (50, -9)
