@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, overload
 
@@ -17,7 +17,7 @@ from tasks_pkg.model.record import BatchState, Change, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
-from tasks_pkg.service import control
+from tasks_pkg.service import control, labels
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import copying, query
 from tasks_pkg.service.reading.results import value_of
@@ -163,6 +163,20 @@ class Batch(ResultRef, Tabulated, Sequence[Job]):
             self._connection.say_once(caveat)
         return copied.target
 
+    def update(
+        self,
+        *,
+        name: str | None = None,
+        note: str | None = None,
+        tags: str | Collection[str] | None = None,
+        add_tags: str | Collection[str] = (),
+        remove_tags: str | Collection[str] = (),
+    ) -> Self:
+        """Rename it, or change the labels of all its jobs as `Job.update` does."""
+        change = labels.check_labels(name, note, tags, add_tags, remove_tags)
+        labels.relabel_batch(self._connection, self.id, change)
+        return self
+
     def launch(self) -> Self:
         """Queue its drafts."""
         control.launch_batch(self._connection, self.id)
@@ -178,6 +192,15 @@ class Batch(ResultRef, Tabulated, Sequence[Job]):
         """Queue its stopped and failed jobs again, on their own queues or on this one."""
         control.resume_batch(self._connection, self.id, queue)
         return self
+
+    def reset(self) -> Self:
+        """Kill its running jobs, clear what all of them have written, and make them drafts."""
+        control.reset_jobs(self._connection, self._store.batches.members(self.id))
+        return self
+
+    def delete(self, *, force: bool = False) -> None:
+        """Remove it, with its jobs. If any is running, this needs `force`, and kills it."""
+        control.delete_batch(self._connection, self.id, force=force)
 
     def pause(self) -> Self:
         """Start no more of its jobs. Running jobs continue."""

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -17,7 +17,7 @@ from tasks_pkg.model.record import Attempt, JobFile, JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
-from tasks_pkg.service import control
+from tasks_pkg.service import control, labels
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job
 from tasks_pkg.service.reading import copying, curves, environments, logs, outputs
@@ -78,6 +78,11 @@ class Job(ResultRef):
     def tags(self) -> list[str]:
         """These are the tags that it was given."""
         return list(self._state().tags)
+
+    @property
+    def note(self) -> str | None:
+        """This is the free text that it was given, if any."""
+        return self._state().note
 
     @property
     def owner(self) -> str | None:
@@ -243,6 +248,20 @@ class Job(ResultRef):
             )
         callbacks = Options().updated({"callbacks": options.get("callbacks")}).callbacks
         return Job(self._connection, job, callbacks)
+
+    def update(
+        self,
+        *,
+        name: str | None = None,
+        note: str | None = None,
+        tags: str | Collection[str] | None = None,
+        add_tags: str | Collection[str] = (),
+        remove_tags: str | Collection[str] = (),
+    ) -> Self:
+        """Change its labels. `tags` replaces all its tags, and an empty `note` removes the note."""
+        change = labels.check_labels(name, note, tags, add_tags, remove_tags)
+        labels.relabel(self._connection, self.id, change)
+        return self
 
     def run_here(self) -> Self:
         """Run a draft in this terminal, with its input attached, and return when it has ended."""

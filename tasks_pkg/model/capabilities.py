@@ -2,8 +2,8 @@
 
 A capability is a name. Each option that is newer than Jobyard 0.1 is one, without further work: a
 job that sets the option requires it, and a worker whose table has the option supports it. The
-exception is `image`, for which a node also needs a container runtime. Two more capabilities are
-newer ways of writing a command.
+exceptions are `note`, which no worker looks at, and `image`, for which a node also needs a
+container runtime. Two more capabilities are newer ways of writing a command.
 """
 
 from collections.abc import Collection, Iterable
@@ -29,7 +29,8 @@ OPTIONS_OF_EVERY_VERSION = frozenset(
 
 def supported() -> tuple[str, ...]:
     """Return the capabilities of this version of Jobyard."""
-    return *sorted(OPTIONS.keys() - OPTIONS_OF_EVERY_VERSION), FLAG_STYLES, LIST_PLACEHOLDERS
+    options = {name for name, option in OPTIONS.items() if option.concerns_workers}
+    return *sorted(options - OPTIONS_OF_EVERY_VERSION), FLAG_STYLES, LIST_PLACEHOLDERS
 
 
 def required_by(spec: Spec) -> tuple[str, ...]:

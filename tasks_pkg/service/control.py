@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from more_itertools import chunked
 
-from tasks_pkg.model.errors import QueueBlocked
+from tasks_pkg.model.errors import QueueBlocked, WrongState
 from tasks_pkg.model.options import check_queue
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.states import Status
@@ -36,27 +36,27 @@ _REPORTED_AT_ONCE = 600
 
 def launch(connection: Connection, job: str, queue: str | None = None) -> None:
     """Queue a draft, or complete it from the cache. With `queue`, move it there."""
-    launch_jobs(connection, [job], queue, _raise_refusal)
+    launch_jobs(connection, [job], queue, raise_refusal)
 
 
 def stop(connection: Connection, job: str, grace: float | None = None) -> None:
     """Stop a job without waiting. `grace` replaces the job's own grace period."""
-    stop_jobs(connection, [job], grace, _raise_refusal)
+    stop_jobs(connection, [job], grace, raise_refusal)
 
 
 def resume(connection: Connection, job: str, queue: str | None = None) -> None:
     """Queue a stopped or failed job again. With `queue`, move it there."""
-    resume_jobs(connection, [job], queue, _raise_refusal)
+    resume_jobs(connection, [job], queue, raise_refusal)
 
 
 def reset(connection: Connection, job: str) -> None:
     """Kill a job if it is running, discard its output, and make it a draft."""
-    reset_jobs(connection, [job], _raise_refusal)
+    reset_jobs(connection, [job], raise_refusal)
 
 
 def delete(connection: Connection, job: str, *, force: bool = False) -> None:
     """Delete a job with its logs and files. A running job needs `force`, and is killed."""
-    delete_jobs(connection, [job], _raise_refusal, force=force)
+    delete_jobs(connection, [job], raise_refusal, force=force)
 
 
 def delete_with_arguments(connection: Connection, job: str) -> None:
@@ -96,7 +96,7 @@ def launch_jobs(
         decided = dict(zip(specs, decisions, strict=True))
         return store.jobs.launch({job: decided.get(job, CacheDecision()) for job in page}, queue)
 
-    _apply(jobs, launch_page, report)
+    apply(jobs, launch_page, report)
 
 
 def stop_jobs(
@@ -107,7 +107,7 @@ def stop_jobs(
 ) -> None:
     """Stop each of these jobs."""
     ordered = _order_for_stopping(connection, jobs)
-    _apply(ordered, partial(connection.store.jobs.stop, grace=grace), report)
+    apply(ordered, partial(connection.store.jobs.stop, grace=grace), report)
 
 
 def resume_jobs(
@@ -118,12 +118,12 @@ def resume_jobs(
 ) -> None:
     """Resume each of these jobs."""
     queue = None if queue is None else check_queue(queue)
-    _apply(jobs, partial(connection.store.jobs.resume, queue=queue), report)
+    apply(jobs, partial(connection.store.jobs.resume, queue=queue), report)
 
 
 def reset_jobs(connection: Connection, jobs: Sequence[str], report: Report | None = None) -> None:
     """Reset each of these jobs."""
-    _apply(_order_for_stopping(connection, jobs), connection.store.jobs.reset, report)
+    apply(_order_for_stopping(connection, jobs), connection.store.jobs.reset, report)
     connection.empty_trash()
 
 
@@ -136,7 +136,7 @@ def delete_jobs(
 ) -> None:
     """Delete each of these jobs."""
     ordered = _order_for_stopping(connection, jobs)
-    _apply(ordered, partial(connection.store.jobs.delete, force=force), report)
+    apply(ordered, partial(connection.store.jobs.delete, force=force), report)
     connection.empty_trash()
 
 
@@ -157,6 +157,14 @@ def resume_batch(connection: Connection, batch: str, queue: str | None = None) -
     """Resume a batch's stopped and failed jobs."""
     jobs = query.select_matching(connection, JobFilter(RESUMABLE, batch=batch))
     resume_jobs(connection, jobs, queue)
+
+
+def delete_batch(connection: Connection, batch: str, *, force: bool = False) -> None:
+    """Delete a batch's jobs. Without `force`, a running job refuses for all of them."""
+    active = [status for status in Status if status.active]
+    if not force and (running := query.batch_members(connection, batch, active)):
+        raise WrongState.refusal("delete", running[0], Status.RUNNING)
+    delete_jobs(connection, connection.store.batches.members(batch), raise_refusal, force=force)
 
 
 def pause(connection: Connection, target: query.Named) -> None:
@@ -188,15 +196,16 @@ def _order_for_stopping(connection: Connection, jobs: Sequence[str]) -> list[str
     return in_stop_order(jobs, lambda job: job in running)
 
 
-def _apply(
+def apply(
     jobs: Sequence[str], action: Callable[[Sequence[str]], list[Changed]], report: Report | None
 ) -> None:
+    """Apply an action to some jobs a page at a time, and report each outcome."""
     for page in chunked(jobs, _REPORTED_AT_ONCE):
         for changed in action(page):
             (report or _pass_over_refusal)(changed)
 
 
-def _raise_refusal(changed: Changed) -> None:
+def raise_refusal(changed: Changed) -> None:
     if changed.refusal:
         raise changed.refusal
 

@@ -16,6 +16,8 @@ from tasks_pkg.cli.arguments import (
 from tasks_pkg.cli.confirmation import confirm
 from tasks_pkg.cli.filters import Filters, Selection, takes_filters
 from tasks_pkg.cli.help import CONTROL, Commands
+from tasks_pkg.client.display.console import say
+from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import printable
 
@@ -140,6 +142,51 @@ def rm(
         _confirm_loss(connection, "Delete", jobs, loses_logs=True)
     with printing_outcomes(len(jobs)) as report:
         control.delete_jobs(connection, jobs, report, force=force)
+
+
+@commands.add(
+    "jobyard set 3f2a --name baseline --note 'The run of figure 2' --tag paper",
+    "jobyard set grid --where 'acc<0.5' --tag diverged --untag paper",
+    name="set",
+)
+@takes_filters(without=["name", "tag", "queue"])
+def set_labels(
+    filters: Filters,
+    ids: JobIds = None,
+    name: Annotated[
+        str | None, Option("--name", "-n", metavar="NAME", help="Give them this name.")
+    ] = None,
+    note: Annotated[
+        str | None, Option(metavar="NOTE", help="Replace their note. Empty text removes it.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None, Option("--tag", "-t", metavar="TAG", help="Add this tag. Repeatable.")
+    ] = None,
+    untag: Annotated[
+        list[str] | None, Option(metavar="TAG", help="Remove this tag. Repeatable.")
+    ] = None,
+) -> None:
+    """Change the names, notes and tags of jobs or batches.
+
+    To choose jobs by their name or tag, write --where name=NAME or --where tag=TAG.
+    """
+    from tasks_pkg.cli.outcomes import printing_outcomes
+    from tasks_pkg.model.values.units import counted
+    from tasks_pkg.service import labels
+    from tasks_pkg.service.reading.query import resolve_job_or_batch
+
+    if name is None and note is None and not (tag or untag):
+        raise InvalidInput("Say what to change, with --name, --note, --tag or --untag.")
+    change = labels.check_labels(name, note, add_tags=tag or (), remove_tags=untag or ())
+    selection = Selection(ids, filters)
+    connection = connect()
+    jobs = selection.jobs(connection)
+    named = [resolve_job_or_batch(connection, word) for word in ids or ()]
+    batches = [its_id for kind, its_id in named if kind == "batch" and filters == Filters()]
+    with printing_outcomes(len(jobs), quiet=True) as report:
+        labels.relabel_jobs(connection, jobs, change, report, whole_batches=batches)
+    if jobs:
+        say(f"Changed {counted(len(jobs), 'job')}.")
 
 
 @commands.add("jobyard pause grid", "jobyard pause --queue gpu")

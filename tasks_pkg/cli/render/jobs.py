@@ -85,6 +85,7 @@ def _sections(job: JobDetails) -> dict[str, list[str]]:
     packages = job.packages or job.environment.packages
     return {
         "job": [f"{job.id}  {job.name}"],
+        "note": (job.note or "").splitlines(),
         "status": [job.status, *job.why.splitlines()],
         "runs": [job.target],
         "params": [f"{name} = {json.dumps(value)}" for name, value in job.params.items()],

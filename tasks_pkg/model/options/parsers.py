@@ -111,13 +111,25 @@ def flag_style(value: object, what: str) -> bool | str:
 def label(value: object, what: str) -> str:
     if not isinstance(value, str) or not value.strip() or len(value) > 200:
         raise InvalidInput(f"{what}={value!r:.80} is invalid. Give text of 1 to 200 characters.")
-    if re.search("[\ud800-\udfff]", value):
-        raise InvalidInput(f"{what}={value!r} is not valid Unicode. Retype it.")
-    return value
+    return _check_unicode(value, what)
+
+
+def _check_unicode(text: str, what: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise InvalidInput(f"{what}={text!r:.300} is not valid Unicode. Retype it.")
+    return text
 
 
 def labels(value: object, what: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(label(text, what) for text in _as_list(value)))
+
+
+def note(value: object, what: str) -> str:
+    if not isinstance(value, str) or len(value) > limits.NOTE:
+        raise InvalidInput(
+            f"{what}={value!r:.80} is invalid. Give text of up to {limits.NOTE:,} characters."
+        )
+    return _check_unicode(value, what)
 
 
 def version(value: object, what: str) -> str:

@@ -88,3 +88,5 @@ class Option:
     """Whether a batch file's `2024` is text here, and not a number."""
     holds_objects: bool = False
     """Whether it holds the submitter's own objects, which are not stored and cannot be in files."""
+    concerns_workers: bool = True
+    """Whether a worker must know it in order to run the job."""

@@ -51,6 +51,16 @@ class Options(Struct, frozen=True, omit_defaults=True):
             in_cache_key=False,
         ),
     ] = ()
+    note: Annotated[
+        str | None,
+        Option(
+            parsers.note,
+            Flag("--note NOTE", Group.LABELS, "Free text, such as what the job is for."),
+            in_cache_key=False,
+            is_text=True,
+            concerns_workers=False,
+        ),
+    ] = None
 
     queue: Annotated[
         str,
@@ -476,6 +486,7 @@ class OptionKeywords(TypedDict, total=False):
     name: str | None
     project: str | None
     tags: str | Collection[str] | None
+    note: str | None
     queue: str | None
     priority: str | None
     after: Dependable | Collection[Dependable] | None

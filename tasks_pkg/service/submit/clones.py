@@ -76,8 +76,11 @@ def _keeps_request(parent: Spec, code: CodeBundle, current_code: bool) -> bool:
 
 def _options(parent: Record, changes: Mapping[str, Any]) -> Options:
     """Return the parent's options with the changes. In a merged dict, None removes a name."""
+    state, options = parent.state, parent.spec.options
+    own_name = None if state.name == parent.spec.title else state.name
+    # Labels may have changed since the submission. A note is about the parent's own run.
     options = structs.replace(
-        parent.spec.options, queue=parent.state.queue, project=parent.state.project
+        options, queue=state.queue, project=state.project, name=own_name, tags=state.tags, note=None
     )
     values = {"draft": True, **changes}
     for name in changes.keys() & OPTIONS.keys():

@@ -36,7 +36,7 @@ def refuse_shown_secrets(spec: Spec) -> None:
         "parameters": spec.params,
         "env": options.env,
         "configs": options.configs,
-        "labels": [options.name or "", options.project or "", *options.tags],
+        "labels": [options.name or "", options.project or "", options.note or "", *options.tags],
     }
     for name, value in spec.secrets.items():
         if name in options.env:

@@ -74,6 +74,7 @@ class JobView(Struct, frozen=True):
     priority: Priority
     project: str
     tags: tuple[str, ...]
+    note: str | None
     owner: str | None
     """Who submitted it. Jobyard 0.1 did not record that."""
     created: float
@@ -174,6 +175,7 @@ def _describe(record: Record, why: str) -> JobView:
         priority=state.priority,
         project=state.project,
         tags=state.tags,
+        note=state.note,
         owner=state.owner,
         created=state.created,
         batch=state.batch,

@@ -8,6 +8,12 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient, pairs
 from tasks_pkg.store.lifecycle.limits import apply_limits, release_group
+from tasks_pkg.store.scripting.script import Script
+
+
+class RenameBatch(Script, frozen=True):
+    batch: str
+    name: str
 
 
 class Batches:
@@ -45,6 +51,9 @@ class Batches:
                 .execute()
             )
         )
+
+    def rename(self, batch: str, name: str) -> None:
+        self._client.run(RenameBatch(batch, name))
 
     def resolve(self, name_or_id: str) -> str:
         """Return the newest batch of this name, or else the one whose id starts with it."""

@@ -95,6 +95,10 @@ class Jobs:
     def delete(self, jobs: Sequence[str], *, force: bool) -> list[Changed]:
         return self._apply(lambda page: scripts.Delete(page, new_token(), force), jobs)
 
+    def relabel(self, jobs: Sequence[str], labels: scripts.Labels) -> list[Changed]:
+        self._client.require_memory(len(jobs) * len(labels.note or ""))
+        return self._apply(lambda page: scripts.Relabel(page, new_token(), labels), jobs)
+
     def prune(self, states: Sequence[JobState]) -> list[JobState]:
         """Delete jobs unless they have moved on or are needed, and return those that went."""
         choices = [
@@ -177,7 +181,8 @@ def _size_in_redis(entry: _Entry) -> int:
     job, parts = entry
     dependencies = _OVERHEAD_PER_DEPENDENCY * len(job.spec.after)
     curves = job.decision.own_curves.size if job.decision.own_curves else 0
-    return len(parts.overrides) + _OVERHEAD_PER_JOB + dependencies + curves
+    note = len(job.spec.options.note or "")
+    return len(parts.overrides) + _OVERHEAD_PER_JOB + dependencies + curves + note
 
 
 def _stored_dependency(dependency: Dependency) -> dict[str, object]:
@@ -205,6 +210,7 @@ def _initial_state(job: NewJob) -> dict[str, object]:
         "priority": options.priority,
         "project": options.project or one_line(os.path.basename(spec.origin.root), 200),
         "tags": options.tags or None,
+        "note": options.note or None,
         "requires": requires or None,
         "retries": options.retries or 0,
         "timeout": options.timeout,

@@ -52,6 +52,22 @@ class Delete(JobRequest, frozen=True):
     force: bool
 
 
+class Labels(Struct, frozen=True):
+    """A change to jobs' labels. None leaves one as it is, and an empty note removes the note."""
+
+    name: str | None = None
+    note: str | None = None
+    tags: Sequence[str] | None = None
+    added_tags: Sequence[str] = ()
+    removed_tags: Sequence[str] = ()
+    old_name: str | None = None
+    """If it is given, only the jobs that have this name get the new one."""
+
+
+class Relabel(JobRequest, frozen=True):
+    labels: Labels
+
+
 class PruneChoice(Struct, frozen=True):
     """A job as it was when it was chosen."""
 
