@@ -1,22 +1,18 @@
 """Lays out an attempt's folder with the project's copy, the configs and the pickled call."""
 
-import io
-import json
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from tasks_pkg.model.errors import InvalidInput, JobyardError
+from tasks_pkg.job_inputs.files import write_configs, write_large_pickles
+from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.spec import Function, Spec
-from tasks_pkg.model.values.paths import below, relative_to
+from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project.fingerprint import stamp_of
 from tasks_pkg.project.unpack import CodeCache
-from tasks_pkg.runtime import protocol
 from tasks_pkg.store import Store
-from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.outputs.layout import Dates
 from workers.workspace.project_copy import ProjectCopy
 from workers.workspace.workdirs import Workdir
@@ -116,9 +112,9 @@ def lay_out(
         )
     if copy is not None and origin.folder not in copy.folders:
         cwd.mkdir(parents=True, exist_ok=True)
-    configs = _write_configs(spec, workdir.folder, root, cwd, dates)
+    configs = _place_configs(spec, workdir.folder, root, cwd, dates)
     if isinstance(spec.target, Function):
-        _write_large_pickles(spec.target, workdir.folder, store)
+        write_large_pickles(spec.target, workdir.folder, store)
     return Workspace(workdir.folder, copy, top, root, cwd, configs, dates)
 
 
@@ -131,55 +127,16 @@ def with_editables(workspace: Workspace, snapshot: str, store: Store, home: Path
     return replace(workspace, editables=folder)
 
 
-def _write_configs(
+def _place_configs(
     spec: Spec, folder: Path, root: Path, cwd: Path, dates: Dates | None
 ) -> dict[str, tuple[int, ...]]:
-    """Write each config to the configs' folder. Return the stamps of those also in the project.
-
-    A config that is named like a file takes that file's place, so that a script needs no change.
-    """
+    """Write the configs, and return the stamps of those that are in the project."""
     stamps = {}
-    for name, config in spec.options.configs.items():
-        data = _config_text(name, config).encode(errors="surrogateescape")
-        _replace_file(below(folder / protocol.CONFIGS, name), data)
-        if Path(name).suffix and not spec.options.in_place:
-            path = below(cwd, name)
-            if not path.parent.resolve().is_relative_to(root):
-                raise InvalidInput(f"The config {name!r} would be written through a link.")
-            _replace_file(path, data)
-            if dates:
-                os.utime(path, ns=(dates.configs_ns, dates.configs_ns))
-            stamps[str(path.relative_to(root))] = stamp_of(path.lstat())
+    for path in write_configs(spec, folder, root, cwd):
+        if dates:
+            os.utime(path, ns=(dates.configs_ns, dates.configs_ns))
+        stamps[str(path.relative_to(root))] = stamp_of(path.lstat())
     return stamps
-
-
-def _replace_file(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    path.write_bytes(data)
-
-
-def _write_large_pickles(function: Function, folder: Path, store: Store) -> None:
-    """Download the parts of a call that are too large to travel in its `Launch`."""
-    for number, payload in enumerate([function.call, *function.overrides]):
-        if payloads.inline(payload) is None:
-            with open(folder / protocol.CALL.format(number), "wb") as file:
-                file.writelines(store.blobs.read(payload))
-
-
-def _config_text(name: str, config: Any) -> str:
-    if isinstance(config, str):
-        return config
-    if not name.endswith((".yaml", ".yml")):
-        return json.dumps(config, indent=2) + "\n"
-
-    from ruamel.yaml import YAML
-
-    # Most scripts read YAML 1.1, to which JSON's 1e-05 is text and a bare no is false.
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.version, yaml.default_flow_style = (1, 1), False
-    yaml.dump(config, text)
-    return text.getvalue()
 
 
 def _resolve_folder_of(path: Path) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tasks_pkg.cache.upstream import full_key
 from tasks_pkg.curves.history import History
+from tasks_pkg.job_inputs.dependencies import Dependencies
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Function, Origin
 from tasks_pkg.project.unpack import space_for
@@ -16,7 +17,6 @@ from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.store.outputs.layout import SavedWorkspace
 from workers.attempt.attempt import Attempt
 from workers.attempt.cache_recorder import CacheRecorder
-from workers.attempt.dependencies import Dependencies
 from workers.attempt.tracing.import_tracker import ImportTracker
 from workers.attempt.tracing.trace import Trace
 from workers.checkpoints.file_rules import FileRules
