@@ -9,7 +9,14 @@ from typing import Any, Literal, Self, overload
 
 from tasks_pkg.client.callbacks import Event, Listener, kind_of
 from tasks_pkg.client.display.transfers import transfer_bar
-from tasks_pkg.model.errors import JobyardError, NotFound, PoolUnreachable, WaitTimeout, suggest
+from tasks_pkg.model.errors import (
+    InvalidInput,
+    JobyardError,
+    NotFound,
+    PoolUnreachable,
+    WaitTimeout,
+    suggest,
+)
 from tasks_pkg.model.handles import ResultRef
 from tasks_pkg.model.metrics import Metric, Sample, TimedSample
 from tasks_pkg.model.options import Options
@@ -22,6 +29,7 @@ from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job
 from tasks_pkg.service.reading import copying, curves, environments, logs, outputs
 from tasks_pkg.service.reading.results import error_of, value_of
+from tasks_pkg.service.views.diffs import JobDiff
 from tasks_pkg.store import Store
 
 
@@ -228,6 +236,24 @@ class Job(ResultRef):
     def lock_file(self, to: str | os.PathLike[str] | None = None) -> str:
         """Return its environment as a requirements file, and write that to `to` if it is given."""
         return environments.lock_file(self._connection, self._record(), Path(to) if to else None)
+
+    def checkout(self, to: str | os.PathLike[str]) -> Path:
+        """Write the code that ran to a new folder, with its lock file and a script to rerun it."""
+        from tasks_pkg.service.provenance.checkout import checkout  # It is slow to import.
+
+        written = checkout(self._connection, self.id, os.fspath(to))
+        for caveat in written.caveats:
+            self._connection.say_once(caveat)
+        return written.root
+
+    def diff(self, other: "Job | str") -> JobDiff:
+        """Return what differs between this job and another, which may be given by its id."""
+        from tasks_pkg.service.provenance.diff import diff_jobs  # It is slow to import.
+
+        if not isinstance(other, Job | str):
+            raise InvalidInput(f"{other!r:.80} is not a job. Give a job or its id.")
+        other_id = other.id if isinstance(other, Job) else self._store.records.resolve(other)
+        return diff_jobs(self._connection, self.id, other_id)
 
     def clone(
         self,

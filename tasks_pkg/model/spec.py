@@ -52,6 +52,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     snapshot: str | None = None
     """The blob that holds the manifest. An `in_place` job has none."""
     commit: str | None = None
+    uncommitted: tuple[str, ...] | None = None
+    """The first paths that differed from the commit. It is None if that was not found out."""
     inputs: tuple[str, ...] = ()
     """The paths of the inputs. They are relative to the root, or absolute if outside it."""
     outside: dict[str, str] = {}

@@ -48,6 +48,16 @@ def inspect_nested_repository(root: Path) -> Repository:
     return Repository() if is_gone else inspect_repository(root)
 
 
+def uncommitted_paths(root: Path) -> dict[str, str]:
+    """Return git's two letters of status for each path that differs from the repository's commit.
+
+    A new folder is listed alone, with a slash at its end.
+    """
+    flags = "--porcelain", "-z", "--no-renames", "--untracked-files=normal"
+    lines = _git(root, "status", *flags).split("\0")[:-1]
+    return {line[3:]: line[:2] for line in lines}
+
+
 def _git_dir(root: Path) -> Path:
     git_dir = root / ".git"
     if git_dir.is_file():  # In a worktree or a submodule, this file names the real folder.
@@ -80,8 +90,13 @@ def _is_only_a_marker(git_dir: Path) -> bool:
 def _git(root: Path, *args: str) -> str:
     """Return the output of a git command, which is empty if git is not installed."""
     try:
+        # Without that flag, `git status` locks the index, and the user's own git could fail.
         process = subprocess.run(
-            ["git", *args], cwd=root, capture_output=True, check=False, timeout=_TIMEOUT
+            ["git", "--no-optional-locks", *args],
+            cwd=root,
+            capture_output=True,
+            check=False,
+            timeout=_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
         raise JobyardError(

@@ -48,7 +48,11 @@ class CurrentJob:
     @functools.cached_property
     def params(self) -> dict[str, Any]:
         """The job's parameters. In a function's own process they are its real arguments."""
-        return _read_params() if _read_params else dict(json.loads(self._params_json))
+        if _read_params:
+            return _read_params()
+        if not self._channel and (rerun := read_rerun()):
+            return rerun.params
+        return dict(json.loads(self._params_json))
 
     @property
     def configs(self) -> dict[str, Any]:
@@ -144,6 +148,8 @@ class CurrentJob:
             with contextlib.suppress(FileNotFoundError):
                 folder = os.path.dirname(os.environ[protocol.CONFIGS_VARIABLE])
                 return self._channel.read_context(folder)
+        elif rerun := read_rerun():
+            return rerun.configs, []
         return {}, []
 
     def _skip(self, name: str, value: object) -> None:
@@ -220,6 +226,14 @@ def provide_params(read: Callable[[], dict[str, Any]]) -> None:
     """Make `params` come from this function, instead of from the JSON in JOBYARD_PARAMS."""
     global _read_params
     _read_params = read
+
+
+def read_rerun() -> protocol.Rerun | None:
+    """Return what a checkout has kept of its job, if this process runs that again."""
+    if not (path := os.environ.get(protocol.RERUN_VARIABLE)):
+        return None
+    with open(path, encoding="utf-8") as file:
+        return protocol.Rerun(**json.load(file))
 
 
 def reset_in_forks() -> None:

@@ -20,6 +20,9 @@ CHANNEL_PREFIX = "jobyard-framed-"
 
 CONFIGS_VARIABLE = "JOBYARD_CONFIGS"
 
+RERUN_VARIABLE = "JOBYARD_RERUN"
+"""Names a checkout's JSON file of a `Rerun`, while its job runs again outside the pool."""
+
 ONE_JOB = "--job"
 """With this argument, `boot.py` runs the function of one launch, as it does in a container."""
 
@@ -75,6 +78,17 @@ class Launch(NamedTuple):
     def from_body(cls, body: list[Any]) -> "Launch":
         cwd, env, argv, function = body
         return cls(cwd, env, argv, FunctionLaunch(*function) if function else None)
+
+
+class Rerun(NamedTuple):
+    """Has what a job would get from its supervisor. The last four fields are a function's."""
+
+    params: dict[str, Any]
+    configs: dict[str, Any]
+    pickles: Sequence[str | None] = ()
+    python: str | None = None
+    script: str | None = None
+    log_level: int | None = None
 
 
 class Report(NamedTuple):

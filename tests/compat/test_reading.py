@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import os
+import subprocess
 
 import pytest
 
@@ -71,6 +73,20 @@ def test_a_report_takes_a_batch_and_then_a_file_or_a_folder(today, old_pool, pro
     ]:
         assert today.jobyard("report", first.id, *words, cluster=old_pool).stdout.strip() == written
         assert first.id in (project.root / written).read_text()
+
+
+def test_a_job_of_the_release_is_checked_out_and_runs_again(today, old_pool, tmp_path):
+    job = old_pool.pool.get_job(IDS["completed"])
+    folder = job.checkout(tmp_path / "out") / f"jobyard-{job.id}"
+    assert "celery===" in (folder / "requirements.txt").read_text()
+    env = {"PATH": f"{today.python.parent}:{os.defpath}"}
+    printed = subprocess.check_output([folder / "rerun.sh"], env=env, text=True)
+    assert printed.endswith(f"{job.result()}\n")
+
+
+def test_any_two_jobs_of_the_release_can_be_compared(old_pool):
+    first, *others = old_pool.pool.list_jobs()
+    assert all(first.diff(other) for other in others)
 
 
 def test_every_job_can_say_why_it_is_in_its_state(old_pool):

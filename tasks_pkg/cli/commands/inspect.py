@@ -8,7 +8,6 @@ from typer import Argument, Option
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
     AsJson,
-    JobId,
     JobIds,
     JobOrBatch,
     Limit,
@@ -216,15 +215,3 @@ def cp(
         print(printable(str(written)))
     for caveat in copied.caveats:
         say(caveat)
-
-
-@commands.add("jobyard lock 3f2a", "jobyard lock 3f2a requirements.txt")
-def lock(
-    job_id: JobId,
-    to: Annotated[
-        str | None, Argument(metavar="[FILE]", help="The file to write, instead of printing it.")
-    ] = None,
-) -> None:
-    """Print a job's environment as a lock file, which --environment can take."""
-    text = open_pool().get_job(job_id).lock_file(to)
-    print(printable(to or text.rstrip()))

@@ -98,7 +98,7 @@ def _sections(job: JobDetails) -> dict[str, list[str]]:
         "clone of": _if_any(job.parent),
         "queue": [f"{job.queue}, {job.priority} priority"],
         "project": [f"{job.project}, from {job.root}{in_place}"],
-        "commit": _if_any(job.commit),
+        "commit": _commit_lines(job),
         "tags": _if_any(", ".join(job.tags)),
         "owner": _if_any(job.owner),
         "created": [show_time(job.created)],
@@ -126,6 +126,17 @@ def _sections(job: JobDetails) -> dict[str, list[str]]:
 
 def _if_any(text: str | None) -> list[str]:
     return [text] if text else []
+
+
+def _commit_lines(job: JobDetails) -> list[str]:
+    if not job.commit:
+        return []
+    if job.uncommitted is None:
+        return [f"{job.commit}; whether the code differed from it was not recorded"]
+    if not job.uncommitted:
+        return [job.commit]
+    paths = one_line(", ".join(job.uncommitted), 300)
+    return [f"{job.commit}, with uncommitted changes", f"The code differed from it in {paths}"]
 
 
 def _environment_line(environment: EnvironmentView) -> str:

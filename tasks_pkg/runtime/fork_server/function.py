@@ -80,6 +80,18 @@ def call_and_await(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def pose_as_submitter(launch: FunctionLaunch) -> None:
+    """Give this process the submitter's level of logging, and a `__main__` like its script's."""
+    if launch.log_level is not None:
+        import logging
+
+        logging.basicConfig(level=launch.log_level)
+    sys.argv[:] = [launch.script or ""]
+    sys.modules["__main__"] = main = types.ModuleType("__main__")
+    if launch.script:
+        main.__file__ = launch.script
+
+
 def _replace_standard_streams() -> None:
     """Make `sys.stdin` UTF-8, and `sys.stdout` and `sys.stderr` UTF-8 and unbuffered."""
 
@@ -108,14 +120,7 @@ def _replace_standard_streams() -> None:
 
 def _set_up(launch: FunctionLaunch) -> None:
     current.reset_in_forks()
-    if launch.log_level is not None:
-        import logging
-
-        logging.basicConfig(level=launch.log_level)
-    sys.argv[:] = [launch.script or ""]
-    sys.modules["__main__"] = main = types.ModuleType("__main__")
-    if launch.script:
-        main.__file__ = launch.script
+    pose_as_submitter(launch)
     if preloading.has_packages:
         preloading.reseed_after_fork()
     if launch.is_traced and launch.script and not os.environ[tracer.BRIEF_VARIABLE]:
@@ -159,7 +164,7 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
         )
         return Report(Cause.NOT_STARTED, detail), None
     try:
-        call = _load_call(folder, launch)
+        call = load_call(folder, launch)
         current.provide_params(call.named)
     except stops.StopRequested:
         raise
@@ -179,7 +184,7 @@ def _load_and_call(folder: str, launch: FunctionLaunch) -> tuple[Report, object]
     return Report(Cause.COMPLETED, "", signature=signature), result
 
 
-def _load_call(folder: str, launch: FunctionLaunch) -> Call:
+def load_call(folder: str, launch: FunctionLaunch) -> Call:
     """Unpickle what `tasks_pkg.project.calls` has pickled, and apply its overrides."""
 
     def resolve(reference: tuple[str, str]) -> Any:

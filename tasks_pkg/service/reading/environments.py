@@ -76,10 +76,13 @@ def original_request(connection: Connection, record: Record) -> EnvironmentReque
     )
 
 
-def lock_file(connection: Connection, record: Record, to: Path | None) -> str:
+def lock_file(
+    connection: Connection, record: Record, to: Path | None, *, has_editables: bool = False
+) -> str:
     """Return a job's environment as a requirements file.
 
     With `to`, write that file, and put any wheels that were shipped in a folder beside it.
+    `has_editables` says that the caller writes the code of editable installs itself.
     """
     from tasks_pkg.environments.declared.requirements import lock_text  # It is slow to import.
 
@@ -87,7 +90,7 @@ def lock_file(connection: Connection, record: Record, to: Path | None) -> str:
     wheels = f"{to.stem if to else 'requirements'}-wheels"
     text = lock_text(environment, f"./{wheels}")
     request = record.spec.environment
-    if request and (request.paths or request.editables):
+    if request and (request.paths or request.editables) and not has_editables:
         connection.say_once("It leaves out the code of editable installs and of projects by path.")
     shipped = [package for package in environment.packages.values() if package.wheel]
     if to is None:

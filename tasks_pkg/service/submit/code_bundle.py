@@ -17,6 +17,7 @@ from tasks_pkg.model.spec import Manifest, Origin
 from tasks_pkg.model.targets.commands import Line
 from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.project import discovery as projects
+from tasks_pkg.project.commits import changes_in, changes_in_place
 from tasks_pkg.project.git import inspect_repository
 from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
 from tasks_pkg.project.snapshot import Snapshot, take_snapshot
@@ -56,13 +57,15 @@ class CodeBundle:
             None if options.in_place else take_snapshot(root, shipped, connection.settings.home)
         )
         imports = find_imports(python, import_paths, snapshot)
+        commit, uncommitted = _commit(connection, root, snapshot)
         origin = Origin(
             root=str(root),
             interpreter=python,
             folder=str(project.cwd.relative_to(root)),
             paths=imports.paths,
             snapshot=snapshot.digest if snapshot else None,
-            commit=_commit(connection, root),
+            commit=commit,
+            uncommitted=uncommitted,
             inputs=inputs,
             modules=imports.modules,
             editables=imports.editables,
@@ -195,13 +198,18 @@ def ship_snapshot(blobs: Blobs, snapshot: Snapshot, on_progress: OnProgress | No
         blobs.put_missing({snapshot.digest: snapshot.manifest}, "snapshots")
 
 
-def _commit(connection: Connection, root: Path) -> str | None:
-    """Return the project's commit. A job that runs in place can do without it, if git fails."""
+def _commit(
+    connection: Connection, root: Path, snapshot: Snapshot | None
+) -> tuple[str | None, tuple[str, ...] | None]:
+    """Return the project's commit and the paths that differ from it, as far as git can tell."""
+    commit = None
     try:
-        return inspect_repository(root).commit
+        if commit := inspect_repository(root).commit:
+            return commit, changes_in(snapshot, commit) if snapshot else changes_in_place(root)
     except JobyardError as error:
-        connection.say_once(f"The job's commit is not recorded. {error}")
-        return None
+        unknown = "How the code differs from its commit" if commit else "The job's commit"
+        connection.say_once(f"{unknown} is not recorded. {error}")
+    return commit, None
 
 
 def _warn_of_surprises(connection: Connection, snapshot: Snapshot, cwd: Path) -> None:

@@ -102,6 +102,8 @@ class JobDetails(JobView, frozen=True):
     """Its working folder, relative to `root`."""
     in_place: bool
     commit: str | None
+    uncommitted: tuple[str, ...] | None
+    """The first paths that differed from the commit, or None if that is not known."""
     interpreter: str | None
     result: Any
     attempts: list[AttemptView]
@@ -144,6 +146,7 @@ def describe_job_in_full(connection: Connection, job: str) -> JobDetails:
         folder=spec.origin.folder,
         in_place=spec.options.in_place,
         commit=spec.origin.commit,
+        uncommitted=spec.origin.uncommitted,
         interpreter=spec.origin.interpreter,
         result=json.loads(result) if result else None,
         attempts=[_describe_attempt(attempt) for attempt in state.attempts],

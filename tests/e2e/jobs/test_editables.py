@@ -322,3 +322,11 @@ print(_finder_template("hook", {"lab": sys.argv[1]}, {}))
     project.write({"src/__init__.py": "print(22)"})
     job.launch().result()
     assert job.logs() == "1\n"
+
+
+def test_a_checkout_runs_the_submitted_code_of_each_install(pool, virtualenv, installed, tmp_path):
+    _, command = drafts(pool, virtualenv, "driver.py", *INSTALLS, "single")
+    installed()
+    [script] = command.checkout(tmp_path / "out").glob("jobyard-*/rerun.sh")
+    env = {"PATH": f"{os.path.dirname(virtualenv.python)}:{os.defpath}"}
+    assert json.loads(subprocess.check_output([script], env=env)) == AS_SUBMITTED

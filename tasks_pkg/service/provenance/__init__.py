@@ -1,0 +1,1 @@
+"""Gives back the code that a job ran, and compares two jobs."""

@@ -1,0 +1,129 @@
+"""Writes a job's code to a folder, with its lock file and a script that runs it again."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tasks_pkg.job_inputs.files import write_configs
+from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, WrongState
+from tasks_pkg.model.record import Record
+from tasks_pkg.model.spec import Manifest, Spec
+from tasks_pkg.model.values.paths import below
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.project.selection import REPORTED_REASONS
+from tasks_pkg.project.unpack import CodeCache
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.provenance.rerun_script import write_rerun_script
+from tasks_pkg.service.provenance.sources import job_that_ran
+from tasks_pkg.service.reading.environments import lock_file
+
+_LOCK_FILE = "requirements.txt"
+_EDITABLES = "editables"
+"""This folder stands for "/" in the copy of the editable installs outside the project."""
+_MODULES = "modules"
+"""This folder has a link for each module that an editable install provided by name."""
+
+
+class Checkout(NamedTuple):
+    """Says what a checkout has written."""
+
+    root: Path
+    lock_file: Path | None
+    script: Path | None
+    caveats: list[str]
+    """These say how it differs from what the user may expect."""
+
+
+def checkout(connection: Connection, job: str, to: str) -> Checkout:
+    """Fill a new or empty folder. If that fails, the folder is left as it was."""
+    record, caveats = job_that_ran(connection, connection.store.records.get(job))
+    origin, root = record.spec.origin, Path(to).expanduser()
+    if not origin.snapshot:
+        commit = f" Its commit was {origin.commit}." if origin.commit else ""
+        raise NotFound(
+            f"Job {job} ran in place in {origin.root}, so its code is not stored.{commit}"
+        )
+    is_new = not os.path.lexists(root)
+    if not is_new and not (root.is_dir() and not any(root.iterdir())):
+        raise InvalidInput(f"{to} is not an empty folder. Name a new one, so that nothing is lost.")
+    try:
+        written = _write(connection, record, origin.snapshot, root)
+    except BaseException as error:
+        _empty(root, remove=is_new)
+        if isinstance(error, OSError) and error.strerror:
+            raise FileUnavailable(
+                f"Cannot write {error.filename or to}: {error.strerror}."
+            ) from None
+        raise
+    return written._replace(caveats=caveats + written.caveats)
+
+
+def _write(connection: Connection, record: Record, snapshot: str, root: Path) -> Checkout:
+    spec, cache = record.spec, CodeCache(connection.settings.home / "code", connection.store.blobs)
+    manifest = cache.manifest(snapshot)
+    cache.unpack(manifest, root)
+    real_root, own = root.resolve(), Path(f"jobyard-{record.state.id}")
+    folder, cwd = real_root / own, real_root / spec.origin.folder
+    folder.mkdir()
+    cwd.mkdir(parents=True, exist_ok=True)
+    write_configs(spec, folder, real_root, cwd)
+    if spec.environment and spec.environment.editables:
+        cache.unpack(cache.manifest(spec.environment.editables), folder / _EDITABLES)
+    import_paths = _import_paths(spec, real_root, own)
+
+    caveats = list(_caveats(spec, manifest, import_paths))
+    lock, script = root / own / _LOCK_FILE, None
+    try:
+        lock_file(connection, record, lock, has_editables=True)
+    except NotFound as error:
+        caveats.append(f"There is no lock file. {error}")
+    try:
+        script = root / own / write_rerun_script(connection, record, folder, import_paths).name
+    except WrongState:
+        caveats.append("There is no script to run it, because a result that it took is gone.")
+    return Checkout(root, lock if lock.exists() else None, script, caveats)
+
+
+def _import_paths(spec: Spec, root: Path, own: Path) -> list[str]:
+    """Return the job's import paths, from the root. One that was not stored stays absolute."""
+
+    def stored(location: str) -> str:
+        copy = f"{own}/{_EDITABLES}{location}"
+        has_copy = os.path.isabs(location) and _existing(root / copy)
+        return copy if has_copy else location
+
+    for name, location in sorted(spec.origin.modules.items()):
+        if not os.path.isabs(copy := stored(location)) and (source := _existing(root / copy)):
+            suffix = ".py" if source.is_file() else ""
+            link = below(root / own / _MODULES, name.replace(".", "/") + suffix)
+            if not link.parent.resolve().is_relative_to(root / own / _MODULES):
+                continue  # A link to its parent package has it already.
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(os.path.relpath(source, link.parent))
+    of_lock_file = spec.environment.paths if spec.environment else ()
+    paths = list(dict.fromkeys(map(stored, (*spec.origin.paths, *of_lock_file))))
+    return [*paths, f"{own}/{_MODULES}"] if (root / own / _MODULES).exists() else paths
+
+
+def _existing(module: Path) -> Path | None:
+    """Return a package's folder or a module's file, given without any suffix."""
+    return next((path for path in (module, Path(f"{module}.py")) if path.exists()), None)
+
+
+def _caveats(spec: Spec, manifest: Manifest, import_paths: list[str]) -> Iterator[str]:
+    outside = [path for path in (*import_paths, *spec.origin.inputs) if os.path.isabs(path)]
+    left_out = [path for path, reason in manifest.left_out.items() if reason in REPORTED_REASONS]
+    if unstored := [*outside, *left_out]:
+        yield f"These were not stored with the job: {one_line(', '.join(unstored), 300)}"
+    if spec.after:
+        yield "It gets its dependencies' results as they are now, and not their files."
+
+
+def _empty(root: Path, *, remove: bool) -> None:
+    for path in [root] if remove else list(root.iterdir()):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+        elif os.path.lexists(path):
+            path.unlink()

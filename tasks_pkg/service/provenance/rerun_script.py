@@ -1,0 +1,119 @@
+"""Writes the shell script that runs a job again in its checkout, with no pool."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from tasks_pkg.job_inputs.dependencies import Dependencies
+from tasks_pkg.job_inputs.files import write_large_pickles
+from tasks_pkg.model.handles import with_results
+from tasks_pkg.model.record import Record
+from tasks_pkg.model.spec import Command, Function, Spec
+from tasks_pkg.model.targets.commands import build_argv
+from tasks_pkg.model.values.text import one_line
+from tasks_pkg.runtime import protocol
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.store.blobs import payloads
+
+SCRIPT = "rerun.sh"
+_RERUN = "job.json"
+
+
+def write_rerun_script(
+    connection: Connection, record: Record, folder: Path, import_paths: Sequence[str]
+) -> Path:
+    """Write the script and what it reads into `folder`, which is in the checkout's root.
+
+    An import path starts from that root, unless it is absolute.
+    """
+    spec, target = record.spec, record.spec.target
+    passed = tuple(dependency for dependency in spec.after if dependency.passed)
+    dependencies = Dependencies(
+        connection.store, connection.files, structs.replace(spec, after=passed), folder
+    )
+    if isinstance(target, Command):
+        argv, params = _command_line(spec, target, folder.parent, dependencies)
+        rerun = protocol.Rerun(params, spec.options.configs)
+    else:
+        dependencies.write_results()
+        write_large_pickles(target, folder, connection.store)
+        argv, rerun = (
+            ["python", "-P", "-m", "tasks_pkg.runtime.rerun"],
+            _function_rerun(spec, target),
+        )
+    (folder / _RERUN).write_text(json.dumps(rerun._asdict(), indent=2), encoding="utf-8")
+    script = folder / SCRIPT
+    lines = _lines(record, argv, rerun.params, import_paths)
+    script.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
+    script.chmod(0o755)
+    return script
+
+
+def _command_line(
+    spec: Spec, command: Command, root: Path, dependencies: Dependencies
+) -> tuple[list[str], dict[str, Any]]:
+    """Return a command's words and parameters, with its paths into the project moved to `root`."""
+
+    def in_checkout(value: Any) -> Any:
+        return value.replace(spec.origin.root, str(root), 1) if value in command.moved else value
+
+    line = command.line if isinstance(command.line, str) else tuple(map(in_checkout, command.line))
+    params = {name: in_checkout(value) for name, value in spec.params.items()}
+    params = with_results(params, dependencies.json_result)
+    program, *words = build_argv(line, params, flags=spec.options.flags)
+    if os.path.dirname(program) == os.path.dirname(spec.origin.interpreter):
+        program = os.path.basename(program)  # It is to come from the new environment.
+    return [program, *words], params
+
+
+def _function_rerun(spec: Spec, function: Function) -> protocol.Rerun:
+    pickles = [payloads.inline(payload) for payload in (function.call, *function.overrides)]
+    return protocol.Rerun(
+        spec.params,
+        spec.options.configs,
+        pickles,
+        function.python,
+        function.script,
+        function.log_level,
+    )
+
+
+def _lines(
+    record: Record, argv: list[str], params: Mapping[str, Any], import_paths: Sequence[str]
+) -> Iterator[str]:
+    spec, quote = record.spec, shlex.quote
+    yield "#!/bin/sh"
+    yield f"# Runs job {record.state.id} ({one_line(record.state.name, 60)}) again, with no pool."
+    if spec.options.image:
+        yield f"# It ran in the image {one_line(spec.options.image, 300)}."
+    else:
+        yield "# First activate an environment that has its packages, as in requirements.txt."
+    if isinstance(spec.target, Function):
+        yield "# A function also needs Jobyard there."
+    yield "set -e"
+    yield 'here=$(cd "$(dirname "$0")" && pwd -P)'
+    yield 'root=$(dirname "$here")'
+    yield f'cd "$root"/{quote(spec.origin.folder)}'
+    for name in spec.options.secrets:
+        advice = quote(f"Set {name} first.")
+        yield f"printenv {quote(name)} > /dev/null || {{ echo {advice} >&2; exit 1; }}"
+    yield f'export {protocol.RERUN_VARIABLE}="$here/{_RERUN}"'
+    yield f'export {protocol.CONFIGS_VARIABLE}="$here/{protocol.CONFIGS}"'
+    yield f"export JOBYARD_PARAMS={quote(json.dumps(params))}"
+    yield f"export JOBYARD_ATTEMPT=1 JOBYARD_JOB_ID={record.state.id}"
+    yield f"export JOBYARD_COMMIT={quote(spec.origin.commit or '')}"
+    variables = dict(spec.options.env)
+    paths = [
+        quote(path) if os.path.isabs(path) else f'"$root"/{quote(path)}' for path in import_paths
+    ]
+    if own_path := variables.pop("PYTHONPATH", None):
+        paths.append(quote(own_path))
+    if paths:
+        yield f'export PYTHONPATH={":".join(paths)}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    yield f"exec {shlex.join(['env', *settings, *argv] if settings else argv)}"
