@@ -28,9 +28,9 @@ from tasks_pkg.tables.filters import JobFilter
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tasks_pkg.service.doctor import Finding
-    from tasks_pkg.service.prune import PruneReport
     from tasks_pkg.service.submit.submission import PreviewRow
+    from tasks_pkg.service.upkeep.doctor import Finding
+    from tasks_pkg.service.upkeep.prune import PruneReport
 
 _T = TypeVar("_T")
 
@@ -220,7 +220,7 @@ class Pool:
         It does not ask first. It reports what it removed, or with `dry_run` what it would remove.
         `older_than` is 0, a `timedelta`, or text with a unit, such as "12h".
         """
-        from tasks_pkg.service.prune import Pruner, parse_age
+        from tasks_pkg.service.upkeep.prune import Pruner, parse_age
 
         pruner = Pruner(self.connection, parse_age(older_than, "older_than"), project)
         preview = pruner.preview()
@@ -231,6 +231,6 @@ class Pool:
 
         Each finding has its `check`, a `verdict` of "ok", "warning" or "problem", and a `text`.
         """
-        from tasks_pkg.service.doctor import examine
+        from tasks_pkg.service.upkeep.doctor import examine
 
         return list(examine(self.connection.settings, checks))

@@ -27,7 +27,7 @@ def doctor(
     It exits with 1 if there is a problem. It starts nothing, not even the pool on this machine.
     """
     from tasks_pkg.cli.display import print_json, print_text
-    from tasks_pkg.service.doctor import examine
+    from tasks_pkg.service.upkeep.doctor import examine
     from tasks_pkg.settings import Settings
 
     findings = []
@@ -57,7 +57,7 @@ def prune(
     """
     from tasks_pkg.cli.render.pruning import print_prune_preview
     from tasks_pkg.model.values.units import counted
-    from tasks_pkg.service.prune import Pruner, parse_age
+    from tasks_pkg.service.upkeep.prune import Pruner, parse_age
 
     seconds = parse_age(older_than, "--older-than")
     pruner = Pruner(connect(), seconds, project)

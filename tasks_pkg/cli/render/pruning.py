@@ -4,7 +4,7 @@ from collections import Counter
 
 from tasks_pkg.cli.display import print_table
 from tasks_pkg.model.values.units import counted, show_size
-from tasks_pkg.service.prune import PruneReport
+from tasks_pkg.service.upkeep.prune import PruneReport
 
 _GROUPS_LISTED = 20
 

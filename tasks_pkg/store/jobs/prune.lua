@@ -1,4 +1,4 @@
--- Removes jobs that service/prune.py has chosen, unless a choice is out of date: the job has moved
+-- Removes jobs that service/upkeep/prune.py has chosen, unless a choice is out of date: the job has moved
 -- on since it was read, or an unfinished job now depends on it.
 -- Returns for each job that it got to 'removed', 'kept', or how many of its dependents it has found
 -- to have ended, if there are too many for one call.

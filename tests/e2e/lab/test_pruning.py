@@ -6,7 +6,7 @@ import pytest
 
 from tasks_pkg import JobNotFound, current_job
 from tasks_pkg.project.trimming import trim_caches
-from tasks_pkg.service.prune import Pruner
+from tasks_pkg.service.upkeep.prune import Pruner
 from tasks_pkg.settings import Settings
 from tests.support.cluster import jobyard
 from tests.support.inside import echo, fail, held, until

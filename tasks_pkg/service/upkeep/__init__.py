@@ -1,0 +1,1 @@
+"""Looks after a pool: its health, its use of space, and pruning."""
