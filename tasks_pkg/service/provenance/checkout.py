@@ -10,10 +10,10 @@ from tasks_pkg.job_inputs.files import write_configs
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, WrongState
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Manifest, Spec
-from tasks_pkg.model.values.paths import below
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.project.selection import REPORTED_REASONS
 from tasks_pkg.project.unpack import CodeCache
+from tasks_pkg.runtime.tracing import jobyard_editables
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.provenance.rerun_script import write_rerun_script
 from tasks_pkg.service.provenance.sources import job_that_ran
@@ -22,8 +22,18 @@ from tasks_pkg.service.reading.environments import lock_file
 _LOCK_FILE = "requirements.txt"
 _EDITABLES = "editables"
 """This folder stands for "/" in the copy of the editable installs outside the project."""
-_MODULES = "modules"
-"""This folder has a link for each module that an editable install provided by name."""
+_HOOKS = "hooks"
+_SITECUSTOMIZE = '''"""Points the editable installs that the job had at this copy of their code."""
+
+import os
+
+import jobyard_editables
+
+root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+modules = (f"{{name}}={{root}}/{{path}}" for name, path in {modules!a}.items())
+os.environ[jobyard_editables.MODULES_VARIABLE] = os.pathsep.join(modules)
+jobyard_editables.Redirector().start(root, {original!a})
+'''
 
 
 class Checkout(NamedTuple):
@@ -71,7 +81,7 @@ def _write(connection: Connection, record: Record, snapshot: str, root: Path) ->
     write_configs(spec, folder, real_root, cwd)
     if spec.environment and spec.environment.editables:
         cache.unpack(cache.manifest(spec.environment.editables), folder / _EDITABLES)
-    import_paths = _import_paths(spec, real_root, own)
+    import_paths = _set_up_imports(spec, real_root, own)
 
     caveats = list(_caveats(spec, manifest, import_paths))
     lock, script = root / own / _LOCK_FILE, None
@@ -86,30 +96,29 @@ def _write(connection: Connection, record: Record, snapshot: str, root: Path) ->
     return Checkout(root, lock if lock.exists() else None, script, caveats)
 
 
-def _import_paths(spec: Spec, root: Path, own: Path) -> list[str]:
+def _set_up_imports(spec: Spec, root: Path, own: Path) -> list[str]:
     """Return the job's import paths, from the root. One that was not stored stays absolute."""
 
     def stored(location: str) -> str:
         copy = f"{own}/{_EDITABLES}{location}"
-        has_copy = os.path.isabs(location) and _existing(root / copy)
-        return copy if has_copy else location
+        exists = any(os.path.exists(f"{root}/{copy}{suffix}") for suffix in ("", ".py"))
+        return copy if os.path.isabs(location) and exists else location
 
-    for name, location in sorted(spec.origin.modules.items()):
-        if not os.path.isabs(copy := stored(location)) and (source := _existing(root / copy)):
-            suffix = ".py" if source.is_file() else ""
-            link = below(root / own / _MODULES, name.replace(".", "/") + suffix)
-            if not link.parent.resolve().is_relative_to(root / own / _MODULES):
-                continue  # A link to its parent package has it already.
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(os.path.relpath(source, link.parent))
     of_lock_file = spec.environment.paths if spec.environment else ()
     paths = list(dict.fromkeys(map(stored, (*spec.origin.paths, *of_lock_file))))
-    return [*paths, f"{own}/{_MODULES}"] if (root / own / _MODULES).exists() else paths
+    copies = {name: stored(location) for name, location in spec.origin.modules.items()}
+    if modules := {name: copy for name, copy in copies.items() if not os.path.isabs(copy)}:
+        _write_hooks(root / own / _HOOKS, modules, spec.origin.root)
+        paths.insert(0, f"{own}/{_HOOKS}")
+    return paths
 
 
-def _existing(module: Path) -> Path | None:
-    """Return a package's folder or a module's file, given without any suffix."""
-    return next((path for path in (module, Path(f"{module}.py")) if path.exists()), None)
+def _write_hooks(folder: Path, modules: dict[str, str], original: str) -> None:
+    """Have each Python find, as the job's did, the modules that no import path leads to."""
+    folder.mkdir()
+    shutil.copy(jobyard_editables.__file__, folder)
+    source = _SITECUSTOMIZE.format(modules=modules, original=original)
+    (folder / "sitecustomize.py").write_text(source, encoding="utf-8")
 
 
 def _caveats(spec: Spec, manifest: Manifest, import_paths: list[str]) -> Iterator[str]:

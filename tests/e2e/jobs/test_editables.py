@@ -325,7 +325,7 @@ print(_finder_template("hook", {"lab": sys.argv[1]}, {}))
 
 
 def test_a_checkout_runs_the_submitted_code_of_each_install(pool, virtualenv, installed, tmp_path):
-    _, command = drafts(pool, virtualenv, "driver.py", *INSTALLS, "single")
+    _, command = drafts(pool, virtualenv, "driver.py", *INSTALLS)
     installed()
     [script] = command.checkout(tmp_path / "out").glob("jobyard-*/rerun.sh")
     env = {"PATH": f"{os.path.dirname(virtualenv.python)}:{os.defpath}"}
