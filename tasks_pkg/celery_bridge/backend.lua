@@ -1,4 +1,6 @@
 -- Reads and writes a job's entry in Celery's result backend.
+local formats = require('celery_bridge.formats')
+
 local backend = {}
 
 local CELERY_STATES = {
@@ -12,7 +14,7 @@ local CELERY_STATES = {
 }
 
 local function entry_key(job_id)
-  return 'celery-task-meta-' .. job_id
+  return formats.BACKEND_PREFIX .. job_id
 end
 
 local function json_or_null(value)

@@ -16,11 +16,14 @@ PRIORITY_STEPS = {priority: 3 * priority.rank for priority in Priority}
 PRIORITY_SEPARATOR = "\x06\x16"
 REPLY_EXCHANGE = "reply.celery.pidbox"
 """It routes the replies to control commands. The name of each asker's queue ends with it."""
+BACKEND_PREFIX = "celery-task-meta-"
+"""A task's id follows this, in the key of its entry in the result backend."""
 BINDINGS = "_kombu.binding."
 PERMANENT_BINDINGS = "_kombu.binding_permanent."
 """An exchange's name follows these two, in the keys that list its queues."""
 
 FOR_LUA = {
+    "BACKEND_PREFIX": BACKEND_PREFIX,
     "BINDINGS": BINDINGS,
     "PERMANENT_BINDINGS": PERMANENT_BINDINGS,
     "TICKET_TASK": TICKET_TASK,

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from tasks_pkg.client import submitting
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tasks_pkg.service.submit.submission import PreviewRow
     from tasks_pkg.service.upkeep.doctor import Finding
     from tasks_pkg.service.upkeep.prune import PruneReport
+    from tasks_pkg.service.upkeep.usage import PoolUsage
 
 _T = TypeVar("_T")
 
@@ -212,17 +213,34 @@ class Pool:
         """Let the workers with this name, host or id finish their jobs and take no more."""
         return control.drain(self.connection, worker, undo=undo)
 
+    def usage(self) -> "PoolUsage":
+        """Add up the space that jobs take in Redis and on disk, by project, batch and owner."""
+        from tasks_pkg.service.upkeep.usage import measure_usage
+
+        return measure_usage(self.connection, JobFilter())
+
     def prune(
-        self, older_than: Duration = "30d", *, project: str | None = None, dry_run: bool = False
+        self,
+        older_than: Duration = "30d",
+        *,
+        project: str | None = None,
+        dry_run: bool = False,
+        keep_tags: str | Collection[str] = (),
+        files: str | Collection[str] | None = None,
+        larger_than: int | str | None = None,
     ) -> "PruneReport":
         """Remove the jobs that ended more than `older_than` ago, and the data that nothing needs.
 
         It does not ask first. It reports what it removed, or with `dry_run` what it would remove.
-        `older_than` is 0, a `timedelta`, or text with a unit, such as "12h".
+        `older_than` is 0, a `timedelta`, or text with a unit, such as "12h". A job with one of
+        `keep_tags` is spared. With the patterns `files` or the size `larger_than`, it drops only
+        those files, and keeps the jobs.
         """
-        from tasks_pkg.service.upkeep.prune import Pruner, parse_age
+        from tasks_pkg.service.upkeep.cutoff import Cutoff, parse_age
+        from tasks_pkg.service.upkeep.prune_files import FileChoice, pruner_for
 
-        pruner = Pruner(self.connection, parse_age(older_than, "older_than"), project)
+        cutoff = Cutoff.of(self.connection, parse_age(older_than, "older_than"), project, keep_tags)
+        pruner = pruner_for(self.connection, cutoff, FileChoice.of(files, larger_than))
         preview = pruner.preview()
         return preview if dry_run else pruner.remove(preview)
 

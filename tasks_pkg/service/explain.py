@@ -49,6 +49,8 @@ def explain_job(connection: Connection, record: Record) -> str:
         lines += filter(None, [find_deadlock(store, state.id, workers)])
     elif state.output:
         lines += dict.fromkeys([*store.outputs.warnings(state.output), *warn_of_hit(store, record)])
+        if pruned := store.outputs.pruned_files(state.output):
+            lines.append(f"A prune has dropped {pruned:,} of its files, so it is not in the cache.")
     return "\n".join([*lines, *explain_cache(store, record)])
 
 

@@ -25,6 +25,7 @@ from tasks_pkg.store.queues.queues import Queues
 from tasks_pkg.store.resources.nodes import Nodes
 from tasks_pkg.store.search.search import Search
 from tasks_pkg.store.shards.sets import ShardSets
+from tasks_pkg.store.space.space import Space
 from tasks_pkg.store.workers.registry import WorkerRegistry
 
 
@@ -47,6 +48,7 @@ class Store:
         self.avoidance = Avoidance(client)
         self.workers = WorkerRegistry(client)
         self.maintenance = Maintenance(client)
+        self.space = Space(client)
         self.backlog = Backlog(client)
         self.blobs = Blobs(client)
         self.file_chunks = Chunks(client, keys.file, "file")

@@ -1,6 +1,6 @@
-"""Defines the commands that check and prune a pool."""
+"""Defines the commands that check, measure and prune a pool."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from tasks_pkg.cli.arguments import AsJson, Yes, connect
 from tasks_pkg.cli.confirmation import confirm
-from tasks_pkg.cli.filters import ByProject
+from tasks_pkg.cli.filters import ByProject, Filters, takes_filters
 from tasks_pkg.cli.help import MAINTAIN, Commands
 from tasks_pkg.client.display.console import say
 
@@ -41,13 +41,40 @@ def doctor(
         raise typer.Exit(1)
 
 
-@commands.add("jobyard prune --dry-run", "jobyard prune --older-than 7d --project vision --yes")
+@commands.add("jobyard du", "jobyard du --mine --before 90d")
+@takes_filters(without=["everything"])
+def du(filters: Filters, as_json: AsJson = False) -> None:
+    """Show the space that jobs take, by project, batch and owner."""
+    from tasks_pkg.cli.display import print_json
+    from tasks_pkg.cli.render.space import print_usage
+    from tasks_pkg.service.upkeep.usage import measure_usage
+
+    wanted = filters.checked()
+    (print_json if as_json else print_usage)(measure_usage(connect(), wanted))
+
+
+@commands.add(
+    "jobyard prune --dry-run",
+    "jobyard prune --older-than 7d --project vision --keep-tag paper --yes",
+    "jobyard prune --files '*.ckpt' --files '!best.ckpt' --larger-than 100MB",
+)
 def prune(
     older_than: Annotated[
         str,
         Option(metavar="DURATION", help="Remove jobs that ended longer ago, such as 12h or 7d."),
     ] = "30d",
     project: ByProject = None,
+    keep_tag: Annotated[
+        list[str] | None, Option(metavar="TAG", help="Spare the jobs with this tag. Repeatable.")
+    ] = None,
+    files: Annotated[
+        list[str] | None,
+        Option(metavar="PATTERN", help="Keep the jobs, and drop only these files. Repeatable."),
+    ] = None,
+    larger_than: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Keep the jobs, and drop only files over this size."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would be removed.")] = False,
     yes: Yes = False,
 ) -> None:
@@ -55,16 +82,19 @@ def prune(
 
     It shows what it would remove, and asks first.
     """
-    from tasks_pkg.cli.render.pruning import print_prune_preview
+    from tasks_pkg.cli.render.space import print_prune_preview
     from tasks_pkg.model.values.units import counted
-    from tasks_pkg.service.upkeep.prune import Pruner, parse_age
+    from tasks_pkg.service.upkeep.cutoff import Cutoff, parse_age
+    from tasks_pkg.service.upkeep.prune_files import FileChoice, pruner_for
 
-    seconds = parse_age(older_than, "--older-than")
-    pruner = Pruner(connect(), seconds, project)
+    seconds, choice = parse_age(older_than, "--older-than"), FileChoice.of(files, larger_than)
+    connection = connect()
+    cutoff = Cutoff.of(connection, seconds, project, keep_tag or ())
+    pruner = pruner_for(connection, cutoff, choice)
     preview = pruner.preview()
-    cutoff = datetime.now() - timedelta(seconds=seconds)
     of_project = "" if project is None else f" of the project {project!r}"
-    say(f"Looking for jobs{of_project} that ended before {cutoff:%Y-%m-%d %H:%M}.")
+    moment = datetime.fromtimestamp(cutoff.before)
+    say(f"Looking for jobs{of_project} that ended before {moment:%Y-%m-%d %H:%M}.")
     print_prune_preview(preview)
     if not preview:
         say("There is nothing to remove.")
@@ -74,5 +104,7 @@ def prune(
         confirm("Remove all this?")
     # Even after an empty preview, this empties the trash and trims this machine's caches.
     removed = pruner.remove(preview)
-    if preview:
+    if preview and choice:
+        say(f"Removed {counted(len(removed.files), 'file')}.")
+    elif preview:
         say(f"Removed {counted(len(removed.jobs), 'job')}, and what nothing refers to.")

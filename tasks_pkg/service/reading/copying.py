@@ -43,7 +43,8 @@ def download(
     try:
         target, written = _download_newest(connection, files, read_files, path, to, on_progress)
     except NotFound as error:
-        raise NotFound(_say_what_is_missing(record, files, path) or str(error)) from None
+        message = _say_what_is_missing(record, files, path) or str(error)
+        raise NotFound(" ".join([message, *_say_if_pruned(connection, record)])) from None
     if record.state.status.final:
         return Download(target, written, [])
     caveat = f"Job {job} is {record.state.status}. These are its files as they were last uploaded."
@@ -98,6 +99,11 @@ def _download_newest(
             if files == tried:
                 raise
     return downloads.download(connection.files, files, path, to, on_progress)
+
+
+def _say_if_pruned(connection: Connection, record: Record) -> list[str]:
+    pruned = connection.store.outputs.pruned_files(record.state.output or "")
+    return [f"A prune has dropped {pruned:,} of its files."] if pruned else []
 
 
 def _say_what_is_missing(record: Record, files: downloads.Files, path: str) -> str | None:

@@ -9,7 +9,6 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from typing import NamedTuple
 
 from more_itertools import chunked
@@ -18,13 +17,13 @@ from msgspec import Struct
 from tasks_pkg.files.store import IN_REDIS
 from tasks_pkg.files.uploads import KEPT
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
+from tasks_pkg.model.errors import FileUnavailable, NotFound
 from tasks_pkg.model.record import ID_LENGTH, JobState, Record, Stored
 from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.units import Duration, parse_duration
 from tasks_pkg.project.trimming import trim_caches
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.upkeep.cutoff import Cutoff
 from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.blobs.blobs import Kind
 
@@ -35,21 +34,32 @@ _JOBS_MARKED_AT_ONCE = 500
 _ID = re.compile(rf"\b[0-9a-f]{{{ID_LENGTH}}}\b")
 
 
+class PrunedFile(Struct, frozen=True):
+    """Names a file that is dropped from a job which stays."""
+
+    job: str
+    path: str
+    size: int
+
+
 class PruneReport(Struct, frozen=True):
     """Lists what a prune would remove, or has removed. It is false if that is nothing."""
 
     jobs: list[JobState]
     shard_sets: list[str]
     spared: int
-    """The number of old jobs that are kept because others need them."""
+    """The number of old jobs that are kept for their tags, or because others need them."""
     cache_entries: int
     file_bytes: int
     """The size of the jobs' files, results and logs in file stores, and of abandoned uploads."""
     blob_bytes: int
     """The size of the code and the arguments."""
+    files: list[PrunedFile] = []
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.shard_sets or self.file_bytes or self.blob_bytes)
+        return bool(
+            self.jobs or self.files or self.shard_sets or self.file_bytes or self.blob_bytes
+        )
 
 
 class _Choice(NamedTuple):
@@ -77,28 +87,14 @@ class _Swept(NamedTuple):
     blob_bytes: int
 
 
-def parse_age(value: Duration, what: str) -> float:
-    """Return an age in seconds.
-
-    Any age but 0 needs a unit, since 30 days mistaken for 30 seconds would remove nearly all jobs.
-    """
-    seconds = parse_duration(value, what)
-    has_unit = isinstance(value, timedelta) or str(value).strip()[-1].isalpha()
-    if seconds and not has_unit:
-        raise InvalidInput(f"{what} {value} needs a unit, as in {value}d.")
-    return seconds
-
-
 class Pruner:
-    """Prunes what ended more than `older_than` seconds ago, in one project or in all."""
+    """Removes the jobs that a cutoff matches, unless other jobs need them."""
 
-    def __init__(self, connection: Connection, older_than: float, project: str | None) -> None:
+    def __init__(self, connection: Connection, cutoff: Cutoff) -> None:
         self._connection = connection
         self._store = connection.store
-        self._project = project
-        now = self._store.client.now()
-        self._before = now - older_than
-        self._settled = now - _SETTLING_SECONDS
+        self._cutoff = cutoff
+        self._settled = self._store.client.now() - _SETTLING_SECONDS
 
     def preview(self) -> PruneReport:
         """Report what `remove` would remove, and change nothing."""
@@ -124,7 +120,7 @@ class Pruner:
         cached = set(self._store.entries.jobs())
 
         # Dependents are newer than their dependencies, so they are removed first.
-        jobs = self._store.jobs.prune(candidates)
+        jobs = self._store.jobs.prune(candidates, self._cutoff.keep_tags)
         shard_sets = []
         for set_id in choice.shard_sets:
             if set_id in previewed.shard_sets and self._is_finished(set_id):
@@ -153,11 +149,15 @@ class Pruner:
             needs[state.id] = _needed_by(record)
             if state.batch:
                 needs[state.batch].append(state.id)
-        old = {job for job, state in states.items() if self._is_old(state)}
-        kept = _reachable(states.keys() - old, needs)
+        cutoff = self._cutoff
+        cutoff.check_tags(self._connection, states.values())
+        old = {job for job, state in states.items() if cutoff.is_old(state)}
+        kept = _reachable(
+            {job for job, state in states.items() if not cutoff.may_touch(state)}, needs
+        )
         return _Choice(
             jobs=[state for job, state in states.items() if job not in kept],
-            shard_sets=self._choose_shard_sets(kept) if self._project is None else [],
+            shard_sets=self._choose_shard_sets(kept) if cutoff.project is None else [],
             spared=len(old & kept),
             kept_outputs={state.output for job, state in states.items() if job in kept},
         )
@@ -166,19 +166,11 @@ class Pruner:
         return [
             set_id
             for set_id, updated_at in self._store.shards.all().items()
-            if updated_at < self._before
+            if updated_at < self._cutoff.before
             and set_id not in kept
             and kept.isdisjoint(self._store.shards.consumers(set_id))
             and self._is_finished(set_id)
         ]
-
-    def _is_old(self, state: JobState) -> bool:
-        ends = [attempt.ended or self._before for attempt in state.attempts]
-        return (
-            state.status.final
-            and max([state.created, *ends]) < self._before
-            and self._project in (None, state.project)
-        )
 
     def _is_finished(self, set_id: str) -> bool:
         with contextlib.suppress(NotFound):

@@ -99,14 +99,16 @@ class Jobs:
         self._client.require_memory(len(jobs) * len(labels.note or ""))
         return self._apply(lambda page: scripts.Relabel(page, new_token(), labels), jobs)
 
-    def prune(self, states: Sequence[JobState]) -> list[JobState]:
+    def prune(self, states: Sequence[JobState], keep_tags: Sequence[str] = ()) -> list[JobState]:
         """Delete jobs unless they have moved on or are needed, and return those that went."""
         choices = [
             scripts.PruneChoice(state.id, state.status, len(state.attempts)) for state in states
         ]
         removed, done = [], 0
         while done < len(choices):
-            for outcome in self._client.run(scripts.Prune(choices[done : done + BUDGET])):
+            for outcome in self._client.run(
+                scripts.Prune(choices[done : done + BUDGET], keep_tags)
+            ):
                 if isinstance(outcome, int):
                     choices[done] = structs.replace(choices[done], dependents_checked=outcome)
                     break

@@ -1,5 +1,5 @@
--- Removes jobs that service/upkeep/prune.py has chosen, unless a choice is out of date: the job has moved
--- on since it was read, or an unfinished job now depends on it.
+-- Removes jobs that service/upkeep/prune.py has chosen, unless a choice is out of date: the job has
+-- moved on or been given a tag to keep since it was read, or an unfinished job now depends on it.
 -- Returns for each job that it got to 'removed', 'kept', or how many of its dependents it has found
 -- to have ended, if there are too many for one call.
 local budget = require('store.scripting.budget')
@@ -53,6 +53,11 @@ return budget.map(args.choices, function(choice)
   local job = records.load(choice.job)
   if not job or job.status ~= choice.status or #(job.attempts or {}) ~= choice.attempt_count then
     return 'kept'
+  end
+  for _, tag in ipairs(args.keep_tags) do
+    if redis.call('ZSCORE', keys.by_tag(tag), job.id) then
+      return 'kept'
+    end
   end
   local outcome = check_dependents({ job.id, job.batch }, choice.dependents_checked)
   if not outcome then

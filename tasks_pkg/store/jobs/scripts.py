@@ -79,6 +79,7 @@ class PruneChoice(Struct, frozen=True):
 
 class Prune(Script, frozen=True):
     choices: Sequence[PruneChoice]
+    keep_tags: Sequence[str]
 
 
 class ReadJobs(Script, frozen=True):

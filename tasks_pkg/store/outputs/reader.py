@@ -77,6 +77,10 @@ class Outputs:
         """Return what a worker has warned of, such as a file that was left out and looked for."""
         return (self._field(output, "warnings") or b"").decode().splitlines()
 
+    def pruned_files(self, output: str) -> int:
+        """Return how many of an output's files a prune has dropped."""
+        return int(self._field(output, "pruned") or 0)
+
     def digests(self, outputs: Sequence[str]) -> list[str]:
         return [(digest or b"").decode() for digest in self._field_of_each(outputs, "digest")]
 

@@ -9,6 +9,10 @@ function refcounts.share(kind, name)
   redis.call('HINCRBY', keys.refcounts(), STORED_KINDS[kind] .. name, 1)
 end
 
+function refcounts.count(kind, name)
+  return 1 + tonumber(redis.call('HGET', keys.refcounts(), STORED_KINDS[kind] .. name) or 0)
+end
+
 -- Returns whether that was the last reference.
 function refcounts.release(kind, name)
   local field = STORED_KINDS[kind] .. name

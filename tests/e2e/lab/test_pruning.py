@@ -6,6 +6,7 @@ import pytest
 
 from tasks_pkg import JobNotFound, current_job
 from tasks_pkg.project.trimming import trim_caches
+from tasks_pkg.service.upkeep.cutoff import Cutoff
 from tasks_pkg.service.upkeep.prune import Pruner
 from tasks_pkg.settings import Settings
 from tests.support.cluster import jobyard
@@ -19,9 +20,7 @@ def age_blobs(cluster):
 
 
 def pruner_as_of(cluster, moment):
-    pruner = Pruner(cluster.pool.connection, 0, None)
-    pruner._before = moment
-    return pruner
+    return Pruner(cluster.pool.connection, Cutoff(moment))
 
 
 def test_the_command_previews_asks_and_then_leaves_nothing(cluster, project, tmp_path):
@@ -133,7 +132,7 @@ def test_constant_pruning_harms_no_submission(cluster, project):
 
     def keep_pruning():
         while not done.is_set():
-            pruner = Pruner(cluster.pool.connection, 0, "old")
+            pruner = Pruner(cluster.pool.connection, Cutoff.of(cluster.pool.connection, 0, "old"))
             pruner.remove(pruner.preview())
 
     for number in range(15):

@@ -6,7 +6,7 @@ import pytest
 
 from tasks_pkg import InvalidInput
 from tasks_pkg.service.control import in_stop_order
-from tasks_pkg.service.upkeep.prune import parse_age
+from tasks_pkg.service.upkeep.cutoff import parse_age
 
 
 def test_waiting_jobs_are_stopped_before_running_ones_and_the_newest_first():

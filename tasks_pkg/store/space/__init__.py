@@ -1,0 +1,1 @@
+"""Measures what jobs take in Redis, and drops files from jobs that stay."""

@@ -1,0 +1,76 @@
+"""Measures jobs' keys in Redis, and drops files from the lists of jobs that have ended."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from more_itertools import chunked
+from msgspec import Struct
+
+from tasks_pkg.celery_bridge.formats import BACKEND_PREFIX
+from tasks_pkg.model.codec import encode
+from tasks_pkg.model.record import JobState, Record, Stored
+from tasks_pkg.store import keys
+from tasks_pkg.store.connection.client import PAGE, RedisClient
+from tasks_pkg.store.scripting.script import Script
+
+
+class DroppedFile(Struct, frozen=True):
+    path: bytes
+    content: bytes | None
+
+
+class DropFiles(Script, frozen=True):
+    job: str
+    output: str | None
+    attempt_count: int
+    sharers: int
+    files: Sequence[DroppedFile]
+
+
+class Space:
+    """What the pool's jobs take up."""
+
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
+
+    def in_redis(self, records: Sequence[Record]) -> Iterator[int]:
+        """Yield the memory of each job's keys. What jobs share counts for the first of them."""
+        counted: set[str] = set()
+        for page in chunked(records, PAGE):
+            of_each = [list(_keys_of(record, counted)) for record in page]
+            commands = [("MEMORY", "USAGE", key) for names in of_each for key in names]
+            sizes = iter(self._client.pipeline(commands))
+            yield from (sum(filter(None, islice(sizes, len(names)))) for names in of_each)
+
+    def drop_files(self, state: JobState, sharers: int, files: Mapping[str, Stored | None]) -> bool:
+        """Drop paths, each with the content that goes with it. Return whether the job let us.
+
+        `sharers` is how many jobs were seen to have its output.
+        """
+        dropped = [
+            DroppedFile(os.fsencode(path), encode(content) if content else None)
+            for path, content in files.items()
+        ]
+        return all(
+            self._client.run(DropFiles(state.id, state.output, len(state.attempts), sharers, page))
+            for page in chunked(dropped, PAGE)
+        )
+
+
+def _keys_of(record: Record, counted: set[str]) -> Iterator[str]:
+    """Yield a job's keys, except those of outputs and logs in `counted`, to which it adds."""
+    state = record.state
+    yield from (keys.job(state.id), BACKEND_PREFIX + state.id)
+    outputs = {state.output or "", state.id if state.has_own_curves else ""} - {""}
+    for output in outputs:
+        if keys.output(output) not in counted:
+            counted.add(keys.output(output))
+            yield from (key(output) for key in (keys.output, keys.metrics, keys.files))
+            yield from (keys.curve_files(output), keys.moved_points(output))
+            for metric in record.curves:
+                yield from (keys.curve(output, metric), keys.curve_times(output, metric))
+    for attempt in state.logged:
+        if keys.log(attempt.token) not in counted:
+            counted.add(keys.log(attempt.token))
+            yield from (key(attempt.token) for key in (keys.log, keys.log_tail, keys.log_parts))
