@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import tempfile
 
-from benchmarks import environments, fleet, large_requests, overheads, peers, scale, targets
+from benchmarks import environments, fleet, large_requests, overheads, peers, record, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY, server_program
 
@@ -47,6 +47,7 @@ PARTS = {
     "peers": with_peers,
     "scale": scale.measure,
     "large": large_requests.measure,
+    "record": record.measure,
     "fleet": fleet.measure,
     "overheads": overheads.measure,
     "environments": environments.measure,

@@ -39,3 +39,12 @@ def log_much(count):
 
 def iterate(shards):
     return sum(shard.start for shard in shards)
+
+
+def log_many_metrics(count, steps):
+    import random
+
+    from tasks_pkg import current_job
+
+    for step in range(steps):
+        current_job().log({f"metric{number}": random.random() for number in range(count)}, step)

@@ -2,6 +2,7 @@
 
 from benchmarks import environments as e
 from benchmarks import peers as p
+from benchmarks import record as r
 from benchmarks.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
 from benchmarks.scale import STEPS
 
@@ -32,6 +33,13 @@ TARGETS = [
     *(((p.MEMORY, who), None, LESS, 2500) for who in ("alone", "in a batch")),
     ((p.COMMAND, "jobyard ls"), (p.COMMAND, "import redis"), LESS, 2),
     ((p.COMMAND, "jobyard --help"), (p.COMMAND, "import redis"), LESS, 1),
+    *(((r.SEARCH, f"{name} of 100,000 jobs"), None, LESS, 2000) for name in r.CONDITIONS),
+    *(
+        ((r.SEARCH, f"{name} of 100,000 jobs"), (r.SEARCH, f"{name} of 10,000 jobs"), LESS, 10)
+        for name in r.CONDITIONS
+    ),
+    ((r.LONGEST, "100,000 jobs"), None, LESS, 100),
+    ((r.IN_REDIS, r.LONG_RUN), None, LESS, 200),
     ((e.BUILD, "Jobyard"), (e.BUILD, "uv pip sync"), LESS, 1.2),
     *(((e.ROUND_TRIP, who), (e.ROUND_TRIP, e.WITHOUT), LESS, 1.1) for who in e.BUILT),
     *(((e.CAPTURE, who), None, LESS, 20) for who in e.SUBMISSIONS),

@@ -4,12 +4,13 @@ import sys
 
 import pytest
 
-from benchmarks import environments, large_requests, peers, scale, targets
+from benchmarks import environments, large_requests, peers, record, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 
 OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.FROM_AFAR}
 OF_OTHER_PARTS |= {environments.BUILD, environments.ROUND_TRIP, environments.CAPTURE}
+OF_OTHER_PARTS |= {record.SEARCH, record.LONGEST, record.IN_REDIS}
 
 
 def run_quickly(part):
@@ -42,6 +43,14 @@ def test_the_scale_benchmark_judges_every_step():
     _, verdicts = run_quickly("scale")
     for step in scale.STEPS.values():
         assert f"{step}: 100,000 to 1,000" in verdicts
+
+
+def test_the_benchmark_of_the_record_judges_searches_and_space():
+    figures, verdicts = run_quickly("record")
+    assert verdicts.count(record.SEARCH) == 5
+    assert (
+        figures[record.IN_REDIS, record.LONG_RUN] < 200 < figures[record.ON_DISK, record.LONG_RUN]
+    )
 
 
 def test_the_benchmark_of_large_requests_judges_each_of_them():
