@@ -12,11 +12,12 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--lr", type=float, default=0.003)
 parser.add_argument("--alpha", type=float, default=1e-4)
 parser.add_argument("--epochs", type=int, default=30)
+parser.add_argument("--seed", type=int, default=0)
 args = parser.parse_args()
 
 x, x_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
 model = MLPClassifier(
-    64, learning_rate_init=args.lr, alpha=args.alpha, batch_size=64, random_state=0
+    64, learning_rate_init=args.lr, alpha=args.alpha, batch_size=64, random_state=args.seed
 )
 for epoch in range(args.epochs):
     model.partial_fit(x, y, classes=range(10))
