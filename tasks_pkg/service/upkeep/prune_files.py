@@ -6,6 +6,7 @@ from typing import NamedTuple
 from more_itertools import map_reduce
 
 from tasks_pkg.files import downloads
+from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import parsers
 from tasks_pkg.model.record import JobFile, Record, Stored
 from tasks_pkg.model.states import Status
@@ -29,12 +30,20 @@ class FileChoice(NamedTuple):
             return None
         return cls(
             None if patterns is None else FilePatterns(parsers.file_patterns(patterns, "files")),
-            -1 if larger_than is None else parse_size(larger_than, "larger_than"),
+            -1 if larger_than is None else _parse_threshold(larger_than),
         )
 
     def matches(self, path: str, content: Stored) -> bool:
         fits = self.patterns is None or self.patterns.matches(path)
         return fits and content.size > self.larger_than
+
+
+def _parse_threshold(value: object) -> int:
+    """Return a size in bytes. Text needs a unit, since 100 bytes for 100 MB would drop all."""
+    size = parse_size(value, "larger_than")
+    if size and isinstance(value, str) and not value.strip()[-1].isalpha():
+        raise InvalidInput(f"The size {value} needs a unit, as in {value}MB.")
+    return size
 
 
 class _Drop(NamedTuple):
@@ -125,7 +134,8 @@ class FilePruner:
             path: content if last_paths[content] == path else None
             for path, content in drop.contents.items()
         }
-        return self._store.space.drop_files(drop.sharers[0].state, len(drop.sharers), files)
+        sharers = [record.state for record in drop.sharers]
+        return self._store.space.drop_files(sharers, files, self._cutoff.keep_tags)
 
 
 def _report(drops: list[_Drop], spared: int, cached: set[str]) -> PruneReport:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from more_itertools import chunked
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tasks_pkg.celery_bridge.formats import BACKEND_PREFIX
 from tasks_pkg.model.codec import encode
@@ -24,8 +24,12 @@ class DropFiles(Script, frozen=True):
     job: str
     output: str | None
     attempt_count: int
-    sharers: int
+    sharers: Sequence[str]
+    keep_tags: Sequence[str]
+    depended_on: Sequence[str]
+    """The ids by which other jobs may depend on the output: its sharers, and their batches."""
     files: Sequence[DroppedFile]
+    dependents_checked: int = 0
 
 
 class Space:
@@ -43,19 +47,30 @@ class Space:
             sizes = iter(self._client.pipeline(commands))
             yield from (sum(filter(None, islice(sizes, len(names)))) for names in of_each)
 
-    def drop_files(self, state: JobState, sharers: int, files: Mapping[str, Stored | None]) -> bool:
-        """Drop paths, each with the content that goes with it. Return whether the job let us.
+    def drop_files(
+        self,
+        sharers: Sequence[JobState],
+        files: Mapping[str, Stored | None],
+        keep_tags: Sequence[str],
+    ) -> bool:
+        """Drop paths, each with the content that goes with it. Return false if they were spared.
 
-        `sharers` is how many jobs were seen to have its output.
+        `sharers` are the jobs that were seen to have the output, with its maker first.
         """
+        job, ids = sharers[0], [state.id for state in sharers]
+        depended_on = [*ids, *{state.batch for state in sharers if state.batch}]
+        script = DropFiles(job.id, job.output, len(job.attempts), ids, keep_tags, depended_on, ())
         dropped = [
             DroppedFile(os.fsencode(path), encode(content) if content else None)
             for path, content in files.items()
         ]
-        return all(
-            self._client.run(DropFiles(state.id, state.output, len(state.attempts), sharers, page))
-            for page in chunked(dropped, PAGE)
-        )
+        pages = chunked(dropped, PAGE)
+        return all(self._drop(structs.replace(script, files=page)) for page in pages)
+
+    def _drop(self, script: DropFiles) -> bool:
+        while isinstance(outcome := self._client.run(script), int):
+            script = structs.replace(script, dependents_checked=outcome)
+        return bool(outcome == b"dropped")
 
 
 def _keys_of(record: Record, counted: set[str]) -> Iterator[str]:

@@ -79,6 +79,30 @@ def test_a_dependent_does_not_mix_up_results_from_before_and_after_a_prune(cache
     assert cached.options(after=job).submit(list_files).result() == ["plot.png"]
 
 
+def test_equal_jobs_that_lose_different_files_are_not_equal_to_a_dependent(cached):
+    for dropped, left in ("ab", "ba"):
+        job = ended(cached.options(project=dropped).run("touch a b"))
+        cached.prune(0, project=dropped, files=dropped)
+        assert cached.options(after=job).submit(list_files).result() == [left]
+
+
+def test_a_size_without_a_unit_is_refused():
+    said = jobyard("prune", "--larger-than", "100", "--yes", code=2).stderr
+    assert "needs a unit, as in 100MB" in said
+
+
+@pytest.mark.parametrize("change", ["tag", "dependent"])
+def test_files_stay_for_what_comes_after_they_were_chosen(cluster, cached, change):
+    job, hit = ended(cached.submit(train)), cached.submit(train)
+    sharers = [cluster.store.records.state(sharer.id) for sharer in (job, hit)]
+    if change == "tag":
+        hit.update(tags="paper")
+    else:
+        cached.options(after=hit, draft=True).submit(list_files)
+    assert not cluster.store.space.drop_files(sharers, {"plot.png": None}, ["paper"])
+    assert "plot.png" in job.files()
+
+
 def test_a_job_that_is_resumed_without_its_pruned_files_is_not_cached(cached):
     line = 'test "$JOBYARD_ATTEMPT" = 2 || { touch early.txt; echo ready; sleep 600; }'
     job = cached.run(line)
