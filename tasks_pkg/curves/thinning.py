@@ -1,7 +1,7 @@
 """Thins out a curve without losing its spikes.
 
-The curve is cut into buckets of consecutive points. Each keeps its lowest point, its highest point
-and its first NaN.
+The curve is cut into buckets of consecutive points. Each keeps its lowest and its highest finite
+point, its first NaN and its first infinity.
 """
 
 import math
@@ -10,15 +10,15 @@ from itertools import pairwise
 
 from tasks_pkg.model.metrics import TimedSample
 
-FEWEST_POINTS = 5
-"""These are the first point, the last, and the three that one bucket may keep."""
+FEWEST_POINTS = 6
+"""These are the first point, the last, and the four that one bucket may keep."""
 
 
 def kept_indexes(values: Sequence[float], most: int) -> Sequence[int]:
     """Choose at most `most` of the values, among them the first and the last."""
     if len(values) <= most:
         return range(len(values))
-    kept_in_each = 3 if _may_have_nan(values) else 2
+    kept_in_each = 2 + len(_first_oddities(values))
     buckets, inner = (most - 2) // kept_in_each, len(values) - 2
     edges = [1 + inner * number // buckets for number in range(buckets + 1)]
     extremes = [
@@ -45,17 +45,16 @@ class OpenBucket:
 
 
 def _extremes(values: Sequence[float]) -> list[int]:
-    """Return the indexes of the lowest value, the highest and the first NaN, in order."""
-    numbers, indexes = values, set()
-    if _may_have_nan(values):
-        numbers = [value for value in values if not math.isnan(value)]
-        if len(numbers) < len(values):
-            indexes.add(list(map(math.isnan, values)).index(True))
-    if numbers:
-        indexes |= {values.index(min(numbers)), values.index(max(numbers))}
+    """Return the indexes that a bucket keeps, in order."""
+    indexes = _first_oddities(values)
+    if finite := list(filter(math.isfinite, values)) if indexes else values:
+        indexes |= {values.index(min(finite)), values.index(max(finite))}
     return sorted(indexes)
 
 
-def _may_have_nan(values: Sequence[float]) -> bool:
-    """Look for NaN quickly. Infinities of both signs also give true."""
-    return math.isnan(sum(values))
+def _first_oddities(values: Sequence[float]) -> set[int]:
+    """Return the indexes of the first NaN and of the first infinity."""
+    if math.isfinite(sum(values)):  # This is much quicker than a look at each value.
+        return set()
+    flags = (list(map(is_odd, values)) for is_odd in (math.isnan, math.isinf))
+    return {of_kind.index(True) for of_kind in flags if any(of_kind)}

@@ -37,14 +37,15 @@ def test_a_long_history_thins_out_and_keeps_its_spikes(monkeypatch, sent_every):
 
 
 @given(st.lists(st.floats(), max_size=200), st.integers(FEWEST_POINTS, 50))
-def test_thinning_keeps_the_ends_the_extremes_and_a_nan(values, most):
+def test_thinning_keeps_the_ends_the_finite_extremes_a_nan_and_an_infinity(values, most):
     indexes = list(kept_indexes(values, most))
     assert len(indexes) <= most
     assert all(earlier < later for earlier, later in pairwise(indexes))
     assert not values or (indexes[0], indexes[-1]) == (0, len(values) - 1)
     kept = [values[index] for index in indexes]
     assert any(map(math.isnan, kept)) == any(map(math.isnan, values))
-    if numbers := [value for value in values if not math.isnan(value)]:
+    assert any(map(math.isinf, kept)) == any(map(math.isinf, values))
+    if numbers := list(filter(math.isfinite, values)):
         assert {min(numbers), max(numbers)} <= set(kept)
 
 
