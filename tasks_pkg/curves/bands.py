@@ -2,11 +2,11 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from tasks_pkg.curves.history import History
-from tasks_pkg.curves.thinning import kept_indexes
 
 
 class Band(NamedTuple):
@@ -16,30 +16,28 @@ class Band(NamedTuple):
     highs: list[float]
 
 
-def band_of(histories: Sequence[History], most: int) -> Band:
-    """Return a band of at most `most` steps, whose edges have every run's spikes.
+def band_of(histories: Iterable[History], most: int) -> Band:
+    """Return a band of at most `most` buckets of steps, whose edges have every run's spikes.
 
-    A run counts from its first step to its last, and is taken as straight between its points.
+    The histories should be whole, because the mean of a thinned one is that of its extremes. A run
+    counts from its first step to its last, and is taken as straight between its points.
     """
     runs = list(map(_finite_in_order, histories))
-    steps = [step for run in runs for step in run.steps]
-    values = [value for run in runs for value in run.values]
     band = Band([], [], [], [])
-    for step in _chosen_steps(steps, values, most):
-        at_step = [found for run in runs if (found := _values_at(run, step))]
-        band.steps.append(step)
-        band.lows.append(min(map(min, at_step)))
-        band.means.append(sum(found[-1] / len(at_step) for found in at_step))
-        band.highs.append(max(map(max, at_step)))
+    for first, last in _buckets(sorted({step for run in runs for step in run.steps}), most):
+        of_runs = [values for run in runs if (values := _values_between(run, first, last))]
+        band.steps.append((first + last) / 2)
+        band.lows.append(min(map(min, of_runs)))
+        band.means.append(_mean([_mean(values) for values in of_runs]))
+        band.highs.append(max(map(max, of_runs)))
     return band
 
 
-def _chosen_steps(steps: list[float], values: list[float], most: int) -> list[float]:
-    if len(distinct := set(steps)) > most:
-        in_order = sorted(range(len(steps)), key=steps.__getitem__)
-        kept = kept_indexes([values[index] for index in in_order], most)
-        distinct = {steps[in_order[position]] for position in kept}
-    return sorted(distinct)
+def _buckets(steps: Sequence[float], most: int) -> list[tuple[float, float]]:
+    """Return the first and the last step of each bucket."""
+    count = min(most, len(steps))
+    edges = [len(steps) * number // count for number in range(count)] + [len(steps)]
+    return [(steps[start], steps[end - 1]) for start, end in pairwise(edges)]
 
 
 def _finite_in_order(history: History) -> History:
@@ -47,10 +45,15 @@ def _finite_in_order(history: History) -> History:
     return history.at(sorted(finite, key=history.steps.__getitem__))
 
 
-def _values_at(run: History, step: float) -> Sequence[float]:
-    """Return what a run logged at a step, or else the value on the line between its neighbors."""
-    start, end = bisect_left(run.steps, step), bisect_right(run.steps, step)
+def _values_between(run: History, first: float, last: float) -> Sequence[float]:
+    """Return what a run logged in a bucket, or else the value on the line across it."""
+    start, end = bisect_left(run.steps, first), bisect_right(run.steps, last)
     if start < end or start in (0, len(run)):
         return run.values[start:end]
-    share = (step - run.steps[start - 1]) / (run.steps[start] - run.steps[start - 1])
+    before, after = run.steps[start - 1], run.steps[start]
+    share = ((first + last) / 2 - before) / (after - before)
     return [(1 - share) * run.values[start - 1] + share * run.values[start]]
+
+
+def _mean(values: Sequence[float]) -> float:
+    return sum(value / len(values) for value in values)  # The sum of huge values would overflow.

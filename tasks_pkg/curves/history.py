@@ -88,7 +88,7 @@ class History:
     def at(self, indexes: Iterable[int]) -> "History":
         chosen = list(indexes)
         columns = self.steps, self.values, self.times
-        return History(*([column[index] for index in chosen] for column in columns))
+        return History(*(array("d", map(column.__getitem__, chosen)) for column in columns))
 
     def samples(self) -> list[Sample]:
         return list(map(Sample, map(int_if_whole, self.steps), self.values))

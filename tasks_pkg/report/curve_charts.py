@@ -58,7 +58,8 @@ def _entry_traces(entry: Entry, metric: str, colour: str) -> list[Figure]:
     style: Figure = {"name": label_of(entry.label), "legendgroup": colour, "line": line}
     if len(histories) < 2:
         return [_lines(histories, **style)] if histories else []
-    band = band_of(histories, MAX_SAMPLES_IN_A_CURVE)
+    drawn = (run for run in entry.runs if run.histories.get(metric))
+    band = band_of((run.read_whole(metric) for run in drawn), MAX_SAMPLES_IN_A_CURVE)
     # A spike has almost no area, so the band needs an edge for it to be seen.
     area = {
         "mode": "lines",

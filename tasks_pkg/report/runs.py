@@ -1,7 +1,7 @@
 """Reduces each job's data to the amount that a report's page can draw."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tasks_pkg.curves.history import OUTLINE_POINTS, History
@@ -20,6 +20,9 @@ class Run(NamedTuple):
 
     record: Record
     histories: dict[str, History]
+    """These are thinned."""
+    read_whole: Callable[[str], History]
+    """It is called only for the few jobs that are drawn in bands."""
     stages: list[Stage]
     traceback: str
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
@@ -67,4 +68,5 @@ def _read_run(connection: Connection, record: Record, charted: Iterable[str], po
     traceback = ""
     if record.state.status is Status.FAILED:
         traceback, _ = store.outputs.failure(record.state.output or "")
-    return Run(record, histories, stages, traceback)
+    read_whole = partial(curves.fullest_history, connection, record)
+    return Run(record, histories, read_whole, stages, traceback)
