@@ -81,7 +81,8 @@ trash_leftovers = Key("trash_leftovers")  # set: those that someone has tried an
 orphaned_uploads = Key("litter")  # sorted set: JOB/TOKEN of attempts that ended unreported
 
 # Long curves, which workers move to the file store.
-long_curves = Key("long_curves")  # sorted set: the outputs that have any, by when to try next
+long_curves = Key("long_curves")  # hash: the outputs that have any, each with the host that ran it
+host_curves = Key("long_curves:{host}")  # sorted set: one host's outputs, by when to try next
 curve_files = Key("curve_files:{output}")  # hash: the reference to each moved curve's file
 moved_points = Key("moved_points:{output}")  # hash: how many of each file's points still count
 curve_search = Key("curve_search")  # the last job of older versions that was looked at, or "done"

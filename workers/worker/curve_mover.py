@@ -18,13 +18,13 @@ logger = logging.getLogger("jobyard.worker")
 _SECONDS_IN_A_TURN = 5
 _STALL_SECONDS = 30
 _PAUSE_AFTER_FAILURE = 60
-"""Meanwhile, workers whose file stores work take the other curves."""
 
 
 class CurveMover:
-    """Takes curves from the pool's list. Any number of workers may do so at once."""
+    """Takes curves from its host's list. Any number of workers may do so at once."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: Store, worker_name: str) -> None:
+        self._worker_name = worker_name
         self._settings = settings
         self._store = store
         self._files = FileStore(store.file_chunks)
@@ -38,7 +38,7 @@ class CurveMover:
             return
         end = time.monotonic() + _SECONDS_IN_A_TURN
         while self._paused_until <= time.monotonic() < end:
-            if move := self._store.curves.take_long_one():
+            if move := self._store.curves.take_long_one(self._worker_name):
                 self._try(move)
             elif self._has_seen_old_jobs:
                 return

@@ -25,13 +25,13 @@ Steps = Mapping[Callable[[], object], float]
 class Housekeeping:
     """Runs `extra_steps` and its own steps when it starts, and then each on its period."""
 
-    def __init__(self, settings: Settings, store: Store, extra_steps: Steps) -> None:
+    def __init__(self, settings: Settings, store: Store, worker_name: str, extra_steps: Steps) -> None:
         self._store = store.without_retries()
         self._steps: Steps = {
             **extra_steps,
             partial(trim_caches, settings): 10 * MINUTE,
             self._empty_trash: MINUTE,
-            CurveMover(settings, self._store).move_some: _CURVES_PERIOD,
+            CurveMover(settings, self._store, worker_name).move_some: _CURVES_PERIOD,
         }
         self._closed = threading.Event()
         self._leftovers_cursor = 0

@@ -100,7 +100,7 @@ class Worker:
             self._workdirs.expire: MINUTE,
             self._delete_caches_if_disk_fails: 2 * health_period,
         }
-        self._housekeeping = Housekeeping(settings, store, steps)
+        self._housekeeping = Housekeeping(settings, store, name, steps)
         self._has_abandoned_pool = threading.Event()
         self._health.examine()
 

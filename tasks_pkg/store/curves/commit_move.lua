@@ -13,7 +13,8 @@ call.allow_when_oom()
 if redis.call('ZREM', keys.orphaned_uploads(), output .. '/' .. args.token) == 0 then
   return -- This is a repeat, or it comes so late that a prune has deleted the file.
 end
-local is_current = redis.call('ZSCORE', keys.long_curves(), output)
+local host = redis.call('HGET', keys.long_curves(), output)
+local is_current = host
   and redis.call('HGET', keys.metrics(output), name) == args.summary
   and curves.is_long(output, name)
 if not is_current then
@@ -25,4 +26,4 @@ redis.call('HSET', keys.curve_files(output), name, args.file)
 redis.call('HSET', keys.moved_points(output), name, args.length)
 redis.call('SET', keys.curve(output, name), args.outline_points)
 redis.call('SET', keys.curve_times(output, name), args.outline_times)
-redis.call('ZADD', keys.long_curves(), call.now, output)
+redis.call('ZADD', keys.host_curves(host), call.now, output)

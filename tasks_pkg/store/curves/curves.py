@@ -58,6 +58,7 @@ class Move(NamedTuple):
 
 
 class TakeLongCurve(Script, frozen=True):
+    host: str
     token: str
 
 
@@ -104,9 +105,10 @@ class StoredCurves:
         """Look at some more of the jobs that older versions ran. Return whether that was all."""
         return bool(self._client.run(OfferOldCurves()))
 
-    def take_long_one(self) -> Move | None:
-        token = new_token()
-        if not (taken := self._client.run(TakeLongCurve(token))):
+    def take_long_one(self, worker_name: str) -> Move | None:
+        """Take a curve of a job that ran on this worker's host."""
+        host, token = worker_name.rpartition("@")[2], new_token()
+        if not (taken := self._client.run(TakeLongCurve(host, token))):
             return None
         output, metric = decoded(taken)
         return Move(output, metric, token)

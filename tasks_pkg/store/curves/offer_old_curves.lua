@@ -10,7 +10,8 @@ local DONE = 'done'
 
 local function offer(job)
   if job.output and not records.is_active(job) then
-    curves.offer(job.output)
+    local attempts = job.source and job.source.attempts or job.attempts or {}
+    curves.offer(job.output, attempts[#attempts])
   end
 end
 

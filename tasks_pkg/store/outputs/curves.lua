@@ -41,10 +41,23 @@ function curves.find_long(output)
   end
 end
 
--- Asks the workers to move an output's long curves. No attempt may be writing to it.
-function curves.offer(output)
-  if curves.find_long(output) then
-    redis.call('ZADD', keys.long_curves(), call.now, output)
+function curves.withdraw(output)
+  local host = redis.call('HGET', keys.long_curves(), output)
+  if host then
+    redis.call('HDEL', keys.long_curves(), output)
+    redis.call('ZREM', keys.host_curves(host), output)
+  end
+end
+
+-- Asks for an output's long curves to be moved. No attempt may be writing to it.
+-- Only the workers on the host of its last attempt are asked. One elsewhere may have a file store
+-- that the job's readers cannot reach, such as a laptop's folder.
+function curves.offer(output, attempt)
+  if attempt and curves.find_long(output) then
+    local host = attempt.worker:match('[^@]*$')
+    curves.withdraw(output)
+    redis.call('HSET', keys.long_curves(), output, host)
+    redis.call('ZADD', keys.host_curves(host), call.now, output)
   end
 end
 
@@ -57,7 +70,7 @@ function curves.free(output)
   if #files > 0 then
     redis.call('SADD', keys.trash(), unpack(files))
   end
-  redis.call('ZREM', keys.long_curves(), output)
+  curves.withdraw(output)
   redis.call('UNLINK', keys.metrics(output), keys.curve_files(output), keys.moved_points(output))
 end
 

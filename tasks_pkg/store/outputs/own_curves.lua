@@ -20,7 +20,7 @@ function own_curves.write(job, own)
   if own.step then
     redis.call('HSET', summaries, 'step', own.step)
   end
-  curves.offer(job.id)
+  curves.offer(job.id, job.source.attempts[#job.source.attempts])
   job.has_own_curves = true
 end
 

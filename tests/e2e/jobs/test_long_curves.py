@@ -151,12 +151,12 @@ def test_the_curves_that_a_hit_reads_from_a_log_move_too(cluster, files):
     assert stored_files(files) == []
 
 
-def test_a_curve_stays_in_redis_until_some_worker_has_a_file_store(cluster):
+def test_a_curve_stays_in_redis_until_a_worker_on_its_host_has_a_file_store(cluster):
     cluster.worker()
     job = cluster.pool.submit(train)
     job.wait()
     assert job.history("loss") == expected()
-    cluster.redis.delete(keys.long_curves())  # This is how an older version leaves it.
+    cluster.redis.delete(*cluster.redis.keys(keys.long_curves() + "*"))  # As version 0.1 leaves it.
     cluster.worker(JOBYARD_FILES=cluster.folder / "files")
     await_move(cluster, job)
     assert job.history("loss") == expected()
