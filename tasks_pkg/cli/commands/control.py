@@ -165,10 +165,12 @@ def set_labels(
     untag: Annotated[
         list[str] | None, Option(metavar="TAG", help="Remove this tag. Repeatable.")
     ] = None,
+    yes: Yes = False,
 ) -> None:
     """Change the names, notes and tags of jobs or batches.
 
-    To choose jobs by their name or tag, write --where name=NAME or --where tag=TAG.
+    To choose jobs by their name or tag, write --where name=NAME or --where tag=TAG. It asks
+    before it replaces the names or notes of several jobs that a filter has chosen.
     """
     from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.model.values.units import counted
@@ -181,6 +183,10 @@ def set_labels(
     selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection)
+    if len(jobs) > 1 and filters != Filters() and not yes:
+        for label, text in (("name", name), ("note", note)):
+            if text is not None:
+                confirm(f"Replace the {label}s of {len(jobs):,} jobs by {text!r:.80}?")
     named = [resolve_job_or_batch(connection, word) for word in ids or ()]
     batches = [its_id for kind, its_id in named if kind == "batch" and filters == Filters()]
     with printing_outcomes(len(jobs), quiet=True) as report:

@@ -54,6 +54,15 @@ def test_a_batch_is_renamed_with_the_jobs_that_have_its_name(pool):
     assert batch.update(note="Done")[0].note == "Done"
 
 
+def test_a_name_that_was_meant_as_a_filter_renames_nothing_unasked(pool):
+    jobs = [pool.options(draft=True).run("true") for _ in range(2)]
+    words = "set", "--name", "res*", "--since", "7d", "--tag", "best"
+    assert "Replace the names of 2 jobs by 'res*'?" in jobyard(*words, code=2).stderr
+    assert [(job.name, job.tags) for job in jobs] == [("true", [])] * 2
+    jobyard(*words, "--yes")
+    assert [job.name for job in jobs] == ["res*"] * 2
+
+
 def test_a_wrong_label_changes_nothing(pool):
     job = pool.options(draft=True).run("true")
     for wrong in ({"note": "x" * 10_001}, {"tags": [""]}, {"add_tags": "a", "remove_tags": "a"}):
