@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from more_itertools import map_reduce, unique_everseen
+from more_itertools import map_reduce
 
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.record import Record
@@ -33,6 +33,8 @@ class Spread(NamedTuple):
         if len(numbers) < 2:
             return cls(numbers[0] if numbers else None, None, len(numbers))
         mean = statistics.mean(numbers)
+        if not math.isfinite(mean):
+            return cls(mean, math.nan, len(numbers))
         deviation = math.hypot(*(number - mean for number in numbers)) / math.sqrt(len(numbers) - 1)
         return cls(mean, deviation, len(numbers))
 
@@ -52,7 +54,7 @@ class Group(NamedTuple):
 class GroupColumns:
     """Has the columns of a table with a row for each group. `rows` are the jobs to group.
 
-    Jobs of batches with different names are kept apart, as are loose jobs of different scripts.
+    Jobs of different experiments are kept apart; see `_experiment_names`.
     """
 
     def __init__(
@@ -65,7 +67,7 @@ class GroupColumns:
         self._jobs = jobs
         self._over = [_find_param(jobs, name) for name in over]
         others = [column for column in jobs.params if column not in self._over]
-        names = _experiment_names(jobs.records, batch_names)
+        names = _experiment_names(jobs.records, self._over, batch_names)
         by_key = map_reduce(rows, lambda row: (names[row], _key(others, row)))
         self.groups = [self._group(name, members) for (name, _), members in by_key.items()]
         self.members = [[jobs.records[row] for row in group.rows] for group in self.groups]
@@ -106,7 +108,7 @@ class GroupColumns:
         if any(len(group.rows) > group.seeds for group in self.groups):
             yield f"Some jobs have the same parameters and the same {over}. Each of them counts."
         if any(len({_code_of(record) for record in members}) > 1 for members in self.members):
-            yield "Some groups have jobs whose code or command differs. See: jobyard diff A B"
+            yield "Some groups have jobs whose code, command or env differs. See: jobyard diff A B"
 
     def _summary_of(self, metric: Column) -> list[Column]:
         """Return a metric's mean and deviation, and its count if a completed job has no value."""
@@ -140,7 +142,12 @@ class GroupColumns:
         """Choose one seed's completed runs, or else its newest job. A cache hit is no new run."""
         records = self._jobs.records
         completed = (row for row in rows if self._status(row) is Status.COMPLETED)
-        runs = list(unique_everseen(completed, key=lambda row: records[row].state.output))
+        by_output = map_reduce(completed, lambda row: records[row].state.output)
+        # A hit may have read more metrics from its source's log, or read them by a better pattern.
+        runs = [
+            max(sharers, key=lambda row: (len(records[row].curves), records[row].state.seq))
+            for sharers in by_output.values()
+        ]
         return runs or [max(rows, key=lambda row: records[row].state.seq)]
 
     def _status(self, row: int) -> Status:
@@ -164,9 +171,19 @@ def _renamed_if_taken(column: Column, prefix: str) -> Column:
     return column._replace(name=prefix + column.name) if column.name in (*COUNTS, JOBS) else column
 
 
-def _experiment_names(records: Sequence[Record], batch_names: Mapping[str, str]) -> list[str]:
-    """Name each job's experiment. A loose job, such as a clone, joins a batch that has its name."""
-    known = set(batch_names.values())
+def _experiment_names(
+    records: Sequence[Record], over: Sequence[Column], batch_names: Mapping[str, str]
+) -> list[str]:
+    """Name each job's experiment.
+
+    A loose job's own name counts if a batch has it too, or a job of another seed. Any other name
+    is taken for that of one run, such as "seed3".
+    """
+    seeds_by_name = map_reduce(
+        range(len(records)), lambda row: records[row].state.name, lambda row: _key(over, row), set
+    )
+    shared = {name for name, seeds in seeds_by_name.items() if len(seeds) > 1}
+    known = {*batch_names.values(), *shared}
     return [
         batch_names.get(record.state.batch or "")
         or (record.state.name if record.state.name in known else record.spec.title)
@@ -185,4 +202,5 @@ def _int_if_whole(value: Any) -> Any:
 
 
 def _code_of(record: Record) -> tuple[object, ...]:
-    return record.spec.code_version, getattr(record.spec.target, "line", None)
+    spec = record.spec
+    return spec.code_version, getattr(spec.target, "line", None), *sorted(spec.options.env.items())

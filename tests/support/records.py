@@ -13,7 +13,7 @@ from tasks_pkg.tables.table import Layout, make_table
 _numbers = itertools.count(1)
 
 
-def record(params, metrics=None, status="completed", **fields):
+def record(params, metrics=None, status="completed", env=None, **fields):
     """Each metric is one value, or a list of them."""
     seq, curves = next(_numbers), {}
     for name, values in (metrics or {}).items():
@@ -29,7 +29,7 @@ def record(params, metrics=None, status="completed", **fields):
         project="p",
         **fields,
     )
-    spec = Spec(Command("train"), Origin("/project", "python"), Options(), params)
+    spec = Spec(Command("train"), Origin("/project", "python"), Options(env=env or {}), params)
     return Record(state, spec, curves, None, 0)
 
 

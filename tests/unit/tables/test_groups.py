@@ -110,6 +110,30 @@ def test_a_cache_hit_and_its_source_count_once_and_a_rerun_replaces_a_failure():
     assert (row["n"], row["failed"], row["missing"], row["acc"]) == (2, 0, 0, 2)
 
 
+def test_a_hit_with_an_added_metric_counts_in_the_place_of_its_source():
+    source, later = (record({"seed": 0}, {"loss": 1}, output="shared") for _ in range(2))
+    hit = record({"seed": 0}, {"loss": 1, "acc": 2}, output="shared")
+    [row] = table_of([source, hit, later], over="seed").rows
+    assert (row["n"], row["acc"]) == (1, 2)
+
+
+def test_an_infinite_value_leaves_no_deviation():
+    [row] = table_of(seeds(1, [1, math.inf, 2]), over="seed").rows
+    assert (row["acc"], math.isnan(row["acc:std"])) == (math.inf, True)
+
+
+def test_loose_jobs_stay_apart_by_a_name_that_several_seeds_have():
+    own_names = [record({"lr": 1, "seed": seed}, {"acc": 5}, name=f"s{seed}") for seed in (0, 1)]
+    records = [*seeds(1, [1, 1], name="base"), *seeds(1, [2, 4], name="ours"), *own_names]
+    rows = table_of(records, over="seed").rows
+    assert [(row["name"], row["acc"]) for row in rows] == [("base", 1), ("ours", 3), ("train", 5)]
+
+
+def test_a_group_that_mixes_variables_is_pointed_out():
+    records = [record({"seed": seed}, env={"OPT": opt}) for seed, opt in enumerate(["sgd", "adam"])]
+    assert "env differs" in table_of(records, over="seed").caveats[-1]
+
+
 def test_batches_of_different_names_stay_apart_and_those_of_one_name_join():
     records = [*seeds(1, [1], batch="a"), *seeds(1, [2], batch="b"), *seeds(1, [4], batch="c")]
     table = table_of(records, over="seed", batch_names={"a": "old", "b": "new", "c": "new"})
