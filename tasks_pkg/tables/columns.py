@@ -28,6 +28,10 @@ class Column(NamedTuple):
     def kind(self) -> Kind | None:
         return self.place.kind if self.place else None
 
+    @property
+    def types(self) -> set[type]:
+        return {type(value) for value in self.values if value is not None}
+
     def at(self, rows: Sequence[int]) -> "Column":
         return self._replace(values=[self.values[row] for row in rows])
 

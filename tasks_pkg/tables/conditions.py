@@ -1,5 +1,6 @@
 """Reads and tests a condition such as `acc>0.9`, for tables and for searches."""
 
+import copy
 import math
 import operator
 import re
@@ -65,14 +66,37 @@ class Condition:
         """Whether it asks for the jobs that have no value."""
         return self._value is None and self._symbol in ("=", "==")
 
+    @property
+    def ranks_numbers(self) -> bool:
+        """Whether it is like `loss>1`. It then passes over text, as in a parameter `loss=mse`."""
+        return self._symbol[0] in "<>" and type(self._value) in (int, float)
+
+    def renamed(self, name: str) -> "Condition":
+        changed = copy.copy(self)
+        changed.name = name
+        return changed
+
+    def on_text(self) -> "Condition":
+        """Return the same condition, with its value as if it were in quotes."""
+        changed = copy.copy(self)
+        changed._value = self._text
+        return changed
+
     def suits(self, types: Iterable[type]) -> bool:
-        """Return whether values of these types could be meant. Text is no match for numbers."""
+        """Return whether values of these types could be meant."""
+        if self.ranks_numbers:
+            return not {str, type(None)}.issuperset(types)
         if not isinstance(self._value, str) and self._symbol != _CONTAINS:
             return True
         unsuited = {int, float, type(None)} | (set() if self._text.lower() in _TRUTHS else {bool})
         return not unsuited.issuperset(types)
 
     def mismatch(self) -> InvalidInput:
+        if self.ranks_numbers:
+            return InvalidInput(
+                f"{self.name} holds no numbers. To compare it as text, write "
+                f'"{self.name}{self._symbol}{self._text!r}".'
+            )
         return InvalidInput(
             f"{self.name} holds no text, so it cannot be compared with {self._text!r}."
         )
@@ -95,7 +119,7 @@ class Condition:
         operand = self._value
         if operand is None:
             pass
-        elif isinstance(value, str):
+        elif isinstance(value, str) and not self.ranks_numbers:
             operand = self._text
         elif isinstance(value, bool):
             operand = _TRUTHS.get(self._text.lower(), operand)

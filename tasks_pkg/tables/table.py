@@ -86,38 +86,57 @@ class Table(Struct, frozen=True):
 
 
 def make_table(
-    records: Sequence[Record], wanted: JobFilter, layout: Layout, batch_names: Mapping[str, str]
+    records: Sequence[Record],
+    wanted: JobFilter,
+    layout: Layout,
+    batch_names: Mapping[str, str],
+    searched: Sequence[Condition] = (),
 ) -> Table:
     """Return the table of those records that a filter matches.
 
     In a grouped table, a condition on a metric or a count chooses among the groups. If it chose
-    among the jobs, each group would keep only its lucky seeds.
+    among the jobs, each group would keep only its lucky seeds. The records are known to meet the
+    conditions in `searched`, which only add their columns.
     """
     if not records:
         return Table([], [], layout)
     jobs = JobColumns(records)
     rows = [row for row, record in enumerate(records) if wanted.accepts_state(record.state)]
+    conditions = [_fitted(condition, jobs) for condition in wanted.conditions]
     if not layout.over:
-        return _arrange(jobs, [[record] for record in records], rows, wanted.conditions, layout)
+        met = (_fitted(condition, jobs) for condition in searched if jobs.find(condition.name))
+        mentioned = [condition.name for condition in (*met, *conditions)]
+        members = [[record] for record in records]
+        return _arrange(jobs, members, _meeting(jobs, rows, conditions), mentioned, layout)
 
     def is_of_groups(condition: Condition) -> bool:
         return is_only_of_groups(condition.name) or jobs.get(condition.name).kind is Kind.METRIC
 
-    of_jobs, of_groups = map(list, partition(is_of_groups, wanted.conditions))
+    of_jobs, of_groups = map(list, partition(is_of_groups, conditions))
     groups = GroupColumns(jobs, _meeting(jobs, rows, of_jobs), layout.over, batch_names)
-    table = _arrange(groups, groups.members, list(range(len(groups.members))), of_groups, layout)
+    rows = _meeting(groups, list(range(len(groups.members))), of_groups)
+    mentioned = [condition.name for condition in of_groups]
+    table = _arrange(groups, groups.members, rows, mentioned, layout)
     return structs.replace(table, caveats=tuple(groups.caveats()))
+
+
+def _fitted(condition: Condition, jobs: JobColumns) -> Condition:
+    """Give `loss>1` a meaning where the column `loss` is text: a metric, or else that text."""
+    column = jobs.find(condition.name)
+    if not (column and condition.ranks_numbers and column.types == {str}):
+        return condition
+    metric = f"metrics.{condition.name}"
+    return condition.renamed(metric) if jobs.find(metric) else condition.on_text()
 
 
 def _arrange(
     source: JobColumns | GroupColumns,
     members: list[list[Record]],
     rows: list[int],
-    conditions: Sequence[Condition],
+    mentioned: list[str],
     layout: Layout,
 ) -> Table:
-    rows = _meeting(source, rows, conditions)
-    mentioned = [condition.name for condition in conditions]
+    """Sort the rows, and choose the columns: the usual ones and those that are `mentioned`."""
     usual = {column.name for column in source.usual}
     if sort := layout.sort:
         name = sort if sort in usual else sort.removeprefix("-")
@@ -150,8 +169,7 @@ def _meeting(
     """Return the rows that meet every condition. An empty cell counts as null."""
     for condition in conditions:
         column = source.get(condition.name)
-        types = {type(value) for value in column.values if value is not None}
-        if types and column.kind is not Kind.FIELD and not condition.suits(types):
+        if column.types and column.kind is not Kind.FIELD and not condition.suits(column.types):
             raise condition.mismatch()
         test = condition.test_at(column.place)
         rows = [row for row in rows if test(column.values[row])]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
+from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.record import Record
@@ -10,7 +11,7 @@ from tasks_pkg.store.connection.client import PAGE
 from tasks_pkg.store.search.page import JobPage
 from tasks_pkg.tables.conditions import Condition
 from tasks_pkg.tables.filters import JobFilter
-from tasks_pkg.tables.names import MISSING, Kind, known_names, places_of
+from tasks_pkg.tables.names import MISSING, Kind, Place, known_names, places_of
 
 _SAMPLING_STRIDE = 50
 """A suggestion comes from the newest page of jobs, and from one in so many of the rest."""
@@ -36,9 +37,9 @@ def narrow(store: Store, jobs: Sequence[str], wanted: JobFilter) -> list[str]:
     return _matching(store, wanted, store.search.pages_of(jobs), None)
 
 
-def kind_of(store: Store, condition: Condition) -> Kind:
+def look_up_kind(store: Store, condition: Condition) -> Kind:
     """Return what a condition's name stands for in the newest jobs that have it."""
-    return _Sieve(condition).require_sense(store)
+    return _Sieve(condition).find_kind_or_refuse(store)
 
 
 def _matching(
@@ -57,7 +58,7 @@ def _matching(
 
     found = list(islice(chain.from_iterable(map(matches_in, pages)), limit))
     for sieve in sieves:
-        sieve.require_sense(store)
+        sieve.find_kind_or_refuse(store)
     return found
 
 
@@ -78,13 +79,12 @@ class _Sieve:
         undecided = jobs
         for place in self._places:
             values = page.values(place, undecided)
-            undecided = [job for job, value in values.items() if value is MISSING]
-            if len(undecided) == len(values):
+            present = self._comparable(place, values)
+            undecided = [job for job in values if job not in present]
+            if not present:
                 continue
-            present = {job: value for job, value in values.items() if value is not MISSING}
             test = self._condition.test_at(place)
             passed.update(job for job, value in present.items() if test(value))
-            self._is_known = True
             if place.kind is Kind.FIELD or self._condition.suits(map(type, present.values())):
                 self.kind = self.kind or place.kind
         if not self.kind:
@@ -93,8 +93,27 @@ class _Sieve:
             passed.update(undecided)
         return [job for job in jobs if job in passed]
 
-    def require_sense(self, store: Store) -> Kind:
-        """Return `kind`, or refuse a condition that no job of the whole pool can be meant by."""
+    def _comparable(self, place: Place, values: dict[str, Any]) -> dict[str, Any]:
+        """Return those of a place's values that decide whether their jobs meet the condition."""
+        present = {job: value for job, value in values.items() if value is not MISSING}
+        if not present:
+            return present
+        self._is_known = True
+        if place.kind is not Kind.FIELD and self._places[-1].kind is Kind.FIELD:
+            name, prefix = self._condition.name, "params" if place.kind is Kind.PARAM else "metrics"
+            raise InvalidInput(
+                f"{name!r} has two meanings in job {next(iter(present))}. "
+                f"Write job.{name} or {prefix}.{name}."
+            )
+        if self._condition.ranks_numbers:
+            return {job: value for job, value in present.items() if not isinstance(value, str)}
+        return present
+
+    def find_kind_or_refuse(self, store: Store) -> Kind:
+        """Return `kind`. If no job has shown it yet, go through the pool until one does.
+
+        This tells a mistyped name, which is refused, from one that only other jobs have.
+        """
         if self.kind:
             return self.kind
         sampled: list[str] = []

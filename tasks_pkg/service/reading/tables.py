@@ -8,6 +8,7 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search
 from tasks_pkg.service.reading.query import Named
+from tasks_pkg.tables.conditions import Condition
 from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.groups import is_only_of_groups
 from tasks_pkg.tables.names import Kind
@@ -18,16 +19,18 @@ def read_table(
     connection: Connection, named: Sequence[Named] | None, wanted: JobFilter, layout: Layout
 ) -> Table:
     """Return the table of the named jobs that match a filter. None names the whole pool."""
+    searched: tuple[Condition, ...] = ()
     if named is None:
-        records = _search(connection, wanted, layout)
-        # The jobs that lack a name may leave the table with no such column.
-        conditions = tuple(item for item in wanted.conditions if not item.asks_for_null)
-        wanted = structs.replace(wanted, conditions=conditions)
+        searched = _conditions_on_jobs(connection, wanted, layout)
+        for_search = structs.replace(wanted, conditions=searched)
+        records = search.find_jobs(connection.store, for_search)[::-1]
+        rest = (condition for condition in wanted.conditions if condition not in searched)
+        wanted = JobFilter(conditions=tuple(rest))
     else:
         records = _read_named(connection, named)
     batches = {record.state.batch for record in records} if layout.over else ()
     names = {batch: connection.store.batches.state(batch).name for batch in batches if batch}
-    return make_table(records, wanted, layout, names)
+    return make_table(records, wanted, layout, names, searched)
 
 
 def _read_named(connection: Connection, named: Sequence[Named]) -> list[Record]:
@@ -39,14 +42,15 @@ def _read_named(connection: Connection, named: Sequence[Named]) -> list[Record]:
     return list(store.records.get_many(list(dict.fromkeys(jobs))))
 
 
-def _search(connection: Connection, wanted: JobFilter, layout: Layout) -> list[Record]:
-    """Find jobs, oldest first. For groups, the conditions on metrics wait for the means."""
-    store = connection.store
-    if layout.over:
-        of_jobs = (
-            item
-            for item in wanted.conditions
-            if not is_only_of_groups(item.name) and search.kind_of(store, item) is not Kind.METRIC
-        )
-        wanted = structs.replace(wanted, conditions=tuple(of_jobs))
-    return search.find_jobs(store, wanted)[::-1]
+def _conditions_on_jobs(
+    connection: Connection, wanted: JobFilter, layout: Layout
+) -> tuple[Condition, ...]:
+    """Return the conditions that a search can apply. Those on groups must wait for the means."""
+    if not layout.over:
+        return wanted.conditions
+    return tuple(
+        condition
+        for condition in wanted.conditions
+        if not is_only_of_groups(condition.name)
+        and search.look_up_kind(connection.store, condition) is not Kind.METRIC
+    )

@@ -58,6 +58,7 @@ def test_a_search_chooses_groups_by_their_means(grid):
     assert len(table("--where", "acc>0.9")) == 2
     [row] = table("--where", "acc>0.8", "--where", "lr>0", "--over", "seed")
     assert (row["lr"], row["n"]) == (3, 3)
+    assert table("--where", "acc=null", "--over", "seed") == []
 
 
 def test_the_command_exports_what_python_does(grid):

@@ -54,6 +54,7 @@ def names(played, monkeypatch):
         ("configs.net.width=3", "c=1"),
         ("model=1e3", "b"),
         ("model~res", "a"),
+        ("model>'5'", "a c=1"),
         ("aug=yes", "a"),
         ("aug=false", "b c=1"),
         ("loss<3", "a"),
@@ -98,6 +99,24 @@ def test_a_job_that_lacks_a_name_does_not_meet_not_equal(played, names):
     assert names(where="lr!=0.1") == ["b", "c=1"]
 
 
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [("loss>100", []), ("loss<1", ["d"]), ("loss=mse", ["d"]), ("lr>0.05", ["a"])],
+)
+def test_a_number_is_never_ranked_against_text(played, names, where, expected):
+    submit(played, "d", {"loss": "mse", "lr": "auto"}, [0.5])
+    assert names(where=where) == expected
+    table = table_of(list(played.store.records.all()), where)
+    assert [row["name"] for row in table.rows] == expected
+
+
+def test_a_parameter_that_is_named_like_a_label_must_be_told_apart(played, names):
+    submit(played, "d", {"tag": "v1"}, tags=["y"])
+    with pytest.raises(InvalidInput, match=r"Write job\.tag or params\.tag"):
+        names(where="tag!=y")
+    assert (names(where="job.tag!=y"), names(where="params.tag=v1")) == (["c=1"], ["d"])
+
+
 def test_a_name_that_only_other_jobs_have_is_no_error(names):
     assert names(status="failed", where="loss<9") == []
 
@@ -110,6 +129,7 @@ def test_a_name_that_only_other_jobs_have_is_no_error(names):
         ("los=null", "Did you mean 'loss'"),
         (["lr=5", "modl=vit"], "Did you mean 'model'"),
         ("lr!=0,1", "holds no text"),
+        ("model>5", "holds no numbers"),
         ("lr>0 and loss<1", "separately"),
         ("model~a or model~b", "separately"),
         ("lr", "not a condition"),
