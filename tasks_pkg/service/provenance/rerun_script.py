@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from msgspec import structs
@@ -48,7 +49,8 @@ def write_rerun_script(
         )
     (folder / _RERUN).write_text(json.dumps(rerun._asdict(), indent=2), encoding="utf-8")
     script = folder / SCRIPT
-    lines = _lines(record, argv, rerun.params, import_paths)
+    exports = _exports(record, rerun.params, import_paths)
+    lines = [*_opening(record), *exports, _last_line(argv, spec.options.env)]
     script.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
     script.chmod(0o755)
     return script
@@ -83,10 +85,9 @@ def _function_rerun(spec: Spec, function: Function) -> protocol.Rerun:
     )
 
 
-def _lines(
-    record: Record, argv: list[str], params: Mapping[str, Any], import_paths: Sequence[str]
-) -> Iterator[str]:
-    spec, quote = record.spec, shlex.quote
+def _opening(record: Record) -> Iterator[str]:
+    """Yield the lines that say what the script needs, and that enter the job's folder."""
+    spec = record.spec
     yield "#!/bin/sh"
     yield f"# Runs job {record.state.id} ({one_line(record.state.name, 60)}) again, with no pool."
     if spec.options.image:
@@ -102,18 +103,26 @@ def _lines(
     for name in spec.options.secrets:
         advice = quote(f"Set {name} first.")
         yield f"printenv {quote(name)} > /dev/null || {{ echo {advice} >&2; exit 1; }}"
+
+
+def _exports(
+    record: Record, params: Mapping[str, Any], import_paths: Sequence[str]
+) -> Iterator[str]:
+    spec = record.spec
     yield f'export {protocol.RERUN_VARIABLE}="$here/{_RERUN}"'
     yield f'export {protocol.CONFIGS_VARIABLE}="$here/{protocol.CONFIGS}"'
     yield f"export JOBYARD_PARAMS={quote(json.dumps(params))}"
     yield f"export JOBYARD_ATTEMPT=1 JOBYARD_JOB_ID={record.state.id}"
     yield f"export JOBYARD_COMMIT={quote(spec.origin.commit or '')}"
-    variables = dict(spec.options.env)
     paths = [
         quote(path) if os.path.isabs(path) else f'"$root"/{quote(path)}' for path in import_paths
     ]
-    if own_path := variables.pop("PYTHONPATH", None):
+    if own_path := spec.options.env.get("PYTHONPATH"):
         paths.append(quote(own_path))
     if paths:
         yield f'export PYTHONPATH={":".join(paths)}"${{PYTHONPATH:+:$PYTHONPATH}}"'
-    settings = [f"{name}={value}" for name, value in variables.items()]
-    yield f"exec {shlex.join(['env', *settings, *argv] if settings else argv)}"
+
+
+def _last_line(argv: list[str], variables: Mapping[str, str]) -> str:
+    settings = [f"{name}={value}" for name, value in variables.items() if name != "PYTHONPATH"]
+    return f"exec {shlex.join(['env', *settings, *argv] if settings else argv)}"
