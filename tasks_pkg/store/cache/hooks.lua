@@ -201,7 +201,7 @@ hooks.on('completed', function(job, report)
   if job.cache then
     local entry = report.cache_entry
     job.uncached = entry.problem
-    if entry.key and outputs.get_field(job, 'pruned') then
+    if entry.key and #job.attempts > 1 and outputs.get_field(job, 'pruned') then
       job.uncached = 'A prune has dropped files of an earlier attempt.'
     elseif entry.key then
       set_key(job, entry.key)
