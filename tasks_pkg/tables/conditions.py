@@ -1,6 +1,5 @@
 """Reads and tests a condition such as `acc>0.9`, for tables and for searches."""
 
-import copy
 import math
 import operator
 import re
@@ -49,7 +48,7 @@ class Condition:
                 "note~best, in quotes for the shell, and give several conditions separately."
             )
         self.name, self._symbol, written = match[1].strip(), match[2], match[3]
-        value = parse_value(written)
+        self._written, value = written, parse_value(written)
         self._text = value if isinstance(value, str) else written
         """It is compared with text, so that `name=1e3` finds that name."""
         self._value = _SPECIAL_NUMBERS.get(written.lower(), value)
@@ -72,15 +71,11 @@ class Condition:
         return self._symbol[0] in "<>" and type(self._value) in (int, float)
 
     def renamed(self, name: str) -> "Condition":
-        changed = copy.copy(self)
-        changed.name = name
-        return changed
+        return Condition(f"{name}{self._symbol}{self._written}")
 
     def on_text(self) -> "Condition":
-        """Return the same condition, with its value as if it were in quotes."""
-        changed = copy.copy(self)
-        changed._value = self._text
-        return changed
+        """Return the same condition, with its value in quotes."""
+        return Condition(f"{self.name}{self._symbol}'{self._written}'")
 
     def suits(self, types: Iterable[type]) -> bool:
         """Return whether values of these types could be meant."""

@@ -25,7 +25,9 @@ Steps = Mapping[Callable[[], object], float]
 class Housekeeping:
     """Runs `extra_steps` and its own steps when it starts, and then each on its period."""
 
-    def __init__(self, settings: Settings, store: Store, worker_name: str, extra_steps: Steps) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, worker_name: str, extra_steps: Steps
+    ) -> None:
         self._store = store.without_retries()
         self._steps: Steps = {
             **extra_steps,
