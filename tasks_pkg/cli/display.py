@@ -25,7 +25,7 @@ _STATUS_STYLES = {
 }
 _NARROWEST_COLUMN = 12
 """No column is cut to less than this, so that an id is always whole."""
-_READABLE_COLUMN = 14
+_READABLE_COLUMN = 22
 _GAP = 2
 
 
