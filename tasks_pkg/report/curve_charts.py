@@ -19,14 +19,16 @@ from tasks_pkg.report.style import (
     label_of,
 )
 
-_COLOURS = "#2563eb #059669 #7c3aed #db2777 #0891b2 #65a30d #475569 #92400e #1e1b4b #fb7185".split()  # noqa: SIM905
+_COLOURS = "#2563eb #059669 #7c3aed #db2777 #475569 #06b6d4 #92400e #84cc16 #1e1b4b #fb7185".split()  # noqa: SIM905
 _BAND_OPACITY = "30"
+_NAMED_LINES = 200
+"""With more lines than this, a trace for each would make the page slow."""
 
 
 def curves(entries: Sequence[Entry], metric: str) -> Figure | None:
     """Return a metric's chart, or None if no job has a history of it.
 
-    If there are many entries, their jobs share one grey trace, and the best is drawn over it.
+    If there are many entries, their jobs are grey, and the best is drawn over it.
     """
     histories = [history for entry in entries for history in _histories(entry, metric)]
     if not histories:
@@ -34,8 +36,7 @@ def curves(entries: Sequence[Entry], metric: str) -> Figure | None:
     if len(entries) <= len(_COLOURS):
         traces, drawn = [], list(zip(entries, _COLOURS, strict=False))
     else:
-        name, grey = f"{len(histories):,} jobs", {"color": GREY, "width": 1}
-        traces = [_lines(histories, name=name, line=grey, hoverinfo="skip")]
+        traces = _grey_traces(entries, metric)
         drawn = [(entry, GOLD) for entry in entries if entry.is_best]
     for entry, colour in drawn:
         traces += _entry_traces(entry, metric, GOLD if entry.is_best else colour)
@@ -50,6 +51,22 @@ def curves(entries: Sequence[Entry], metric: str) -> Figure | None:
 
 def _histories(entry: Entry, metric: str) -> list[History]:
     return [run.histories[metric] for run in entry.runs if run.histories.get(metric)]
+
+
+def _grey_traces(entries: Sequence[Entry], metric: str) -> list[Figure]:
+    """Return every job's line under one entry of the legend. Pointing at a line names it."""
+    histories = [history for entry in entries for history in _histories(entry, metric)]
+    grey = {"color": GREY, "width": 1}
+    style: Figure = {"name": f"{len(histories):,} jobs", "legendgroup": GREY, "line": grey}
+    if len(histories) > _NAMED_LINES:
+        return [_lines(histories, hoverinfo="skip", **style)]
+    style |= {"hoverinfo": "x+y+text", "showlegend": False}
+    first, *rest = (
+        _lines(of_entry, hovertext=label_of(entry.label), **style)
+        for entry in entries
+        if (of_entry := _histories(entry, metric))
+    )
+    return [first | {"showlegend": True}, *rest]
 
 
 def _entry_traces(entry: Entry, metric: str, colour: str) -> list[Figure]:

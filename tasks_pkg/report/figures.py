@@ -27,6 +27,8 @@ _OUTCOME_COLOURS = {
     "failed": RED,
     "interrupted": "#94a3b8",
 }
+_OWN_TICKS = 6
+"""A parameter with so few values has a tick at each, and none at values such as 2.5 layers."""
 
 
 def scatter(entries: Sequence[Entry], goal: Goal, param: str) -> Figure:
@@ -101,6 +103,8 @@ def _param_axis(values: list[Any]) -> tuple[list[Any], Figure]:
         return [label_of(text) for text in texts], {"type": "category"}
     if values and min(values) > 0 and max(values) / min(values) >= LOG_AXIS_RATIO:
         return values, {"type": "log", "dtick": 1}
+    if len(ticks := sorted(set(values))) <= _OWN_TICKS:
+        return values, {"tickvals": ticks}
     return values, {}
 
 

@@ -9,7 +9,7 @@ from tasks_pkg.model.values.text import one_line
 Figure = dict[str, Any]
 """A Plotly figure, or a part of one such as a trace or an axis."""
 
-BLUE, GREY, GOLD, RED = "#2563eb", "rgba(100,116,139,0.25)", "#d97706", "#dc2626"
+BLUE, GREY, GOLD, RED = "#2563eb", "rgba(100,116,139,0.4)", "#d97706", "#dc2626"
 LOG_AXIS_RATIO = 50
 """An axis is logarithmic if its values differ by at least this factor."""
 

@@ -101,6 +101,13 @@ def test_a_report_over_seeds_has_bands_that_keep_a_spike_and_marks_a_nan(pool):
     assert "--over seed" in single.text
 
 
+def test_among_many_grey_lines_the_one_with_the_spike_has_its_name(pool):
+    batch = pool.sweep(diverge, lr=[1, 2], seed=range(6))
+    batch.wait()
+    lines = Page(batch.report("report.html").read_text()).figures[0]["data"]
+    assert [line["hovertext"] for line in lines if 500 in line["y"]] == ["lr=1 seed=1"]
+
+
 def test_text_in_csv_cannot_become_a_formula_and_numbers_stay_numbers():
     row = {
         "=a": "=1+1",
