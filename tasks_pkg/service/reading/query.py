@@ -1,6 +1,7 @@
 """Finds jobs, batches and workers, and chooses jobs by id, by batch or by filter."""
 
 import contextlib
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -54,6 +55,7 @@ def select_named(
         if named.kind == "job":
             jobs.append(named.id)
         else:
+            _say_if_name_is_shared(connection, word)
             of_batch = JobFilter(wanted.statuses, batch=named.id)
             jobs += select_matching(connection, of_batch, default_statuses)
     jobs = list(dict.fromkeys(jobs))
@@ -86,7 +88,9 @@ def resolve_job_before_batch(connection: Connection, word: str) -> Named:
 def resolve_batch_before_job(connection: Connection, word: str) -> Named:
     """Find a batch or a job, for a command that once took only batches."""
     with contextlib.suppress(NotFound):
-        return Named("batch", connection.store.batches.resolve(word))
+        batch = connection.store.batches.resolve(word)
+        _say_if_name_is_shared(connection, word)
+        return Named("batch", batch)
     with contextlib.suppress(NotFound):
         return Named("job", connection.store.records.resolve(word))
     names = {batch.name for batch in connection.store.batches.all()}
@@ -139,6 +143,14 @@ def count_slots(connection: Connection, queue: str) -> int:
     """Count the slots of the live workers that serve a queue."""
     workers = connection.store.workers.read().workers
     return sum(worker.slots for worker in workers if queue in worker.queues)
+
+
+def _say_if_name_is_shared(connection: Connection, name: str) -> None:
+    if (count := connection.store.batches.count_named(name)) > 1:
+        connection.say_once(
+            f"This is only the newest of {count:,} batches named {name!r}. "
+            f"For all their jobs, write --where {shlex.quote(f'name={name}')} in its place."
+        )
 
 
 def _queue_exists(connection: Connection, queue: str) -> bool:

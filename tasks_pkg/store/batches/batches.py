@@ -64,6 +64,10 @@ class Batches:
             return found
         raise _not_found(name_or_id)
 
+    def count_named(self, name: str) -> int:
+        index = keys.batches_by_name(name).encode(errors="replace")
+        return int(self._client.call(lambda redis: redis.zcard(index)))
+
     def all(self) -> list[BatchState]:
         """Return every batch, newest first."""
         states = map(self.state, self._client.sorted_members(keys.batches()))

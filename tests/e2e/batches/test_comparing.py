@@ -54,6 +54,14 @@ def test_a_table_joins_batches_and_loose_jobs_and_counts_a_hit_once(pool, grid):
     assert table(grid.id, "grid", loose.id, "--over", "seed") == together.table(over="seed")
 
 
+def test_a_name_of_several_batches_says_that_it_means_the_newest(pool, grid):
+    assert "newest" not in jobyard("table", "grid").stderr
+    sweep(pool, "grid", lr=[5], seed=[0])
+    for words in (["table", "grid"], ["set", "grid", "--tag", "paper"]):
+        assert "only the newest of 2 batches named 'grid'" in jobyard(*words).stderr
+    assert "Changed 7 jobs" in jobyard("set", "--where", "name=grid", "--tag", "paper").stderr
+
+
 def test_a_search_chooses_groups_by_their_means(grid):
     assert len(table("--where", "acc>0.9")) == 2
     [row] = table("--where", "acc>0.8", "--where", "lr>0", "--over", "seed")
