@@ -96,7 +96,7 @@ def write_csv(rows: Sequence[Row], columns: Sequence[str], file: TextIO) -> None
 
 def show_spread(mean: float, deviation: float | None) -> str:
     """Write "mean ± deviation", with two digits of the deviation and the mean to match."""
-    if deviation is None:
+    if deviation is None or math.isnan(deviation):
         return show_value(mean)
     decimals = 1 - math.floor(math.log10(deviation)) if 0 < deviation < math.inf else None
     if decimals is None or abs(decimals) > _MOST_DECIMALS:

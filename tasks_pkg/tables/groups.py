@@ -67,16 +67,20 @@ class GroupColumns:
         self._jobs = jobs
         self._over = [_find_param(jobs, name) for name in over]
         others = [column for column in jobs.params if column not in self._over]
-        names = _experiment_names(jobs.records, self._over, batch_names)
+        self._experiments = names = _experiment_names(jobs.records, self._over, batch_names)
         by_key = map_reduce(rows, lambda row: (names[row], _key(others, row)))
-        self.groups = [self._group(name, members) for (name, _), members in by_key.items()]
+        self.groups = [self._group(members) for members in by_key.values()]
         self.members = [[jobs.records[row] for row in group.rows] for group in self.groups]
 
         firsts = [group.rows[0] for group in self.groups]
         most_seeds = max((group.seeds for group in self.groups), default=0)
-        self.usual = [
+        self.labels = [
             Column("name", [group.name for group in self.groups], Place(Kind.FIELD, "name")),
             *(_renamed_if_taken(column, "params.").at(firsts) for column in others),
+        ]
+        """These columns tell the groups apart."""
+        self.usual = [
+            *self.labels,
             Column("n", [len(group.completed) for group in self.groups]),
             Column("failed", [group.failed for group in self.groups]),
             Column("missing", [most_seeds - group.seeds_with_outcome for group in self.groups]),
@@ -107,6 +111,9 @@ class GroupColumns:
             yield f"No two jobs differ only in {over}. Name any parameter that goes with it too."
         if any(len(group.rows) > group.seeds for group in self.groups):
             yield f"Some jobs have the same parameters and the same {over}. Each of them counts."
+        names = max((self._loose_names(group.rows) for group in self.groups), key=len, default=[])
+        if len(names) > 1:
+            yield f"The jobs named {names[0]!r} and {names[1]!r} count as runs of one group."
         if any(len({_code_of(record) for record in members}) > 1 for members in self.members):
             yield "Some groups have jobs whose code, command or env differs. See: jobyard diff A B"
 
@@ -124,13 +131,15 @@ class GroupColumns:
             Column(metric.name + VALUE_COUNT, [spread.size for spread in spreads]),
         ]
 
-    def _group(self, name: str, rows: list[int]) -> Group:
+    def _group(self, rows: list[int]) -> Group:
         by_seed = map_reduce(rows, lambda row: _key(self._over, row))
         counted = [self._runs_that_count(of_seed) for of_seed in by_seed.values()]
         statuses = [self._status(runs[0]) for runs in counted]
         members = sorted(row for runs in counted for row in runs)
+        loose_names = self._loose_names(members)
+        is_lone = len(members) == len(loose_names) == 1
         return Group(
-            name,
+            name=loose_names[0] if is_lone else self._experiments[rows[0]],
             rows=members,
             completed=[row for row in members if self._status(row) is Status.COMPLETED],
             failed=statuses.count(Status.FAILED),
@@ -149,6 +158,10 @@ class GroupColumns:
             for sharers in by_output.values()
         ]
         return runs or [max(rows, key=lambda row: records[row].state.seq)]
+
+    def _loose_names(self, rows: list[int]) -> list[str]:
+        states = (self._jobs.records[row].state for row in rows)
+        return sorted({state.name for state in states if not state.batch})
 
     def _status(self, row: int) -> Status:
         return self._jobs.records[row].state.status

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from more_itertools import partition, unique_everseen
@@ -117,7 +117,23 @@ def make_table(
     rows = _meeting(groups, list(range(len(groups.members))), of_groups)
     mentioned = [condition.name for condition in of_groups]
     table = _arrange(groups, groups.members, rows, mentioned, layout)
-    return structs.replace(table, caveats=tuple(groups.caveats()))
+    caveats = (
+        *groups.caveats(),
+        *_hidden_differences(table, [column.at(rows) for column in groups.labels]),
+    )
+    return structs.replace(table, caveats=caveats)
+
+
+def _hidden_differences(table: Table, labels: Sequence[Column]) -> Iterator[str]:
+    """Say so if groups look alike, because the chosen columns lack what tells them apart."""
+    shown = {column.name for column in table.columns}
+    hidden, visible = map(list, partition(lambda column: column.name in shown, labels))
+    looks = {
+        json.dumps([column.values[row] for column in visible]) for row in range(len(table.members))
+    }
+    varying = [column.name for column in hidden if len(set(map(json.dumps, column.values))) > 1]
+    if varying and len(looks) < len(table.members):
+        yield f"The groups also differ in {', '.join(varying)}, which these columns leave out."
 
 
 def _fitted(condition: Condition, jobs: JobColumns) -> Condition:

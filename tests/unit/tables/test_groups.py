@@ -127,6 +127,21 @@ def test_loose_jobs_stay_apart_by_a_name_that_several_seeds_have():
     records = [*seeds(1, [1, 1], name="base"), *seeds(1, [2, 4], name="ours"), *own_names]
     rows = table_of(records, over="seed").rows
     assert [(row["name"], row["acc"]) for row in rows] == [("base", 1), ("ours", 3), ("train", 5)]
+    assert (
+        "named 's0' and 's1' count as runs of one group"
+        in table_of(records, over="seed").caveats[0]
+    )
+
+
+def test_a_lone_job_keeps_its_name():
+    [row] = table_of(seeds(1, [1], name="baseline"), over="seed").rows
+    assert row["name"] == "baseline"
+
+
+def test_columns_that_hide_what_tells_groups_apart_are_pointed_out():
+    assert table_of(LUCKY + STEADY, over="seed", columns=["lr", "acc"]).caveats == ()
+    [caveat] = table_of(LUCKY + STEADY, over="seed", columns=["n", "acc"]).caveats
+    assert "also differ in lr" in caveat
 
 
 def test_a_group_that_mixes_variables_is_pointed_out():
