@@ -1,11 +1,10 @@
 """Decides which jobs a prune may touch."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from datetime import timedelta
-from difflib import get_close_matches
 from typing import NamedTuple
 
-from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.options import parsers
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.values.units import Duration, parse_duration
@@ -37,16 +36,14 @@ class Cutoff(NamedTuple):
     def may_touch(self, state: JobState) -> bool:
         return self.is_old(state) and set(self.keep_tags).isdisjoint(state.tags)
 
-    def check_tags(self, connection: Connection, states: Collection[JobState]) -> None:
-        """Refuse a tag that looks mistyped, since the jobs that it was to spare would be lost."""
-        known = {tag.casefold(): tag for state in states for tag in state.tags}
-        for tag in set(self.keep_tags).difference(*(state.tags for state in states)):
-            words = [word for word in tag.casefold().split(",") if word in known]
-            if nearest := words or get_close_matches(tag.casefold(), known, n=1):
-                raise InvalidInput(
-                    f"No job has the tag {tag!r}. Did you mean {known[nearest[0]]!r}?"
-                )
-            connection.say_once(f"No job has the tag {tag!r}, so it spares nothing.")
+    def check_tags(self, states: Iterable[JobState]) -> None:
+        """Refuse a tag that no job has, since the jobs that it was to spare would be lost."""
+        known = {tag for state in states for tag in state.tags}
+        if unknown := set(self.keep_tags) - known:
+            tag = min(unknown)
+            raise InvalidInput(
+                f"No job has the tag {tag!r}, so it would spare nothing. {suggest(tag, known)}"
+            )
 
 
 def parse_age(value: Duration, what: str) -> float:

@@ -150,7 +150,7 @@ class Pruner:
             if state.batch:
                 needs[state.batch].append(state.id)
         cutoff = self._cutoff
-        cutoff.check_tags(self._connection, states.values())
+        cutoff.check_tags(states.values())
         old = {job for job, state in states.items() if cutoff.is_old(state)}
         kept = _reachable(
             {job for job, state in states.items() if not cutoff.may_touch(state)}, needs

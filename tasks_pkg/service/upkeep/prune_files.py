@@ -92,7 +92,7 @@ class FilePruner:
     def _choose(self) -> tuple[list[_Drop], int]:
         """Return the drops, and how many old jobs keep their files."""
         records, cutoff = list(self._store.records.all())[::-1], self._cutoff
-        cutoff.check_tags(self._connection, [record.state for record in records])
+        cutoff.check_tags(record.state for record in records)
         needed = {
             dependency.id
             for record in records

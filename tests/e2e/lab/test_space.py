@@ -132,11 +132,11 @@ def test_a_tag_spares_a_job_with_its_batch_and_a_mistyped_one_is_refused(cached)
     batch, other = cached.sweep(train, size=[1, 2]), ended(cached.submit(train))
     batch.wait()
     batch[0].update(tags="paper")
-    for typo in ("papr", "Paper", "paper,best"):
-        with pytest.raises(InvalidInput, match="Did you mean 'paper'"):
+    for typo in ("papr", "Paper", "paper,best", "final"):
+        with pytest.raises(InvalidInput, match=r"would spare nothing.*paper"):
             cached.prune(0, keep_tags=typo)
     assert other in cached.list_jobs()
-    jobyard("prune", "--older-than", 0, "--keep-tag", "paper", "--keep-tag", "zzz", "--yes")
+    jobyard("prune", "--older-than", 0, "--keep-tag", "paper", "--yes")
     assert cached.list_jobs() == list(batch)[::-1]
 
 
