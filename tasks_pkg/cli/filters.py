@@ -97,7 +97,7 @@ class Filters:
         """Return `checked()`, for a command that needs either some ids or some filter."""
         if (ids and self.everything) or not (ids or self != Filters()):
             raise InvalidInput(
-                "Give either ids, or filters such as --where, --status and --tag, or --all."
+                "Give either ids, or filters such as --where and --status, or --all."
             )
         return self.checked()
 

@@ -169,7 +169,12 @@ class Job(ResultRef):
         With `points`, there are at most that many, and every spike is among them. With `times`,
         each is `(step, value, time)`.
         """
-        found = curves.history(self._connection, self._record(), name, points)
+        record = self._record()
+        found = curves.history(self._connection, record, name, points)
+        if record.state.status is Status.COMPLETED and record.curves and name not in record.curves:
+            self._connection.say_once(
+                f"No metric {name!r} was logged. {suggest(name, record.curves)}"
+            )
         return found.timed_samples() if times else found.samples()
 
     def wait(self, timeout: Duration | None = None) -> bool:

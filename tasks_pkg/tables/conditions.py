@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput
@@ -56,7 +56,7 @@ class Condition:
     @classmethod
     def all_of(cls, where: object) -> tuple["Condition", ...]:
         """Read a user's `where`, which is one condition or several."""
-        if isinstance(where, str) or not isinstance(where, Iterable):
+        if isinstance(where, str | Mapping) or not isinstance(where, Iterable):
             return () if where is None else (cls(where),)
         return tuple(map(cls, where))
 

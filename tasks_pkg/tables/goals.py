@@ -71,7 +71,8 @@ class Goal(NamedTuple):
         names = {name for records in rows for record in records for name in record.curves}
         hint = suggest(self.metric, spellings_of(names, self.metric))
         message = f"No completed job has a value of {self.metric!r}."
-        raise NotFound(message if find_metric(self.metric, names) else f"{message} {hint}")
+        is_mistyped = names and not find_metric(self.metric, names)
+        raise NotFound(f"{message} {hint}" if is_mistyped else message)
 
 
 def guess_goal(metrics: Iterable[str]) -> Goal | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tasks_pkg.job_inputs.files import write_configs
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, WrongState
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.spec import Manifest, Spec
+from tasks_pkg.model.spec import Function, Manifest, Spec
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.project.selection import REPORTED_REASONS
 from tasks_pkg.project.unpack import CodeCache
@@ -126,6 +126,8 @@ def _caveats(spec: Spec, manifest: Manifest, import_paths: list[str]) -> Iterato
     left_out = [path for path, reason in manifest.left_out.items() if reason in REPORTED_REASONS]
     if unstored := [*outside, *left_out]:
         yield f"These were not stored with the job: {one_line(', '.join(unstored), 300)}"
+    if isinstance(spec.target, Function):
+        yield "A function needs Jobyard too. Install it beside the job's packages."
     if spec.after:
         yield "It gets its dependencies' results as they are now, and not their files."
 

@@ -72,6 +72,13 @@ def test_a_long_curve_moves_to_the_file_store_and_reads_as_before(cluster, files
     assert len(stored_files(files)) == 1
 
 
+def test_a_mistyped_metric_has_no_history_and_gets_a_suggestion(pool, capsys):
+    job = pool.submit(train)
+    job.wait()
+    assert job.history("los") == []
+    assert "Did you mean 'loss'" in capsys.readouterr().err
+
+
 def test_the_outline_has_the_spikes_and_needs_no_file(cluster, files):
     job = cluster.pool.submit(train)
     job.wait()

@@ -133,6 +133,7 @@ def test_a_name_that_only_other_jobs_have_is_no_error(names):
         ("lr>0 and loss<1", "separately"),
         ("model~a or model~b", "separately"),
         ("lr", "not a condition"),
+        ({"lr": 0.1}, "0.1} is not a condition"),
         ("status=don", "status"),
         ("created>7", "not a time"),
         ("created=2025-01-01", "cannot be compared"),
