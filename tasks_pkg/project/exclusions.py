@@ -24,6 +24,7 @@ class Reason(Enum):
     LARGE_FILE = "is a large file"
     DATA_FOLDER = "holds a lot of data"
     ENVIRONMENT = "is an environment"
+    REPORT = "is a report that Jobyard wrote"
     MISSING = "is a broken link, or has just been removed"
     UNREADABLE = "cannot be read ({detail})"
     OUTSIDE_LINK = "stays a link to {detail}"

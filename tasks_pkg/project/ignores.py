@@ -1,5 +1,6 @@
 """Defines the rules for what is not shipped: the user's ignore files, and the safe defaults."""
 
+import contextlib
 import fnmatch
 import os
 import re
@@ -70,6 +71,15 @@ def is_environment(folder: str) -> bool:
     if folder.endswith(("/node_modules", "/.tox", "/.nox", "/.pixi")):
         return True
     return any(os.path.exists(os.path.join(folder, marker)) for marker in ENVIRONMENT_MARKERS)
+
+
+def is_report(entry: os.DirEntry[str]) -> bool:
+    """Return whether a file is one of Jobyard's own reports, which takes megabytes."""
+    if not (entry.name.endswith(".html") and entry.is_file()):
+        return False
+    with contextlib.suppress(OSError), open(entry, "rb") as file:
+        return b'<meta name="generator" content="Jobyard">' in file.read(200)
+    return False
 
 
 class Match(Enum):

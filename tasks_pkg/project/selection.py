@@ -221,7 +221,7 @@ class _Walk:
             self._leave_out(rule_path, reason)
         if entry.is_symlink():
             self._fingerprint.record_call(os.path.realpath, entry.path)
-        if is_folder or entry.is_symlink() or reason is None:
+        if is_folder or entry.is_symlink() or reason in (None, Reason.REPORT):
             self._fingerprint.record_path(entry.path)
 
         requested = is_named or scope.requested
@@ -264,7 +264,9 @@ class _Walk:
             return scope.excluded_for
         if ignores.is_package_metadata(rule_path):
             return None
-        return Reason.IN_GITIGNORE if scope.git_ignores(rule_path) else None
+        if scope.git_ignores(rule_path):
+            return Reason.IN_GITIGNORE
+        return Reason.REPORT if ignores.is_report(entry) else None
 
     def _add_folder(
         self, entry: os.DirEntry[str], path: str, scope: _Scope, contents: _Contents

@@ -108,6 +108,16 @@ def test_among_many_grey_lines_the_one_with_the_spike_has_its_name(pool):
     assert [line["hovertext"] for line in lines if 500 in line["y"]] == ["lr=1 seed=1"]
 
 
+def test_a_report_is_not_shipped_with_later_jobs_but_another_page_is(pool, project):
+    project.write({"index.html": "<html>"})
+    batch = pool.sweep("true {x}", x=[1])
+    batch.report("report.html")
+    job = pool.run("ls *.html")
+    job.result()
+    assert job.logs().split()[0] == "index.html"
+    assert job.left_out() == {"report.html": "is a report that Jobyard wrote"}
+
+
 def test_text_in_csv_cannot_become_a_formula_and_numbers_stay_numbers():
     row = {
         "=a": "=1+1",
