@@ -49,23 +49,28 @@ class JobPage:
     def __init__(self, client: RedisClient, jobs: list[str]) -> None:
         self.jobs = jobs
         self._client = client
-        self._texts: dict[str, dict[str, bytes]] = {"head": {}, "spec": {}}
-        """The fields of the jobs' records that have been read, by the field and then the job."""
+        self._heads: dict[str, bytes] = {}
+        self._params: dict[str, _Params] = {}
 
     def states(self, jobs: Sequence[str]) -> dict[str, JobState]:
-        return self._parts(jobs, "head", _decode_state)
+        return self._decoded(self._heads_of(jobs), _decode_state)
 
     def values(self, place: Place, jobs: Sequence[str]) -> dict[str, Any]:
         """Return what each job has at a place, which may be `MISSING`."""
         key = place.key
         if place.kind is Kind.PARAM:
-            specs = self._parts(jobs, "spec", _decode_params)
-            return {job: nested_value(spec.params, key) for job, spec in specs.items()}
+            return self._param_values(key, jobs)
         if place.kind is Kind.METRIC:
-            return self._metric_values(place, self._parts(jobs, "head", _decode_output))
+            return self._metric_values(place, self._decoded(self._heads_of(jobs), _decode_output))
         if place.kind is Kind.FIELD and key in STATE_FIELDS:
             return {job: STATE_FIELDS[key](state) for job, state in self.states(jobs).items()}
         return self._values_from_records(place, jobs)
+
+    def _param_values(self, name: str, jobs: Sequence[str]) -> dict[str, Any]:
+        known = self._params
+        unread = {job: keys.job(job) for job in jobs if job not in known}
+        known |= self._decoded(self._read(unread, "spec"), _decode_params)
+        return {job: nested_value(known[job].params, name) for job in jobs if job in known}
 
     def _metric_values(self, place: Place, states: Mapping[str, _Output]) -> dict[str, Any]:
         values = dict.fromkeys(states, MISSING)
@@ -81,12 +86,10 @@ class JobPage:
         records = Records(self._client).get_many(jobs)
         return {record.state.id: place.in_record(record) for record in records}
 
-    def _parts(
-        self, jobs: Sequence[str], field: str, decode: Callable[[bytes], _T]
-    ) -> dict[str, _T]:
-        known = self._texts[field]
-        known |= self._read({job: keys.job(job) for job in jobs if job not in known}, field)
-        return self._decoded({job: known[job] for job in jobs}, decode)
+    def _heads_of(self, jobs: Sequence[str]) -> dict[str, bytes]:
+        known = self._heads
+        known |= self._read({job: keys.job(job) for job in jobs if job not in known}, "head")
+        return {job: known[job] for job in jobs}
 
     def _read(self, hashes: Mapping[str, str], field: str) -> dict[str, bytes]:
         """Read a field of the hash that is given for each job. It is false if there is none."""
