@@ -1,7 +1,9 @@
 """The record of experiments: searches of a large pool, and the space that a long run takes."""
 
+import contextlib
+import itertools
 import random
-import statistics
+from functools import partial
 
 from benchmarks.stage import stage, timed
 from tasks_pkg.curves.collector import Curves
@@ -31,24 +33,28 @@ def complete_jobs(cluster, seeds):
     return values
 
 
+def fill(cluster, count):
+    """Return how many jobs each search should find."""
+    good_rates = [lr for lr, acc in complete_jobs(cluster, range(count // 10)) if acc > 0.9]
+    return dict(zip(CONDITIONS, (good_rates.count(0.1), len(good_rates)), strict=True))
+
+
 def searches(figures):
-    with stage(fsync="no") as cluster:
-        cluster.redis.config_set("slowlog-log-slower-than", 20 if figures.quick else 2000)
-        cluster.redis.config_set("slowlog-max-len", 10**6)
-        values = []
+    """The two pools take turns, so that a slow minute of the machine falls on both."""
+    with contextlib.ExitStack() as stack:
+        pools = {}
         for size, count in SIZES.items():
-            values += complete_jobs(cluster, range(len(values) // 10, figures.size(count) // 10))
-            good_rates = [lr for lr, acc in values if acc > 0.9]
+            cluster = stack.enter_context(stage(fsync="no"))
+            pools[size] = cluster, fill(cluster, figures.size(count))
+            cluster.redis.config_set("slowlog-log-slower-than", 20 if figures.quick else 2000)
+            cluster.redis.config_set("slowlog-max-len", 10**6)
             cluster.redis.slowlog_reset()
-            for (name, where), expected in zip(
-                CONDITIONS.items(), (good_rates.count(0.1), len(good_rates)), strict=True
-            ):
-                turns = [
-                    timed(lambda where=where: cluster.pool.list_jobs(where=where)) for _ in range(5)
-                ]
-                assert {len(found) for _, found in turns} == {expected}
-                seconds = statistics.median(seconds for seconds, _ in turns)
-                figures.add(SEARCH, f"{name} of {size}", 1000 * seconds)
+        for _, name, size in itertools.product(range(9), CONDITIONS, SIZES):
+            cluster, expected = pools[size]
+            seconds, found = timed(partial(cluster.pool.list_jobs, where=CONDITIONS[name]))
+            assert len(found) == expected[name]
+            figures.add(SEARCH, f"{name} of {size}", 1000 * seconds)
+        for size, (cluster, _) in pools.items():
             durations = [entry["duration"] for entry in cluster.redis.slowlog_get(10**6)]
             figures.add(LONGEST, size, max(durations) / 1000)
 
