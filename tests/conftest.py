@@ -3,6 +3,7 @@ import itertools
 import os
 import signal
 
+import hypothesis
 import pytest
 import redis
 
@@ -24,6 +25,12 @@ from tests.support.proxy import Proxy
 
 # A killed server still loses nothing, and none stalls while another test floods the disk.
 FSYNC = "no"
+
+# By default Hypothesis fails a test whose examples are slow, as any may be on a busy machine.
+hypothesis.settings.register_profile(
+    "untimed", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("untimed")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -237,7 +237,6 @@ def test_the_scripts_agree_with_the_model_after_every_step(played, request):
     chosen = settings(
         max_examples=60 if request.node.get_closest_marker("real_server") else 5,
         stateful_step_count=50,
-        deadline=None,
         derandomize=False,
         suppress_health_check=list(HealthCheck),
     )

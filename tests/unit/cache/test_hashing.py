@@ -54,13 +54,13 @@ def typed_form(value):
     return "scalar", repr(value)
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True)
 @given(values, st.randoms(use_true_random=False))
 def test_equal_values_give_one_digest(value, random):
     assert digest(shuffled(value, random)) == digest(value)
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True)
 @given(st.lists(small, min_size=2, max_size=12))
 def test_different_values_give_different_digests(samples):
     distinct_values = {str(typed_form(value)) for value in samples}

@@ -12,7 +12,7 @@ def shell(line, **params):
     return subprocess.check_output(build_argv(line, params, flags=True)).decode()
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40, derandomize=True)
 @given(st.text("ab '\"\\$`(){};*\n#é", max_size=12))
 @example("$(echo x); `echo y` '")
 @example("{v}")

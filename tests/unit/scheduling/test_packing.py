@@ -68,7 +68,7 @@ class Simulation:
                 self.waiting[position] = candidate._replace(passes=candidate.passes + 1)
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True)
 @given(st.lists(requests | st.integers(0, 9), max_size=30), st.integers(0, 12), st.integers(0, 8))
 def test_no_more_is_reserved_than_the_node_has(events, free_memory, free_on_first_gpu):
     busy = ("0",) if free_on_first_gpu < 8 else ()
@@ -91,7 +91,7 @@ def test_no_more_is_reserved_than_the_node_has(events, free_memory, free_on_firs
                 assert index not in busy
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True)
 @given(
     requests.filter(lambda need: could_ever_fit(need, CAPACITY)),
     st.lists(requests, min_size=1, max_size=4),

@@ -2,7 +2,7 @@ import math
 
 import pandas
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks_pkg import InvalidInput
@@ -25,7 +25,6 @@ def same(ours, theirs):
     return math.isnan(theirs) if ours is None else ours == pytest.approx(theirs, abs=1e-6)
 
 
-@settings(deadline=None)
 @given(
     st.lists(
         RUNS, min_size=1, max_size=40, unique_by=lambda run: (run["lr"], run["model"], run["seed"])
