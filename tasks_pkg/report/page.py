@@ -108,9 +108,7 @@ def _entries(
 ) -> list[Entry]:
     """Return an entry for each row, labelled by its own name or by what sets it apart."""
     varying = [
-        column.name
-        for column in table.columns
-        if column.kind is Kind.PARAM and len(set(map(json.dumps, column.values))) > 1
+        column.name for column in table.columns if column.kind is Kind.PARAM and column.varies
     ]
     batch_names = {batch.name for batch in batches}
     entries = []

@@ -1,5 +1,6 @@
 """Lays out some jobs' values as the columns of a table with a row for each job."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,10 @@ class Column(NamedTuple):
     @property
     def types(self) -> set[type]:
         return {type(value) for value in self.values if value is not None}
+
+    @property
+    def varies(self) -> bool:
+        return len(set(map(json.dumps, self.values))) > 1
 
     def at(self, rows: Sequence[int]) -> "Column":
         return self._replace(values=[self.values[row] for row in rows])

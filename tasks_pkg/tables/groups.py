@@ -4,11 +4,12 @@ import json
 import math
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from more_itertools import map_reduce
 
 from tasks_pkg.model.errors import InvalidInput, suggest
+from tasks_pkg.model.metrics import int_if_whole
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.tables.columns import Column, JobColumns, no_such_column
@@ -207,11 +208,8 @@ def _experiment_names(
 def _key(columns: Sequence[Column], row: int) -> str:
     """Return a text that is equal for rows with equal values. 1 equals 1.0, but not True."""
     values = [column.values[row] for column in columns]
-    return json.dumps([_int_if_whole(value) for value in values], sort_keys=True)
-
-
-def _int_if_whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    whole = [int_if_whole(value) if isinstance(value, float) else value for value in values]
+    return json.dumps(whole, sort_keys=True)
 
 
 def _code_of(record: Record) -> tuple[object, ...]:

@@ -131,7 +131,7 @@ def _hidden_differences(table: Table, labels: Sequence[Column]) -> Iterator[str]
     looks = {
         json.dumps([column.values[row] for column in visible]) for row in range(len(table.members))
     }
-    varying = [column.name for column in hidden if len(set(map(json.dumps, column.values))) > 1]
+    varying = [column.name for column in hidden if column.varies]
     if varying and len(looks) < len(table.members):
         yield f"The groups also differ in {', '.join(varying)}, which these columns leave out."
 
