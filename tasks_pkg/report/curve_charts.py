@@ -28,7 +28,7 @@ _NAMED_LINES = 200
 def curves(entries: Sequence[Entry], metric: str) -> Figure | None:
     """Return a metric's chart, or None if no job has a history of it.
 
-    If there are many entries, their jobs are grey, and the best is drawn over it.
+    If there are many entries, their jobs are grey, and the best is drawn over them.
     """
     histories = [history for entry in entries for history in _histories(entry, metric)]
     if not histories:
@@ -36,7 +36,7 @@ def curves(entries: Sequence[Entry], metric: str) -> Figure | None:
     if len(entries) <= len(_COLOURS):
         traces, drawn = [], list(zip(entries, _COLOURS, strict=False))
     else:
-        traces = _grey_traces(entries, metric)
+        traces = _grey_traces(entries, metric, histories)
         drawn = [(entry, GOLD) for entry in entries if entry.is_best]
     for entry, colour in drawn:
         traces += _entry_traces(entry, metric, GOLD if entry.is_best else colour)
@@ -53,9 +53,8 @@ def _histories(entry: Entry, metric: str) -> list[History]:
     return [run.histories[metric] for run in entry.runs if run.histories.get(metric)]
 
 
-def _grey_traces(entries: Sequence[Entry], metric: str) -> list[Figure]:
+def _grey_traces(entries: Sequence[Entry], metric: str, histories: list[History]) -> list[Figure]:
     """Return every job's line under one entry of the legend. Pointing at a line names it."""
-    histories = [history for entry in entries for history in _histories(entry, metric)]
     grey = {"color": GREY, "width": 1}
     style: Figure = {"name": f"{len(histories):,} jobs", "legendgroup": GREY, "line": grey}
     if len(histories) > _NAMED_LINES:

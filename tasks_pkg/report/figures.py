@@ -33,10 +33,11 @@ _OWN_TICKS = 6
 
 def scatter(entries: Sequence[Entry], goal: Goal, param: str) -> Figure:
     """Plot each entry's value against a parameter. A group has its mean and its deviation."""
-    drawn = [
-        entry for entry in entries if param in entry.params and goal.spread(entry.records).size
+    with_param = (entry for entry in entries if param in entry.params)
+    valued = [
+        (entry, spread) for entry in with_param if (spread := goal.spread(entry.records)).size
     ]
-    spreads = [goal.spread(entry.records) for entry in drawn]
+    drawn, spreads = [entry for entry, _ in valued], [spread for _, spread in valued]
     xs, x_axis = _param_axis([entry.params[param] for entry in drawn])
     dot_size = 9 if len(drawn) < 100 else 5
     dots: Figure = {
