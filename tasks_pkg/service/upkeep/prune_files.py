@@ -58,8 +58,7 @@ class _Drop(NamedTuple):
     def files(self) -> list[PrunedFile]:
         record = self.sharers[0]
         entries = {path: JobFile(content) for path, content in self.contents.items()}
-        shown = downloads.relative_to_folder(record.spec.origin.folder, entries)
-        shown |= downloads.last_saved(entries)
+        shown = _as_users_see(record.spec.origin.folder, entries)
         return [
             PrunedFile(record.state.id, path, file.content.size)
             for path, file in shown.items()
@@ -117,7 +116,7 @@ class FilePruner:
     def _chosen_files(self, output: str, folder: str) -> Iterator[tuple[str, Stored]]:
         """Yield the files to drop. One stays if a link that does not match leads to it."""
         files = self._store.outputs.files(output)
-        seen = downloads.relative_to_folder(folder, files) | downloads.last_saved(files)
+        seen = _as_users_see(folder, files)
         kept = {
             file.content
             for path, file in seen.items()
@@ -136,6 +135,11 @@ class FilePruner:
         }
         sharers = [record.state for record in drop.sharers]
         return self._store.space.drop_files(sharers, files, self._cutoff.keep_tags)
+
+
+def _as_users_see(folder: str, files: downloads.Files) -> downloads.Files:
+    """Return a job's files and their last saved versions, by the paths that `cp` takes."""
+    return downloads.relative_to_folder(folder, files) | downloads.last_saved(files)
 
 
 def _report(drops: list[_Drop], spared: int, cached: set[str]) -> PruneReport:
