@@ -2,24 +2,25 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
 from tasks_pkg import Cause, current_job
 from tests.support.inside import echo, held, until
 
-
-def write_file(gate):
-    Path("model").write_text("weights")
-    gate.wait()
+# A shell, since on a busy machine a function may spend a whole timeout on importing this module.
+WRITES_A_FILE = """
+printf weights > model
+echo $$ > "$GATE/started"
+until test -e "$GATE/open"; do sleep 0.05; done
+"""
 
 
 def hang_in_upload(cluster, gate, *, stall_limit=600, **options):
     """Start a job whose upload opens a FIFO that nobody reads. Return it and its worker."""
     store = cluster.folder / "files"
     worker = cluster.worker(JOBYARD_FILES=store, JOBYARD_STALL_LIMIT=stall_limit)
-    job = cluster.pool.options(**options).submit(write_file, gate)
+    job = cluster.pool.options(env={"GATE": gate.folder}, **options).run(WRITES_A_FILE)
     gate.reached()
     folder = store / job.id / job.attempts[0].token
     folder.mkdir(parents=True)

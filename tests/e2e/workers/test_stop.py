@@ -265,13 +265,21 @@ def test_retries_back_off_start_clean_and_run_out(pool):
     assert unlucky.resume().result() == 1
 
 
-def test_a_timeout_takes_the_graceful_path_and_is_not_retried(pool, gate):
-    job = pool.options(timeout=5, retries=2).submit(resumable, gate)
+# A shell, since on a busy machine a function may spend the whole timeout on importing this module.
+SAVES_ON_SIGTERM = """
+test -e checkpoint && exec cat checkpoint
+trap 'echo saved > checkpoint; exit' TERM
+sleep 300 & wait
+"""
+
+
+def test_a_timeout_takes_the_graceful_path_and_is_not_retried(pool):
+    job = pool.options(timeout=5, retries=2).run(["sh", "-c", SAVES_ON_SIGTERM])
     with pytest.raises(JobFailed, match="past its timeout of 5s"):
         job.result()
     assert causes(job) == [Cause.TIMEOUT]
-    gate.open()
-    assert job.resume().result() == 2
+    job.resume().result()
+    assert job.logs().splitlines()[-1] == "saved"
 
 
 @pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT])
