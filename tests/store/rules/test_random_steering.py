@@ -20,6 +20,7 @@ from tasks_pkg.tables.filters import JobFilter
 
 QUEUES = "ab"
 STEPS = 80
+SHARDS = 3
 OUTLIVE_JOBS = [
     keys.events(),
     keys.sequence(),
@@ -36,7 +37,7 @@ class World:
         self.played, self.store, self.random = played, played.store, random.Random(seed)
         self.jobs, self.batches, self.writers = [], [], []
         self.shards = self.store.shards.create(
-            ShardPlan([("f", 0, 3)], 1, 1, None, "training", None), 9, None
+            ShardPlan([("f", 0, SHARDS)], 1, 1, None, "training", None), 9, None
         )
 
     def chance(self, probability):
@@ -102,7 +103,7 @@ class World:
             assert batch.counts["running"] + batch.counts["stopping"] <= (batch.max_parallel or 3)
         for dependency in () if record.spec.options.always else record.spec.after:
             if dependency.kind == "shards":
-                assert self.store.shards.session(self.shards).progress().done == 3
+                assert self.store.shards.session(self.shards).progress().done == SHARDS
                 continue
             jobs = self.store.batches.members(dependency.id) or [dependency.id]
             assert {self.played.state(job).status for job in jobs} == {"completed"}
@@ -129,13 +130,21 @@ class World:
         with contextlib.suppress(NotFound, WrongState, Superseded):
             self.random.choice(rare + 2 * common)()
 
+    def complete_shards(self):
+        """Do every shard that is left, and wait as a consumer does for those that are still out."""
+        client = self.store.shards.session(self.shards, "client/600")
+        while client.progress().done < SHARDS:
+            if client.exchange(None, "last", []).shard:
+                client.exchange({"id": "last", "outcome": "done"}, None, [])
+            else:
+                assert self.store.backlog.size(), "A shard will never come back."
+                self.store.backlog.work_for(0)
+        self.store.shards.renew("client/600", leaving=True)
+
     def lift_every_obstacle(self):
         while self.writers:
             self.finish(["completed"])
-        client = self.store.shards.session(self.shards, "client/600")
-        while client.exchange(None, "last", []).shard:
-            client.exchange({"id": "last", "outcome": "done"}, None, [])
-        self.store.shards.renew("client/600", leaving=True)
+        self.complete_shards()
         for queue in QUEUES:
             self.store.queues.unpause(queue)
         for batch in self.batches:
@@ -184,3 +193,19 @@ def test_no_job_starts_when_it_should_not_and_none_is_held_for_ever(played, requ
     for seed in seeds:
         print(f"SEED={seed}")
         play(played, seed)
+
+
+@pytest.mark.usefixtures("_budget")
+def test_a_job_that_depends_on_shards_runs_when_an_ended_attempt_had_held_them_all(played):
+    world = World(played, seed=0)
+    played.submit()
+    writer = played.start_next()
+    session = played.store.shards.session(world.shards, writer.token, writer.job)
+    for hand_out in range(SHARDS):
+        assert session.exchange(None, str(hand_out), []).shard
+    job = played.submit(queue=QUEUES[0], after=[("shards", world.shards)])
+    played.finish(writer)
+
+    world.lift_every_obstacle()
+
+    assert played.state(job).status == "completed"
