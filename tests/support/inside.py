@@ -35,6 +35,11 @@ class Gate:
         self.mark("started")
         until(lambda: self.marks("open"), timeout=80)
 
+    @property
+    def until_open(self):
+        """A shell command that ends when the gate is opened."""
+        return f"until [ -e {self.folder}/open ]; do sleep 0.05; done"
+
 
 def until(condition, timeout=45, what=None):
     deadline = time.monotonic() + timeout

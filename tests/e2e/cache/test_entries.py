@@ -86,7 +86,7 @@ def test_ten_clients_that_submit_one_configuration_at_once_get_one_run(pool, pro
     code = f"""
 import tasks_pkg
 job = tasks_pkg.Pool().options(cache=True).run("echo $$ >> {gate.folder}/started; "
-    "until [ -e {gate.folder}/open ]; do sleep 0.05; done; echo {{}}")
+    "{gate.until_open}; echo {{}}")
 print(job.result())
 """
     clients = [

@@ -54,7 +54,7 @@ def test_cp_says_what_is_true_of_a_job_that_has_not_ended(pool, gate):
 
 
 def test_a_batchs_logs_are_followed_until_its_last_job_ends(pool, gate):
-    line = f"echo start {{n}}; until [ -e {gate.folder}/open ]; do sleep 0.02; done; printf end"
+    line = f"echo start {{n}}; {gate.until_open}; printf end"
     batch = pool.sweep(line, n=[1, 2, 3])
     command = [BIN / "jobyard", "logs", "-f", batch.id]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as following:

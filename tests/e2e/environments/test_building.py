@@ -187,7 +187,7 @@ def test_a_job_that_installs_something_does_not_change_other_jobs_packages(lab):
 
 def test_idle_environments_and_the_cache_are_evicted_but_not_one_in_use(lab, gate):
     worker = lab.node(slots=2, JOBYARD_ENVIRONMENTS_LIMIT="1kB", JOBYARD_LEASE=4)
-    line = f"touch {gate.folder}/started; until [ -e {gate.folder}/open ]; do sleep 0.1; done"
+    line = f"touch {gate.folder}/started; {gate.until_open}"
     in_use = lab.run(*MINE, "--", f"{line}; python report.py")
     until((gate.folder / "started").exists)
     [first] = built_on(worker)

@@ -143,7 +143,7 @@ def test_a_stop_lets_it_save_and_a_resume_gives_that_back(runtime, cluster, proj
 @pytest.mark.parametrize("ending", ["its own end", "a kill", "the worker's death"])
 def test_no_process_and_no_container_is_left(runtime, cluster, gate, ending):
     worker = cluster.worker()
-    line = f"trap '' TERM; sleep {SLEEP} & until [ -e {gate.folder}/open ]; do sleep 0.1; done"
+    line = f"trap '' TERM; sleep {SLEEP} & {gate.until_open}"
     job = cluster.pool.options(image=runtime.image, inputs=gate.folder).run(line)
     until(sleepers)
     if ending == "its own end":

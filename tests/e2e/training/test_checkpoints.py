@@ -238,10 +238,7 @@ def test_a_stop_in_the_middle_of_a_save_leaves_the_newest_whole_checkpoint(
     ids=["deleted first", "behind a link", "between two files", "beside an open log"],
 )
 def test_a_synced_checkpoint_outlasts_a_stop(pool, gate, pattern, synced, then):
-    first = (
-        f"{synced}; until [ -e {gate.folder}/open ]; do sleep 0.02; done; {then}; "
-        f"echo 1 > {gate.folder}/started; exec sleep 600"
-    )
+    first = f"{synced}; {gate.until_open}; {then}; echo 1 > {gate.folder}/started; exec sleep 600"
     line = f'if [ $JOBYARD_ATTEMPT = 1 ]; then {first}; fi; cat $(find -L "$@" -type f)'
     job = pool.options(resume_args=f"{{latest:{pattern}}}", sync_every=0.1).run(line)
     until(lambda: set(job.files()) - {"out/log.txt"})

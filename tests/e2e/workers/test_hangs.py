@@ -8,19 +8,14 @@ import pytest
 from tasks_pkg import Cause, current_job
 from tests.support.inside import echo, held, until
 
-# A shell, since on a busy machine a function may spend a whole timeout on importing this module.
-WRITES_A_FILE = """
-printf weights > model
-echo $$ > "$GATE/started"
-until test -e "$GATE/open"; do sleep 0.05; done
-"""
-
 
 def hang_in_upload(cluster, gate, *, stall_limit=600, **options):
     """Start a job whose upload opens a FIFO that nobody reads. Return it and its worker."""
     store = cluster.folder / "files"
     worker = cluster.worker(JOBYARD_FILES=store, JOBYARD_STALL_LIMIT=stall_limit)
-    job = cluster.pool.options(env={"GATE": gate.folder}, **options).run(WRITES_A_FILE)
+    # A shell, since on a busy machine a function may spend a whole timeout on its imports.
+    line = f"printf weights > model; echo $$ > {gate.folder}/started; {gate.until_open}"
+    job = cluster.pool.options(**options).run(line)
     gate.reached()
     folder = store / job.id / job.attempts[0].token
     folder.mkdir(parents=True)
