@@ -7,7 +7,7 @@ from typing import Any
 
 from tasks_pkg.curves.bands import band_of
 from tasks_pkg.curves.history import History
-from tasks_pkg.report.runs import MAX_SAMPLES_IN_A_CURVE, Entry
+from tasks_pkg.report.runs import MAX_SAMPLES_IN_A_CURVE, EntryWithRuns
 from tasks_pkg.report.style import (
     GOLD,
     GREY,
@@ -25,7 +25,7 @@ _NAMED_LINES = 200
 """With more lines than this, a trace for each would make the page slow."""
 
 
-def curves(entries: Sequence[Entry], metric: str) -> Figure | None:
+def curves(entries: Sequence[EntryWithRuns], metric: str) -> Figure | None:
     """Return a metric's chart, or None if no job has a history of it.
 
     If there are many entries, their jobs are grey, and the best is drawn over them.
@@ -49,11 +49,13 @@ def curves(entries: Sequence[Entry], metric: str) -> Figure | None:
     return figure
 
 
-def _histories(entry: Entry, metric: str) -> list[History]:
+def _histories(entry: EntryWithRuns, metric: str) -> list[History]:
     return [run.histories[metric] for run in entry.runs if run.histories.get(metric)]
 
 
-def _grey_traces(entries: Sequence[Entry], metric: str, histories: list[History]) -> list[Figure]:
+def _grey_traces(
+    entries: Sequence[EntryWithRuns], metric: str, histories: list[History]
+) -> list[Figure]:
     """Return every job's line under one entry of the legend. Pointing at a line names it."""
     grey = {"color": GREY, "width": 1}
     style: Figure = {"name": f"{len(histories):,} jobs", "legendgroup": GREY, "line": grey}
@@ -68,7 +70,7 @@ def _grey_traces(entries: Sequence[Entry], metric: str, histories: list[History]
     return [first | {"showlegend": True}, *rest]
 
 
-def _entry_traces(entry: Entry, metric: str, colour: str) -> list[Figure]:
+def _entry_traces(entry: EntryWithRuns, metric: str, colour: str) -> list[Figure]:
     histories = _histories(entry, metric)
     line = {"color": colour, "width": 3 if entry.is_best else 1.5}
     style: Figure = {"name": label_of(entry.label), "legendgroup": colour, "line": line}
@@ -101,7 +103,7 @@ def _lines(histories: Sequence[History], **style: Any) -> Figure:
     return {"mode": "lines", "x": steps, "y": values, **style}
 
 
-def _marks_of_divergence(entries: Sequence[Entry], metric: str) -> Figure | None:
+def _marks_of_divergence(entries: Sequence[EntryWithRuns], metric: str) -> Figure | None:
     """Return a cross at the top for each job's first value that a line cannot show."""
     steps, texts = [], []
     for entry in entries:

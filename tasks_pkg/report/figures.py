@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from tasks_pkg.model.states import Cause
-from tasks_pkg.report.runs import Entry, Run
+from tasks_pkg.report.entries import Entry
+from tasks_pkg.report.runs import Run
 from tasks_pkg.report.style import (
     BLUE,
     GOLD,

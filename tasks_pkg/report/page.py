@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
+from plotly.offline import get_plotlyjs
 
-from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.record import BatchState, Record
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.text import printable, show_pairs
+from tasks_pkg.model.values.text import printable
 from tasks_pkg.model.values.units import counted, show_duration, show_time
 from tasks_pkg.report import curve_charts, figures
-from tasks_pkg.report.runs import Entry, Run
+from tasks_pkg.report.entries import Entry, entries_of
+from tasks_pkg.report.runs import EntryWithRuns, Run
 from tasks_pkg.report.style import Figure
 from tasks_pkg.scheduling.explain import explain_end
 from tasks_pkg.tables.export import show_spread, text_columns
 from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.goals import Goal, guess_goal
-from tasks_pkg.tables.names import Kind
 from tasks_pkg.tables.table import Layout, Table, make_table
 
 _CHARTED_PARAMS = 8
@@ -58,18 +58,14 @@ def render(
     table: Table, batches: Sequence[BatchState], runs: Mapping[str, Run], metrics: Sequence[str]
 ) -> str:
     """Return the page. If the table has no goal, the best row is chosen by a guess."""
-    try:
-        from plotly.offline import get_plotlyjs
-    except ImportError:
-        raise JobyardError("A report needs Plotly. Run: pip install plotly") from None
-
     records, over = [run.record for run in runs.values()], table.layout.over
     goal = table.layout.goal or guess_goal(metrics)
     best_row = goal.best_row(table.members) if goal else None
     best_jobs = set() if best_row is None else {job.state.id for job in table.members[best_row]}
     of_jobs = make_table(records, JobFilter(), Layout(goal=goal), {}) if over else table
-    entries = _entries(table, runs, best_jobs, batches)
-    job_entries = _entries(of_jobs, runs, best_jobs, batches) if over else entries
+    batch_names = {batch.name for batch in batches}
+    entries = [EntryWithRuns.of(entry, runs) for entry in entries_of(table, best_jobs, batch_names)]
+    job_entries = entries_of(of_jobs, best_jobs, batch_names) if over else entries
     labels = {entry.records[0].state.id: entry.label for entry in job_entries}
 
     listings = [_listing(f"Groups over {', '.join(over)}", table, entries)] if over else []
@@ -103,31 +99,8 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _entries(
-    table: Table, runs: Mapping[str, Run], best_jobs: set[str], batches: Sequence[BatchState]
-) -> list[Entry]:
-    """Return an entry for each row, labelled by its own name or by what sets it apart."""
-    varying = [
-        column.name for column in table.columns if column.kind is Kind.PARAM and column.varies
-    ]
-    batch_names = {batch.name for batch in batches}
-    entries = []
-    for row, members in zip(table.rows, table.members, strict=True):
-        params = {name: row[name] for name in varying if row[name] is not None}
-        name, first = row["name"], members[0]
-        if not table.layout.over and name not in (*batch_names, first.spec.title):
-            label = name
-        elif len(batch_names) > 1 or (table.layout.over and table.shows_names):
-            label = f"{name} {show_pairs(params)}".rstrip()
-        else:
-            label = show_pairs(params) or (name if table.layout.over else first.state.id)
-        own_runs = [runs[record.state.id] for record in members]
-        entries.append(Entry(label, params, own_runs, first.state.id in best_jobs))
-    return entries
-
-
 def _sections(
-    entries: Sequence[Entry],
+    entries: Sequence[EntryWithRuns],
     metrics: Sequence[str],
     goal: Goal | None,
     labels: dict[str, str],
@@ -206,7 +179,7 @@ def _verdict(goal: Goal, best: Entry, over: Sequence[str]) -> tuple[str, str, st
     mean, deviation, size = goal.spread(best.records)
     assert mean is not None
     which = (
-        f"{size:,} of {counted(len(best.runs), 'run')}"
+        f"{size:,} of {counted(len(best.records), 'run')}"
         if over
         else f"job {best.records[0].state.id}"
     )

@@ -1,11 +1,13 @@
 """Reduces each job's data to the amount that a report's page can draw."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from tasks_pkg.curves.history import OUTLINE_POINTS, History
 from tasks_pkg.model.record import Record, Stage
+from tasks_pkg.report.entries import Entry
 from tasks_pkg.tables.goals import Goal, guess_goal
 from tasks_pkg.tables.names import find_metric
 
@@ -27,29 +29,28 @@ class Run(NamedTuple):
     traceback: str
 
 
-class Entry(NamedTuple):
-    """One row of the report's table, which is a job or a group of jobs."""
-
-    label: str
-    params: dict[str, Any]
-    """Those of its parameters that differ between the rows."""
+@dataclass(frozen=True)
+class EntryWithRuns(Entry):
     runs: list[Run]
-    is_best: bool
 
-    @property
-    def records(self) -> list[Record]:
-        return [run.record for run in self.runs]
+    @classmethod
+    def of(cls, entry: Entry, runs: Mapping[str, Run]) -> "EntryWithRuns":
+        return cls(**vars(entry), runs=[runs[record.state.id] for record in entry.records])
 
 
 def charted_metrics(records: Sequence[Record], goal: Goal | None) -> list[str]:
-    """Return the metrics to draw: the goal's first, and then those that the most jobs have."""
+    return ranked_metrics(records, goal)[:CHARTED_METRICS]
+
+
+def ranked_metrics(records: Sequence[Record], goal: Goal | None) -> list[str]:
+    """Return the jobs' metrics: the goal's first, and then those that the most jobs have."""
     job_counts = Counter(name for record in records for name in record.curves)
     names = [name for name, _ in job_counts.most_common()]
     goal = goal or guess_goal(names)
     if goal and (place := find_metric(goal.metric, names)):
         names.remove(place.key)
         names.insert(0, place.key)
-    return names[:CHARTED_METRICS]
+    return names
 
 
 def points_in_each(curves: int) -> int:
