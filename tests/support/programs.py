@@ -22,15 +22,20 @@ _PACKAGES = {
     "podman": "podman",
     "selene": "selene 0.29.*",
     "stylua": "stylua 2.5.*",
+    "biome": "biome 2.4.*",
+    "firefox": "firefox",
 }
+_BESIDE = {"firefox": ["geckodriver", "gtk3", "alsa-lib", "nss", "xorg-libxtst"]}
+"""What a program needs that its own package does not bring."""
 
 
 def program(name):
     _FOLDER.mkdir(parents=True, exist_ok=True)
     with locked(_FOLDER / "lock"):
         if not (_FOLDER / f"{name}.fetched").exists():
+            specs = [_PACKAGES[name], *_BESIDE.get(name, ())]
             subprocess.run(
-                [sys.executable, "-P", fetch.__file__, _FOLDER, name, _PACKAGES[name]], check=True
+                [sys.executable, "-P", fetch.__file__, _FOLDER, name, *specs], check=True
             )
             (_FOLDER / f"{name}.fetched").touch()
     return _FOLDER / name / "bin" / name

@@ -1,4 +1,4 @@
-"""Installs a conda-forge package in FOLDER/NAME, without root: `fetch.py FOLDER NAME SPEC`."""
+"""Installs conda-forge packages in FOLDER/NAME, without root: `fetch.py FOLDER NAME SPEC...`."""
 
 import asyncio
 import os
@@ -8,12 +8,12 @@ from pathlib import Path
 from rattler import Gateway, VirtualPackage, install, solve
 
 
-async def fetch(folder: Path, name: str, spec: str) -> None:
-    """Install the package that matches `spec`, with its dependencies, in `folder / name`."""
+async def fetch(folder: Path, name: str, *specs: str) -> None:
+    """Install the packages that match `specs`, with their dependencies, in `folder / name`."""
     downloads = folder / "downloads"
     records = await solve(
         ["conda-forge"],
-        [spec],
+        specs,
         gateway=Gateway(cache_dir=downloads),
         virtual_packages=VirtualPackage.detect(),
     )
