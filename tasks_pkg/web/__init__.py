@@ -1,0 +1,1 @@
+"""The HTTP server: a typed API over the services, and the dashboard that uses it."""
