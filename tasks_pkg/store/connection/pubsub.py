@@ -18,9 +18,14 @@ class PubSubMessage(NamedTuple):
 class Subscription:
     """Messages on some channels, for one thread. Those sent while it is disconnected are lost."""
 
-    def __init__(self, client: RedisClient, channels: Sequence[str]) -> None:
+    def __init__(
+        self, client: RedisClient, channels: Sequence[str], *, are_patterns: bool = False
+    ) -> None:
+        self.connections = 0
+        """How often it has connected."""
         self._client = client
         self._channels = channels
+        self._command = "psubscribe" if are_patterns else "subscribe"
         self._pubsub: Any = None
         self._heard_at = 0.0
         self._losses_seen = 0
@@ -62,8 +67,9 @@ class Subscription:
     def _subscribe(self, redis: Any) -> list[PubSubMessage]:
         self._losses_seen = self._client.link.losses
         self._pubsub = redis.pubsub()
-        self._pubsub.subscribe(*self._channels)
-        return self._await_reply("subscribe") + self._receive(0)
+        self.connections += 1
+        getattr(self._pubsub, self._command)(*self._channels)
+        return self._await_reply(self._command) + self._receive(0)
 
     def _listen(self, until: float) -> list[PubSubMessage]:
         while True:
@@ -94,6 +100,6 @@ class Subscription:
     def _take(self, found: dict[str, Any]) -> list[PubSubMessage]:
         """Note that the connection is alive, and return what it brought if that is a message."""
         self._heard_at = time.monotonic()
-        if found["type"] != "message":
+        if found["type"] not in ("message", "pmessage"):
             return []
         return [PubSubMessage(found["channel"].decode(), found["data"])]

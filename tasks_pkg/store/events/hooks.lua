@@ -28,3 +28,7 @@ hooks.on('status_changed', function(job, previous)
     end
   end
 end)
+
+hooks.on('deleted', function(job)
+  redis.call('PUBLISH', keys.updates(job.id), 'deleted')
+end)

@@ -8,6 +8,7 @@ from tasks_pkg.model.record import Change
 from tasks_pkg.model.states import Cause, Status
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import PAGE, RedisClient
+from tasks_pkg.store.connection.pubsub import PubSubMessage, Subscription
 
 
 class Events:
@@ -35,10 +36,19 @@ class Events:
         found = self._client.call(lambda redis: redis.xrevrange(keys.events(), count=1))
         return str(found[0][0].decode()) if found else "0-0"
 
+    def watch_everything(self) -> Subscription:
+        """Subscribe to the changes of every job, batch and shard set. Submissions send none."""
+        return Subscription(self._client, [keys.updates("*")], are_patterns=True)
+
     def await_change(self, after: str, seconds: float) -> None:
         """Wait until the pool has a change after a position, or the time is up."""
         milliseconds = int(1000 * seconds)
         self._client.call(lambda redis: redis.xread({keys.events(): after}, 1, milliseconds))
+
+
+def subject_of(message: PubSubMessage) -> str:
+    """Return the id of what has changed, for a message of `watch_everything`."""
+    return message.channel.removeprefix(keys.updates(""))
 
 
 def _change(position: str, fields: dict[bytes, bytes]) -> Change:

@@ -47,4 +47,5 @@ return requests.apply(args.request_id, args.jobs, function(job)
   end
   retag(job)
   records.save(job)
+  redis.call('PUBLISH', keys.updates(job.id), 'labels')
 end)
