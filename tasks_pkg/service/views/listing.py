@@ -45,6 +45,20 @@ def list_newest(
     return Listing([entry for entry in entries if entry], has_more=len(found) > len(listed))
 
 
+def list_page(
+    connection: Connection, wanted: JobFilter, limit: int
+) -> tuple[list[JobView], int | None]:
+    """List up to `limit` jobs, newest last, with the next page's `below_seq` if it has any."""
+    found = search.find_ids(connection.store, wanted, limit + 1)
+    records = list(connection.store.records.get_many(found[:limit]))[::-1]
+    current = [record for record in records if wanted.accepts_state(record.state)]
+    if len(found) <= limit:
+        return describe_jobs(connection, current), None
+    if not records:  # They have all just been deleted.
+        return list_page(connection, wanted, limit)
+    return describe_jobs(connection, current), records[0].state.seq
+
+
 def _folded(store: Store, wanted: JobFilter) -> Iterator[str | BatchState]:
     """Yield the ids of jobs, newest first, and a large batch in the place of its newest job."""
     folded: set[str] = set()

@@ -6,7 +6,7 @@ from more_itertools import chunked
 
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import PAGE, RedisClient
+from tasks_pkg.store.connection.client import PAGE, RedisClient, decoded
 from tasks_pkg.store.jobs.indexes import count_in, ids_below
 from tasks_pkg.store.search.page import JobPage
 from tasks_pkg.tables.filters import JobFilter
@@ -26,7 +26,7 @@ class Search:
         The caller may add to `unwanted_batches` as it goes. Their jobs are then mostly skipped.
         """
         indexes = self._smallest_indexes(wanted)
-        below, size = float("inf"), min(first_size, PAGE)
+        below, size = wanted.below_seq or float("inf"), min(first_size, PAGE)
         while found := ids_below(self._client, indexes, below, size):
             page, below, size = JobPage(self._client, found.jobs), found.last_seq, PAGE
             yield page
@@ -35,6 +35,10 @@ class Search:
                     return
                 if last.batch and last.batch in unwanted_batches:
                     below = self._past_batch(last.batch, below)
+
+    def oldest(self, status: Status, count: int) -> list[str]:
+        index = keys.by_status(status)
+        return decoded(self._client.call(lambda redis: redis.zrange(index, 0, count - 1)))
 
     def pages_of(self, jobs: Sequence[str]) -> Iterator[JobPage]:
         return (JobPage(self._client, page) for page in chunked(jobs, PAGE))
