@@ -6,7 +6,6 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 
-import msgspec
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions
 from rich.measure import Measurement
@@ -14,6 +13,7 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.table import Table
 
+from tasks_pkg.model.codec import strictly_json
 from tasks_pkg.model.values.text import one_line, printable
 
 _STATUS_STYLES = {
@@ -31,8 +31,7 @@ _GAP = 2
 
 def print_json(value: object) -> None:
     """Print views or plain values as strict JSON, which has null for NaN and the infinities."""
-    text = json.dumps(msgspec.to_builtins(value))
-    print(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))
+    print(json.dumps(strictly_json(value), indent=2))
 
 
 def print_text(text: str) -> None:

@@ -21,6 +21,11 @@ def encode(value: object) -> bytes:
     return _ENCODER.encode(msgspec.to_builtins(value)).encode()
 
 
+def strictly_json(value: object) -> object:
+    """Return a view in JSON's own types, which have null for NaN and the infinities."""
+    return json.loads(encode(value), parse_constant=lambda _: None)
+
+
 def decode(data: bytes | str, kind: type[_T]) -> _T:
     """Parse JSON, and return it as an instance of `kind`."""
     return convert(json.loads(data), kind)
