@@ -3,10 +3,11 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 from tasks_pkg.curves.history import History
+from tasks_pkg.curves.thinning import first_oddities
 
 
 class Band(NamedTuple):
@@ -24,7 +25,7 @@ def band_of(histories: Iterable[History], most: int) -> Band:
     """
     runs = list(map(_finite_in_order, histories))
     band = Band([], [], [], [])
-    for first, last in _buckets(sorted({step for run in runs for step in run.steps}), most):
+    for first, last in _buckets(sorted(set().union(*(run.steps for run in runs))), most):
         of_runs = [values for run in runs if (values := _values_between(run, first, last))]
         band.steps.append((first + last) / 2)
         band.lows.append(min(map(min, of_runs)))
@@ -41,8 +42,9 @@ def _buckets(steps: Sequence[float], most: int) -> list[tuple[float, float]]:
 
 
 def _finite_in_order(history: History) -> History:
-    finite = (index for index, value in enumerate(history.values) if math.isfinite(value))
-    return history.at(sorted(finite, key=history.steps.__getitem__))
+    if first_oddities(history.values):
+        history = history.at(compress(range(len(history)), map(math.isfinite, history.values)))
+    return history.in_order()
 
 
 def _values_between(run: History, first: float, last: float) -> Sequence[float]:
@@ -56,4 +58,6 @@ def _values_between(run: History, first: float, last: float) -> Sequence[float]:
 
 
 def _mean(values: Sequence[float]) -> float:
-    return sum(value / len(values) for value in values)  # The sum of huge values would overflow.
+    mean = sum(values) / len(values)
+    has_overflowed = not math.isfinite(mean)
+    return sum(value / len(values) for value in values) if has_overflowed else mean

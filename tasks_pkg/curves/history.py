@@ -1,9 +1,12 @@
 """Defines a metric's points, as they are stored and as they are read."""
 
+import operator
 import struct
 from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 from tasks_pkg.curves.thinning import kept_indexes
@@ -84,6 +87,29 @@ class History:
     def thinned(self, most: int) -> "History":
         """Return at most this many of the points, with every spike."""
         return self.at(kept_indexes(self.values, most)) if len(self) > most else self
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether its steps never go back, as they do if a job repeats some after it resumes."""
+        return all(map(operator.le, self.steps, self.steps[1:]))
+
+    def in_order(self) -> "History":
+        if self.is_in_order:
+            return self
+        return self.at(sorted(range(len(self)), key=self.steps.__getitem__))
+
+    def around(self, first: float, last: float) -> "History":
+        """Return the points between two steps, and those that a line needs to reach the edges."""
+        whole = self.in_order()
+        start, end = bisect_left(whole.steps, first), bisect_right(whole.steps, last)
+        part = slice(max(0, start - 1), end + 1)
+        return History(whole.steps[part], whole.values[part], whole.times[part])
+
+    def over_time(self) -> "History":
+        """Return the points that have a time, with the seconds since the first as their steps."""
+        timed = self if all(self.times) else self.at(compress(range(len(self)), self.times))
+        began = timed.times[0] if timed else 0
+        return History([time - began for time in timed.times], timed.values, timed.times)
 
     def at(self, indexes: Iterable[int]) -> "History":
         chosen = list(indexes)

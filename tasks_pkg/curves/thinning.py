@@ -18,7 +18,7 @@ def kept_indexes(values: Sequence[float], most: int) -> Sequence[int]:
     """Choose at most `most` of the values, among them the first and the last."""
     if len(values) <= most:
         return range(len(values))
-    kept_in_each = 2 + len(_first_oddities(values))
+    kept_in_each = 2 + len(first_oddities(values))
     buckets, inner = (most - 2) // kept_in_each, len(values) - 2
     edges = [1 + inner * number // buckets for number in range(buckets + 1)]
     extremes = [
@@ -46,13 +46,13 @@ class OpenBucket:
 
 def _extremes(values: Sequence[float]) -> list[int]:
     """Return the indexes that a bucket keeps, in order."""
-    indexes = _first_oddities(values)
+    indexes = first_oddities(values)
     if finite := list(filter(math.isfinite, values)) if indexes else values:
         indexes |= {values.index(min(finite)), values.index(max(finite))}
     return sorted(indexes)
 
 
-def _first_oddities(values: Sequence[float]) -> set[int]:
+def first_oddities(values: Sequence[float]) -> set[int]:
     """Return the indexes of the first NaN and of the first infinity."""
     if math.isfinite(sum(values)):  # This is much quicker than a look at each value.
         return set()
