@@ -20,6 +20,10 @@ class Entry:
     records: list[Record]
     is_best: bool
 
+    @property
+    def jobs(self) -> list[str]:
+        return [record.state.id for record in self.records]
+
 
 def entries_of(table: Table, best_jobs: set[str], batch_names: Collection[str]) -> list[Entry]:
     varying = [

@@ -39,13 +39,14 @@ def scatter(entries: Sequence[Entry], goal: Goal, param: str) -> Figure:
         (entry, spread) for entry in with_param if (spread := goal.spread(entry.records)).size
     ]
     drawn, spreads = [entry for entry, _ in valued], [spread for _, spread in valued]
-    xs, x_axis = _param_axis([entry.params[param] for entry in drawn])
+    xs, x_axis = param_axis([entry.params[param] for entry in drawn])
     dot_size = 9 if len(drawn) < 100 else 5
     dots: Figure = {
         "mode": "markers",
         "x": xs,
         "y": [finite_or_none(spread.mean) for spread in spreads],
         "text": [label_of(entry.label) for entry in drawn],
+        "customdata": [entry.jobs for entry in drawn],
         "marker": {
             "color": [GOLD if entry.is_best else BLUE for entry in drawn],
             "size": [13 if entry.is_best else dot_size for entry in drawn],
@@ -98,7 +99,7 @@ def stages(runs: Sequence[Run]) -> Figure | None:
     return figure_of(boxes, "seconds", "", height=110 + 45 * len(boxes))
 
 
-def _param_axis(values: list[Any]) -> tuple[list[Any], Figure]:
+def param_axis(values: list[Any]) -> tuple[list[Any], Figure]:
     """Return a parameter's values as coordinates, and the settings of an axis that suits them."""
     if not all(type(value) in (int, float) and math.isfinite(value) for value in values):
         texts = [value if isinstance(value, str) else json.dumps(value) for value in values]
