@@ -69,7 +69,7 @@ def text_columns(table: Table) -> list[TextColumn]:
 
 def to_markdown(table: Table) -> str:
     """Return a table in GitHub's Markdown."""
-    if not (texts := _for_a_paper(table)):
+    if not (texts := with_deviations(table)):
         return ""
     header, *rows = _escaped_rows(texts, lambda cell: _MARKDOWN_SPECIAL.sub(r"\\\g<0>", cell))
     rule = ["---:" if text.is_numeric else "---" for text in texts]
@@ -78,7 +78,7 @@ def to_markdown(table: Table) -> str:
 
 def to_latex(table: Table) -> str:
     """Return a `tabular` that needs no package."""
-    if not (texts := _for_a_paper(table)):
+    if not (texts := with_deviations(table)):
         return ""
     header, *rows = (rf"{' & '.join(cells)} \\" for cells in _escaped_rows(texts, _escape_latex))
     alignment = "".join("r" if text.is_numeric else "l" for text in texts)
@@ -111,7 +111,7 @@ def _cells(column: Column) -> list[str]:
     return ["" if value is None else show(value) for value in column.values]
 
 
-def _for_a_paper(table: Table) -> list[TextColumn]:
+def with_deviations(table: Table) -> list[TextColumn]:
     """Return the columns to show, with each deviation in the cell of its mean."""
     by_name = {column.name: column for column in table.columns}
     texts, joined = [], set()

@@ -7,14 +7,13 @@ from typing import Any
 
 import msgspec
 
-from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import NotFound
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.spec import Command, Entry, Function, Manifest
+from tasks_pkg.model.spec import Command, Entry, Function
 from tasks_pkg.model.targets.commands import show_line
 from tasks_pkg.model.values.units import KB, show_size
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.provenance.sources import job_that_ran
+from tasks_pkg.service.provenance.sources import code_of, job_that_ran
 from tasks_pkg.service.reading import outputs
 from tasks_pkg.service.reading.environments import read_environment
 from tasks_pkg.service.views.diffs import Difference, Differences, JobDiff
@@ -38,7 +37,7 @@ def diff_jobs(connection: Connection, first: str, second: str) -> JobDiff:
     except NotFound as error:
         caveats.append(str(error))
     try:
-        code = _compare_code(connection, _entries(connection, ran_a), _entries(connection, ran_b))
+        code = _compare_code(connection, code_of(connection, ran_a), code_of(connection, ran_b))
     except NotFound as error:
         caveats.append(str(error))
     return JobDiff(
@@ -128,18 +127,6 @@ def _packages(connection: Connection, *records: Record) -> list[dict[str, str]]:
             raise NotFound(f"The packages of job {record.state.id} are not known.")
         listings.append({name: version for name, version in versions.items() if name != "jobyard"})
     return listings
-
-
-def _entries(connection: Connection, record: Record) -> dict[str, Entry]:
-    """Return a job's files. Those of outside editable installs have their full paths."""
-    spec, blobs = record.spec, connection.store.blobs
-    if not spec.origin.snapshot:
-        raise NotFound(f"Job {record.state.id} ran in place, so its code is not stored.")
-    entries = decode(blobs.get(spec.origin.snapshot), Manifest).entries
-    if spec.environment and spec.environment.editables:
-        outside = decode(blobs.get(spec.environment.editables), Manifest).entries
-        entries |= {f"/{path}": entry for path, entry in outside.items()}
-    return entries
 
 
 def _compare_code(connection: Connection, a: dict[str, Entry], b: dict[str, Entry]) -> Differences:

@@ -1,6 +1,9 @@
-"""Finds the job whose run made a result."""
+"""Finds the job whose run made a result, and the code that it ran."""
 
+from tasks_pkg.model.codec import decode
+from tasks_pkg.model.errors import NotFound
 from tasks_pkg.model.record import Record
+from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.service.connection import Connection
 
 
@@ -15,3 +18,15 @@ def job_that_ran(connection: Connection, record: Record) -> tuple[Record, list[s
         f"Job {job} is a cache hit, and job {source.id}, which ran, has been deleted. "
         "This has the hit's own code, which the cache took to give the same result."
     ]
+
+
+def code_of(connection: Connection, record: Record) -> dict[str, Entry]:
+    """Return a job's files. Those of outside editable installs have their full paths."""
+    spec, blobs = record.spec, connection.store.blobs
+    if not spec.origin.snapshot:
+        raise NotFound(f"Job {record.state.id} ran in place, so its code is not stored.")
+    entries = decode(blobs.get(spec.origin.snapshot), Manifest).entries
+    if spec.environment and spec.environment.editables:
+        outside = decode(blobs.get(spec.environment.editables), Manifest).entries
+        entries |= {f"/{path}": entry for path, entry in outside.items()}
+    return entries

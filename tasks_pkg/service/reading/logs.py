@@ -1,6 +1,7 @@
 """Reads a job's log, whose older parts are in the file store and whose end is in Redis."""
 
 import codecs
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ def read(connection: Connection, attempt: Attempt, tail: int | None) -> Iterator
 def read_all(connection: Connection, attempt: Attempt) -> Iterator[str]:
     """Yield an attempt's whole log in pieces, so that it need not fit in memory."""
     view = connection.store.outputs.log(attempt.token)
-    yield from codecs.iterdecode(_read_from(connection, view, 0), "utf-8", "replace")
+    yield from codecs.iterdecode(read_from(connection, view, 0), "utf-8", "replace")
     yield view.open_line.decode(errors="replace")
 
 
@@ -86,7 +87,7 @@ class LogCursor:
         for attempt in state.logged[self._index :]:
             view = store.outputs.log(attempt.token, self._offset)
             if self._tail is None:
-                blocks = _read_from(self._connection, view, self._offset)
+                blocks = read_from(self._connection, view, self._offset)
             else:
                 blocks = iter([_last_lines(self._connection, view, self._tail)])
             yield from (LogUpdate(self._decoder.decode(block), "") for block in blocks)
@@ -130,7 +131,7 @@ def _last_lines(connection: Connection, view: LogView, lines: int) -> bytes:
     size, largest_size = len(view.data), 1 * MB + lines * KB
     while lines > 0:
         start = max(0, view.offset + len(view.data) - size)
-        text = b"".join(_read_from(connection, view, start))
+        text = b"".join(read_from(connection, view, start))
         pieces = text[:-1].rsplit(b"\n", lines)
         if len(pieces) > lines:
             return text[len(pieces[0]) + 1 :]
@@ -140,17 +141,23 @@ def _last_lines(connection: Connection, view: LogView, lines: int) -> bytes:
     return b""
 
 
-def _read_from(connection: Connection, view: LogView, start: int) -> Iterator[bytes]:
+def read_from(
+    connection: Connection, view: LogView, start: int, end: int = sys.maxsize
+) -> Iterator[bytes]:
+    """Yield a log's bytes from one offset to another."""
     part_start = 0
     for part in view.parts:
-        if start < part_start + part.size:
-            yield from _read_part(connection, part, max(0, start - part_start))
+        if start < part_start + part.size and part_start < end:
+            yield from _read_part(connection, part, max(0, start - part_start), end - part_start)
         part_start += part.size
-    yield view.data[max(0, start - view.offset) :]
+    yield view.data[max(0, start - view.offset) : max(0, end - view.offset)]
 
 
-def _read_part(connection: Connection, part: Stored, start: int) -> Iterator[bytes]:
+def _read_part(connection: Connection, part: Stored, start: int, end: int) -> Iterator[bytes]:
     try:
-        yield from connection.files.read(part, start)
+        for block in connection.files.read(part, start):
+            yield block[: end - start]
+            if (start := start + len(block)) > end:
+                return
     except FileUnavailable as error:
         yield f"\njobyard: A part of this log is missing here. {error}\n".encode(errors="replace")

@@ -4,6 +4,7 @@ from tasks_pkg.files import downloads
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import JobFile, Record
 from tasks_pkg.model.spec import Manifest
+from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
 
 
@@ -28,3 +29,10 @@ def packages(connection: Connection, record: Record) -> dict[str, str]:
     if not listing or store.blobs.missing([listing]):
         return {}
     return decode(store.blobs.get(listing), dict[str, str])
+
+
+def traceback_of(connection: Connection, record: Record) -> str:
+    """Return a failed job's traceback, or the end of its log, as text. Others have none."""
+    if record.state.status is not Status.FAILED:
+        return ""
+    return connection.store.outputs.failure(record.state.output or "")[0]

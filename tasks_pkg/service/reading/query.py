@@ -27,6 +27,15 @@ def get_record(connection: Connection, job: str) -> Record:
     return connection.store.records.get(job)
 
 
+def resolve_job(connection: Connection, prefix: str) -> str:
+    return connection.store.records.resolve(prefix)
+
+
+def resolve_batch(connection: Connection, word: str) -> str:
+    """Return the id of the newest batch of this name, or of the one whose id starts with it."""
+    return connection.store.batches.resolve(word)
+
+
 def select_matching(
     connection: Connection, wanted: JobFilter, default_statuses: Sequence[Status] = ()
 ) -> list[str]:
@@ -60,6 +69,20 @@ def select_named(
             jobs += select_matching(connection, of_batch, default_statuses)
     jobs = list(dict.fromkeys(jobs))
     return jobs if wanted == JobFilter() else search.narrow(connection.store, jobs, wanted)
+
+
+def expand(
+    connection: Connection, full_ids: Sequence[str], statuses: Sequence[Status] = ()
+) -> list[str]:
+    """Replace each batch among some ids by its jobs in these statuses, or by all of them.
+
+    An unknown id is kept, so that a job which has just been deleted holds up no other.
+    """
+    batches, jobs = set(connection.store.batches.ids()), []
+    for its_id in full_ids:
+        of_batch = JobFilter(tuple(statuses), batch=its_id)
+        jobs += select_matching(connection, of_batch) if its_id in batches else [its_id]
+    return list(dict.fromkeys(jobs))
 
 
 def resolve_job_or_batch(connection: Connection, word: str) -> Named:

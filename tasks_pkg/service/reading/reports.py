@@ -7,11 +7,10 @@ from pathlib import Path
 
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.states import Status
 from tasks_pkg.report.page import render
 from tasks_pkg.report.runs import Run, charted_metrics, points_in_each
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading import curves
+from tasks_pkg.service.reading import curves, outputs
 from tasks_pkg.service.reading.query import Named
 from tasks_pkg.service.reading.tables import read_table
 from tasks_pkg.tables.filters import JobFilter
@@ -65,8 +64,5 @@ def _read_run(connection: Connection, record: Record, charted: Iterable[str], po
     stages = [
         stage for attempt in record.counted_attempts for stage in store.outputs.stages(attempt)
     ]
-    traceback = ""
-    if record.state.status is Status.FAILED:
-        traceback, _ = store.outputs.failure(record.state.output or "")
     read_whole = partial(curves.fullest_history, connection, record)
-    return Run(record, histories, read_whole, stages, traceback)
+    return Run(record, histories, read_whole, stages, outputs.traceback_of(connection, record))

@@ -16,21 +16,33 @@ from tasks_pkg.tables.table import Layout, Table, make_table
 
 
 def read_table(
-    connection: Connection, named: Sequence[Named] | None, wanted: JobFilter, layout: Layout
+    connection: Connection,
+    named: Sequence[Named] | None,
+    wanted: JobFilter,
+    layout: Layout,
+    newest: int | None = None,
 ) -> Table:
-    """Return the table of the named jobs that match a filter. None names the whole pool."""
+    """Return the table of the named jobs that match a filter.
+
+    None names the whole pool, of which `newest` limits how many matches are read.
+    """
+    caveats: tuple[str, ...] = ()
     searched: tuple[Condition, ...] = ()
     if named is None:
         searched = _conditions_on_jobs(connection, wanted, layout)
         for_search = structs.replace(wanted, conditions=searched)
-        records = search.find_jobs(connection.store, for_search)[::-1]
+        records = search.find_jobs(connection.store, for_search, newest and newest + 1)
+        if newest and len(records) > newest:
+            caveats = (f"Only the newest {newest:,} jobs are included. Narrow the search.",)
+        records = records[:newest][::-1]
         rest = (condition for condition in wanted.conditions if condition not in searched)
         wanted = JobFilter(conditions=tuple(rest))
     else:
         records = _read_named(connection, named)
     batches = {record.state.batch for record in records} if layout.over else ()
     names = {batch: connection.store.batches.state(batch).name for batch in batches if batch}
-    return make_table(records, wanted, layout, names, searched)
+    table = make_table(records, wanted, layout, names, searched)
+    return structs.replace(table, caveats=(*caveats, *table.caveats))
 
 
 def _read_named(connection: Connection, named: Sequence[Named]) -> list[Record]:

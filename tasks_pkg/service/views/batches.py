@@ -44,7 +44,7 @@ class BatchDetails(BatchView, frozen=True):
 
 
 def describe_batch_in_full(connection: Connection, batch: str) -> BatchDetails:
-    view = BatchView.of(connection.store.batches.state(batch))
+    view = describe_batch(connection, batch)
     records = query.batch_records(connection, batch)
     return BatchDetails(
         **structs.asdict(view),
@@ -53,6 +53,10 @@ def describe_batch_in_full(connection: Connection, batch: str) -> BatchDetails:
     )
 
 
-def describe_batches(connection: Connection) -> list[BatchView]:
-    """Describe every batch, newest first."""
-    return [BatchView.of(state) for state in connection.store.batches.all()]
+def describe_batch(connection: Connection, batch: str) -> BatchView:
+    return BatchView.of(connection.store.batches.state(batch))
+
+
+def describe_batches(connection: Connection, limit: int | None = None) -> list[BatchView]:
+    """Describe every batch, newest first, or only the newest few."""
+    return [BatchView.of(state) for state in connection.store.batches.all(limit)]

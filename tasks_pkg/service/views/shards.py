@@ -41,9 +41,10 @@ def describe_shard_set(connection: Connection, set_id: str) -> ShardSetView:
     return ShardSetView(set_id, progress.finished, **progress._asdict())
 
 
-def describe_shard_sets(connection: Connection) -> list[ShardSetView]:
-    """Describe every shard set, newest first."""
-    return [describe_shard_set(connection, set_id) for set_id in connection.store.shards.all()]
+def describe_shard_sets(connection: Connection, limit: int | None = None) -> list[ShardSetView]:
+    """Describe every shard set, newest first, or only the newest few."""
+    newest = list(connection.store.shards.all())[:limit]
+    return [describe_shard_set(connection, set_id) for set_id in newest]
 
 
 def describe_shard_set_in_full(connection: Connection, set_id: str) -> ShardSetDetails:

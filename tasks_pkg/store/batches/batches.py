@@ -1,5 +1,6 @@
 """Creates, finds and pauses batches. hooks.lua keeps their indexes."""
 
+import contextlib
 import operator
 
 from tasks_pkg.model.errors import NotFound
@@ -68,10 +69,19 @@ class Batches:
         index = keys.batches_by_name(name).encode(errors="replace")
         return int(self._client.call(lambda redis: redis.zcard(index)))
 
-    def all(self) -> list[BatchState]:
-        """Return every batch, newest first."""
-        states = map(self.state, self._client.sorted_members(keys.batches()))
-        return sorted(states, key=lambda state: -state.created)
+    def ids(self) -> list[str]:
+        return self._client.sorted_members(keys.batches())
+
+    def all(self, limit: int | None = None) -> list[BatchState]:
+        """Return every batch, newest first, or only the newest few."""
+        ids = self.ids()
+        times = self._client.pipeline([("HGET", keys.batch(batch), "created") for batch in ids])
+        by_time = [(float(time), batch) for time, batch in zip(times, ids, strict=True) if time]
+        states = []
+        for _, batch in sorted(by_time, reverse=True)[:limit]:
+            with contextlib.suppress(NotFound):  # It has just been deleted.
+                states.append(self.state(batch))
+        return states
 
     def state(self, batch: str) -> BatchState:
         """Read a batch's settings and its count of jobs in each status, at one moment."""

@@ -56,6 +56,12 @@ class Queues:
         found = self._client.pipeline([("EXISTS", keys.ready(*index)) for index in indexes])
         return {queue for (queue, _), exists in zip(indexes, found, strict=True) if exists}
 
+    def next_to_start(self, queues: Sequence[str], count: int) -> list[str]:
+        """Return the first jobs that have tickets, for each priority of each of these queues."""
+        indexes = [keys.ready(queue, priority) for queue in queues for priority in Priority]
+        pages = self._client.pipeline([("ZRANGE", index, 0, count - 1) for index in indexes])
+        return [job.decode() for page in pages for job in page]
+
     def count_ahead(self, states: Sequence[JobState]) -> list[int]:
         """Count, for each queued job, the jobs with tickets that go before it in its queue."""
         commands = [_counting_commands(state) for state in states]
