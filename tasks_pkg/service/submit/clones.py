@@ -64,6 +64,12 @@ def clone(
     return retry_if_files_change(prepare).job()
 
 
+def clone_for_someone_else(connection: Connection, parent: Record, params: dict[str, Any]) -> str:
+    """Submit a clone from a server, whose own packages are not what `mine` has meant."""
+    changes = {"environment": ORIGINAL} if parent.spec.options.environment == MINE else {}
+    return clone(connection, parent, params, changes, current_code=False)
+
+
 def _keeps_request(parent: Spec, code: CodeBundle, current_code: bool) -> bool:
     """Return whether a clone has its parent's request, since that came with the parent's code."""
     if parent.environment is None or current_code:

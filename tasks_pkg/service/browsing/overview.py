@@ -1,0 +1,123 @@
+"""Describes who holds each node's resources, and what waits in each queue."""
+
+from collections.abc import Sequence
+
+from more_itertools import map_reduce
+from msgspec import Struct, structs
+
+from tasks_pkg.model.record import JobState, WorkerInfo
+from tasks_pkg.model.resources import WHOLE, Grant, Usage
+from tasks_pkg.model.states import Status
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.views.jobs import JobView, describe_jobs
+from tasks_pkg.service.views.workers import FleetView, describe_fleet
+from tasks_pkg.store import Store
+
+_QUEUED_EXAMINED = 10_000
+_FIRST_JOBS = 3
+
+
+class Holding(Struct, frozen=True):
+    """Says what a job has of its node's resources, under the names that the node's view uses."""
+
+    job: str
+    name: str
+    owner: str | None
+    node: str
+    worker: str
+    reserved: dict[str, float]
+    used: dict[str, float]
+
+
+class QueueView(Struct, frozen=True):
+    name: str
+    paused: bool
+    slots: int
+    """Those of the workers that take its jobs."""
+    queued: int
+    first_jobs: list[JobView]
+
+
+class Overview(FleetView, frozen=True):
+    """Describes the workers and nodes of a pool, what its jobs hold, and its queues."""
+
+    holdings: list[Holding]
+    queues: list[QueueView]
+    counts_all_queued: bool
+    """If it is false, there are too many queued jobs to count, and a queue may have more."""
+
+
+def describe_pool(connection: Connection) -> Overview:
+    store = connection.store
+    workers, paused = store.workers.read().workers, store.queues.paused()
+    oldest = store.search.oldest(Status.QUEUED, _QUEUED_EXAMINED)
+    ready = store.queues.next_to_start(sorted(store.queues.with_tickets()), _FIRST_JOBS)
+    states = _states(store, [*oldest, *ready]).values()
+    queued = map_reduce(
+        (state for state in states if state.status is Status.QUEUED), lambda state: state.queue
+    )
+
+    def describe_queue(name: str) -> QueueView:
+        first = [state.id for state in sorted(queued[name], key=_turn)[:_FIRST_JOBS]]
+        serving = [worker for worker in workers if name in worker.queues and worker.takes_jobs]
+        return QueueView(
+            name=name,
+            paused=name in paused,
+            slots=sum(worker.slots for worker in serving),
+            queued=len(queued[name]),
+            first_jobs=describe_jobs(connection, list(store.records.get_many(first))),
+        )
+
+    names = {*queued, *paused, *(queue for worker in workers for queue in worker.queues)}
+    queued = {name: queued.get(name, []) for name in sorted(names)}
+    return Overview(
+        **structs.asdict(describe_fleet(connection)),
+        holdings=_holdings(store, workers),
+        queues=list(map(describe_queue, queued)),
+        counts_all_queued=len(oldest) < _QUEUED_EXAMINED,
+    )
+
+
+def holdings_of(connection: Connection, job: str) -> list[Holding]:
+    workers = [worker for worker in connection.store.workers.read().workers if job in worker.jobs]
+    return [holding for holding in _holdings(connection.store, workers) if holding.job == job]
+
+
+def _states(store: Store, jobs: Sequence[str]) -> dict[str, JobState]:
+    pages = store.search.pages_of(jobs)
+    return {job: state for page in pages for job, state in page.states(page.jobs).items()}
+
+
+def _turn(state: JobState) -> tuple[bool, int, int]:
+    return state.hold is not None, state.priority.rank, state.place or state.seq
+
+
+def _holdings(store: Store, workers: Sequence[WorkerInfo]) -> list[Holding]:
+    states = _states(store, [job for worker in workers for job in worker.jobs])
+    return [
+        _holding(worker, states[job]) for worker in workers for job in worker.jobs if job in states
+    ]
+
+
+def _holding(worker: WorkerInfo, state: JobState) -> Holding:
+    grant = sum((held.total for held in worker.reservations if held.job == state.id), Grant())
+    usage = worker.usage.get(state.id, Usage())
+    sizes = {gpu.index: gpu.memory for gpu in worker.capacity.gpus}
+    shares = {
+        f"gpu {index}": sizes.get(index, 0) if share == WHOLE else share
+        for index, share in grant.gpus.items()
+    }
+    on_gpus = {f"gpu {index}": size for index, size in usage.gpus.items()}
+    return Holding(
+        job=state.id,
+        name=state.name,
+        owner=state.owner,
+        node=worker.node,
+        worker=worker.name,
+        reserved=_without_zeros({"cpus": grant.cpus, "memory": grant.memory}) | shares,
+        used=_without_zeros({"memory": usage.memory, **on_gpus}),
+    )
+
+
+def _without_zeros(amounts: dict[str, float]) -> dict[str, float]:
+    return {name: amount for name, amount in amounts.items() if amount}

@@ -1,0 +1,112 @@
+"""Makes one page of the table of jobs or of groups, as a person reads it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tasks_pkg.model.record import Record
+from tasks_pkg.model.states import Status
+from tasks_pkg.model.values.text import one_line, show_value
+from tasks_pkg.service.browsing.scopes import Scope
+from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading import search
+from tasks_pkg.tables.columns import Column
+from tasks_pkg.tables.export import TextColumn, with_deviations
+from tasks_pkg.tables.filters import JobFilter
+from tasks_pkg.tables.names import Kind
+from tasks_pkg.tables.table import Layout, Table, make_table
+
+ROWS = 100
+MOST_ARRANGED = 20_000
+"""Sorting and grouping read every match, up to this many."""
+_MOST_COLUMNS = 60
+_LONGEST_CELL = 200
+_IN_EVERY_ROW = ("id", "name", "status", "cached")
+
+
+class ColumnView(Struct, frozen=True):
+    name: str
+    kind: Literal["param", "metric", "other"]
+    is_numeric: bool
+
+
+class RowView(Struct, frozen=True):
+    """Describes a job, or a group, which has no status and no tags."""
+
+    jobs: list[str]
+    name: str
+    cells: list[str]
+    status: Status | None = None
+    cached: bool = False
+    tags: tuple[str, ...] = ()
+
+
+class TablePage(Struct, frozen=True):
+    """Holds some rows, with the parameters that differ between the jobs that were read."""
+
+    columns: list[ColumnView]
+    rows: list[RowView]
+    first_row: int
+    has_more: bool
+    shared_params: dict[str, str]
+    """Those that have no column, because all the jobs have the same value."""
+    caveats: list[str]
+
+
+def read_page(connection: Connection, scope: Scope, layout: Layout, page: int) -> TablePage:
+    """Return a page, counted from 1. Unless the rows are sorted, the newest jobs come first."""
+    start = (page - 1) * ROWS
+    if layout.sort or layout.over:
+        whole = scope.table(connection, layout, MOST_ARRANGED)
+        table = whole.at(range(len(whole.members))[start : start + ROWS])
+        has_more = len(whole.members) > start + ROWS
+    else:
+        found = search.find_ids(connection.store, scope.wanted, start + ROWS + 1)[start:]
+        records = connection.store.records.get_many(found[:ROWS])
+        current = [record for record in records if scope.wanted.accepts_state(record.state)]
+        whole = table = make_table(current, JobFilter(), layout, {}, scope.wanted.conditions)
+        has_more = len(found) > ROWS
+
+    shared = {} if layout.columns else _shared_params(whole)
+    left_out = {*shared, *(("name",) if layout.over else _IN_EVERY_ROW)}
+    texts = [text for text in with_deviations(table) if text.column.name not in left_out]
+    caveats = list(whole.caveats)
+    if len(texts) > _MOST_COLUMNS:
+        caveats.append(f"{len(texts) - _MOST_COLUMNS:,} columns are left out. Choose the columns.")
+        texts = texts[:_MOST_COLUMNS]
+    return TablePage(
+        columns=[
+            ColumnView(text.column.name, _kind_of(text.column), text.is_numeric) for text in texts
+        ],
+        rows=_rows(table, texts),
+        first_row=start + 1,
+        has_more=has_more,
+        shared_params=shared,
+        caveats=caveats,
+    )
+
+
+def _shared_params(table: Table) -> dict[str, str]:
+    return {
+        column.name: one_line(show_value(column.values[0]), _LONGEST_CELL)
+        for column in table.columns
+        if column.kind is Kind.PARAM and column.values and not column.varies
+    }
+
+
+def _kind_of(column: Column) -> Literal["param", "metric", "other"]:
+    if column.kind in (Kind.PARAM, Kind.CONFIG):
+        return "param"
+    return "metric" if column.kind is Kind.METRIC else "other"
+
+
+def _rows(table: Table, texts: list[TextColumn]) -> list[RowView]:
+    def describe(index: int, members: list[Record]) -> RowView:
+        jobs, state = [record.state.id for record in members], members[0].state
+        cells = [one_line(text.cells[index], _LONGEST_CELL) for text in texts]
+        if table.layout.over:
+            return RowView(jobs, names[index] if names else state.name, cells)
+        return RowView(jobs, state.name, cells, state.status, bool(state.source), state.tags)
+
+    names = next((column.values for column in table.columns if column.name == "name"), None)
+    return [describe(index, members) for index, members in enumerate(table.members)]
