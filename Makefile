@@ -23,6 +23,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 	$(FETCHED) selene tasks_pkg
 	$(FETCHED) stylua --check tasks_pkg
+	$(FETCHED) biome ci --error-on-warnings
 
 demo: .venv/demo
 	$(BIN)/python examples/demo.py .cache/report.html

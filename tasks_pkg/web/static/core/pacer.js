@@ -1,0 +1,86 @@
+// Repeats a read on request, but rests in between, so that a slow read cannot keep the server busy.
+import { ApiError } from "./api.js";
+
+const SHORTEST_REST_MS = 200;
+const REST_PER_WORK = 3;
+const IDLE_REST_PER_WORK = 100;
+const RETRY_MS = 3000;
+
+export class Pacer {
+  /** The ApiError of the last read, if it failed. */
+  error = null;
+  #read;
+  #afterRead;
+  #periodMs;
+  #timer;
+  #restUntil = 0;
+  #isReading = false;
+  #next = null;
+  #isClosed = false;
+
+  /** With `periodMs`, it also reads unasked, for what changes without an event. */
+  constructor(read, afterRead, periodMs = Infinity) {
+    this.#read = read;
+    this.#afterRead = afterRead;
+    this.#periodMs = periodMs;
+  }
+
+  /** Read without a rest, because the user is waiting. */
+  now() {
+    if (this.#isReading) {
+      this.#next = "now";
+    } else {
+      this.#run();
+    }
+  }
+
+  soon() {
+    if (this.#isReading) {
+      this.#next ??= "soon";
+    } else {
+      this.#runIn(this.#restUntil - performance.now());
+    }
+  }
+
+  close() {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+  }
+
+  #runIn(ms) {
+    clearTimeout(this.#timer);
+    if (ms < Infinity) {
+      // A tab that is shown again reads everything.
+      this.#timer = setTimeout(() => document.hidden || this.#run(), ms);
+    }
+  }
+
+  async #run() {
+    clearTimeout(this.#timer);
+    const began = performance.now();
+    this.#isReading = true;
+    this.#next = null;
+    this.error = await this.#read().then(() => null, unlessABug);
+    this.#isReading = false;
+    if (this.#isClosed) {
+      return;
+    }
+    const work = this.error ? 0 : performance.now() - began;
+    this.#restUntil = performance.now() + Math.max(SHORTEST_REST_MS, REST_PER_WORK * work);
+    if (this.#next) {
+      this[this.#next]();
+    } else if (this.error?.mayPass) {
+      this.#runIn(RETRY_MS);
+    } else {
+      this.#runIn(Math.max(this.#periodMs, IDLE_REST_PER_WORK * work));
+    }
+    this.#afterRead();
+  }
+}
+
+function unlessABug(error) {
+  if (!(error instanceof ApiError)) {
+    reportError(error);
+  }
+  return error;
+}

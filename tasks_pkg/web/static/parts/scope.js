@@ -1,0 +1,40 @@
+// Says which jobs are chosen. Runs and Compare share this, so a search carries over between them.
+import { address, listParam, param } from "../core/address.js";
+import { h } from "../core/dom.js";
+import { menu, searchBox } from "./controls.js";
+
+/** A selection ends with its search, so that no action reaches a job which is out of sight. */
+export const AFRESH = { page: "", selected: "" };
+
+const STATUSES = [
+  ["", "any"],
+  ["running,stopping", "running"],
+  ["queued", "queued"],
+  ["completed", "completed"],
+  ["failed", "failed"],
+  ["stopped", "stopped"],
+  ["created", "draft"],
+];
+
+/** Return the API's parameters for the jobs that the address chooses. */
+export function scope() {
+  const [search, batch] = [param("search"), param("batch")];
+  return { search, status: listParam("status"), batch, over: listParam("over") };
+}
+
+export function scopeLink(path, more = {}) {
+  return address(path, { ...scope(), ...more });
+}
+
+/** `params` are those by which the jobs differ, and so can be grouped. */
+export function scopeControls(params, ...more) {
+  const example = "Search:  acc>0.9 lr=0.1 tag=paper";
+  const overChoices = [["", "nothing"], ...params.map((name) => [name, name])];
+  return h(
+    "div.toolbar",
+    searchBox("search", "Search jobs", example, AFRESH),
+    menu("status", "Status", STATUSES, AFRESH),
+    menu("over", "Group over", overChoices, { ...AFRESH, sort: "", columns: "", hide: "" }),
+    more,
+  );
+}
