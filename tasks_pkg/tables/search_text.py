@@ -14,7 +14,7 @@ _TERM = re.compile(
     """,
     re.VERBOSE,
 )
-_START_OF_AN_ID = re.compile(r"(?=.*\d)[0-9a-f]{4,12}")
+_START_OF_AN_ID = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{4,5}|(?=.*\d)[0-9a-f]{6,12}")
 _LONGEST = 2000
 _HOW = "Write conditions such as acc>0.9 lr=0.1 status=failed, with spaces between them."
 

@@ -64,6 +64,8 @@ def compare(
     is_whole_pool = scope == Scope(JobFilter()) and not over
     newest = _JOBS_OF_THE_WHOLE_POOL if is_whole_pool and not with_plots else MOST_JOBS
     table = scope.table(connection, Layout.of(over), newest)
+    ages = [members[0].state.seq for members in table.members]
+    table = table.at(sorted(range(len(ages)), key=ages.__getitem__))
     records = [record for members in table.members for record in members]
     metrics = ranked_metrics(records, None)
     target = _goal(goal or metrics[0]) if metrics and with_plots else None

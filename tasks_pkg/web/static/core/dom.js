@@ -87,8 +87,11 @@ function update(old, child) {
 function setAttributes(node, before, after) {
   for (const name of Object.keys({ ...before, ...after })) {
     const value = after[name];
-    if (name.startsWith("on") || name === "checked") {
-      node[name] = value ?? null;
+    if (name.startsWith("on")) {
+      // A handler's result is dropped, because false would cancel the event.
+      node[name] = (event) => void value?.(event);
+    } else if (name === "checked") {
+      node.checked = value;
     } else if (name === "key" || value === before[name]) {
       // An unchanged `value` must not replace what the user is typing.
     } else if (name === "value") {

@@ -23,9 +23,16 @@ export function searchBox(name, label, placeholder, also = {}) {
       "aria-label": label,
       spellcheck: "false",
       autocapitalize: "off",
+      onkeydown: (event) => event.key === "Escape" && leave(event),
       oninput: (event) => event.target.value || apply(event.target),
     }),
   );
+}
+
+/** Hand the keys back to the page. Some browsers would clear the search. */
+function leave(event) {
+  event.preventDefault();
+  document.querySelector("main").focus({ preventScroll: true });
 }
 
 /** Draw a menu of `[value, text]` pairs. */
