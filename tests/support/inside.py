@@ -50,6 +50,11 @@ def until(condition, timeout=45, what=None):
     return value
 
 
+def ended(job):
+    job.wait()
+    return job
+
+
 def held(gate):
     gate.wait()
     gate.mark("finished")
