@@ -1,4 +1,5 @@
-# One image for workers, the monitor and Flower. Jobs bring their packages, or find them here:
+# One image for workers, the monitor, the dashboard and Flower. Jobs bring their packages, or find
+# them here:
 #   docker compose build --build-arg PACKAGES="scikit-learn torch"
 ARG PYTHON=3.11
 FROM python:${PYTHON}-slim

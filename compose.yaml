@@ -111,6 +111,27 @@ services:
         - import http.client as h; c = h.HTTPConnection("127.0.0.1", 5555);
           c.request("GET", "/healthcheck"); assert c.getresponse().status == 200
 
+  # `docker compose logs ui` shows the link with its token.
+  ui:
+    <<: *service
+    environment:
+      <<: *address
+      JOBYARD_FILES:
+      AWS_ENDPOINT_URL:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+    volumes: ["state:/state"]
+    command: ["jobyard", "ui", "--host", "0.0.0.0", "--port", "8765", "--no-browser"]
+    ports: ["127.0.0.1:8765:8765"]
+    healthcheck:
+      <<: *checks
+      test:
+        - CMD
+        - python
+        - -c
+        - import http.client as h; c = h.HTTPConnection("127.0.0.1", 8765);
+          c.request("GET", "/"); assert c.getresponse().status == 401
+
 volumes:
   data:
   state:

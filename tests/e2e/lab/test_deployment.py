@@ -58,8 +58,8 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
     assert parse_duration(services["worker"]["stop_grace_period"], "") > Options().grace
     assert re.findall(r"(?m)^USER (.*)", (REPOSITORY / "Dockerfile").read_text()) == ["jobyard"]
 
-    ports, data = {"6379": str(free_port()), "5555": str(free_port())}, cluster.folder / "data"
-    data.mkdir()
+    ports = {port: str(free_port()) for port in ("6379", "5555", "8765")}
+    (data := cluster.folder / "data").mkdir()
     here = {"$$": "$", "0.0.0.0": "127.0.0.1", "@redis:": "@127.0.0.1:", "dir /data": f"dir {data}"}
     path = os.pathsep.join(map(str, [BIN, program("valkey-server").parent, os.environ["PATH"]]))
 
@@ -78,7 +78,7 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
             command, env=cluster.env(**env_of(name)), capture_output=True
         ).returncode
 
-    for name in ("redis", "monitor", "flower", "worker", "gpu-worker"):
+    for name in ("redis", "monitor", "flower", "ui", "worker", "gpu-worker"):
         assert name == "gpu-worker" or not is_healthy(name), name
         cluster.spawn(local(services[name]["command"]), name, **env_of(name))
         until(lambda name=name: is_healthy(name), what=name)
@@ -89,6 +89,10 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
         1,
     ]
     assert pool._store.client.check().append_only
+    token = re.search(r"token=(\w+)", (cluster.folder / "ui.log").read_text())[1]
+    dashboard = http.client.HTTPConnection("127.0.0.1", ports["8765"])
+    dashboard.request("GET", "/api/v1/jobs", headers={"Authorization": f"Bearer {token}"})
+    assert len(json.load(dashboard.getresponse())) == 2
     assert not [
         each
         for each in marked_processes(str(cluster.folder))
