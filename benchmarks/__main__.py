@@ -10,9 +10,20 @@ import sys
 import sysconfig
 import tempfile
 
-from benchmarks import environments, fleet, large_requests, overheads, peers, record, scale, targets
+from benchmarks import (
+    dashboard,
+    environments,
+    fleet,
+    large_requests,
+    overheads,
+    peers,
+    record,
+    scale,
+    targets,
+)
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY, server_program
+from tests.support.programs import program
 
 WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -51,6 +62,7 @@ PARTS = {
     "fleet": fleet.measure,
     "overheads": overheads.measure,
     "environments": environments.measure,
+    "dashboard": dashboard.measure,
 }
 
 
@@ -61,6 +73,8 @@ def main():
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
+    if "dashboard" in (args.parts or PARTS):
+        program("firefox")  # It may have to be fetched.
     if not (is_offline() or "BENCH_OFFLINE" in os.environ):
         go_offline()
     if not args.quick:

@@ -48,3 +48,12 @@ def log_many_metrics(count, steps):
 
     for step in range(steps):
         current_job().log({f"metric{number}": random.random() for number in range(count)}, step)
+
+
+def log_on_request(pipe):
+    from tasks_pkg import current_job
+
+    current_job().log(loss=0)
+    with open(pipe) as requests:
+        for line in requests:
+            current_job().log(loss=float(line))

@@ -1,5 +1,6 @@
 """The ratios that Jobyard is held to."""
 
+from benchmarks import dashboard as d
 from benchmarks import environments as e
 from benchmarks import peers as p
 from benchmarks import record as r
@@ -43,6 +44,10 @@ TARGETS = [
     ((e.BUILD, "Jobyard"), (e.BUILD, "uv pip sync"), LESS, 1.2),
     *(((e.ROUND_TRIP, who), (e.ROUND_TRIP, e.WITHOUT), LESS, 1.1) for who in e.BUILT),
     *(((e.CAPTURE, who), None, LESS, 20) for who in e.SUBMISSIONS),
+    ((d.SHOWN, d.TABLE), None, LESS, 1000),
+    *(((d.SHOWN, who), None, LESS, 1500) for who in (d.CURVES, f"{d.CURVES}, running")),
+    ((d.SHOWN, d.POINT), None, LESS, 2000),
+    *(((d.IDLE, screen), None, LESS, 2) for screen in d.SCREENS),
 ]
 
 

@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from benchmarks import environments, large_requests, peers, record, scale, targets
+from benchmarks import dashboard, environments, large_requests, peers, record, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 
 OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.FROM_AFAR}
 OF_OTHER_PARTS |= {environments.BUILD, environments.ROUND_TRIP, environments.CAPTURE}
-OF_OTHER_PARTS |= {record.SEARCH, record.LONGEST, record.IN_REDIS}
+OF_OTHER_PARTS |= {record.SEARCH, record.LONGEST, record.IN_REDIS, dashboard.SHOWN, dashboard.IDLE}
 
 
 def run_quickly(part):
@@ -62,6 +62,11 @@ def test_the_benchmark_of_large_requests_judges_each_of_them():
 def test_the_benchmark_of_environments_judges_capturing_building_and_running():
     _, verdicts = run_quickly("environments")
     assert verdicts.count("environments: ") == 5
+
+
+def test_the_benchmark_of_the_dashboard_judges_its_speed_and_each_idle_screen():
+    _, verdicts = run_quickly("dashboard")
+    assert (verdicts.count(dashboard.SHOWN), verdicts.count(dashboard.IDLE)) == (4, 4)
 
 
 def test_the_fleet_benchmark_measures_the_load_on_redis_and_on_the_monitor():
