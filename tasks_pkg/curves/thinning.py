@@ -18,11 +18,13 @@ def kept_indexes(values: Sequence[float], most: int) -> Sequence[int]:
     """Choose at most `most` of the values, among them the first and the last."""
     if len(values) <= most:
         return range(len(values))
-    kept_in_each = 2 + len(first_oddities(values))
-    buckets, inner = (most - 2) // kept_in_each, len(values) - 2
+    values = list(values)  # An array would make each number anew for every pass over it.
+    kinds_of_oddities = len(first_oddities(values))
+    buckets, inner = (most - 2) // (2 + kinds_of_oddities), len(values) - 2
     edges = [1 + inner * number // buckets for number in range(buckets + 1)]
+    keep = _extremes if kinds_of_oddities else _finite_extremes
     extremes = [
-        start + offset for start, end in pairwise(edges) for offset in _extremes(values[start:end])
+        start + offset for start, end in pairwise(edges) for offset in keep(values[start:end])
     ]
     return [0, *extremes, len(values) - 1]
 
@@ -50,6 +52,10 @@ def _extremes(values: Sequence[float]) -> list[int]:
     if finite := list(filter(math.isfinite, values)) if indexes else values:
         indexes |= {values.index(min(finite)), values.index(max(finite))}
     return sorted(indexes)
+
+
+def _finite_extremes(values: Sequence[float]) -> list[int]:
+    return sorted({values.index(min(values)), values.index(max(values))})
 
 
 def first_oddities(values: Sequence[float]) -> set[int]:
