@@ -156,7 +156,7 @@ def _arrange(
     usual = {column.name for column in source.usual}
     if sort := layout.sort:
         name = sort if sort in usual else sort.removeprefix("-")
-        rows = _sorted(rows, source.get(name).values, layout.descending or name != sort)
+        rows = sorted_rows(rows, source.get(name).values, layout.descending or name != sort)
         mentioned.append(name)
     if layout.goal and layout.goal.best_row(members) is not None:
         mentioned.append(layout.goal.metric)
@@ -192,7 +192,7 @@ def _meeting(
     return rows
 
 
-def _sorted(rows: list[int], values: list[Any], descending: bool) -> list[int]:
+def sorted_rows(rows: list[int], values: list[Any], descending: bool) -> list[int]:
     """Sort rows by their values. Those that have none go last, in either direction."""
     present, missing = partition(lambda row: _is_missing(values[row]), rows)
     return [*sorted(present, key=lambda row: _sort_key(values[row]), reverse=descending), *missing]

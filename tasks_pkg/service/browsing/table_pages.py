@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
@@ -14,11 +14,10 @@ from tasks_pkg.tables.columns import Column
 from tasks_pkg.tables.export import TextColumn, with_deviations
 from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.names import Kind
-from tasks_pkg.tables.table import Layout, Table, make_table
+from tasks_pkg.tables.table import Layout, Table, make_table, sorted_rows
 
-ROWS = 100
-MOST_ARRANGED = 20_000
-"""Sorting and grouping read every match, up to this many."""
+_ROWS = 100
+_MOST_GROUPED = 20_000
 _MOST_COLUMNS = 60
 _LONGEST_CELL = 200
 _IN_EVERY_ROW = ("id", "name", "status", "cached")
@@ -42,7 +41,7 @@ class RowView(Struct, frozen=True):
 
 
 class TablePage(Struct, frozen=True):
-    """Holds some rows, with the parameters that differ between the jobs that were read."""
+    """Holds some rows, with the parameters that differ between them, or between any groups."""
 
     columns: list[ColumnView]
     rows: list[RowView]
@@ -55,17 +54,14 @@ class TablePage(Struct, frozen=True):
 
 def read_page(connection: Connection, scope: Scope, layout: Layout, page: int) -> TablePage:
     """Return a page, counted from 1. Unless the rows are sorted, the newest jobs come first."""
-    start = (page - 1) * ROWS
-    if layout.sort or layout.over:
-        whole = scope.table(connection, layout, MOST_ARRANGED)
-        table = whole.at(range(len(whole.members))[start : start + ROWS])
-        has_more = len(whole.members) > start + ROWS
+    start = (page - 1) * _ROWS
+    if layout.over:
+        whole = scope.table(connection, layout, _MOST_GROUPED)
+        table = whole.at(range(len(whole.members))[start : start + _ROWS])
+        has_more = len(whole.members) > start + _ROWS
     else:
-        found = search.find_ids(connection.store, scope.wanted, start + ROWS + 1)[start:]
-        records = connection.store.records.get_many(found[:ROWS])
-        current = [record for record in records if scope.wanted.accepts_state(record.state)]
-        whole = table = make_table(current, JobFilter(), layout, {}, scope.wanted.conditions)
-        has_more = len(found) > ROWS
+        table, has_more = _page_of_jobs(connection, scope.wanted, layout, start)
+        whole = table
 
     shared = {} if layout.columns else _shared_params(whole)
     left_out = {*shared, *(("name",) if layout.over else _IN_EVERY_ROW)}
@@ -84,6 +80,23 @@ def read_page(connection: Connection, scope: Scope, layout: Layout, page: int) -
         shared_params=shared,
         caveats=caveats,
     )
+
+
+def _page_of_jobs(
+    connection: Connection, wanted: JobFilter, layout: Layout, start: int
+) -> tuple[Table, bool]:
+    """Return a page, and whether there is another. Only the page's own records are read whole."""
+    store, end = connection.store, start + _ROWS
+    jobs = search.find_ids(store, wanted, None if layout.sort else end + 1)
+    if layout.sort:
+        values = search.values_of(store, jobs, layout.sort.removeprefix("-"))
+        keys, is_descending = [values.get(job) for job in jobs], layout.sort.startswith("-")
+        jobs = [jobs[row] for row in sorted_rows(list(range(len(jobs))), keys, is_descending)]
+        if values and values.keys().isdisjoint(jobs[start:end]):
+            layout = structs.replace(layout, sort=None)  # This page has no such column.
+    records = store.records.get_many(jobs[start:end])
+    current = [record for record in records if wanted.accepts_state(record.state)]
+    return make_table(current, JobFilter(), layout, {}, wanted.conditions), len(jobs) > end
 
 
 def _shared_params(table: Table) -> dict[str, str]:

@@ -37,6 +37,16 @@ def narrow(store: Store, jobs: Sequence[str], wanted: JobFilter) -> list[str]:
     return _matching(store, wanted, store.search.pages_of(jobs), None)
 
 
+def values_of(store: Store, jobs: Sequence[str], name: str) -> dict[str, Any]:
+    """Return what a name stands for in those of some jobs that have it."""
+    found: dict[str, Any] = {}
+    for page in store.search.pages_of(jobs):
+        for place in places_of(name):
+            values = page.values(place, [job for job in page.jobs if job not in found])
+            found |= {job: value for job, value in values.items() if value is not MISSING}
+    return found
+
+
 def look_up_kind(store: Store, condition: Condition) -> Kind:
     """Return what a condition's name stands for in the newest jobs that have it."""
     return _Sieve(condition).find_kind_or_refuse(store)

@@ -126,6 +126,15 @@ def test_the_table_has_pages_and_sorts_across_them(ui, pool):
     assert numbers(page=4) == numbers(page=4, sort="n") == ([], False)
 
 
+def test_jobs_that_lack_the_sorted_column_come_last_even_on_a_page_of_their_own(ui, pool):
+    job = ended(pool.submit(train, lr=0.1))
+    drafts(pool, 101)
+    first, second = (ui.get("/table", sort="-loss:max", page=page) for page in (1, 2))
+    assert first["rows"][0]["jobs"] == [job.id]
+    assert "loss:max" in [column["name"] for column in first["columns"]]
+    assert len(second["rows"]) == 2
+
+
 def test_a_condition_on_a_metric_chooses_among_groups_and_not_among_their_seeds(ui, pool):
     pool.sweep(train, lr=[0.1, 0.2], seed=[0, 2]).wait()
     [row] = ui.get("/table", over="seed", search="loss<0.205")["rows"]
