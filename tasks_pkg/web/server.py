@@ -45,6 +45,8 @@ class Server(uvicorn.Server):
         self.is_public = not self._address.is_loopback
         own_names = [socket.gethostname()] if self.is_public else []
         self.access = Access(token, [*names, *own_names], is_public=self.is_public)
+        # asyncio does not set this for a socket that it is given. Each answer would take 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._listener, self._streams = listener, Streams()
         config = uvicorn.Config(
             make_app(connection, self.access, self._streams),

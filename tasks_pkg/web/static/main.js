@@ -1,4 +1,5 @@
 // Shows the screen that the address names, and draws it again whenever anything changes.
+import { loadPlotly } from "./charts/plotly.js";
 import { followLinks } from "./core/address.js";
 import { render } from "./core/dom.js";
 import { onRedraw, redraw } from "./core/redraw.js";
@@ -32,4 +33,7 @@ applySavedTheme();
 followLinks();
 listenForShortcuts();
 connect();
+if (location.pathname === "/compare") {
+  loadPlotly(); // It takes longer than the first answers do.
+}
 redraw();

@@ -89,8 +89,10 @@ def test_the_page_allows_only_its_own_scripts_and_no_frame(visitor):
 
 
 def test_nothing_outside_the_static_folder_is_served(visitor):
-    for path in ("/static/..%2Faccess.py", "/static/%2E%2E/access.py", "/static/core"):
-        assert visitor.get(path).status_code == 404
+    static = re.search(r"/static/\w+", visitor.get("/").text)[0]
+    assert visitor.get(f"{static}/core/dom.js").status_code == 200
+    for path in ("..%2Faccess.py", "%2E%2E/access.py", "core"):
+        assert visitor.get(f"{static}/{path}").status_code == 404
 
 
 class Trap:

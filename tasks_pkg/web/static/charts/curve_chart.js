@@ -3,7 +3,7 @@ import { create, h, render } from "../core/dom.js";
 import { button } from "../parts/controls.js";
 import { Cursor } from "./cursor.js";
 import { Lines } from "./lines.js";
-import { drawFigure, eraseFigure } from "./plotly.js";
+import { drawFigure, eraseFigure, loadPlotly } from "./plotly.js";
 import { smoothed, tracesOf } from "./traces.js";
 import { zoomTo } from "./view.js";
 
@@ -27,6 +27,7 @@ export class CurveChart {
     this.#metric = metric;
     this.#lines = new Lines(metric, () => this.#draw());
     this.node = create(this.#frame());
+    loadPlotly().then(() => this.#draw());
     const sight = new IntersectionObserver((changes) => {
       this.#isInSight = changes.at(-1).isIntersecting;
       this.#refresh();
@@ -93,7 +94,8 @@ export class CurveChart {
       .filter(({ line }) => line)
       .map((item) => ({ ...item, values: smoothed(item.line.ys, view.smoothing) }));
     render(this.#message, this.#describe(drawn));
-    if (!(window.Plotly && this.#isInSight) || this.#isDragging) {
+    const isWaiting = !window.Plotly || (entries.length > 0 && !drawn.length && !this.#plot.layout);
+    if (isWaiting || !this.#isInSight || this.#isDragging) {
       return;
     }
     const isFirst = !this.#plot.layout;
@@ -109,7 +111,7 @@ export class CurveChart {
     if (this.#lines.error) {
       return this.#lines.error.message;
     }
-    if (!drawn.length) {
+    if (!(drawn.length && window.Plotly)) {
       return this.#wanted.entries.length ? "Loading…" : "Every line is hidden.";
     }
     const diverged = drawn.filter(({ line }) => line.diverged_at !== undefined);

@@ -1,7 +1,6 @@
 // Shows a figure that the server has made. A click on a point opens its job or its group.
 import { address, go } from "../core/address.js";
 import { create, h } from "../core/dom.js";
-import { Pacer } from "../core/pacer.js";
 import { retain } from "../core/redraw.js";
 import { drawFigure, eraseFigure, loadPlotly } from "./plotly.js";
 
@@ -15,7 +14,6 @@ export function figure(name, content) {
 class Figure {
   node = create(h("div.plot.figure"));
   #json = null;
-  #pacer = new Pacer(loadPlotly, () => this.#draw());
   #observer = new ResizeObserver(() => this.#draw());
 
   constructor() {
@@ -27,18 +25,18 @@ class Figure {
     if (json !== this.#json) {
       this.#json = json;
       this.node.style.height = `${content.layout.height}px`;
-      this.#pacer.now();
+      this.#draw();
     }
   }
 
   close() {
     this.#observer.disconnect();
-    this.#pacer.close();
     eraseFigure(this.node);
   }
 
   async #draw() {
-    if (!window.Plotly) {
+    await loadPlotly();
+    if (!this.node.isConnected) {
       return;
     }
     const { data, layout } = JSON.parse(this.#json); // Plotly changes what it is given.

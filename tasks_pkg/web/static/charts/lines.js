@@ -2,12 +2,13 @@
 import { post } from "../core/api.js";
 import { Pacer } from "../core/pacer.js";
 import { onChange } from "../core/stream.js";
-import { loadPlotly } from "./plotly.js";
 
 const POINTS = 1000;
 const MANY_LINES = 24;
 /** The server has this many points of a finished curve at hand, without reading its file. */
 const POINTS_OF_MANY_LINES = 250;
+
+const restOfAllCharts = { until: 0 };
 
 export class Lines {
   #metric;
@@ -22,7 +23,7 @@ export class Lines {
 
   constructor(metric, onRead) {
     this.#metric = metric;
-    this.#pacer = new Pacer(() => this.#read(), onRead);
+    this.#pacer = new Pacer(() => this.#read(), onRead, { rest: restOfAllCharts });
     this.#stopListening = onChange(({ ids, everything }) => {
       const changed = new Set(ids);
       for (const jobs of this.#current) {
@@ -86,7 +87,7 @@ export class Lines {
     }
     try {
       const request = { metric: this.#metric, groups, ...settings };
-      const [lines] = await Promise.all([post("/lines", request), loadPlotly()]);
+      const lines = await post("/lines", request);
       for (const [index, line] of lines.entries()) {
         this.#lines.set(String(groups[index]), { line, axis: settings.axis });
       }

@@ -1,25 +1,23 @@
 // Loads Plotly when the first chart needs it, and gives charts a look that suits both themes.
-import { ApiError, NO_SERVER } from "../core/api.js";
-
 const GRID = "rgba(128,138,160,0.18)";
 const CONFIG = { displayModeBar: false, doubleClick: "autosize", showTips: false };
 
+const RETRY_MS = 3000;
+
 let loaded;
 
-/** Return a promise of the library. */
+/** Return a promise that the library is there, which waits out an outage. */
 export function loadPlotly() {
-  loaded ??= new Promise((resolve, reject) => {
-    const script = document.createElement("script");
-    script.src = document.querySelector("meta[name=plotly]").content;
-    script.onload = () => resolve(window.Plotly);
-    script.onerror = () => {
-      loaded = undefined;
-      script.remove();
-      reject(new ApiError(0, NO_SERVER));
-    };
-    document.head.append(script);
-  });
+  loaded ??= new Promise(addScript);
   return loaded;
+}
+
+function addScript(onload) {
+  const script = document.createElement("script");
+  script.src = new URL("../plotly.js", import.meta.url);
+  script.onload = onload;
+  script.onerror = () => setTimeout(addScript, RETRY_MS, onload);
+  document.head.append(script);
 }
 
 /** Draw a figure in an element, at the element's size. charts.css colours its text. */

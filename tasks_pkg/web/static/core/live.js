@@ -29,7 +29,7 @@ class LiveAnswer {
 
   constructor(path, periodMs) {
     this.#path = path;
-    this.#pacer = new Pacer(() => this.#read(), redraw, periodMs);
+    this.#pacer = new Pacer(() => this.#read(), redraw, { periodMs });
     this.#stopListening = onChange(({ ids, everything }) => {
       if (everything || !this.#about || this.#about.some((id) => ids.includes(id))) {
         this.#pacer.soon();

@@ -13,13 +13,17 @@ export class Pacer {
   #afterRead;
   #periodMs;
   #timer;
-  #restUntil = 0;
+  #rest;
   #isReading = false;
   #next = null;
   #isClosed = false;
 
-  /** With `periodMs`, it also reads unasked, for what changes without an event. */
-  constructor(read, afterRead, periodMs = Infinity) {
+  /**
+   * With `periodMs`, it also reads unasked, for what changes without an event.
+   * Pacers that are given the same `rest` wait for each other.
+   */
+  constructor(read, afterRead, { periodMs = Infinity, rest = { until: 0 } } = {}) {
+    this.#rest = rest;
     this.#read = read;
     this.#afterRead = afterRead;
     this.#periodMs = periodMs;
@@ -38,7 +42,7 @@ export class Pacer {
     if (this.#isReading) {
       this.#next ??= "soon";
     } else {
-      this.#runIn(this.#restUntil - performance.now());
+      this.#runIn(0);
     }
   }
 
@@ -50,8 +54,16 @@ export class Pacer {
   #runIn(ms) {
     clearTimeout(this.#timer);
     if (ms < Infinity) {
-      // A tab that is shown again reads everything.
-      this.#timer = setTimeout(() => document.hidden || this.#run(), ms);
+      this.#timer = setTimeout(() => this.#runAfterRest(), ms);
+    }
+  }
+
+  #runAfterRest() {
+    const left = this.#rest.until - performance.now();
+    if (left > 0) {
+      this.#runIn(left);
+    } else if (!document.hidden) {
+      this.#run(); // A hidden tab reads everything when it is shown again.
     }
   }
 
@@ -66,7 +78,8 @@ export class Pacer {
       return;
     }
     const work = this.error ? 0 : performance.now() - began;
-    this.#restUntil = performance.now() + Math.max(SHORTEST_REST_MS, REST_PER_WORK * work);
+    const restMs = Math.max(SHORTEST_REST_MS, REST_PER_WORK * work);
+    this.#rest.until = Math.max(this.#rest.until, performance.now() + restMs);
     if (this.#next) {
       this[this.#next]();
     } else if (this.error?.mayPass) {

@@ -5,6 +5,7 @@ import { scopeLink } from "./scope.js";
 import { prose } from "./states.js";
 import { themeButton } from "./theme.js";
 
+const ICON = new URL("../icon.svg", import.meta.url).href;
 const STATE_NAMES = { connecting: "Connecting", live: "Live", offline: "Offline" };
 
 export function shell(content) {
@@ -14,12 +15,7 @@ export function shell(content) {
     h("button.skip", { onclick: skip }, "Skip to the content"),
     h(
       "header.top",
-      h(
-        "a.brand",
-        { href: "/" },
-        h("img", { src: "/static/icon.svg", alt: "" }),
-        h("span", "Jobyard"),
-      ),
+      h("a.brand", { href: "/" }, h("img", { src: ICON, alt: "" }), h("span", "Jobyard")),
       h(
         "nav",
         { "aria-label": "Screens" },
