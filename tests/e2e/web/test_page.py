@@ -15,8 +15,7 @@ MARKUP = "<img src=x onerror=console.error(1)><a href=//x.invalid>y</a>"
     "script",
     [
         "console.error('logged')",
-        "import(document.querySelector('[href$=\"redraw.js\"]').href)"
-        ".then((module) => module.redraw(module.onRedraw(null)))",
+        "document.getElementById('app').remove(); dispatchEvent(new PopStateEvent('popstate'))",
         "document.body.insertAdjacentHTML('beforeend', '<img src=/missing.png>')",
         "document.body.setAttribute('onclick', '1'); document.body.click()",
         "fetch('/api/v1/missing')",

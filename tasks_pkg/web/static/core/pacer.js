@@ -14,6 +14,7 @@ export class Pacer {
   #periodMs;
   #timer;
   #rest;
+  #lastTookMs = 0;
   #isReading = false;
   #next = null;
   #isClosed = false;
@@ -77,7 +78,10 @@ export class Pacer {
     if (this.#isClosed) {
       return;
     }
-    const work = this.error ? 0 : performance.now() - began;
+    // One slow read may only have met a busy browser, so it takes two to lengthen the rests.
+    const tookMs = this.error ? 0 : performance.now() - began;
+    const work = Math.min(tookMs, this.#lastTookMs);
+    this.#lastTookMs = tookMs;
     const restMs = Math.max(SHORTEST_REST_MS, REST_PER_WORK * work);
     this.#rest.until = Math.max(this.#rest.until, performance.now() + restMs);
     if (this.#next) {
