@@ -33,11 +33,18 @@ def clone(
     changes: dict[str, Any],
     current_code: bool,
     on_progress: OnProgress | None = None,
+    *,
+    keeps_secrets: bool = False,
 ) -> str:
     """Submit a draft that is `parent` with other parameters and options, and return its id."""
     capabilities.require_support(parent.state.id, parent.state.requires)
     overrides = named({} if params is None else params, "params")
     options = _options(parent, changes)
+    secrets = {
+        name: value
+        for name, value in parent.spec.secrets.items()
+        if keeps_secrets or name not in os.environ
+    }
 
     def prepare() -> Submission:
         if current_code:
@@ -46,7 +53,7 @@ def clone(
             code = _parents_code(connection, parent.spec, options)
             if "inputs" in changes:
                 code.declare_inputs(options.inputs)
-        maker = SpecMaker(connection, code, parent.spec)
+        maker = SpecMaker(connection, code, secrets)
         if changes.get("environment") is not None and options.environment == ORIGINAL:
             maker.environments.inherited = original_request(connection, parent)
         elif options.environment == MINE:
@@ -65,9 +72,9 @@ def clone(
 
 
 def clone_for_someone_else(connection: Connection, parent: Record, params: dict[str, Any]) -> str:
-    """Submit a clone from a server, whose own packages are not what `mine` has meant."""
+    """Submit a clone from a server, whose own packages and secrets are not the ones meant."""
     changes = {"environment": ORIGINAL} if parent.spec.options.environment == MINE else {}
-    return clone(connection, parent, params, changes, current_code=False)
+    return clone(connection, parent, params, changes, current_code=False, keeps_secrets=True)
 
 
 def _keeps_request(parent: Spec, code: CodeBundle, current_code: bool) -> bool:

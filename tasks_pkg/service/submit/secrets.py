@@ -1,6 +1,5 @@
 """Takes the values of a job's secrets from the submitter's own variables."""
 
-import os
 from collections.abc import Mapping, Sequence
 
 from tasks_pkg.model.codec import encode
@@ -12,11 +11,10 @@ from tasks_pkg.model.values import limits
 
 
 def read_secrets(names: Sequence[str], inherited: Mapping[str, str]) -> dict[str, str]:
-    """Return each secret's value. One that is not set here may be `inherited` from a parent."""
+    """Return each secret's value. One that is not `inherited` from a parent must be set here."""
     values = {}
     for name in names:
-        is_inherited = name in inherited and name not in os.environ
-        value = inherited[name] if is_inherited else own_variable(name)
+        value = inherited[name] if name in inherited else own_variable(name)
         if len(value.strip()) < limits.SHORTEST_SECRET:
             raise InvalidInput(
                 f"The secret {name} has fewer than {limits.SHORTEST_SECRET} characters, so masking "

@@ -39,11 +39,11 @@ class SpecMaker:
     """Makes the specs of jobs that run the same code."""
 
     def __init__(
-        self, connection: Connection, code: CodeBundle, parent: Spec | None = None
+        self, connection: Connection, code: CodeBundle, secrets: Mapping[str, str] | None = None
     ) -> None:
-        """`parent` is the spec of the job that is being cloned, if any."""
+        """`secrets` has the values that a clone takes from its parent."""
         self.code = code
-        self._parent = parent
+        self._secrets = secrets or {}
         self.environments = Environments(connection, code)
         self.blobs: dict[str, bytes] = {}
         """The pickles that the specs refer to, which are still to be uploaded."""
@@ -69,7 +69,7 @@ class SpecMaker:
             options.stored(),
             params,
             after,
-            secrets=read_secrets(options.secrets, self._parent.secrets if self._parent else {}),
+            secrets=read_secrets(options.secrets, self._secrets),
             environment=self.environments.request_for(target, options),
             image_digest=self.environments.image_digest(options.image) if digests_image else None,
         )
