@@ -50,17 +50,17 @@ def read_page(
         return LogPage(attempt=0)
     view = connection.store.outputs.log(attempt.token)
     size = view.offset + len(view.data)
-    may_start_in_a_line = start is None
+    is_backward = start is None
     if start is None:
         end = size if end is None else min(end, size)
         start = max(0, end - _PAGE)
     else:
         start, end = min(start, size), min(start + _PAGE, size)
     data = b"".join(logs.read_from(connection, view, start, end))
-    if may_start_in_a_line and start:
+    if is_backward and start:
         cut = data.find(b"\n", 0, -1) + 1
         data, start = data[cut:], start + cut
-    if end < size and (cut := data.rfind(b"\n") + 1):
+    elif not is_backward and end < size and (cut := data.rfind(b"\n") + 1):
         data, end = data[:cut], end - (len(data) - cut)
     open_line = view.open_line if end == size else b""
     return LogPage(number or len(logged), start, end, size, _shown(data), _shown(open_line))
