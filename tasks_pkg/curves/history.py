@@ -6,7 +6,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 from tasks_pkg.curves.thinning import kept_indexes
@@ -100,10 +100,13 @@ class History:
 
     def around(self, first: float, last: float) -> "History":
         """Return the points between two steps, and those that a line needs to reach the edges."""
-        whole = self.in_order()
-        start, end = bisect_left(whole.steps, first), bisect_right(whole.steps, last)
+        if not self.is_in_order:
+            spans = enumerate(map(sorted, pairwise(self.steps)))
+            crossing = [index for index, (low, high) in spans if low <= last and high >= first]
+            return self.at(sorted({*crossing, *(index + 1 for index in crossing)}))
+        start, end = bisect_left(self.steps, first), bisect_right(self.steps, last)
         part = slice(max(0, start - 1), end + 1)
-        return History(whole.steps[part], whole.values[part], whole.times[part])
+        return History(self.steps[part], self.values[part], self.times[part])
 
     def over_time(self) -> "History":
         """Return the points that have a time, with the seconds since the first as their steps."""

@@ -1,6 +1,6 @@
 """Reduces the histories of one metric to the lines and bands that a chart has room for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -14,8 +14,10 @@ from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import curves
 
 MOST_LINES = 100
-MOST_JOBS = 1000
+MOST_JOBS = 2000
 MOST_POINTS = 10_000
+_MOST_POINTS_READ = 20_000_000
+"""Bands and windows are made of whole histories, which take time and memory."""
 
 
 class LinesRequest(Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,6 +32,9 @@ class LinesRequest(Struct, frozen=True, forbid_unknown_fields=True):
     """The part of the axis to return."""
     averaged: bool = False
     """Whether a single job gets a band too, whose means can be smoothed."""
+
+    def is_band(self, jobs: Sized) -> bool:
+        return self.averaged or len(jobs) > 1
 
 
 class Line(Struct, frozen=True, omit_defaults=True):
@@ -52,17 +57,29 @@ def read_lines(connection: Connection, request: LinesRequest) -> list[Line]:
         raise InvalidInput(f"A chart may have {MOST_JOBS:,} jobs, not {len(jobs):,}.")
     found = connection.store.records.get_many(jobs)
     records = {record.state.id: record for record in found if request.metric in record.curves}
-    return [
-        _line(connection, [records[job] for job in group if job in records], request)
-        for group in request.groups
+    groups = [
+        [records[job] for job in dict.fromkeys(group) if job in records] for group in request.groups
     ]
+    read_whole = (
+        job for group in groups if request.window or request.is_band(group) for job in group
+    )
+    if (count := _count_points(read_whole, request.metric)) > _MOST_POINTS_READ:
+        raise InvalidInput(
+            f"These curves have {count:,} points. Bands, smoothing and zooming can read "
+            f"{_MOST_POINTS_READ:,}. Hide some lines, or narrow the search."
+        )
+    return [_line(connection, group, request) for group in groups]
+
+
+def _count_points(records: Iterable[Record], metric: str) -> int:
+    return sum(record.curves[metric].kept for record in records)
 
 
 def _line(connection: Connection, records: Sequence[Record], request: LinesRequest) -> Line:
-    is_band, caveat = request.averaged or len(records) > 1, None
+    is_band, caveat = request.is_band(records), None
     if is_band or request.window:
         histories = [curves.fullest_history(connection, job, request.metric) for job in records]
-        if sum(map(len, histories)) < sum(job.curves[request.metric].kept for job in records):
+        if sum(map(len, histories)) < _count_points(records, request.metric):
             caveat = (
                 "Some curves have only their extremes, as their files cannot be read from here."
             )
@@ -74,11 +91,11 @@ def _line(connection: Connection, records: Sequence[Record], request: LinesReque
         if not all(any(history.times) for history in histories):
             caveat = "Some curves are left out, because their points have no times."
         histories = [history.over_time() for history in histories]
-    if request.window:
-        histories = [history.around(*request.window) for history in histories]
 
     odd_steps = (run.steps[index] for run in histories for index in first_oddities(run.values))
     diverged_at = min(odd_steps, default=None)
+    if request.window:
+        histories = [history.around(*request.window) for history in histories]
     if is_band:
         band = band_of(histories, request.points)
         return Line(band.steps, band.means, band.lows, band.highs, diverged_at, caveat)

@@ -8,9 +8,9 @@ def test_a_window_has_its_points_and_one_beyond_each_edge():
     assert list(history.around(-9, 0).steps) == [0, 1]
 
 
-def test_a_window_has_both_passes_over_steps_that_were_repeated():
+def test_a_window_has_both_passes_over_steps_that_were_repeated_in_their_order():
     history = History([0, 1, 2, 3, 4, 2, 3, 4], [0, 0, 0, 7, 0, 0, 9, 0], [0] * 8)
-    assert list(history.around(3, 3).values) == [0, 7, 9, 0]
+    assert list(history.around(3, 3).values) == [0, 7, 0, 0, 9, 0]
 
 
 def test_over_time_counts_from_the_first_point_that_has_a_time():
