@@ -13,7 +13,7 @@ from tasks_pkg.report.figures import param_axis
 from tasks_pkg.report.style import GOLD, Figure, finite_or_none, label_of
 from tasks_pkg.tables.goals import Goal
 
-_MOST_LINES = 200
+MOST_LINES = 200
 """If there are more entries, the best are drawn."""
 _MOST_TICKS = 8
 
@@ -29,7 +29,7 @@ def coordinates(entries: Sequence[Entry], goal: Goal, params: Sequence[str]) -> 
     """Return the chart. The better an entry's result, the stronger its line."""
     means = ((entry, finite_or_none(goal.spread(entry.records).mean)) for entry in entries)
     valued = [(entry, mean) for entry, mean in means if mean is not None]
-    drawn = sorted(valued, key=lambda pair: goal.sign * pair[1])[-_MOST_LINES:]
+    drawn = sorted(valued, key=lambda pair: goal.sign * pair[1])[-MOST_LINES:]
     axes = [_axis([entry.params.get(name) for entry, _ in drawn]) for name in params]
     axes.append(_axis([mean for _, mean in drawn]))
     lines = [

@@ -1,11 +1,14 @@
 """Gathers what there is to compare in some jobs, and plots their results against parameters."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.units import counted
 from tasks_pkg.report import figures, parallel
 from tasks_pkg.report.entries import Entry, entries_of
 from tasks_pkg.report.runs import ranked_metrics
@@ -15,10 +18,9 @@ from tasks_pkg.service.browsing.scopes import Scope
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.goals import Goal, guess_goal
-from tasks_pkg.tables.names import Kind
+from tasks_pkg.tables.names import Kind, metric_value
 from tasks_pkg.tables.table import Layout, Table
 
-MOST_JOBS = 2000
 _JOBS_OF_THE_WHOLE_POOL = 20
 _PLOTTED_PARAMS = 12
 _LONGEST_LABEL = 200
@@ -45,7 +47,7 @@ class Comparison(Struct, frozen=True):
     entries: list[EntryView]
     """The oldest is first."""
     metrics: list[str]
-    """The one that is most likely to be the goal is first."""
+    """Those with curves are first, or with plots the one that is most likely to be the goal."""
     params: list[str]
     """Those that differ between the entries."""
     caveats: list[str]
@@ -62,8 +64,8 @@ def compare(
 ) -> Comparison:
     """Describe the jobs of a scope. The plots are of the metric `goal`, or of a guessed one."""
     is_whole_pool = scope == Scope(JobFilter()) and not over
-    newest = _JOBS_OF_THE_WHOLE_POOL if is_whole_pool and not with_plots else MOST_JOBS
-    table = scope.table(connection, Layout.of(over), newest)
+    most = _JOBS_OF_THE_WHOLE_POOL if is_whole_pool and not with_plots else lines.MOST_JOBS
+    table = scope.table(connection, Layout.of(over), most)
     ages = [members[0].state.seq for members in table.members]
     table = table.at(sorted(range(len(ages)), key=ages.__getitem__))
     records = [record for members in table.members for record in members]
@@ -75,11 +77,13 @@ def compare(
     params = [
         column.name for column in table.columns if column.kind is Kind.PARAM and column.varies
     ]
-    drawn, caveats = _newest_that_fit(entries), list(table.caveats)
-    if len(drawn) < len(entries) and not with_plots:
-        caveats.append(
-            f"The newest {len(drawn):,} of {len(entries):,} are drawn. Narrow the search."
-        )
+    drawn, caveats = _worth_drawing(entries), list(table.caveats)
+    if target:
+        caveats += _left_out_of_plots(entries, target)
+    else:
+        metrics.sort(key=lambda name: not any(_is_curve(record, name) for record in records))
+        if len(drawn) < len(entries):
+            caveats.append(f"Only {len(drawn):,} of {len(entries):,} are drawn. Narrow the search.")
     return Comparison(
         entries=[_describe(entry, is_group=bool(over)) for entry in drawn],
         metrics=metrics,
@@ -98,12 +102,30 @@ def _batch_names(connection: Connection, table: Table) -> set[str]:
     return {connection.store.batches.state(batch).name for batch in batches if batch}
 
 
-def _newest_that_fit(entries: list[Entry]) -> list[Entry]:
-    """Return as many entries as one request for lines may have."""
-    drawn = entries[-lines.MOST_LINES :]
-    while sum(len(entry.records) for entry in drawn) > lines.MOST_JOBS:
-        del drawn[0]
-    return drawn
+def _is_curve(record: Record, metric: str) -> bool:
+    return metric in record.curves and record.curves[metric].seen > 1
+
+
+def _worth_drawing(entries: list[Entry]) -> list[Entry]:
+    """Keep as many as a chart may have: the running ones, and then the newest that have values."""
+
+    def worth(index: int) -> tuple[bool, bool, int]:
+        records = entries[index].records
+        is_running = any(record.state.status.active for record in records)
+        return is_running, any(record.curves for record in records), index
+
+    kept = sorted(range(len(entries)), key=worth)[-lines.MOST_LINES :]
+    return [entries[index] for index in sorted(kept)]
+
+
+def _left_out_of_plots(entries: list[Entry], goal: Goal) -> Iterator[str]:
+    records = (record for entry in entries for record in entry.records)
+    completed = (record for record in records if record.state.status is Status.COMPLETED)
+    values = (metric_value(record, goal.metric) for record in completed)
+    if diverged := sum(value is not None and not math.isfinite(value) for value in values):
+        yield f"The plots leave out {counted(diverged, 'job')} whose {goal.metric} is not finite."
+    if sum(bool(goal.spread(entry.records).size) for entry in entries) > parallel.MOST_LINES:
+        yield f"The parallel coordinates have only the best {parallel.MOST_LINES} lines."
 
 
 def _describe(entry: Entry, *, is_group: bool) -> EntryView:

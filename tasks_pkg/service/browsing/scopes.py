@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.record import ID_LENGTH
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading.query import Named
 from tasks_pkg.service.reading.tables import read_table
@@ -29,6 +31,8 @@ class Scope(NamedTuple):
         jobs: Sequence[str] | None = None,
     ) -> "Scope":
         """Check a user's values. `jobs` are full ids, of which deleted ones are passed over."""
+        if short := [job for job in jobs or () if len(job) != ID_LENGTH]:
+            raise InvalidInput(f"{short[0]!r:.80} is not a job's whole id.")
         wanted = structs.replace(
             JobFilter.of(status=statuses),
             conditions=conditions_in(search),
@@ -36,6 +40,6 @@ class Scope(NamedTuple):
         )
         return cls(wanted, jobs or ())
 
-    def table(self, connection: Connection, layout: Layout, newest: int) -> Table:
+    def table(self, connection: Connection, layout: Layout, most: int) -> Table:
         named = [Named("job", job) for job in self.jobs] or None
-        return read_table(connection, named, self.wanted, layout, newest)
+        return read_table(connection, named, self.wanted, layout, most)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from more_itertools import map_reduce
 from msgspec import structs
 
 from tasks_pkg.model.record import Record
+from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search
 from tasks_pkg.service.reading.query import Named
@@ -20,21 +22,29 @@ def read_table(
     named: Sequence[Named] | None,
     wanted: JobFilter,
     layout: Layout,
-    newest: int | None = None,
+    most: int | None = None,
 ) -> Table:
     """Return the table of the named jobs that match a filter.
 
-    None names the whole pool, of which `newest` limits how many matches are read.
+    None names the whole pool, of which `most` limits how many matches are read.
     """
     caveats: tuple[str, ...] = ()
     searched: tuple[Condition, ...] = ()
     if named is None:
         searched = _conditions_on_jobs(connection, wanted, layout)
         for_search = structs.replace(wanted, conditions=searched)
-        records = search.find_jobs(connection.store, for_search, newest and newest + 1)
-        if newest and len(records) > newest:
-            caveats = (f"Only the newest {newest:,} jobs are included. Narrow the search.",)
-        records = records[:newest][::-1]
+        jobs = search.find_ids(connection.store, for_search, most and most + 1)
+        if most and len(jobs) > most:
+            jobs = _running_first(connection, for_search, most)
+            caveats = (
+                f"Only {most:,} jobs are included: those that are running, and then the newest "
+                "that have ended. Narrow the search for others.",
+            )
+        found = connection.store.records.get_many(jobs)
+        records = sorted(
+            (record for record in found if for_search.accepts_state(record.state)),
+            key=lambda record: record.state.seq,
+        )
         rest = (condition for condition in wanted.conditions if condition not in searched)
         wanted = JobFilter(conditions=tuple(rest))
     else:
@@ -43,6 +53,16 @@ def read_table(
     names = {batch: connection.store.batches.state(batch).name for batch in batches if batch}
     table = make_table(records, wanted, layout, names, searched)
     return structs.replace(table, caveats=(*caveats, *table.caveats))
+
+
+def _running_first(connection: Connection, wanted: JobFilter, most: int) -> list[str]:
+    """Choose among too many matches. The newest of a large sweep have yet to show anything."""
+    by_stage = map_reduce(wanted.statuses or Status, lambda status: (status.active, status.final))
+    jobs: list[str] = []
+    for _, statuses in sorted(by_stage.items(), reverse=True):
+        of_stage = structs.replace(wanted, statuses=tuple(statuses))
+        jobs += search.find_ids(connection.store, of_stage, most - len(jobs))
+    return list(dict.fromkeys(jobs))
 
 
 def _read_named(connection: Connection, named: Sequence[Named]) -> list[Record]:
