@@ -4,16 +4,17 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line, show_value
 from tasks_pkg.service.browsing.scopes import Scope
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search
-from tasks_pkg.tables.columns import Column
+from tasks_pkg.tables.columns import Column, JobColumns
 from tasks_pkg.tables.export import TextColumn, with_deviations
 from tasks_pkg.tables.filters import JobFilter
-from tasks_pkg.tables.names import Kind
+from tasks_pkg.tables.names import Kind, known_names
 from tasks_pkg.tables.table import Layout, Table, make_table, sorted_rows
 
 _ROWS = 100
@@ -30,7 +31,7 @@ class ColumnView(Struct, frozen=True):
 
 
 class RowView(Struct, frozen=True):
-    """Describes a job, or a group, which has no status and no tags."""
+    """Describes a job, or a group, which has only the first three fields."""
 
     jobs: list[str]
     name: str
@@ -38,6 +39,7 @@ class RowView(Struct, frozen=True):
     status: Status | None = None
     cached: bool = False
     tags: tuple[str, ...] = ()
+    created: float | None = None
 
 
 class TablePage(Struct, frozen=True):
@@ -67,9 +69,14 @@ def read_page(connection: Connection, scope: Scope, layout: Layout, page: int) -
     left_out = {*shared, *(("name",) if layout.over else _IN_EVERY_ROW)}
     texts = [text for text in with_deviations(table) if text.column.name not in left_out]
     caveats = list(whole.caveats)
-    if len(texts) > _MOST_COLUMNS:
-        caveats.append(f"{len(texts) - _MOST_COLUMNS:,} columns are left out. Choose the columns.")
-        texts = texts[:_MOST_COLUMNS]
+    if surplus := [text for text in texts[_MOST_COLUMNS:] if text.column.kind is not Kind.FIELD]:
+        names = one_line(", ".join(text.column.name for text in surplus), _LONGEST_CELL)
+        caveats.append(f"Choose the columns to see {len(surplus):,} more: {names}")
+        texts[_MOST_COLUMNS:] = [
+            text for text in texts[_MOST_COLUMNS:] if text.column.kind is Kind.FIELD
+        ]
+    if layout.over and not all(job.state.status.final for jobs in table.members for job in jobs):
+        caveats.append("Some jobs have not ended. Means count only those that have completed.")
     return TablePage(
         columns=[
             ColumnView(text.column.name, _kind_of(text.column), text.is_numeric) for text in texts
@@ -92,11 +99,26 @@ def _page_of_jobs(
         values = search.values_of(store, jobs, layout.sort.removeprefix("-"))
         keys, is_descending = [values.get(job) for job in jobs], layout.sort.startswith("-")
         jobs = [jobs[row] for row in sorted_rows(list(range(len(jobs))), keys, is_descending)]
-        if values and values.keys().isdisjoint(jobs[start:end]):
-            layout = structs.replace(layout, sort=None)  # This page has no such column.
     records = store.records.get_many(jobs[start:end])
     current = [record for record in records if wanted.accepts_state(record.state)]
-    return make_table(current, JobFilter(), layout, {}, wanted.conditions), len(jobs) > end
+    return _table_of(current, wanted, layout), len(jobs) > end
+
+
+def _table_of(records: list[Record], wanted: JobFilter, layout: Layout) -> Table:
+    """Pass over the columns that these jobs lack, since the next page or the next job may not."""
+    columns, sorted_by = JobColumns(records), (layout.sort or "").removeprefix("-")
+    absent = [name for name in (*layout.columns, sorted_by) if name and not columns.find(name)]
+    chosen = [name for name in layout.columns if name not in absent]
+    layout = Layout.of(
+        columns=["id", *chosen] if layout.columns else None,
+        sort=None if sorted_by in absent else layout.sort,
+    )
+    caveats = (
+        f"No job on this page has {name!r}. {suggest(name, known_names(records, name))}"
+        for name in dict.fromkeys(absent)
+    )
+    table = make_table(records, JobFilter(), layout, {}, wanted.conditions)
+    return structs.replace(table, caveats=tuple(caveats))
 
 
 def _shared_params(table: Table) -> dict[str, str]:
@@ -119,7 +141,9 @@ def _rows(table: Table, texts: list[TextColumn]) -> list[RowView]:
         cells = [one_line(text.cells[index], _LONGEST_CELL) for text in texts]
         if table.layout.over:
             return RowView(jobs, names[index] if names else state.name, cells)
-        return RowView(jobs, state.name, cells, state.status, bool(state.source), state.tags)
+        return RowView(
+            jobs, state.name, cells, state.status, bool(state.source), state.tags, state.created
+        )
 
     names = next((column.values for column in table.columns if column.name == "name"), None)
     return [describe(index, members) for index, members in enumerate(table.members)]
