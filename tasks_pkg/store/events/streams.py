@@ -51,6 +51,11 @@ def subject_of(message: PubSubMessage) -> str:
     return message.channel.removeprefix(keys.updates(""))
 
 
+def is_of_output(message: PubSubMessage) -> bool:
+    """Return whether a message only says that a job has printed or logged."""
+    return message.data == b"output"
+
+
 def _change(position: str, fields: dict[bytes, bytes]) -> Change:
     cause = fields[b"cause"].decode()
     return Change(

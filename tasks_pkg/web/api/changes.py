@@ -52,11 +52,11 @@ class Streams:
 async def follow_changes(
     pool: Pool, streams: NamedDependency[SkipValidation[Streams]]
 ) -> ServerSentEvent:
-    """Stream the pool's changes as server-sent events, each `{ids, everything, problem}`.
+    """Stream the pool's changes as server-sent events, which say what to read again.
 
-    `ids` has the jobs, batches and shard sets that have changed. An event without any is about a
-    submission, a worker or a queue. With `everything`, anything may have changed. `problem` says
-    why the pool cannot be read. A quiet stream gets an event of the type `alive` every 6 s.
+    `ids` has the jobs, batches and shard sets that have changed, and `only_output` says that they
+    have only printed or logged. With `everything`, anything may have changed. `problem` says why
+    the pool cannot be read. A quiet stream gets an event of the type `alive` every 6 s.
     """
     if streams.count >= MOST_STREAMS:
         raise TooManyRequestsException(f"{MOST_STREAMS} streams are open already. Close some.")

@@ -9,12 +9,13 @@ const USUAL_PERIOD_MS = 10_000;
 /**
  * Return `{ data, error, isOutdated }` for a route. Call this in every drawing that needs it.
  *
- * It is read again after any change in the pool, or with `about` after a change to one of those
- * ids, and also every `periodMs`. While other parameters are loading, the old data stays.
+ * It is read again every `periodMs`, and after any change but a job's new output. With `outputOf`,
+ * which gives the jobs in some data, their output counts too. With `about`, only changes to those
+ * ids count. While other parameters are loading, the old data stays.
  */
-export function live(path, params = {}, { about = null, periodMs = USUAL_PERIOD_MS } = {}) {
+export function live(path, params = {}, { periodMs = USUAL_PERIOD_MS, ...interest } = {}) {
   const answer = retain(`live ${path}`, () => new LiveAnswer(path, periodMs));
-  answer.want(params, about);
+  answer.want(params, interest);
   return answer;
 }
 
@@ -22,19 +23,17 @@ class LiveAnswer {
   data = null;
   #path;
   #params = null;
-  #about = null;
+  #interest = {};
   #answered = null;
+  /** The new data may be about jobs that the old was not. */
+  #changedDuringRead = null;
   #pacer;
   #stopListening;
 
   constructor(path, periodMs) {
     this.#path = path;
     this.#pacer = new Pacer(() => this.#read(), redraw, { periodMs });
-    this.#stopListening = onChange(({ ids, everything }) => {
-      if (everything || !this.#about || this.#about.some((id) => ids.includes(id))) {
-        this.#pacer.soon();
-      }
-    });
+    this.#stopListening = onChange((change) => this.#onChange(change));
   }
 
   get error() {
@@ -46,10 +45,10 @@ class LiveAnswer {
     return this.#answered !== route(this.#path, this.#params);
   }
 
-  want(params, about) {
+  want(params, interest) {
     const isNew = !this.#params || route("", params) !== route("", this.#params);
     this.#params = params;
-    this.#about = about;
+    this.#interest = interest;
     if (isNew) {
       this.#pacer.now();
     }
@@ -64,11 +63,29 @@ class LiveAnswer {
     this.#stopListening();
   }
 
+  #onChange({ ids, only_output: isOnlyOutput, everything }) {
+    for (const id of ids) {
+      this.#changedDuringRead?.add(id);
+    }
+    if (everything || !(this.#interest.about || isOnlyOutput) || this.#watchesAny(new Set(ids))) {
+      this.#pacer.soon();
+    }
+  }
+
+  #watchesAny(ids) {
+    const { about, outputOf } = this.#interest;
+    return (about ?? (this.data && outputOf?.(this.data)) ?? []).some((id) => ids.has(id));
+  }
+
   async #read() {
     const params = this.#params;
     const url = route(this.#path, params);
+    this.#changedDuringRead = new Set();
     try {
       this.data = await get(this.#path, params);
+      if (this.#watchesAny(this.#changedDuringRead)) {
+        this.#pacer.soon();
+      }
     } catch (error) {
       if (!error.mayPass || url !== this.#answered) {
         this.data = null;
@@ -76,6 +93,7 @@ class LiveAnswer {
       throw error;
     } finally {
       this.#answered = url;
+      this.#changedDuringRead = null;
     }
   }
 }

@@ -19,7 +19,10 @@ const VIEWS = { results: resultsTab, diff: diffTab };
 
 export function compareScreen() {
   const plots = param("tab") === "results" ? { plots: true, goal: param("goal") } : {};
-  const comparison = live("/comparison", { ...scope(), jobs: listParam("jobs"), ...plots });
+  // A job's output may bring a new metric.
+  const outputOf = ({ entries }) => entries.flatMap(({ jobs }) => jobs);
+  const chosen = { ...scope(), jobs: listParam("jobs") };
+  const comparison = live("/comparison", { ...chosen, ...plots }, { outputOf });
   const content = h(
     "div.stack",
     h("div.heading", h("h1", "Compare"), h("div.chips", chips())),
