@@ -39,6 +39,7 @@ def make_app(connection: Connection, access: Access, streams: changes.Streams) -
         exception_handlers={
             JobyardError: responses.explain_error,
             HTTPException: responses.explain_bad_request,
+            RecursionError: responses.refuse_deep_nesting,
             Exception: responses.report_bug,
         },
         request_max_body_size=_LARGEST_BODY,

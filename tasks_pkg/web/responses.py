@@ -54,7 +54,13 @@ def explain_bad_request(request: AnyRequest, error: HTTPException) -> Response[b
         return report_bug(request, error)
     problems = error.extra if isinstance(error.extra, list) else []
     text = " ".join(f"{problem['key']}: {problem['message']}." for problem in problems)
+    if text == "data: 'data'.":  # This is all that it says of a missing body.
+        text = "This route needs a body of JSON."
     return _error_response(error.status_code, text or error.detail)
+
+
+def refuse_deep_nesting(_: AnyRequest, error: RecursionError) -> Response[bytes]:
+    return _error_response(400, "The request is nested too deeply.")
 
 
 def report_bug(request: AnyRequest, error: Exception) -> Response[bytes]:

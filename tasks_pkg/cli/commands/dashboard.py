@@ -34,7 +34,7 @@ def ui(
         Option("--allow-host", metavar="NAME", help="Answer under this name too. Repeatable."),
     ] = None,
     new_token: Annotated[
-        bool, Option("--new-token", help="Replace the token, so that earlier links stop working.")
+        bool, Option("--new-token", help="Replace the token. Stop any other `jobyard ui` first.")
     ] = False,
 ) -> None:
     """Serve the dashboard and the HTTP API, and print their link.

@@ -58,22 +58,22 @@ def describe_pool(connection: Connection) -> Overview:
     )
 
     def describe_queue(name: str) -> QueueView:
-        first = [state.id for state in sorted(queued[name], key=_turn)[:_FIRST_JOBS]]
+        waiting = queued.get(name, [])
+        first = [state.id for state in sorted(waiting, key=_turn)[:_FIRST_JOBS]]
         serving = [worker for worker in workers if name in worker.queues and worker.takes_jobs]
         return QueueView(
             name=name,
             paused=name in paused,
             slots=sum(worker.slots for worker in serving),
-            queued=len(queued[name]),
+            queued=len(waiting),
             first_jobs=describe_jobs(connection, list(store.records.get_many(first))),
         )
 
     names = {*queued, *paused, *(queue for worker in workers for queue in worker.queues)}
-    queued = {name: queued.get(name, []) for name in sorted(names)}
     return Overview(
         **structs.asdict(describe_fleet(connection)),
         holdings=_holdings(store, workers),
-        queues=list(map(describe_queue, queued)),
+        queues=list(map(describe_queue, sorted(names))),
         counts_all_queued=len(oldest) < _QUEUED_EXAMINED,
     )
 

@@ -60,3 +60,11 @@ def describe_batch(connection: Connection, batch: str) -> BatchView:
 def describe_batches(connection: Connection, limit: int | None = None) -> list[BatchView]:
     """Describe every batch, newest first, or only the newest few."""
     return [BatchView.of(state) for state in connection.store.batches.all(limit)]
+
+
+def describe_current_batches(connection: Connection, limit: int) -> list[BatchView]:
+    """Describe the newest batches, and then any older ones that have a running job."""
+    store, newest = connection.store, describe_batches(connection, limit)
+    running = {record.state.batch for record in store.records.get_many(store.records.active())}
+    older = sorted(filter(None, running - {batch.id for batch in newest}))
+    return newest + [describe_batch(connection, batch) for batch in older]

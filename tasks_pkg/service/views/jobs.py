@@ -43,6 +43,7 @@ class FileView(Struct, frozen=True):
     size: int
     on_node: str | None
     """The node that has the file, if it did not reach the file store."""
+    digest: str
 
 
 class StageView(Struct, frozen=True):
@@ -221,4 +222,6 @@ def _describe_attempt(attempt: Attempt) -> AttemptView:
 
 
 def _describe_file(content: Stored) -> FileView:
-    return FileView(content.size, on_node=content.node if content.node_local_reason else None)
+    return FileView(
+        content.size, content.node if content.node_local_reason else None, content.digest
+    )

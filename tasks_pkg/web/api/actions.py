@@ -1,11 +1,12 @@
 """Defines the routes that change jobs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from litestar import post
 from litestar.params import FromQuery, JSONBody
 from msgspec import Meta, Struct
 
+from tasks_pkg.model.record import ID_LENGTH
 from tasks_pkg.model.values.literals import parse_value
 from tasks_pkg.service import control, labels
 from tasks_pkg.service.reading import query
@@ -16,15 +17,18 @@ from tasks_pkg.web.api.parameters import Job, Pool
 _MOST_SELECTED = 20_000
 _REFUSALS_QUOTED = 10
 
+_WholeId = Annotated[str, Meta(min_length=ID_LENGTH, max_length=ID_LENGTH)]
+_Tags = Annotated[list[str], Meta(max_length=100)]
+
 
 class CloneRequest(Struct, frozen=True, forbid_unknown_fields=True):
-    params: dict[str, str] = {}
-    """The values to change, each written as on the command line."""
+    params: dict[str, Any] = {}
+    """The values to change. Text is read as on the command line."""
     launch: bool = False
 
 
 class Selection(Struct, frozen=True, forbid_unknown_fields=True):
-    ids: Annotated[list[str], Meta(min_length=1, max_length=_MOST_SELECTED)]
+    ids: Annotated[list[_WholeId], Meta(min_length=1, max_length=_MOST_SELECTED)]
     """The ids of jobs. A batch's id stands for its jobs."""
 
 
@@ -36,8 +40,8 @@ class Deletion(Selection, frozen=True):
 class Relabelling(Selection, frozen=True):
     name: str | None = None
     note: str | None = None
-    add_tags: list[str] = []
-    remove_tags: list[str] = []
+    add_tags: _Tags = []
+    remove_tags: _Tags = []
 
 
 class Outcome(Struct):
@@ -88,7 +92,10 @@ def launch(pool: Pool, job: Job) -> JobDetails:
 @post("/jobs/{id:str}/clone", sync_to_thread=True)
 def clone(pool: Pool, job: Job, data: JSONBody[CloneRequest]) -> JobDetails:
     """Make a job with the same code and other parameters. It is a draft unless it is launched."""
-    params = {name: parse_value(text) for name, text in data.params.items()}
+    params = {
+        name: parse_value(value) if isinstance(value, str) else value
+        for name, value in data.params.items()
+    }
     new_job = clone_for_someone_else(pool, job, params)
     if data.launch:
         control.launch(pool, new_job)

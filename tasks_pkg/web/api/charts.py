@@ -11,7 +11,17 @@ from tasks_pkg.model.errors import NotFound, suggest
 from tasks_pkg.service.browsing import comparisons, lines
 from tasks_pkg.service.browsing.scopes import Scope
 from tasks_pkg.service.reading import curves
-from tasks_pkg.web.api.parameters import MOST_NAMED_JOBS, Batch, Job, Over, Pool, Search, Statuses
+from tasks_pkg.web.api.parameters import (
+    MOST_NAMED_JOBS,
+    Batch,
+    Job,
+    Over,
+    Pool,
+    Search,
+    Statuses,
+    split_commas,
+)
+from tasks_pkg.web.api.slow_reads import read_slowly
 
 
 class CurveView(Struct, frozen=True):
@@ -34,10 +44,10 @@ def read_curve(
 
 
 # Lines have many numbers and no text of users, so Litestar's quicker encoder suits them.
-@post("/lines", status_code=200, response_class=Response, sync_to_thread=True)
-def read_lines(pool: Pool, data: JSONBody[lines.LinesRequest]) -> list[lines.Line]:
+@post("/lines", status_code=200, response_class=Response)
+async def read_lines(pool: Pool, data: JSONBody[lines.LinesRequest]) -> list[lines.Line]:
     """Return one metric of many jobs, for a chart. This changes nothing."""
-    return lines.read_lines(pool, data)
+    return await read_slowly(lambda: lines.read_lines(pool, data))
 
 
 @get("/comparison", sync_to_thread=True)
@@ -52,7 +62,7 @@ def compare(
     goal: Annotated[str | None, QueryParameter(description="The metric to plot.")] = None,
 ) -> comparisons.Comparison:
     """List the entries and the metrics of some jobs, and plot their results if that is asked."""
-    scope = Scope.of(pool, search, status, batch, jobs)
+    scope = Scope.of(pool, search, split_commas(status), batch, jobs)
     return comparisons.compare(pool, scope, over, goal, with_plots=plots)
 
 

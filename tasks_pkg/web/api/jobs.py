@@ -17,7 +17,7 @@ from tasks_pkg.service.views.jobs import JobDetails, JobView, describe_job_in_fu
 from tasks_pkg.service.views.listing import list_page
 from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.table import Layout
-from tasks_pkg.web.api.parameters import Batch, Job, Over, Pool, Search, Statuses
+from tasks_pkg.web.api.parameters import Batch, Job, Over, Pool, Search, Statuses, split_commas
 from tasks_pkg.web.responses import AnyRequest, ViewResponse
 
 _LONGEST_LIST = 1000
@@ -51,7 +51,7 @@ def list_jobs(
     """
     wanted = JobFilter.of(
         where=where,
-        status=[word for words in status or () for word in words.split(",")],
+        status=split_commas(status),
         name=name,
         tag=tag,
         project=project,
@@ -81,7 +81,7 @@ def read_table(
     page: Annotated[int, QueryParameter(ge=1, le=_LAST_PAGE)] = 1,
 ) -> table_pages.TablePage:
     """Return a page of the table of jobs or of groups, with its cells as text."""
-    scope = Scope.of(pool, search, status, batch)
+    scope = Scope.of(pool, search, split_commas(status), batch)
     return table_pages.read_page(pool, scope, Layout.of(over, columns, sort), page)
 
 

@@ -12,9 +12,11 @@ from more_itertools import peekable
 
 from tasks_pkg.service.browsing import contents, log_pages
 from tasks_pkg.web.api.parameters import Job, Pool
+from tasks_pkg.web.api.slow_reads import read_slowly
 
 _Attempt = Annotated[int | None, QueryParameter(ge=1, description="The latest, by default.")]
 _Offset = Annotated[int | None, QueryParameter(ge=0)]
+_Version = Annotated[str, QueryParameter(description="Any text, to get past a browser's cache.")]
 
 _BYTES = "application/octet-stream"
 _IMAGE_TYPES = {
@@ -36,25 +38,27 @@ def read_log(
     return log_pages.read_page(pool, job.state.id, attempt, start, end)
 
 
-@get("/jobs/{id:str}/log/matches", sync_to_thread=True)
-def search_log(
+@get("/jobs/{id:str}/log/matches")
+async def search_log(
     pool: Pool,
     job: Job,
     text: Annotated[str, QueryParameter(min_length=1, max_length=1000)],
     attempt: _Attempt = None,
 ) -> log_pages.LogMatches:
     """Return the first lines of a log that have a text, in any case."""
-    return log_pages.find_matches(pool, job.state.id, attempt, text)
+    return await read_slowly(lambda: log_pages.find_matches(pool, job.state.id, attempt, text))
 
 
 @get("/jobs/{id:str}/files/preview", sync_to_thread=True)
-def preview_file(pool: Pool, job: Job, path: FromQuery[str]) -> contents.Preview:
+def preview_file(
+    pool: Pool, job: Job, path: FromQuery[str], version: _Version = ""
+) -> contents.Preview:
     """Return the start of a file that a job wrote."""
     return contents.preview(contents.open_output(pool, job, path), path)
 
 
 @get("/jobs/{id:str}/files/content", media_type=_BYTES, sync_to_thread=True)
-def download_file(pool: Pool, job: Job, path: FromQuery[str]) -> Stream:
+def download_file(pool: Pool, job: Job, path: FromQuery[str], version: _Version = "") -> Stream:
     """Download a file that a job wrote."""
     return _download(contents.open_output(pool, job, path), PurePosixPath(path))
 

@@ -12,6 +12,7 @@ from tasks_pkg.service.reading import query
 from tasks_pkg.web.responses import AnyRequest
 
 MOST_NAMED_JOBS = 1000
+_NOT_IN_THE_QUERY = {"data", "job", "pool", "request", "streams"}
 
 Pool = NamedDependency[SkipValidation[Connection]]
 Job = NamedDependency[SkipValidation[Record]]
@@ -25,6 +26,10 @@ Over = Annotated[
 ]
 
 
+def split_commas(texts: list[str] | None) -> list[str]:
+    return [word for text in texts or () for word in text.split(",")]
+
+
 def find_job(pool: Pool, id: FromPath[str]) -> Record:
     """Provide the record of the job whose id, or the start of it, is in the path."""
     return query.get_record(pool, query.resolve_job(pool, id))
@@ -32,6 +37,7 @@ def find_job(pool: Pool, id: FromPath[str]) -> Record:
 
 async def refuse_unknown_parameters(request: AnyRequest) -> None:
     """Refuse a mistyped filter, which would otherwise match every job."""
-    known = request.route_handler.parsed_fn_signature.parameters.keys() - {"pool", "job", "data"}
-    for name in request.query_params.keys() - known:
+    known = request.route_handler.parsed_fn_signature.parameters.keys() - _NOT_IN_THE_QUERY
+    if unknown := request.query_params.keys() - known:
+        name = min(unknown)
         raise InvalidInput(f"This route has no parameter {name!r:.80}. {suggest(name, known)}")

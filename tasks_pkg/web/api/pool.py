@@ -44,8 +44,8 @@ def list_shard_sets(pool: Pool, limit: _Limit = 50) -> list[shards.ShardSetView]
 
 @get("/batches", sync_to_thread=True)
 def list_batches(pool: Pool, limit: _Limit = 50) -> list[batches.BatchView]:
-    """List the newest batches."""
-    return batches.describe_batches(pool, limit)
+    """List the newest batches, and any older ones that have a running job."""
+    return batches.describe_current_batches(pool, limit)
 
 
 @get("/batches/{batch:str}", sync_to_thread=True)
