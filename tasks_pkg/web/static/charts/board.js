@@ -23,7 +23,7 @@ export function curveBoard(entries, metrics, highlighted = null) {
   }
   const words = param("metrics")
     .toLowerCase()
-    .split(/[\s,]+/)
+    .split(/[\s,|]+/)
     .filter(Boolean);
   const isWanted = (name) =>
     !words.length || words.some((word) => name.toLowerCase().includes(word));

@@ -4,7 +4,12 @@ const PALETTE =
   "#4f7cf7 #f08c1a #1fa971 #e5484d #9b6bf2 #17b0c9 #e05fae #a3a119 #a9744f #7c8aa0".split(" ");
 const GOLDEN_ANGLE = 137.5;
 
-const numbers = new Map();
+const MOST_REMEMBERED = 1000;
+
+const numbers = new Map(JSON.parse(sessionStorage.getItem("colours")));
+addEventListener("pagehide", () => {
+  sessionStorage.setItem("colours", JSON.stringify([...numbers].slice(-MOST_REMEMBERED)));
+});
 
 /** Return a colour for each key. Only a key that has been away may have to change its colour. */
 export function coloursOf(keys) {

@@ -81,7 +81,8 @@ export class Cursor {
     // The other charts name only the nearest entry, so that their curves stay in view.
     const isSource = position.source === this;
     const keys = isSource ? position.keys : position.keys.slice(0, 1);
-    const shown = this.#valuesAt(position.x).filter(({ entry }) => keys.includes(entry.key));
+    const values = this.#valuesAt(position.x);
+    const shown = values.filter(({ entry }) => keys.includes(entry.key));
     const x = shown.find(({ entry }) => entry.key === keys[0])?.x ?? position.x;
     const isTime = this.#geometry.axis === "time";
     const title = isTime ? format.duration(x) : `step ${format.count(Number(x.toFixed(1)))}`;
@@ -96,10 +97,14 @@ export class Cursor {
           isSource && h("span", entry.label),
         ),
       );
+    const rest =
+      isSource &&
+      values.length > shown.length &&
+      h("div", `and ${values.length - shown.length} more`);
     const side = across > 0.5 ? `right: ${100 * (1 - across)}%` : `left: ${100 * across}%`;
     render(this.node, [
       h("div.cursor", { style: `left: ${100 * across}%` }),
-      h("div.readout", { style: side }, h("strong", title), rows),
+      h("div.readout", { style: side }, h("strong", title), rows, rest),
     ]);
   }
 }

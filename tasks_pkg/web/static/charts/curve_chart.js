@@ -5,10 +5,10 @@ import { Cursor } from "./cursor.js";
 import { Lines } from "./lines.js";
 import { drawFigure, eraseFigure, loadPlotly } from "./plotly.js";
 import { smoothed, tracesOf } from "./traces.js";
-import { zoomTo } from "./view.js";
+import { resetZoom, zoomTo } from "./view.js";
 
 /** charts.css gives the cursor's layer the same margins. */
-const MARGIN = { l: 56, r: 14, t: 8, b: 28 };
+const MARGIN = { l: 66, r: 14, t: 8, b: 28 };
 const CURSOR_STEP = 0.02;
 
 export class CurveChart {
@@ -117,6 +117,10 @@ export class CurveChart {
     const diverged = drawn.filter(({ line }) => line.diverged_at !== undefined);
     const labels = diverged.map(({ entry }) => entry.label).join("; ");
     const caveats = new Set(drawn.map(({ line }) => line.caveat));
+    const isBelowZero = (value) => value !== null && value <= 0;
+    if (this.#wanted.view.isLog && drawn.some(({ values }) => values.some(isBelowZero))) {
+      caveats.add("A log scale cannot show the values of 0 or less.");
+    }
     return [...caveats, labels && `✕ NaN or infinite: ${labels}`].filter(Boolean).join(" ");
   }
 
@@ -149,7 +153,7 @@ export class CurveChart {
       "+": () => this.#zoomBy(0.5),
       "=": () => this.#zoomBy(0.5),
       "-": () => this.#zoomBy(2),
-      0: () => zoomTo(this.#metric, null, null),
+      0: resetZoom,
     }[event.key];
     if (action && !(event.ctrlKey || event.metaKey || event.altKey)) {
       event.preventDefault();
@@ -169,14 +173,13 @@ export class CurveChart {
   }
 
   #onZoom(changes) {
-    const rangeOf = (axis) => {
-      const ends = [changes[`${axis}.range[0]`], changes[`${axis}.range[1]`]];
-      if (changes[`${axis}.autorange`]) {
-        return null;
-      }
-      return ends.some((end) => end !== undefined) ? this.#plot.layout[axis].range : undefined;
-    };
-    zoomTo(this.#metric, rangeOf("xaxis"), rangeOf("yaxis"));
+    const isMoved = (axis) => Object.keys(changes).some((key) => key.startsWith(`${axis}.range`));
+    const rangeOf = (axis) => (isMoved(axis) ? this.#plot.layout[axis].range : undefined);
+    if (changes["xaxis.autorange"] || changes["yaxis.autorange"]) {
+      resetZoom();
+    } else {
+      zoomTo(this.#metric, rangeOf("xaxis"), rangeOf("yaxis"));
+    }
   }
 }
 

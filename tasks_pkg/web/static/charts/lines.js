@@ -56,7 +56,13 @@ export class Lines {
       points: entries.length > MANY_LINES ? POINTS_OF_MANY_LINES : POINTS,
     };
     const isNew = JSON.stringify(settings) !== JSON.stringify(this.#settings);
-    const hasNewEntries = entries.some((entry) => !this.#lines.has(String(entry.jobs)));
+    const keys = entries.map((entry) => String(entry.jobs));
+    const before = new Set(this.#entries.map((entry) => String(entry.jobs)));
+    const hasNewEntries = keys.some((key) => !before.has(key));
+    for (const key of [...before].filter((old) => !keys.includes(old))) {
+      this.#lines.delete(key);
+      this.#current.delete(key);
+    }
     const cameIntoSight = isInSight && !this.#isWanted;
     if (isNew) {
       this.#settings = settings;
@@ -64,7 +70,7 @@ export class Lines {
     }
     this.#entries = entries;
     this.#isWanted = isInSight;
-    if (this.#missing().length && (isNew || cameIntoSight || (hasNewEntries && !this.error))) {
+    if (this.#missing().length && (isNew || cameIntoSight || hasNewEntries || this.error)) {
       this.#pacer.now();
     }
   }

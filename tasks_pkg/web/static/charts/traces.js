@@ -3,13 +3,14 @@
 const MOST_POINTS_WITH_MARKERS = 20;
 
 /**
- * Return averages in which a neighbour counts `weight` times as much with each point of distance.
- * Both sides count, so that the line does not lag behind its band.
+ * Return averages in which a neighbour counts `smoothing` times as much with each thousandth of the
+ * line that lies between. So a sparse curve is not flattened, and no line lags behind its band.
  */
-export function smoothed(values, weight) {
-  if (!weight) {
+export function smoothed(values, smoothing) {
+  if (!smoothing) {
     return values;
   }
+  const weight = smoothing ** (1000 / values.length);
   const fromTheLeft = decayingSums(values, weight);
   const fromTheRight = decayingSums(values.toReversed(), weight).reverse();
   return values.map((value, index) => {
@@ -35,13 +36,19 @@ export function tracesOf(drawn, highlighted) {
   const lines = drawn.map((item) => ({
     mode: item.values.length > MOST_POINTS_WITH_MARKERS ? "lines" : "lines+markers",
     name: item.entry.key,
-    x: item.line.xs,
-    y: item.values,
+    ...brokenWhereItGoesBack(item.line.xs, item.values),
     opacity: strength(item),
     line: { color: item.entry.colour, width },
     marker: { size: 5 },
   }));
   return [...bands, ...lines, marksOfDivergence(drawn)];
+}
+
+/** A job that repeats steps gets a second stretch of line, and no line back to its start. */
+function brokenWhereItGoesBack(xs, ys) {
+  const withBreaks = (values) =>
+    values.flatMap((value, index) => (xs[index] < xs[index - 1] ? [null, value] : [value]));
+  return { x: withBreaks(xs), y: withBreaks(ys) };
 }
 
 /** A spike has almost no area, so the band needs an edge for it to be seen. */

@@ -21,13 +21,17 @@ export function zoomTo(metric, xRange, yRange) {
   const ranges = Object.entries({ zoom: xRange, [Y_RANGE + metric]: yRange });
   const given = ranges.filter(([, range]) => range !== undefined);
   const short = (number) => Number(number.toPrecision(12));
-  change(Object.fromEntries(given.map(([name, range]) => [name, range?.map(short)])));
+  change(Object.fromEntries(given.map(([name, range]) => [name, range.map(short)])));
+}
+
+export function resetZoom() {
+  change({ zoom: "", ...withoutYRanges() });
 }
 
 export function viewControls() {
-  const yRanges = paramNames().filter((name) => name.startsWith(Y_RANGE));
-  const noYRanges = Object.fromEntries(yRanges.map((name) => [name, ""]));
+  const noYRanges = withoutYRanges();
   const noZoom = { zoom: "", ...noYRanges };
+  const isZoomed = Object.keys(noZoom).some(param);
   const slider = h("input", {
     type: "range",
     min: 0,
@@ -58,8 +62,13 @@ export function viewControls() {
       ],
       noYRanges,
     ),
-    button("Reset zoom", () => change(noZoom), { disabled: !(param("zoom") || yRanges.length) }),
+    button("Reset zoom", resetZoom, { disabled: !isZoomed }),
   );
+}
+
+function withoutYRanges() {
+  const names = paramNames().filter((name) => name.startsWith(Y_RANGE));
+  return Object.fromEntries(names.map((name) => [name, ""]));
 }
 
 function smoothing() {

@@ -36,7 +36,10 @@ export function curvesTab(comparison) {
       entries.map((entry) => legendRow(entry, hidden, pointer)),
     ),
     !entries[0].status &&
-      h("p.quiet", "A line is a group's mean, and its band spans all its runs."),
+      h(
+        "p.quiet",
+        "At each step, a line is the mean of the runs that have reached it, and its band spans them.",
+      ),
   );
   return h(
     "div.with-sidebar",
