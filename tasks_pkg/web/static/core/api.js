@@ -24,7 +24,7 @@ export function route(path, params = {}) {
 }
 
 export function get(path, params) {
-  return request(route(path, params));
+  return request(route(path, params), {}, keepingLargeIntegers);
 }
 
 export function post(path, body) {
@@ -40,12 +40,18 @@ function send(method, path, body) {
   return request(route(path), { method, headers, body: JSON.stringify(body) });
 }
 
-async function request(url, options) {
+/** A number would round a 64-bit seed. `JSON.stringify` writes such a value as it came. */
+function keepingLargeIntegers(_, value, context) {
+  const isRounded = !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
+  return isRounded ? JSON.rawJSON(context.source) : value;
+}
+
+async function request(url, options, reviver) {
   let response;
   let answer;
   try {
     response = await fetch(url, options);
-    answer = response.status === 204 ? null : await response.json();
+    answer = response.status === 204 ? null : JSON.parse(await response.text(), reviver);
   } catch {
     throw new ApiError(0, NO_SERVER);
   }

@@ -43,7 +43,7 @@ export function duration(seconds) {
 }
 
 export function time(seconds) {
-  const style = { dateStyle: "medium", timeStyle: "medium" };
+  const style = { dateStyle: "medium", timeStyle: "short" };
   return new Date(1000 * seconds).toLocaleString(undefined, style);
 }
 

@@ -84,8 +84,10 @@ export class Pacer {
     this.#lastTookMs = tookMs;
     const restMs = Math.max(SHORTEST_REST_MS, REST_PER_WORK * work);
     this.#rest.until = Math.max(this.#rest.until, performance.now() + restMs);
-    if (this.#next) {
-      this[this.#next]();
+    if (this.#next === "now") {
+      this.now();
+    } else if (this.#next === "soon") {
+      this.soon();
     } else if (this.error?.mayPass) {
       this.#runIn(RETRY_MS);
     } else {

@@ -8,7 +8,7 @@ import { notice, prose } from "./states.js";
 const TOAST_MS = 6000;
 
 /**
- * Open a dialog. `action` gets the FormData of its `fields`, and may return a text to show.
+ * Open a dialog. `action` gets the FormData of its `fields`.
  * If the server refuses, the dialog stays open with all that was typed, and says why.
  */
 export function ask({ title, text, fields, confirm, isDestructive = false, action }) {
@@ -21,11 +21,12 @@ export function ask({ title, text, fields, confirm, isDestructive = false, actio
       isBusy = true;
       const error = await attempt(() => action(new FormData(event.target)));
       isBusy = false;
-      if (error && dialog.open) {
+      if (!error) {
+        dialog.close();
+      } else if (dialog.open) {
         draw(error);
       } else {
-        dialog.close();
-        toast(error?.message, "problem");
+        toast(error.message, "problem");
       }
     }
   }
@@ -46,9 +47,12 @@ export function ask({ title, text, fields, confirm, isDestructive = false, actio
   dialog.showModal();
 }
 
-/** Do something that needs no question. It may return a text to show. */
+/** Do something that needs no question. */
 export async function perform(action) {
-  toast((await attempt(action))?.message, "problem");
+  const error = await attempt(action);
+  if (error) {
+    toast(error.message, "problem");
+  }
 }
 
 export function field(label, attributes, tag = "input") {
@@ -60,19 +64,17 @@ export function checkField(label, attributes) {
 }
 
 export function toast(text, verdict = "ok") {
-  if (text) {
-    const node = create(
-      h("div.toast", { class: verdict, onclick: () => node.remove() }, prose(text)),
-    );
-    document.getElementById("toasts").append(node);
-    setTimeout(() => node.remove(), verdict === "ok" ? TOAST_MS : 3 * TOAST_MS);
-  }
+  const node = create(
+    h("div.toast", { class: verdict, onclick: () => node.remove() }, prose(text)),
+  );
+  document.getElementById("toasts").append(node);
+  setTimeout(() => node.remove(), verdict === "ok" ? TOAST_MS : 3 * TOAST_MS);
 }
 
 /** Run an action, and return the server's refusal if there is one. */
 async function attempt(action) {
   try {
-    toast(await action());
+    await action();
     refreshAll();
     return null;
   } catch (error) {

@@ -3,7 +3,6 @@ import { address, listParam, param } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { menu, searchBox } from "./controls.js";
 
-/** A selection ends with its search, so that no action reaches a job which is out of sight. */
 export const AFRESH = { page: "", selected: "" };
 
 const STATUSES = [

@@ -7,8 +7,10 @@ import { themeButton } from "./theme.js";
 
 const ICON = new URL("../icon.svg", import.meta.url).href;
 const STATE_NAMES = { connecting: "Connecting", live: "Live", offline: "Offline" };
+const lastQueries = new Map();
 
 export function shell(content) {
+  lastQueries.set(location.pathname, location.search);
   const isOffline = pool.state === "offline";
   const skip = () => document.querySelector("main").focus();
   return [
@@ -19,8 +21,8 @@ export function shell(content) {
       h(
         "nav",
         { "aria-label": "Screens" },
-        screenLink("Runs", "/", scopeLink("/")),
-        screenLink("Compare", "/compare", scopeLink("/compare")),
+        screenLink("Runs", "/", linkTo("/")),
+        screenLink("Compare", "/compare", linkTo("/compare")),
         screenLink("Pool", "/pool", "/pool"),
       ),
       h("span.connection", { class: pool.state }, STATE_NAMES[pool.state]),
@@ -35,6 +37,12 @@ export function shell(content) {
       ),
     h("main", { key: location.pathname, tabindex: -1, class: isOffline && "outdated" }, content),
   ];
+}
+
+/** Runs and Compare pass their search to each other. From elsewhere, each is as it was left. */
+function linkTo(path) {
+  const hasScope = ["/", "/compare"].includes(location.pathname);
+  return hasScope ? scopeLink(path) : path + (lastQueries.get(path) ?? "");
 }
 
 function screenLink(name, path, href) {

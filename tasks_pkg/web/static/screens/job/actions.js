@@ -1,6 +1,6 @@
 // Offers what can be done with a job in its status.
 import { go } from "../../core/address.js";
-import { post } from "../../core/api.js";
+import { ApiError, post } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { counted } from "../../core/format.js";
 import { deleteAll, stopAll, tagsIn } from "../../parts/bulk.js";
@@ -26,8 +26,8 @@ export function jobActions(job) {
   );
 }
 
-async function act(job, action) {
-  await post(`/jobs/${job.id}/${action}`);
+function act(job, action) {
+  return post(`/jobs/${job.id}/${action}`);
 }
 
 function reset(job, what) {
@@ -54,13 +54,16 @@ function edit(job) {
     async action(form) {
       const isRetagged = form.get("tags") !== job.tags.join(", ");
       const tags = isRetagged ? tagsIn(form.get("tags")) : job.tags;
-      await post("/selection/label", {
+      const { reasons } = await post("/selection/label", {
         ids: [job.id],
         name: form.get("name"),
         note: form.get("note"),
         add_tags: tags.filter((tag) => !job.tags.includes(tag)),
         remove_tags: job.tags.filter((tag) => !tags.includes(tag)),
       });
+      if (reasons.length) {
+        throw new ApiError(409, reasons[0]);
+      }
     },
   });
 }
@@ -70,11 +73,13 @@ function clone(job) {
   const params = Object.entries(job.params).map(([name, value]) => [name, asTyped(value)]);
   ask({
     title: `Clone ${job.name}`,
-    text: "The clone has this job's code and options. Write values as on the command line.",
+    text: "The clone has this job's code and options. Write values as on the command line. One that you edit is replaced whole by what its text says, so a path, a tuple or an object in it becomes plain text, a list or a dict with text keys.",
     fields: [
       h(
         "div.fields",
-        params.map(([name, value], index) => field(name, { name: index, value })),
+        params.map(([name, value], index) =>
+          field(name, { name: index, value }, value.length > 40 ? "textarea" : "input"),
+        ),
       ),
       checkField("Only make a draft", { name: "draft" }),
     ],

@@ -10,16 +10,17 @@ import { empty, notice, whenLoaded } from "../../parts/states.js";
 
 const MOST_LISTED = 500;
 const LARGEST_IMAGE = 50_000_000;
+const BY_NUMBER = new Intl.Collator("en", { numeric: true });
 const IMAGE = /\.(gif|jpe?g|png|svg|webp)$/i;
 
 export function filesTab(job) {
-  const sizes = new Map(Object.entries(job.files).map(([path, file]) => [path, file.size]));
-  if (!sizes.size) {
+  const files = new Map(Object.entries(job.files));
+  if (!files.size) {
     const advice =
       "What a job writes is kept when it ends, or with `--sync PATTERN` while it runs.";
     return empty("No files", advice);
   }
-  return browser(`/jobs/${job.id}/files`, sizes);
+  return browser(`/jobs/${job.id}/files`, files);
 }
 
 export function codeTab(job) {
@@ -34,14 +35,20 @@ export function codeTab(job) {
     ]),
     caveats.map((text) => notice(text)),
     Object.keys(sizes).length > 0 &&
-      browser(`/jobs/${job.id}/code`, new Map(Object.entries(sizes))),
+      browser(
+        `/jobs/${job.id}/code`,
+        new Map(Object.entries(sizes).map(([path, size]) => [path, { size }])),
+      ),
     leftOut.length > 0 && h("details", h("summary", "What was left out"), facts(leftOut)),
   ]);
 }
 
-function browser(area, sizes) {
+/** `files` maps each path to its `size`, and to its `digest` if the file can change. */
+function browser(area, files) {
   const filter = param("filter").toLowerCase();
-  const paths = [...sizes.keys()].filter((path) => path.toLowerCase().includes(filter));
+  const paths = [...files.keys()]
+    .filter((path) => path.toLowerCase().includes(filter))
+    .sort(BY_NUMBER.compare);
   const chosen = paths.find((path) => path.toWellFormed() === param("path"));
   const links = paths
     .slice(0, MOST_LISTED)
@@ -53,7 +60,7 @@ function browser(area, sizes) {
           "a",
           { href: changed({ path }), title: path, "aria-current": path === chosen && "true" },
           h("span", path),
-          h("span.quiet", size(sizes.get(path))),
+          h("span.quiet", size(files.get(path).size)),
         ),
       ),
     );
@@ -70,12 +77,12 @@ function browser(area, sizes) {
     ),
     chosen === undefined
       ? empty("Choose a file", "Text and images are shown here. Any file can be downloaded.")
-      : preview(area, chosen, sizes.get(chosen)),
+      : preview(area, chosen, files.get(chosen)),
   );
 }
 
-function preview(area, path, bytes) {
-  const href = route(`${area}/content`, { path });
+function preview(area, path, { size: bytes, digest: version }) {
+  const href = route(`${area}/content`, { path, version });
   const isImage = IMAGE.test(path) && bytes <= LARGEST_IMAGE;
   return h(
     "section.card.preview",
@@ -84,10 +91,12 @@ function preview(area, path, bytes) {
       h("h2", path),
       h("a.button", { href, download: "" }, `Download (${size(bytes)})`),
     ),
-    // With the size in its address, an image is loaded again when the job has replaced it.
     isImage
-      ? h("img", { key: path, src: `${href}#${bytes}`, alt: path })
-      : whenLoaded(live(`${area}/preview`, { path }, { about: [] }), textPreview),
+      ? h("img", { key: path, src: href, alt: `The image ${path}` })
+      : whenLoaded(
+          live(`${area}/preview`, { path, version }, { about: [], periodMs: Infinity }),
+          textPreview,
+        ),
   );
 }
 

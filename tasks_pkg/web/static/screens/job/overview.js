@@ -12,7 +12,8 @@ const LONGEST_RESULT = 20_000;
 
 export function overviewTab(job) {
   const line = { key: job.id, label: job.name, jobs: [job.id], colour: colourOf(0) };
-  const metrics = Object.keys(job.metrics);
+  const isFlat = (name) => job.metrics[name].min === job.metrics[name].max;
+  const metrics = Object.keys(job.metrics).sort((a, b) => isFlat(a) - isFlat(b));
   const hasEnded = ["completed", "failed"].includes(job.status);
   return h(
     "div.overview",

@@ -3,7 +3,7 @@ import { h } from "../../core/dom.js";
 import { count, counted, metric } from "../../core/format.js";
 import { live } from "../../core/live.js";
 import { badge, card, grid, progressBar } from "../../parts/pieces.js";
-import { empty, whenLoaded } from "../../parts/states.js";
+import { empty, prose, whenLoaded } from "../../parts/states.js";
 import { findings } from "./doctor.js";
 import { nodeCard } from "./nodes.js";
 import { queueCard } from "./queues.js";
@@ -56,5 +56,6 @@ function shardSets() {
     ],
   );
   const titles = ["Set", "State", "Progress", "To do", "Doing", "Done", "Failed", "Counters"];
-  return rows.length > 0 && card("Shard sets", grid(titles, rows));
+  const advice = h("p.quiet", prose("`jobyard shards ID` says why a set's shards have failed."));
+  return rows.length > 0 && card("Shard sets", grid(titles, rows), advice);
 }

@@ -15,7 +15,7 @@ const AT_MOST = 1000;
 export function batchList() {
   const limit = Math.min(AT_MOST, Number(param("batches")) || AT_FIRST);
   const batches = live("/batches", { limit }).data ?? [];
-  const hasMore = batches.length === limit && limit < AT_MOST;
+  const hasMore = batches.length >= limit && limit < AT_MOST;
   return h(
     "nav.sidebar.batches",
     { "aria-label": "Batches" },
@@ -66,6 +66,7 @@ function batchLink(batch) {
     h("b", name),
     h("span.quiet", paused && "paused · ", `${count(ended)}/${count(sizeOf(batch))}`),
     progressBar(counts, summary),
+    h("span.quiet", time(batch.created)),
   );
 }
 

@@ -1,5 +1,5 @@
 // The Runs screen: the table of jobs, beside the batches.
-import { changed, listParam, param } from "../../core/address.js";
+import { address, changed, listParam, param } from "../../core/address.js";
 import { h } from "../../core/dom.js";
 import { count } from "../../core/format.js";
 import { live } from "../../core/live.js";
@@ -12,7 +12,8 @@ import { runsTable } from "./table.js";
 
 export function runsScreen() {
   const layout = { sort: param("sort"), columns: listParam("columns"), page: param("page") };
-  const table = live("/table", { ...scope(), ...layout });
+  const jobsIn = ({ rows }) => rows.flatMap((row) => row.jobs);
+  const table = live("/table", { ...scope(), ...layout }, { outputOf: jobsIn });
   const params = table.data?.columns.filter(({ kind }) => kind === "param") ?? [];
   const controls = scopeControls(
     params.map(({ name }) => name),
@@ -22,9 +23,21 @@ export function runsScreen() {
   const content = h(
     "div.with-sidebar",
     batchList(),
-    h("div.stack", batchHeading(), controls, whenLoaded(table, results), selectionBar()),
+    h(
+      "div.stack",
+      batchHeading(),
+      controls,
+      whenLoaded(table, results),
+      selectionBar(table.data?.rows ?? []),
+      wayOut(table.error),
+    ),
   );
   return { title: "Runs", content };
+}
+
+function wayOut(error) {
+  const plain = address("/", { batch: error?.status === 400 ? param("batch") : "" });
+  return error && !error.mayPass && h("p.centred", h("a", { href: plain }, "Reset this view"));
 }
 
 function results(table) {
@@ -68,7 +81,8 @@ function nothingFound() {
 
 function pager({ first_row: first, rows, has_more: hasMore }) {
   const page = Number(param("page")) || 1;
-  const link = (to, text) => h("a.button", { href: changed({ page: to > 1 ? to : "" }) }, text);
+  const link = (to, text) =>
+    h("a.button", { href: changed({ page: to > 1 ? to : "", selected: "" }) }, text);
   return h(
     "nav.pager",
     { "aria-label": "Pages" },

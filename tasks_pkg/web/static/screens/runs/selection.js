@@ -9,8 +9,10 @@ import { toast } from "../../parts/dialog.js";
 
 const MOST_SELECTED = 1000;
 
-export function selectedJobs() {
-  return new Set(listParam("selected"));
+/** Only the rows on the page count, so that no action reaches a job which is out of sight. */
+export function selectedJobs(rows) {
+  const shown = new Set(rows.flatMap((row) => row.jobs));
+  return new Set(listParam("selected").filter((job) => shown.has(job)));
 }
 
 export function selectBox(jobs, selected, label) {
@@ -22,8 +24,8 @@ export function selectBox(jobs, selected, label) {
   return h("input", { type: "checkbox", checked, onchange, "aria-label": label });
 }
 
-export function selectionBar() {
-  const jobs = [...selectedJobs()];
+export function selectionBar(rows) {
+  const jobs = [...selectedJobs(rows)];
   if (!jobs.length) {
     return null;
   }

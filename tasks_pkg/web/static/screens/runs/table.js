@@ -1,19 +1,22 @@
 // Draws the table of jobs or of groups, whose headings sort it.
 import { address, changed, param } from "../../core/address.js";
 import { h } from "../../core/dom.js";
+import { time } from "../../core/format.js";
 import { badge, jobLink, tagList } from "../../parts/pieces.js";
 import { selectBox, selectedJobs } from "./selection.js";
 
 export function runsTable({ columns, rows }) {
   const hasStatus = rows[0].status !== null;
-  const selected = selectedJobs();
+  const hasDate = hasStatus && !param("columns") && !columns.some(({ name }) => name === "created");
+  const selected = selectedJobs(rows);
   const everyJob = rows.flatMap((row) => row.jobs);
   const headings = h(
     "tr",
     h("th.select", selectBox(everyJob, selected, "Select all on this page")),
-    heading({ name: "name" }),
+    heading({ name: "name", kind: "name" }),
     hasStatus && heading({ name: "status" }),
     columns.map(heading),
+    hasDate && heading({ name: "created" }),
   );
   const body = rows.map((row) =>
     h(
@@ -23,6 +26,7 @@ export function runsTable({ columns, rows }) {
       h("td.name", hasStatus ? jobName(row) : groupName(row)),
       hasStatus && h("td", badge(row.status), row.cached && h("span.tag", "cached")),
       row.cells.map((text, index) => cell(text, columns[index])),
+      hasDate && h("td.quiet", time(row.created)),
     ),
   );
   return h("div.scroller.runs", h("table.grid", h("thead", headings), h("tbody", body)));
