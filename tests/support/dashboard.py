@@ -4,6 +4,8 @@ import contextlib
 import json
 import re
 import signal
+import time
+from itertools import takewhile
 
 import httpx
 
@@ -46,10 +48,12 @@ class Dashboard:
 
     @contextlib.contextmanager
     def changes(self):
-        """Give an iterator over the events of the stream of changes."""
+        """Give an iterator over the events of the stream of changes, for a limited time."""
         with self.api.stream("GET", "/changes") as response:
             lines = response.raise_for_status().iter_lines()
-            events = (json.loads(line[5:]) for line in lines if line.startswith("data:"))
+            deadline = time.monotonic() + 90
+            timely = takewhile(lambda _: time.monotonic() < deadline, lines)
+            events = (json.loads(line[5:]) for line in timely if line.startswith("data:"))
             yield filter(None, events)
 
 

@@ -24,6 +24,11 @@ def diverge():
         current_job().log(step=step, loss=loss)
 
 
+def repeat_steps():
+    for loss in range(6):
+        current_job().log(step=loss % 3, loss=loss)
+
+
 def stepwise(gate, scale=1):
     """Logs and prints one more step for each mark "step" of the gate, until it is opened."""
     step = 0

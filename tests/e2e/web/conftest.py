@@ -4,7 +4,7 @@ from tests.support.browser import Page, start_firefox
 from tests.support.dashboard import Dashboard
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def _shared_dashboard(_shared_cluster):
     dashboard = Dashboard(_shared_cluster)
     yield dashboard
@@ -18,7 +18,7 @@ def ui(shared, _shared_dashboard):
     assert "Traceback" not in _shared_dashboard.process.log.read_text()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def firefox(tmp_path_factory):
     driver = start_firefox(tmp_path_factory.mktemp("firefox") / "log")
     yield driver

@@ -31,7 +31,7 @@ def visitor(ui, stranger):
 def test_every_route_needs_the_token(ui, stranger):
     paths = ui.get("/schema/openapi.json")["paths"]
     requests = [(method, path) for path, methods in paths.items() for method in methods]
-    requests += [("get", path) for path in ("/", "/static/main.js", "/plotly.js", "/nothing")]
+    requests += [("get", path) for path in ("/", "/static/any/main.js", "/nothing")]
     assert len(requests) > 30
     for method, path in requests:
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xe9"}):

@@ -47,7 +47,6 @@ def test_a_cursor_goes_through_every_match_once_while_jobs_come_and_go(ui, pool)
         ("GET /jobs?where=acc", None, 400, "is not a condition"),
         ("GET /jobs?batch=nothing", None, 404, "There is no batch"),
         ("GET /table?search=m>1", None, 400, "No job has a parameter or a metric 'm'"),
-        ("GET /table?sort=m", None, 400, "The table has no column 'm'"),
         ("GET /table?over=seed", None, 400, "no parameter 'seed'"),
         ("GET /table?page=0", None, 400, "page: "),
         ("GET /jobs/ID/curve", None, 400, "metric"),
@@ -60,8 +59,11 @@ def test_a_cursor_goes_through_every_match_once_while_jobs_come_and_go(ui, pool)
         ("POST /jobs/ID/clone", b'{"parms": {}}', 400, "parms"),
         ("POST /selection/delete", b'{"ids": []}', 400, "ids"),
         ("POST /selection/delete", b"{", 400, "truncated"),
-        ("POST /selection/delete", b"", 400, "data"),
-        ("POST /selection/label", b'{"ids": ["a"], "name": ""}', 400, "name"),
+        ("POST /selection/delete", b"", 400, "needs a body"),
+        ("POST /selection/label", b'{"ids": ["000000000000"], "name": ""}', 400, "name"),
+        ("POST /selection/stop", b'{"ids": ["3f2a"]}', 400, "length"),
+        ("GET /comparison?jobs=3f2a", None, 400, "whole id"),
+        pytest.param("POST /jobs/ID/clone", b'{"params":' + b"[" * 10**5, 400, "deeply", id="deep"),
         pytest.param("POST /selection/stop", b" " * 2_000_000, 413, "Too Large", id="large"),
         ("PUT /queues/a b/pause", b'{"paused": true}', 400, "not a queue's name"),
         ("PUT /workers/nobody/drain", b'{"draining": true}', 404, "no live worker"),
@@ -103,6 +105,26 @@ def test_a_clone_of_a_job_with_its_submitters_packages_keeps_those(ui, pool):
     assert (
         clone["environment"]["packages"] == ui.get(f"/jobs/{parent.id}")["environment"]["packages"]
     )
+
+
+def test_a_clone_has_its_parents_secret_and_not_the_servers(cluster, monkeypatch):
+    cluster.worker()
+    ui = Dashboard(cluster, KEY="of-the-server")
+    monkeypatch.setenv("KEY", "of-the-submitter")
+    parent = cluster.pool.options(secrets=["KEY"], draft=True).run("echo $KEY | tr a-z A-Z")
+    clone = cluster.pool.get_job(ui.post(f"/jobs/{parent.id}/clone", launch=True)["id"])
+    assert "OF-THE-SUBMITTER" in ended(clone).logs()
+
+
+def test_a_comparison_prefers_jobs_that_have_run_to_newer_ones_that_wait(ui, pool, gate):
+    old, running = ended(pool.submit(train, lr=0.1)), pool.submit(stepwise, gate)
+    until(lambda: running.metrics)
+    drafts(pool, 120)
+    for search, count in (("", 20), ("created>1d", 100)):
+        comparison = ui.get("/comparison", search=search)
+        assert [entry["jobs"] for entry in comparison["entries"][:2]] == [[old.id], [running.id]]
+        assert len(comparison["entries"]) == count
+        assert comparison["caveats"][0].startswith(f"Only {count} ")
 
 
 def test_no_route_shows_a_secret(ui, pool, monkeypatch):
@@ -147,17 +169,19 @@ def test_the_stream_tells_of_every_kind_of_change(ui, pool, gate):
     running = pool.submit(stepwise, gate)
     until(lambda: running.metrics)
 
-    def told_of(job, action):
+    def is_told(action, ids, only_output=False):
         with ui.changes() as events:
             assert next(events)["everything"]
             action()
-            return any(job is None or job.id in event["ids"] for event in events)
+            expected = {"ids": ids, "only_output": only_output}
+            return any(expected.items() <= event.items() for event in events)
 
-    assert told_of(running, lambda: gate.mark("step"))
-    assert told_of(running, gate.open)
-    assert told_of(draft, lambda: draft.update(note="new"))
-    assert told_of(running, running.delete)
-    assert told_of(None, lambda: drafts(pool, 1))
+    assert is_told(lambda: gate.mark("step"), [running.id], only_output=True)
+    assert is_told(gate.open, [running.id])
+    running.wait()
+    assert is_told(lambda: draft.update(note="new"), [draft.id])
+    assert is_told(running.delete, [running.id])
+    assert is_told(lambda: pool.options(draft=True).run(["true"]), [])
 
 
 def test_the_stream_and_the_routes_report_an_outage_and_recover(cluster):

@@ -44,6 +44,7 @@ def test_a_spike_is_in_every_view_of_a_curve_before_and_after_it_moves_to_a_file
 def test_values_that_are_not_finite_are_null_and_are_marked(ui, pool):
     job = ended(pool.submit(diverge))
     assert line(ui, [job]) == {"xs": [0, 1, 2, 3, 4], "ys": [3, 2, 5, None, None], "diverged_at": 3}
+    assert line(ui, [job], window=[0, 1])["diverged_at"] == 3
     assert ui.get(f"/jobs/{job.id}/curve", metric="loss")["points"][-1] == [4, None]
     assert "Did you mean 'loss'?" in ui.api.get(f"/jobs/{job.id}/curve?metric=los").text
 
@@ -74,6 +75,14 @@ def test_the_pages_of_a_log_fit_together_in_both_directions(ui, long_log):
     while pages[-1]["end"] < pages[-1]["size"]:
         pages.append(ui.get(f"/jobs/{job.id}/log", start=pages[-1]["end"]))
     assert [line for page in pages for line in page["text"].splitlines()] == lines
+
+
+def test_a_line_that_is_longer_than_a_page_loses_nothing(ui, pool):
+    job = ended(pool.run("seq 500; head -c 450000 /dev/zero | tr '\\0' x; echo; seq 500"))
+    pages = [ui.get(f"/jobs/{job.id}/log")]
+    while pages[0]["start"]:
+        pages.insert(0, ui.get(f"/jobs/{job.id}/log", end=pages[0]["start"]))
+    assert "".join(page["text"] for page in pages) == job.logs()
 
 
 def test_a_search_covers_the_whole_log_and_says_where_each_line_is(ui, long_log):

@@ -3,7 +3,7 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 
 from tests.support.inside import ended, until
-from tests.support.trainings import SPIKE, SPIKE_STEP, diverge, spiky, stepwise, train
+from tests.support.trainings import SPIKE, SPIKE_STEP, diverge, repeat_steps, spiky, stepwise, train
 
 LOSS = "[data-metric=loss] .chart-area"
 
@@ -54,6 +54,30 @@ def test_new_points_and_new_jobs_change_neither_the_view_nor_the_colours(page, p
     layout = page.layout("loss")
     assert (layout["xaxis"]["range"], layout["yaxis"]["range"]) == ([-1, 5], [-1, 2])
     assert layout["yaxis"]["type"] == "log"
+
+    before = colours(page)
+    page.driver.refresh()
+    assert until(lambda: colours(page)) == before
+
+
+def test_a_line_that_was_hidden_comes_back_with_its_new_points(page, pool, gate):
+    job = pool.options(name="run").submit(stepwise, gate)
+    page.open("/compare")
+    until(lambda: drawn(page, job) == [1])
+    page.click("Show run")
+    gate.mark("step")
+    until(lambda: job.metric("loss").last == 2)
+    gate.open()
+    until(lambda: not page.texts(".legend .dot"))
+    page.click("Show run")
+    until(lambda: drawn(page, job) == [1, 2])
+
+
+def test_repeated_steps_are_a_second_stretch_of_line_at_any_zoom(page, pool):
+    job = ended(pool.submit(repeat_steps))
+    for zoom in ("", "0.5,1.5"):
+        page.open(f"/compare?zoom={zoom}")
+        assert until(lambda: drawn(page, job)) == [0, 1, 2, None, 3, 4, 5]
 
 
 def test_seeds_become_bands_and_the_legend_hides_them(page, pool):

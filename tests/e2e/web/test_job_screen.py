@@ -82,6 +82,12 @@ def test_a_clone_gets_the_edited_parameters_and_a_refusal_loses_nothing_typed(pa
     assert clone.metric("loss").last == 0.53
 
 
+def test_a_large_integer_keeps_its_digits(page, pool):
+    job = pool.options(draft=True).run(["true"], {"seed": 12345678901234567891})
+    page.open(f"/jobs/{job.id}")
+    page.shows("12345678901234567891", "[aria-label=Parameters]")
+
+
 def test_labels_are_edited(page, pool):
     job = pool.options(tags=["old", "kept"], draft=True).run(["true"])
     page.open(f"/jobs/{job.id}")

@@ -104,7 +104,7 @@ def test_a_selection_is_stopped_resumed_tagged_and_deleted(page, pool):
     page.click("Delete", ".selection")
     page.click("Delete", "dialog")
     until(lambda: not page.texts(".selection"))
-    assert [(job.id, job.tags) for job in pool.list_jobs()] == [(spared.id, spared.tags)]
+    assert [(job.id, list(job.tags)) for job in pool.list_jobs()] == [(spared.id, [])]
 
 
 def test_a_running_job_is_deleted_only_by_force(page, pool, gate):
@@ -121,13 +121,24 @@ def test_a_running_job_is_deleted_only_by_force(page, pool, gate):
     page.shows("No jobs yet")
 
 
-def test_a_new_search_ends_the_selection(page, pool):
-    first, _ = pool.options(draft=True).sweep(["true"], n=[1, 2])
-    page.open()
-    select(page, first)
+def test_a_job_that_leaves_the_table_leaves_the_selection(page, pool):
+    first, _ = pool.options(queue="nobody").sweep(["true"], n=[1, 2])
+    page.open("/?status=queued")
+    page.click("Select all on this page")
+    page.shows("2 jobs selected")
+    first.stop()
     page.shows("1 job selected")
-    page.type(SEARCH, "n=2")
-    until(lambda: not page.texts(".selection"))
+    page.click("Delete", ".selection")
+    page.click("Delete", "dialog")
+    until(lambda: [job.id for job in pool.list_jobs()] == [first.id])
+
+
+def test_a_column_that_the_shown_jobs_lack_does_not_take_the_table_away(page, pool):
+    pool.submit(train, lr=0.1).wait()
+    pool.options(queue="nobody").run(["true"])
+    page.open("/?sort=loss&columns=loss,queue&status=queued")
+    page.shows("No job on this page has 'loss'")
+    assert page.column("queue") == ["nobody"]
 
 
 def test_the_keyboard_alone_searches_selects_and_opens(page, pool):
