@@ -70,7 +70,7 @@ def preview(content: Content, path: str) -> Preview:
     data, is_whole = _start_of(content.blocks), content.size <= _PREVIEW
     if not is_whole:
         data = data.rpartition(b"\n")[0] or data  # This keeps the last character in one piece.
-    text = decode_text(data, path).replace("\r\n", "\n").removesuffix("\r")
+    text = re.sub("\r\n?", "\n", decode_text(data, path))
     return Preview(content.size, None if "\0" in text else printable(text), is_whole)
 
 

@@ -100,7 +100,7 @@ def test_a_search_covers_the_whole_log_and_says_where_each_line_is(ui, long_log)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("count", [1, 100_000])
 def test_a_preview_reads_text_however_it_was_saved(ui, pool, project, encoding, count):
-    project.write({"notes.txt": ("café\r\n" * count).encode(encoding)})
+    project.write({"notes.txt": ("café\r\ncafé\rcafé\n" * count).encode(encoding)})
     job = pool.options(draft=True).run(["true"])
     preview = ui.get(f"/jobs/{job.id}/code/preview", path="notes.txt")
     assert set(preview["text"].splitlines()) == {"café"}
