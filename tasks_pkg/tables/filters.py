@@ -33,6 +33,7 @@ class JobFilter(Struct, frozen=True):
     since: float | None = None
     before: float | None = None
     conditions: tuple[Condition, ...] = ()
+    must_have_run: bool = False
     below_seq: int | None = None
     """The jobs must have been submitted before the one with this `seq`. It is a list's cursor."""
 
@@ -80,6 +81,7 @@ class JobFilter(Struct, frozen=True):
             and (not self.tags or set(self.tags) <= set(state.tags))
             and (self.since is None or state.created >= self.since)
             and (self.before is None or state.created < self.before)
+            and (not self.must_have_run or bool(state.logged))
             and (self.below_seq is None or state.seq < self.below_seq)
             and (self.name is None or self.name == state.name or fnmatchcase(state.name, self.name))
         )

@@ -1,8 +1,9 @@
 """Makes the table of some batches and jobs, or of the jobs that a search finds."""
 
 from collections.abc import Sequence
+from itertools import chain
 
-from more_itertools import map_reduce
+from more_itertools import take, unique_everseen
 from msgspec import structs
 
 from tasks_pkg.model.record import Record
@@ -37,8 +38,8 @@ def read_table(
         if most and len(jobs) > most:
             jobs = _running_first(connection, for_search, most)
             caveats = (
-                f"Only {most:,} jobs are included: those that are running, and then the newest "
-                "that have ended. Narrow the search for others.",
+                f"Only {most:,} jobs are included: first the running ones, then the newest that "
+                "have run. Narrow the search for others.",
             )
         found = connection.store.records.get_many(jobs)
         records = sorted(
@@ -57,12 +58,18 @@ def read_table(
 
 def _running_first(connection: Connection, wanted: JobFilter, most: int) -> list[str]:
     """Choose among too many matches. The newest of a large sweep have yet to show anything."""
-    by_stage = map_reduce(wanted.statuses or Status, lambda status: (status.active, status.final))
-    jobs: list[str] = []
-    for _, statuses in sorted(by_stage.items(), reverse=True):
-        of_stage = structs.replace(wanted, statuses=tuple(statuses))
-        jobs += search.find_ids(connection.store, of_stage, most - len(jobs))
-    return list(dict.fromkeys(jobs))
+    statuses = wanted.statuses or tuple(Status)
+    stages = [
+        structs.replace(wanted, statuses=tuple(status for status in statuses if status.active)),
+        structs.replace(
+            wanted,
+            statuses=tuple(status for status in statuses if status.final),
+            must_have_run=True,
+        ),
+        structs.replace(wanted, statuses=statuses),
+    ]
+    found = (search.find_ids(connection.store, stage, most) for stage in stages if stage.statuses)
+    return take(most, unique_everseen(chain.from_iterable(found)))
 
 
 def _read_named(connection: Connection, named: Sequence[Named]) -> list[Record]:
