@@ -31,6 +31,8 @@ class Layout(Struct, frozen=True):
     """A "-" before the column's name means descending."""
     descending: bool = False
     goal: Goal | None = None
+    is_lenient: bool = False
+    """Whether a name that the table lacks gives only a caveat. A live table may yet gain it."""
 
     @classmethod
     def of(
@@ -118,6 +120,7 @@ def make_table(
     mentioned = [condition.name for condition in of_groups]
     table = _arrange(groups, groups.members, rows, mentioned, layout)
     caveats = (
+        *table.caveats,
         *groups.caveats(),
         *_hidden_differences(table, [column.at(rows) for column in groups.labels]),
     )
@@ -154,6 +157,7 @@ def _arrange(
 ) -> Table:
     """Sort the rows, and choose the columns: the usual ones and those that are `mentioned`."""
     usual = {column.name for column in source.usual}
+    layout, caveats = _without_absent(source, layout) if layout.is_lenient else (layout, ())
     if sort := layout.sort:
         name = sort if sort in usual else sort.removeprefix("-")
         rows = sorted_rows(rows, source.get(name).values, layout.descending or name != sort)
@@ -169,7 +173,22 @@ def _arrange(
         columns = _with_extra(source.usual, extra)
     shows_names = "name" in layout.columns or len(set(source.get("name").values)) > 1
     unique = list(unique_everseen(columns, key=lambda column: column.name))
-    return Table(unique, members, layout, shows_names).at(rows)
+    return Table(unique, members, layout, shows_names, caveats).at(rows)
+
+
+def _without_absent(
+    source: JobColumns | GroupColumns, layout: Layout
+) -> tuple[Layout, tuple[str, ...]]:
+    """Return a layout without the names that are no columns, and a caveat for each of those."""
+    sorted_by, absent = (layout.sort or "").removeprefix("-"), {}
+    for name in filter(None, (*layout.columns, sorted_by)):
+        try:
+            source.get(name)
+        except InvalidInput as error:
+            absent[name] = str(error)
+    columns = tuple(name for name in layout.columns if name not in absent)
+    sort = None if sorted_by in absent else layout.sort
+    return structs.replace(layout, columns=columns, sort=sort), tuple(absent.values())
 
 
 def _with_extra(usual: list[Column], extra: list[Column]) -> list[Column]:

@@ -4,17 +4,16 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line, show_value
 from tasks_pkg.service.browsing.scopes import Scope
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search
-from tasks_pkg.tables.columns import Column, JobColumns
+from tasks_pkg.tables.columns import Column
 from tasks_pkg.tables.export import TextColumn, with_deviations
 from tasks_pkg.tables.filters import JobFilter
-from tasks_pkg.tables.names import Kind, known_names
+from tasks_pkg.tables.names import Kind
 from tasks_pkg.tables.table import Layout, Table, make_table, sorted_rows
 
 _ROWS = 100
@@ -56,7 +55,7 @@ class TablePage(Struct, frozen=True):
 
 def read_page(connection: Connection, scope: Scope, layout: Layout, page: int) -> TablePage:
     """Return a page, counted from 1. Unless the rows are sorted, the newest jobs come first."""
-    start = (page - 1) * _ROWS
+    start, layout = (page - 1) * _ROWS, structs.replace(layout, is_lenient=True)
     if layout.over:
         whole = scope.table(connection, layout, _MOST_GROUPED)
         table = whole.at(range(len(whole.members))[start : start + _ROWS])
@@ -65,7 +64,7 @@ def read_page(connection: Connection, scope: Scope, layout: Layout, page: int) -
         table, has_more = _page_of_jobs(connection, scope.wanted, layout, start)
         whole = table
 
-    shared = {} if layout.columns else _shared_params(whole)
+    shared = {} if table.layout.columns else _shared_params(whole)
     left_out = {*shared, *(("name",) if layout.over else _IN_EVERY_ROW)}
     texts = [text for text in with_deviations(table) if text.column.name not in left_out]
     caveats = list(whole.caveats)
@@ -101,24 +100,7 @@ def _page_of_jobs(
         jobs = [jobs[row] for row in sorted_rows(list(range(len(jobs))), keys, is_descending)]
     records = store.records.get_many(jobs[start:end])
     current = [record for record in records if wanted.accepts_state(record.state)]
-    return _table_of(current, wanted, layout), len(jobs) > end
-
-
-def _table_of(records: list[Record], wanted: JobFilter, layout: Layout) -> Table:
-    """Pass over the columns that these jobs lack, since the next page or the next job may not."""
-    columns, sorted_by = JobColumns(records), (layout.sort or "").removeprefix("-")
-    absent = [name for name in (*layout.columns, sorted_by) if name and not columns.find(name)]
-    chosen = [name for name in layout.columns if name not in absent]
-    layout = Layout.of(
-        columns=["id", *chosen] if layout.columns else None,
-        sort=None if sorted_by in absent else layout.sort,
-    )
-    caveats = (
-        f"No job on this page has {name!r}. {suggest(name, known_names(records, name))}"
-        for name in dict.fromkeys(absent)
-    )
-    table = make_table(records, JobFilter(), layout, {}, wanted.conditions)
-    return structs.replace(table, caveats=tuple(caveats))
+    return make_table(current, JobFilter(), layout, {}, wanted.conditions), len(jobs) > end
 
 
 def _shared_params(table: Table) -> dict[str, str]:

@@ -116,10 +116,11 @@ def test_a_clone_has_its_parents_secret_and_not_the_servers(cluster, monkeypatch
     assert "OF-THE-SUBMITTER" in ended(clone).logs()
 
 
-def test_a_comparison_prefers_jobs_that_have_run_to_newer_ones_that_wait(ui, pool, gate):
+def test_a_comparison_prefers_jobs_that_have_run_to_newer_ones_that_have_not(ui, pool, gate):
     old, running = ended(pool.submit(train, lr=0.1)), pool.submit(stepwise, gate)
     until(lambda: running.metrics)
-    drafts(pool, 120)
+    drafts(pool, 60).stop()
+    drafts(pool, 60)
     for search, count in (("", 20), ("created>1d", 100)):
         comparison = ui.get("/comparison", search=search)
         assert [entry["jobs"] for entry in comparison["entries"][:2]] == [[old.id], [running.id]]
@@ -155,6 +156,13 @@ def test_jobs_that_lack_the_sorted_column_come_last_even_on_a_page_of_their_own(
     assert first["rows"][0]["jobs"] == [job.id]
     assert "loss:max" in [column["name"] for column in first["columns"]]
     assert len(second["rows"]) == 2
+
+
+def test_groups_can_be_sorted_by_a_metric_that_no_job_has_logged_yet(ui, pool):
+    pool.options(draft=True).sweep(train, lr=[0.1, 0.2], seed=[0, 1])
+    table = ui.get("/table", over="seed", sort="-acc", columns=["lr", "acc"])
+    assert [row["cells"] for row in table["rows"]] == [["0.1"], ["0.2"]]
+    assert "no column 'acc'" in table["caveats"][0]
 
 
 def test_a_condition_on_a_metric_chooses_among_groups_and_not_among_their_seeds(ui, pool):
