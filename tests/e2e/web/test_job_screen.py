@@ -82,6 +82,16 @@ def test_a_clone_gets_the_edited_parameters_and_a_refusal_loses_nothing_typed(pa
     assert clone.metric("loss").last == 0.53
 
 
+def test_enter_in_a_long_value_of_a_clone_adds_nothing_to_it(page, pool):
+    job = pool.options(draft=True).run(["true"], {"data": "/data" * 10})
+    page.open(f"/jobs/{job.id}")
+    page.click("Clone")
+    page.type("dialog textarea", "/other")
+    page.click("Clone", "dialog")
+    page.shows("Clone of")
+    assert pool.get_job(page.path.removeprefix("/jobs/")).params == {"data": "/other"}
+
+
 def test_a_large_integer_keeps_its_digits(page, pool):
     job = pool.options(draft=True).run(["true"], {"seed": 12345678901234567891})
     page.open(f"/jobs/{job.id}")

@@ -85,7 +85,10 @@ function clone(job) {
     ],
     confirm: "Clone",
     async action(form) {
-      const typed = params.map(([name], index) => [name, form.get(index)]);
+      const typed = params.map(([name], index) => [
+        name,
+        form.get(index).replace(/^\n+|\n+$/g, ""),
+      ]);
       const edited = typed.filter(([, text], index) => text !== params[index][1]);
       const request = { params: Object.fromEntries(edited), launch: !form.has("draft") };
       go(`/jobs/${(await post(`/jobs/${job.id}/clone`, request)).id}`);
