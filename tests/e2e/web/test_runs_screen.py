@@ -48,6 +48,15 @@ def test_searching_sorting_and_grouping_live_in_the_address(page, pool):
     assert page.find(SEARCH).get_property("value") == "lr < 0.25"
 
 
+def test_a_job_appears_when_its_new_value_meets_the_search(page, pool, gate):
+    job = pool.submit(stepwise, gate)
+    until(lambda: job.metrics)
+    page.open("/?search=loss>1")
+    page.shows("No job matches")
+    gate.mark("step")
+    until(lambda: page.column("loss") == ["2"])
+
+
 def test_a_mistyped_search_is_explained_and_can_be_corrected(page, pool):
     pool.submit(diverge).wait()
     page.expected_statuses = [400]
@@ -137,7 +146,7 @@ def test_a_column_that_the_shown_jobs_lack_does_not_take_the_table_away(page, po
     pool.submit(train, lr=0.1).wait()
     pool.options(queue="nobody").run(["true"])
     page.open("/?sort=loss&columns=loss,queue&status=queued")
-    page.shows("No job on this page has 'loss'")
+    page.shows("The table has no column 'loss'")
     assert page.column("queue") == ["nobody"]
 
 

@@ -23,7 +23,7 @@ export class Lines {
 
   constructor(metric, onRead) {
     this.#metric = metric;
-    this.#pacer = new Pacer(() => this.#read(), onRead, { rest: restOfAllCharts });
+    this.#pacer = new Pacer(() => this.#read(), onRead, restOfAllCharts);
     this.#stopListening = onChange(({ ids, everything }) => {
       const changed = new Set(ids);
       for (const jobs of this.#current) {

@@ -14,8 +14,8 @@ const USUAL_PERIOD_MS = 10_000;
  * ids count. While other parameters are loading, the old data stays.
  */
 export function live(path, params = {}, { periodMs = USUAL_PERIOD_MS, ...interest } = {}) {
-  const answer = retain(`live ${path}`, () => new LiveAnswer(path, periodMs));
-  answer.want(params, interest);
+  const answer = retain(`live ${path}`, () => new LiveAnswer(path));
+  answer.want(params, interest, periodMs);
   return answer;
 }
 
@@ -30,9 +30,9 @@ class LiveAnswer {
   #pacer;
   #stopListening;
 
-  constructor(path, periodMs) {
+  constructor(path) {
     this.#path = path;
-    this.#pacer = new Pacer(() => this.#read(), redraw, { periodMs });
+    this.#pacer = new Pacer(() => this.#read(), redraw);
     this.#stopListening = onChange((change) => this.#onChange(change));
   }
 
@@ -45,7 +45,8 @@ class LiveAnswer {
     return this.#answered !== route(this.#path, this.#params);
   }
 
-  want(params, interest) {
+  want(params, interest, periodMs) {
+    this.#pacer.periodMs = periodMs;
     const isNew = !this.#params || route("", params) !== route("", this.#params);
     this.#params = params;
     this.#interest = interest;

@@ -9,9 +9,10 @@ const RETRY_MS = 3000;
 export class Pacer {
   /** The ApiError of the last read, if it failed. */
   error = null;
+  /** How often it reads unasked, for what changes without an event. */
+  periodMs = Infinity;
   #read;
   #afterRead;
-  #periodMs;
   #timer;
   #rest;
   #lastTookMs = 0;
@@ -19,15 +20,11 @@ export class Pacer {
   #next = null;
   #isClosed = false;
 
-  /**
-   * With `periodMs`, it also reads unasked, for what changes without an event.
-   * Pacers that are given the same `rest` wait for each other.
-   */
-  constructor(read, afterRead, { periodMs = Infinity, rest = { until: 0 } } = {}) {
+  /** Pacers that are given the same `rest` wait for each other. */
+  constructor(read, afterRead, rest = { until: 0 }) {
     this.#rest = rest;
     this.#read = read;
     this.#afterRead = afterRead;
-    this.#periodMs = periodMs;
   }
 
   /** Read without a rest, because the user is waiting. */
@@ -91,7 +88,7 @@ export class Pacer {
     } else if (this.error?.mayPass) {
       this.#runIn(RETRY_MS);
     } else {
-      this.#runIn(Math.max(this.#periodMs, IDLE_REST_PER_WORK * work));
+      this.#runIn(Math.max(this.periodMs, IDLE_REST_PER_WORK * work));
     }
     this.#afterRead();
   }

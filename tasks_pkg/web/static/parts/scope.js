@@ -21,6 +21,11 @@ export function scope() {
   return { search, status: listParam("status"), batch, over: listParam("over") };
 }
 
+/** A job's new values may bring it into a search or onto a sorted page, so those are polled. */
+export function scopePeriodMs() {
+  return param("search") || param("sort") ? 2000 : undefined;
+}
+
 export function scopeLink(path, more = {}) {
   return address(path, { ...scope(), ...more });
 }

@@ -4,7 +4,7 @@ import { h } from "../../core/dom.js";
 import { counted } from "../../core/format.js";
 import { live } from "../../core/live.js";
 import { tabs } from "../../parts/controls.js";
-import { scope, scopeControls } from "../../parts/scope.js";
+import { scope, scopeControls, scopePeriodMs } from "../../parts/scope.js";
 import { empty, notice, whenLoaded } from "../../parts/states.js";
 import { curvesTab } from "./curves.js";
 import { diffTab } from "./diff.js";
@@ -22,7 +22,11 @@ export function compareScreen() {
   // A job's output may bring a new metric.
   const outputOf = ({ entries }) => entries.flatMap(({ jobs }) => jobs);
   const chosen = { ...scope(), jobs: listParam("jobs") };
-  const comparison = live("/comparison", { ...chosen, ...plots }, { outputOf });
+  const comparison = live(
+    "/comparison",
+    { ...chosen, ...plots },
+    { outputOf, periodMs: scopePeriodMs() },
+  );
   const content = h(
     "div.stack",
     h("div.heading", h("h1", "Compare"), h("div.chips", chips())),

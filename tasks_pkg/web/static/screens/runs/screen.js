@@ -4,7 +4,7 @@ import { h } from "../../core/dom.js";
 import { count } from "../../core/format.js";
 import { live } from "../../core/live.js";
 import { searchBox } from "../../parts/controls.js";
-import { scope, scopeControls, scopeLink } from "../../parts/scope.js";
+import { scope, scopeControls, scopeLink, scopePeriodMs } from "../../parts/scope.js";
 import { empty, notice, whenLoaded } from "../../parts/states.js";
 import { batchHeading, batchList } from "./batches.js";
 import { selectionBar } from "./selection.js";
@@ -13,7 +13,11 @@ import { runsTable } from "./table.js";
 export function runsScreen() {
   const layout = { sort: param("sort"), columns: listParam("columns"), page: param("page") };
   const jobsIn = ({ rows }) => rows.flatMap((row) => row.jobs);
-  const table = live("/table", { ...scope(), ...layout }, { outputOf: jobsIn });
+  const table = live(
+    "/table",
+    { ...scope(), ...layout },
+    { outputOf: jobsIn, periodMs: scopePeriodMs() },
+  );
   const params = table.data?.columns.filter(({ kind }) => kind === "param") ?? [];
   const controls = scopeControls(
     params.map(({ name }) => name),
