@@ -8,6 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tasks_pkg.files.locks import locked
+from tasks_pkg.local.listening import ensure_password
 
 _TOKEN_BYTES = 24
 _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)]|(?P<name>[\w.-]+))(?::\d+)?")
@@ -19,10 +20,9 @@ def load_token(home: Path, *, renew: bool = False) -> str:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     with locked(folder):
-        (file := folder / "token").touch(0o600)
-        if renew or not file.read_text().strip():
-            file.write_text(secrets.token_hex(_TOKEN_BYTES))
-        return file.read_text().strip()
+        if renew:
+            (folder / "token").unlink(missing_ok=True)
+        return ensure_password(folder / "token")
 
 
 class Access:
