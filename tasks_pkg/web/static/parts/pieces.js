@@ -11,6 +11,11 @@ export function jobLink(id, text = id) {
   return h("a", { href: `/jobs/${id}` }, text);
 }
 
+/** Many jobs share a name, so the start of the id follows it. */
+export function namedJobLink(id, name) {
+  return jobLink(id, [name, h("span.id", id.slice(0, 6))]);
+}
+
 export function tagList(tags) {
   return tags.map((tag) => h("span.tag", tag));
 }

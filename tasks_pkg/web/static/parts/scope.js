@@ -3,7 +3,7 @@ import { address, listParam, param } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { menu, searchBox } from "./controls.js";
 
-export const AFRESH = { page: "", selected: "" };
+const AFRESH = { page: "", selected: "" };
 
 const STATUSES = [
   ["", "any"],

@@ -37,7 +37,7 @@ export function overviewTab(job) {
 
 function traceback({ id }) {
   const text = live(`/jobs/${id}/traceback`, {}, { about: [id], periodMs: Infinity }).data?.text;
-  return text ? card("Traceback", h("pre.text.traceback", { tabindex: 0 }, text)) : null;
+  return text ? card("Traceback", h("pre.text", { tabindex: 0 }, text)) : null;
 }
 
 function result(job) {

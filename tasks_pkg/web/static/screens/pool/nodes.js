@@ -5,7 +5,7 @@ import { h } from "../../core/dom.js";
 import { amount, resourceName } from "../../core/format.js";
 import { button } from "../../parts/controls.js";
 import { perform } from "../../parts/dialog.js";
-import { badge, jobLink } from "../../parts/pieces.js";
+import { badge, namedJobLink } from "../../parts/pieces.js";
 import { notice } from "../../parts/states.js";
 
 const LOOKS_OF_STATES = { busy: "running", idle: "completed", unwell: "failed" };
@@ -83,7 +83,7 @@ function holdingRow({ job, name, owner, reserved, used, colour }) {
     "li",
     { key: job, "data-row": job },
     h("i.swatch", { style: `background: ${colour}` }),
-    jobLink(job, [name, h("span.id", job.slice(0, 6))]),
+    namedJobLink(job, name),
     h("span.quiet", [owner, ...held].filter(Boolean).join(" · ")),
   );
 }

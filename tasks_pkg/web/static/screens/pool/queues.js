@@ -5,7 +5,7 @@ import { h } from "../../core/dom.js";
 import { count, counted } from "../../core/format.js";
 import { button } from "../../parts/controls.js";
 import { perform } from "../../parts/dialog.js";
-import { badge, jobLink } from "../../parts/pieces.js";
+import { badge, namedJobLink } from "../../parts/pieces.js";
 import { prose } from "../../parts/states.js";
 
 export function queueCard({ name, paused, slots, queued, first_jobs: firstJobs }, isCounted) {
@@ -15,7 +15,7 @@ export function queueCard({ name, paused, slots, queued, first_jobs: firstJobs }
     h(
       "li",
       { key: job.id, "data-row": job.id },
-      jobLink(job.id, [job.name, h("span.id", job.id.slice(0, 6))]),
+      namedJobLink(job.id, job.name),
       h("p.quiet.lines", prose(job.why)),
     ),
   );

@@ -2,7 +2,7 @@
 import { address, changed, param } from "../../core/address.js";
 import { h } from "../../core/dom.js";
 import { time } from "../../core/format.js";
-import { badge, jobLink, tagList } from "../../parts/pieces.js";
+import { badge, namedJobLink, tagList } from "../../parts/pieces.js";
 import { selectBox, selectedJobs } from "./selection.js";
 
 export function runsTable({ columns, rows }) {
@@ -51,7 +51,7 @@ function heading({ name, kind, is_numeric: isNumeric }) {
 }
 
 function jobName({ jobs: [id], name, tags }) {
-  return [jobLink(id, [name, h("span.id", id.slice(0, 6))]), tagList(tags)];
+  return [namedJobLink(id, name), tagList(tags)];
 }
 
 function groupName({ jobs, name }) {
