@@ -6,7 +6,6 @@ from typing import Any
 
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.values.text import show_pairs
-from tasks_pkg.tables.names import Kind
 from tasks_pkg.tables.table import Table
 
 
@@ -26,9 +25,7 @@ class Entry:
 
 
 def entries_of(table: Table, best_jobs: set[str], batch_names: Collection[str]) -> list[Entry]:
-    varying = [
-        column.name for column in table.columns if column.kind is Kind.PARAM and column.varies
-    ]
+    varying = table.varying_params
     entries = []
     for row, members in zip(table.rows, table.members, strict=True):
         params = {name: row[name] for name in varying if row[name] is not None}

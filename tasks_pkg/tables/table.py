@@ -67,6 +67,12 @@ class Table(Struct, frozen=True):
         cells = zip(*(column.values for column in self.columns), strict=True)
         return [dict(zip(names, row, strict=True)) for row in cells]
 
+    @property
+    def varying_params(self) -> list[str]:
+        return [
+            column.name for column in self.columns if column.kind is Kind.PARAM and column.varies
+        ]
+
     def at(self, rows: Sequence[int]) -> "Table":
         return structs.replace(
             self,

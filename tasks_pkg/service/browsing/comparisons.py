@@ -16,10 +16,11 @@ from tasks_pkg.report.style import Figure
 from tasks_pkg.service.browsing import lines
 from tasks_pkg.service.browsing.scopes import Scope
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading.tables import batch_names_of
 from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.goals import Goal, guess_goal
-from tasks_pkg.tables.names import Kind, metric_value
-from tasks_pkg.tables.table import Layout, Table
+from tasks_pkg.tables.names import metric_value
+from tasks_pkg.tables.table import Layout
 
 _JOBS_OF_THE_WHOLE_POOL = 20
 _PLOTTED_PARAMS = 12
@@ -73,10 +74,8 @@ def compare(
     target = _goal(goal or metrics[0]) if metrics and with_plots else None
     best_row = target.best_row(table.members) if target else None
     best_jobs = set() if best_row is None else {job.state.id for job in table.members[best_row]}
-    entries = entries_of(table, best_jobs, _batch_names(connection, table))
-    params = [
-        column.name for column in table.columns if column.kind is Kind.PARAM and column.varies
-    ]
+    entries = entries_of(table, best_jobs, set(batch_names_of(connection, records).values()))
+    params = table.varying_params
     drawn, caveats = _worth_drawing(entries), list(table.caveats)
     if target:
         caveats += _left_out_of_plots(entries, target)
@@ -95,11 +94,6 @@ def compare(
 
 def _goal(metric: str) -> Goal:
     return guess_goal([metric]) or Goal(metric, 1)
-
-
-def _batch_names(connection: Connection, table: Table) -> set[str]:
-    batches = {record.state.batch for members in table.members for record in members}
-    return {connection.store.batches.state(batch).name for batch in batches if batch}
 
 
 def _is_curve(record: Record, metric: str) -> bool:

@@ -9,8 +9,9 @@ from tasks_pkg.model.record import JobState, WorkerInfo
 from tasks_pkg.model.resources import WHOLE, Grant, Usage
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.reading.search import states_of
 from tasks_pkg.service.views.jobs import JobView, describe_jobs
-from tasks_pkg.service.views.workers import FleetView, describe_fleet
+from tasks_pkg.service.views.workers import FleetView, fleet_of
 from tasks_pkg.store import Store
 
 _QUEUED_EXAMINED = 10_000
@@ -49,10 +50,11 @@ class Overview(FleetView, frozen=True):
 
 def describe_pool(connection: Connection) -> Overview:
     store = connection.store
-    workers, paused = store.workers.read().workers, store.queues.paused()
+    workers, monitored = store.workers.read()
+    paused = store.queues.paused()
     oldest = store.search.oldest(Status.QUEUED, _QUEUED_EXAMINED)
     ready = store.queues.next_to_start(sorted(store.queues.with_tickets()), _FIRST_JOBS)
-    states = _states(store, [*oldest, *ready]).values()
+    states = states_of(store, [*oldest, *ready]).values()
     queued = map_reduce(
         (state for state in states if state.status is Status.QUEUED), lambda state: state.queue
     )
@@ -71,7 +73,7 @@ def describe_pool(connection: Connection) -> Overview:
 
     names = {*queued, *paused, *(queue for worker in workers for queue in worker.queues)}
     return Overview(
-        **structs.asdict(describe_fleet(connection)),
+        **structs.asdict(fleet_of(workers, monitored)),
         holdings=_holdings(store, workers),
         queues=list(map(describe_queue, sorted(names))),
         counts_all_queued=len(oldest) < _QUEUED_EXAMINED,
@@ -83,17 +85,12 @@ def holdings_of(connection: Connection, job: str) -> list[Holding]:
     return [holding for holding in _holdings(connection.store, workers) if holding.job == job]
 
 
-def _states(store: Store, jobs: Sequence[str]) -> dict[str, JobState]:
-    pages = store.search.pages_of(jobs)
-    return {job: state for page in pages for job, state in page.states(page.jobs).items()}
-
-
 def _turn(state: JobState) -> tuple[bool, int, int]:
     return state.hold is not None, state.priority.rank, state.place or state.seq
 
 
 def _holdings(store: Store, workers: Sequence[WorkerInfo]) -> list[Holding]:
-    states = _states(store, [job for worker in workers for job in worker.jobs])
+    states = states_of(store, [job for worker in workers for job in worker.jobs])
     return [
         _holding(worker, states[job]) for worker in workers for job in worker.jobs if job in states
     ]

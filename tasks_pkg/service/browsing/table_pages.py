@@ -98,8 +98,7 @@ def _page_of_jobs(
         values = search.values_of(store, jobs, layout.sort.removeprefix("-"))
         keys, is_descending = [values.get(job) for job in jobs], layout.sort.startswith("-")
         jobs = [jobs[row] for row in sorted_rows(list(range(len(jobs))), keys, is_descending)]
-    records = store.records.get_many(jobs[start:end])
-    current = [record for record in records if wanted.accepts_state(record.state)]
+    current = search.read_found(store, jobs[start:end], wanted)
     return make_table(current, JobFilter(), layout, {}, wanted.conditions), len(jobs) > end
 
 

@@ -41,19 +41,21 @@ def read_table(
                 f"Only {most:,} jobs are included: first the running ones, then the newest that "
                 "have run. Narrow the search for others.",
             )
-        found = connection.store.records.get_many(jobs)
-        records = sorted(
-            (record for record in found if for_search.accepts_state(record.state)),
-            key=lambda record: record.state.seq,
-        )
+        records = search.read_found(connection.store, jobs, for_search)
+        records.sort(key=lambda record: record.state.seq)
         rest = (condition for condition in wanted.conditions if condition not in searched)
         wanted = JobFilter(conditions=tuple(rest))
     else:
         records = _read_named(connection, named)
-    batches = {record.state.batch for record in records} if layout.over else ()
-    names = {batch: connection.store.batches.state(batch).name for batch in batches if batch}
+    names = batch_names_of(connection, records) if layout.over else {}
     table = make_table(records, wanted, layout, names, searched)
     return structs.replace(table, caveats=(*caveats, *table.caveats))
+
+
+def batch_names_of(connection: Connection, records: Sequence[Record]) -> dict[str, str]:
+    """Return the names of some jobs' batches, by their ids."""
+    batches = {record.state.batch for record in records}
+    return {batch: connection.store.batches.state(batch).name for batch in batches if batch}
 
 
 def _running_first(connection: Connection, wanted: JobFilter, most: int) -> list[str]:

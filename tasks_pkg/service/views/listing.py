@@ -38,8 +38,7 @@ def list_newest(
     else:
         found = list(search.find_ids(store, wanted, most))
     listed = found[:limit][::-1]
-    records = store.records.get_many([item for item in listed if isinstance(item, str)])
-    current = [record for record in records if wanted.accepts_state(record.state)]
+    current = search.read_found(store, [item for item in listed if isinstance(item, str)], wanted)
     jobs = {job.id: job for job in describe_jobs(connection, current)}
     entries = [jobs.get(item) if isinstance(item, str) else BatchView.of(item) for item in listed]
     return Listing([entry for entry in entries if entry], has_more=len(found) > len(listed))

@@ -59,7 +59,10 @@ class FleetView(Struct, frozen=True):
 
 def describe_fleet(connection: Connection) -> FleetView:
     """Describe the live workers and their nodes, as of one moment."""
-    alive, monitored = connection.store.workers.read()
+    return fleet_of(*connection.store.workers.read())
+
+
+def fleet_of(alive: list[WorkerInfo], monitored: bool) -> FleetView:
     workers = [_describe_worker(worker, worker.view(alive)) for worker in alive]
     resources_by_node: dict[str, dict[str, ResourceView]] = {}
     for worker in workers:
