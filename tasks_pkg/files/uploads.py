@@ -8,8 +8,10 @@ import re
 import socket
 import threading
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import BinaryIO
 
+from tasks_pkg.files import disk
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.store import IN_REDIS, RedisChunks, describe_error
 from tasks_pkg.files.time_limits import Stalled, TimeLimit, within
@@ -241,4 +243,6 @@ def _link_at(path: str, source: BinaryIO, size: int, node_local_reason: str) -> 
     digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
     # This comes last, because copying to `path` after a failure would truncate a linked source.
     os.link(source.name, path)
+    with contextlib.suppress(OSError):
+        disk.sync(Path(path))
     return Stored(path, size, digest, socket.gethostname(), node_local_reason)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tasks_pkg.files import disk
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.units import MB
 
@@ -76,29 +77,31 @@ def part_size(file_size: int) -> int:
 
 
 def write_at(url: str, size: int, blocks: Iterable[bytes]) -> str | None:
-    """Write a file, and return its `node_of`. If that fails, try to delete the partial file."""
+    """Write a file, and return its `node_of`. If that fails, try to delete the partial file.
+
+    A file on a disk is synced, since a record in Redis is about to name it.
+    """
     filesystem, path = locate(url)
     # S3 has no folders, and there `makedirs` would create a bucket whose name was mistyped.
     if "s3" not in filesystem.protocol:
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+    node = node_of(filesystem)
     try:
-        with filesystem.open(path, "wb", block_size=part_size(size)) as file:
-            for block in blocks:
-                file.write(block)
+        if node:
+            _write_to_disk(Path(path), blocks)
+        else:
+            with filesystem.open(path, "wb", block_size=part_size(size)) as file:
+                for block in blocks:
+                    file.write(block)
     except BaseException:
         with contextlib.suppress(Exception):
             filesystem.rm_file(path)
         raise
-    return node_of(filesystem)
+    return node
 
 
-def sync_to_disk(stored: Stored) -> None:
-    """Make a new file on a disk survive a power failure, with the two folders made for it."""
-    if stored.node:
-        path = Path(locate(stored.url)[1])
-        for name in (path, *path.parents[:3]):
-            descriptor = os.open(name, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+def _write_to_disk(path: Path, blocks: Iterable[bytes]) -> None:
+    with open(path, "wb") as file:
+        for block in blocks:
+            disk.append(file, block)
+    disk.sync(path)

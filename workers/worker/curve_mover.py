@@ -7,7 +7,6 @@ import time
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.time_limits import within
 from tasks_pkg.files.uploads import Uploads
-from tasks_pkg.files.urls import sync_to_disk
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -59,5 +58,4 @@ class CurveMover:
         data, prefix = packed.to_file(), f"{move.folder}/curve"
         uploads = Uploads(self._store.file_chunks, self._settings, prefix, 0, self._time_limit)
         file = uploads.put(io.BytesIO(data), len(data), move.metric, allow_local_fallback=False)
-        self._time_limit(lambda: sync_to_disk(file))  # Redis is about to drop the only other copy.
         self._store.curves.commit(move, stored, packed, file)
