@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import os
 import socket
 from collections.abc import Iterable, Iterator
 from pathlib import Path

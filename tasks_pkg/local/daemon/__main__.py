@@ -13,11 +13,11 @@ from pathlib import Path
 
 from tasks_pkg.local.daemon.child import Service, write_to_log
 from tasks_pkg.local.daemon.refreshing import Refresher
-from tasks_pkg.local.daemon.stop_signals import StopSignals
 from tasks_pkg.local.layout import Layout, Trouble
 from tasks_pkg.local.server.persistence import Compactor
 from tasks_pkg.local.server.program import server_command
 from tasks_pkg.local.services import monitor_command, worker_command
+from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.scripting.bundle import read_all_lua

@@ -7,9 +7,9 @@ import subprocess
 import sys
 import time
 
-from tasks_pkg.local.daemon.stop_signals import StopSignals
 from tasks_pkg.local.diagnosis import disk_problem
 from tasks_pkg.local.layout import Layout, Trouble
+from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.runtime.processes import end_with_parent
 
 _MAX_LOG_BYTES = 20_000_000

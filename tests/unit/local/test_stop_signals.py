@@ -3,7 +3,7 @@ import sys
 
 DAEMON = """
 import os, signal
-from tasks_pkg.local.daemon.stop_signals import StopSignals
+from tasks_pkg.local.stop_signals import StopSignals
 
 signals = StopSignals()
 signal.set_wakeup_fd(-1)
