@@ -9,6 +9,7 @@ import getpass
 import hashlib
 import os
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,7 @@ class Settings:
     home: Path = field(default_factory=lambda: platformdirs.user_data_path("jobyard"))
     files: str | None = field(default=None, repr=False)
     redis_files_limit: int = 1 * GB
+    redis_total_limit: int = 4 * GB
     code_cache_limit: int = 5 * GB
     environment: str = NODE
     environments_limit: int = 50 * GB
@@ -51,6 +53,7 @@ class Settings:
     """The memory of each GPU by its index. 0 means that NVML is asked for it."""
     max_waiting: int | None = None
     user: str | None = None
+    ssh: str = "ssh"
 
     @property
     def owner(self) -> str:
@@ -85,6 +88,12 @@ class Settings:
     def environments_folder(self) -> Path:
         """The folder of built environments. A home may be shared by machines of different kinds."""
         return self.home / "environments" / os.uname().machine
+
+    @property
+    def served_folders(self) -> list[str]:
+        """The folders that a file server here would serve. New files go to the first."""
+        default = str(self.home / "files")
+        return [self.files, default] if self.files and self.files.startswith("/") else [default]
 
     @property
     def password_file(self) -> Path:
@@ -192,6 +201,13 @@ def _parse_user(value: object, source: str) -> str:
     return name
 
 
+def _parse_command(value: object, source: str) -> str:
+    with contextlib.suppress(ValueError):
+        if isinstance(value, str) and shlex.split(value.replace("\\", "/")):
+            return value.strip()
+    raise InvalidInput(f'{source}={value!r:.200} is not a command. Give one like "ssh -i key".')
+
+
 def _parse_period(value: object, source: str) -> float:
     seconds = parse_duration(value, source)
     if seconds < 0.001:
@@ -251,6 +267,7 @@ _PARSERS: dict[str, _Parser] = {
     "home": _parse_folder,
     "files": _parse_file_store,
     "redis_files_limit": parse_size,
+    "redis_total_limit": parse_size,
     "code_cache_limit": parse_size,
     "environment": _choice_parser({NODE: NODE, MINE: MINE}),
     "environments_limit": parse_size,
@@ -265,5 +282,6 @@ _PARSERS: dict[str, _Parser] = {
     "gpus": _parse_gpus,
     "max_waiting": _positive_parser(int),
     "user": _parse_user,
+    "ssh": _parse_command,
     "queue_order": _choice_parser({"listed": "listed", "turns": "turns"}),
 }
