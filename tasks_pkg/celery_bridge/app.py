@@ -26,6 +26,7 @@ def service_settings() -> Settings:
         settings = Settings.load()
         if broker := os.environ.pop("CELERY_BROKER_URL", None):
             settings = dataclasses.replace(settings, url=Address.parse(broker))
+        settings.address.refuse_ssh()
     except InvalidInput as error:
         sys.exit(f"jobyard: {error}")
     # Celery would put these above our configuration, and split the pool over two servers.

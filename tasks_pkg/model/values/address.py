@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.values.ssh_host import SshHost
 
 _HOST_SCHEMES = ("redis", "rediss")
 _SOCKET_SCHEMES = ("redis+socket", "unix")
@@ -17,7 +19,8 @@ _SENTINEL_URL = re.compile(
 )
 _SENTINEL_PORT = 26379
 _FORMS = (
-    "Use redis://[:password@]host[:port][/db], rediss://..., redis+socket:///path or "
+    "Use ssh://[user@]host, redis://[:password@]host[:port][/db], rediss://..., "
+    "redis+socket:///path or "
     "sentinel://[:password@]host[:port],host[:port]/master[/db]."
 )
 
@@ -62,13 +65,35 @@ class Address:
     for_celery: str = field(repr=False)
     db: int
     sentinels: Sentinels | None = None
+    ssh: SshHost | None = None
+    """The account whose embedded pool it is, if that is reached through a tunnel."""
+    ssh_home: str = ""
+    """That pool's JOBYARD_HOME, if it is not the usual one."""
 
     def __str__(self) -> str:
-        return redact(self.url)
+        return self.url if self.ssh else redact(self.url)
 
     @property
     def has_password(self) -> bool:
         return str(self) != self.url
+
+    @property
+    def host(self) -> str | None:
+        """The host of its Redis, if it names one."""
+        return urlsplit(self.for_redis).hostname
+
+    @property
+    def socket_file(self) -> Path | None:
+        parts = urlsplit(self.for_redis)
+        return Path(unquote(parts.path)) if parts.scheme == "unix" else None
+
+    def refuse_ssh(self) -> None:
+        """Raise if this address is a tunnel, through which Celery cannot connect."""
+        if self.ssh:
+            raise InvalidInput(
+                f"Only clients can use {self}. Run this on {self.ssh}. To make this machine a "
+                "node, run `jobyard add` there."
+            )
 
     @classmethod
     def parse(cls, url: object) -> "Address":
@@ -88,12 +113,24 @@ class Address:
     def _parse(cls, url: str) -> "Address":
         if url.startswith("sentinel://"):
             return cls._parse_sentinels(url)
+        if url.startswith("ssh://"):
+            return cls._parse_ssh(url)
         parts = urlsplit(url)
         if parts.scheme in _HOST_SCHEMES and parts.hostname and parts.port != 0:
             return cls._parse_host(parts)
         if parts.scheme in _SOCKET_SCHEMES and parts.path and not parts.hostname:
             return cls._parse_socket(parts)
         raise ValueError
+
+    @classmethod
+    def _parse_ssh(cls, url: str) -> "Address":
+        host, _, path = url.removeprefix("ssh://").partition("/")
+        home = unquote(path).rstrip("/")
+        if not home.isprintable():
+            raise ValueError
+        if home and not home.startswith("~/"):
+            home = f"/{home}"
+        return cls(url.rstrip("/"), "redis://", "", 0, ssh=SshHost.parse(host), ssh_home=home)
 
     @classmethod
     def _parse_host(cls, parts: SplitResult) -> "Address":

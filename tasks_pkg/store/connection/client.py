@@ -18,6 +18,8 @@ from tasks_pkg.model.errors import InvalidInput, PoolFull, PoolUnreachable
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.units import MB, show_size
 from tasks_pkg.network.link import Link
+from tasks_pkg.network.ssh import Ssh
+from tasks_pkg.network.tunnel import tunnel_to
 from tasks_pkg.store.connection.errors import is_lost_connection, is_out_of_memory, translate
 from tasks_pkg.store.connection.server import Server, inspect_server, open_client
 from tasks_pkg.store.scripting.bundle import Bundle, bundle_of
@@ -50,11 +52,14 @@ class ReadTogether(Script, frozen=True):
 class RedisClient:
     """A pool's Redis. A call is repeated if its reply is lost, so each must be safe to repeat."""
 
-    def __init__(self, address: Address, *, outside_signals: bool = True) -> None:
+    def __init__(self, address: Address, *, outside_signals: bool = True, ssh: str = "ssh") -> None:
         self.address = address
+        self.tunnel = tunnel_to(Ssh(address.ssh, ssh), address.ssh_home) if address.ssh else None
         self.link = Link(_PATIENCE, unreachable_after=TIMEOUT)
-        self.redis = self._quick_redis = open_client(address, TIMEOUT, TIMEOUT, self.link)
-        self._bulk_redis = open_client(address, _BULK_TIMEOUT, TIMEOUT, self.link)
+        self.redis = self._quick_redis = open_client(
+            address, TIMEOUT, TIMEOUT, self.link, self.tunnel
+        )
+        self._bulk_redis = open_client(address, _BULK_TIMEOUT, TIMEOUT, self.link, self.tunnel)
         self._outside_signals = outside_signals
         self._retry_policy: RetryPolicy = lambda spent: spent < TIMEOUT
         self._free_memory = _FreeMemory()
@@ -189,6 +194,8 @@ class RedisClient:
 
     def check(self) -> Server:
         """Describe the server, or raise within `TIMEOUT` if it holds no pool that we can use."""
+        if self.tunnel:
+            self.tunnel.open()  # A login has limits of its own, and may wait for the user.
         inspect = partial(inspect_server, address=self.address)
         # This needs a thread, because looking up a host's name has no timeout.
         answer = in_background(lambda: self.without_retries().call(inspect))

@@ -1,5 +1,6 @@
 """Opens redis-py's client, and finds out whether its server can hold a pool."""
 
+import socket
 from typing import Any, NamedTuple
 
 import redis
@@ -9,6 +10,7 @@ from redis.retry import Retry
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.network.link import Link
+from tasks_pkg.network.tunnel import Tunnel
 from tasks_pkg.store import keys, schema
 from tasks_pkg.store.connection.errors import newer_format
 
@@ -57,7 +59,13 @@ class _Sentinels(redis.Sentinel):
                 sentinel.connection_pool.disconnect(inuse_connections=False)
 
 
-def open_client(address: Address, timeout: float, connect_timeout: float, link: Link) -> Any:
+def open_client(
+    address: Address,
+    timeout: float,
+    connect_timeout: float,
+    link: Link,
+    tunnel: Tunnel | None = None,
+) -> Any:
     """Make a client that never retries by itself. It connects at its first use."""
     options: dict[str, Any] = {
         "socket_timeout": timeout,
@@ -78,8 +86,26 @@ def open_client(address: Address, timeout: float, connect_timeout: float, link: 
     except (TypeError, ValueError, redis.RedisError) as error:
         raise InvalidInput(f"The address {address} has a wrong option: {error}") from None
     pool = client.connection_pool
-    pool.connection_class = link.watched(pool.connection_class)
+    pool.connection_class = link.watched(_through(tunnel) if tunnel else pool.connection_class)
     return client
+
+
+def _through(tunnel: Tunnel) -> Any:
+    """Return a class of redis-py's connections whose sockets come from a tunnel."""
+
+    class TunnelledConnection(redis.Connection):
+        def _connect(self) -> socket.socket:
+            connection = tunnel.connect_to_redis()
+            connection.settimeout(self.socket_timeout)
+            return connection
+
+        def _host_error(self) -> str:
+            return "the tunnel"
+
+        def _error_message(self, exception: Exception) -> str:
+            return str(exception)
+
+    return TunnelledConnection
 
 
 def inspect_server(client: Any, address: Address) -> Server:
