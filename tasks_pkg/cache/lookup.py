@@ -13,7 +13,6 @@ from tasks_pkg.cache.packages import PackageCheck, Prospect
 from tasks_pkg.cache.reads import Tree, differences, look_alike
 from tasks_pkg.cache.relatives import Relatives
 from tasks_pkg.cache.upstream import Upstream, full_key, read_upstream
-from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable, NotFound
 from tasks_pkg.model.reads import Reads
@@ -49,7 +48,7 @@ class CacheLookup:
         self._store = store
         self._home = home
         self.packages = PackageCheck(store, home, prospect)
-        self._files = FileStore(store.file_chunks)
+        self._files = store.file_store()
         self._read_only = read_only
         self.trees: dict[str, Tree] = {}
         """The snapshots read so far, by digest. A submitter adds one that it has not uploaded."""

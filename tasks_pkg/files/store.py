@@ -1,6 +1,7 @@
 """Reads and deletes stored files.
 
-A file is at an fsspec URL or in the pool's Redis, or as a last resort on the disk of its node.
+A file is at an fsspec URL, in the folder of the pool's file server or in the pool's Redis, or as a
+last resort on the disk of its node.
 """
 
 import contextlib
@@ -19,8 +20,9 @@ from typing import NamedTuple, Protocol, TypeVar
 from tasks_pkg.files import urls
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.progress import Meter, OnProgress
+from tasks_pkg.files.served.client import FileServer, ServedPath
 from tasks_pkg.files.time_limits import Stalled, TimeLimit, each_within, within
-from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.errors import FileUnavailable, PoolUnreachable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.text import one_line
@@ -42,6 +44,7 @@ class RedisChunks(Protocol):
     def read_many(self, items: Iterable[tuple[str, int]]) -> Iterator[Iterator[bytes]]: ...
     def delete(self, *names: str) -> None: ...
     def missing(self, names: Sequence[str]) -> list[str]: ...
+    def used_memory(self) -> int: ...
 
 
 class Target(NamedTuple):
@@ -59,7 +62,10 @@ class _Stopped(Exception):
 class FileStore:
     """Reads and deletes the file that a `Stored` refers to, wherever it is."""
 
-    def __init__(self, chunks: RedisChunks, time_limit: TimeLimit | None = None) -> None:
+    def __init__(
+        self, chunks: RedisChunks, server: FileServer, time_limit: TimeLimit | None = None
+    ) -> None:
+        self._server = server
         self._time_limit = time_limit or within(_STALL_SECONDS)
         self._skipping_until = 0.0
         self._chunks = chunks
@@ -135,10 +141,13 @@ class FileStore:
         """Return whether a file is still stored, or None if this machine cannot tell."""
         if is_in_redis(stored):
             return not self._chunks.missing([name_in_redis(stored)])
+        served = None
         try:
+            if served := self._on_server(stored.url, self._unless_hung):
+                return self._server.size(served.name) == stored.size
             return self._unless_hung(lambda: urls.size_at(stored.url)) == stored.size
         except FileNotFoundError:
-            return None if _written_on_another_node(stored) else False
+            return None if _may_be_elsewhere(stored, served) else False
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return None
 
@@ -150,10 +159,14 @@ class FileStore:
         if is_in_redis(stored):
             self._chunks.delete(name_in_redis(stored))
             return True
+        served = None
         try:
-            self._unless_hung(lambda: urls.delete_at(stored))
+            if served := self._on_server(stored.url, self._unless_hung):
+                self._server.delete(served.name)
+            else:
+                self._unless_hung(lambda: urls.delete_at(stored))
         except FileNotFoundError:
-            return not _written_on_another_node(stored)
+            return not _may_be_elsewhere(stored, served)
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return False
         return True
@@ -167,9 +180,18 @@ class FileStore:
     def list_folder(self, folder: str) -> list[Stored]:
         """List a folder of a file store, without digests. Return an empty list if that fails."""
         try:
+            if served := self._on_server(folder, self._unless_hung):
+                return self._server.list_folder(served)
             return self._unless_hung(lambda: urls.list_at(folder))
         except Exception:  # noqa: BLE001 - each fsspec backend has errors of its own
             return []
+
+    def _on_server(
+        self, url: str, limit: Callable[[Callable[[], bool]], bool]
+    ) -> ServedPath | None:
+        """Return a path's place on the file server, unless this machine can do without that."""
+        served = self._server.locate(url)
+        return None if served is None or limit(served.is_visible) else served
 
     def _unless_hung(self, action: Callable[[], _T]) -> _T:
         """Make a call that can be done without. After a hang, such calls are skipped for a while.
@@ -189,7 +211,13 @@ class FileStore:
             yield from self._chunks.read(name_in_redis(stored), start)
             return
         try:
-            yield from each_within(self._time_limit, urls.read_at(stored.url, start))
+            # Calls to the server have limits of their own, which leave out an outage of the pool.
+            if served := self._on_server(stored.url, self._time_limit):
+                yield from self._server.read(served.name, start)
+            else:
+                yield from each_within(self._time_limit, urls.read_at(stored.url, start))
+        except PoolUnreachable:
+            raise
         except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
             fix = (
                 f"It stayed there because {stored.node_local_reason}. Copy it from that node."
@@ -249,6 +277,6 @@ def _write_whole(target: Target, blocks: Iterable[bytes]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _written_on_another_node(stored: Stored) -> bool:
-    """Return whether a path was written by another host, and so may exist only there."""
-    return stored.node not in (None, socket.gethostname())
+def _may_be_elsewhere(stored: Stored, served: ServedPath | None) -> bool:
+    """Return whether a path was written by another host than the one that has not found it."""
+    return stored.node not in (None, served.listing.host if served else socket.gethostname())

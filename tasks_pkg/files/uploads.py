@@ -6,16 +6,20 @@ import io
 import os
 import re
 import socket
-import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 from tasks_pkg.files import disk
+from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.parallel import in_parallel
+from tasks_pkg.files.served.client import FileServer
+from tasks_pkg.files.served.listing import Listing
+from tasks_pkg.files.served.pool_side import Unreachable
 from tasks_pkg.files.store import IN_REDIS, RedisChunks, describe_error
-from tasks_pkg.files.time_limits import Stalled, TimeLimit, within
-from tasks_pkg.files.urls import BLOCK, locate, write_at
+from tasks_pkg.files.time_limits import TimeLimit
+from tasks_pkg.files.urls import write_at
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.address import redact
@@ -26,40 +30,9 @@ KEPT = "kept"
 """The folder in a node's home for the files that could not be uploaded."""
 
 _MAX_NAME_LENGTH = 100
-_PROBE_SECONDS = 20
-_PROBE_CONTENT = b"probe"
 
-
-class _HashingReader:
-    """Yields up to `expected_size` bytes of a file in blocks, and measures and hashes them.
-
-    The job may still be writing the file, so only what was actually read can be described.
-    """
-
-    def __init__(self, source: BinaryIO, expected_size: int) -> None:
-        self._source = source
-        self.expected_size = expected_size
-        self.size = 0
-        self.hasher = hashlib.sha256()
-        self._lock = threading.Lock()
-        self._is_closed = False
-
-    def __iter__(self) -> Iterator[bytes]:
-        while block := self._read():
-            self.size += len(block)
-            self.hasher.update(block)
-            yield block
-
-    def close(self) -> None:
-        """Leave the source alone from now on. An upload that was given up may yet wake up."""
-        with self._lock:
-            self._is_closed = True
-
-    def _read(self) -> bytes:
-        with self._lock:
-            if self._is_closed:
-                raise Stalled
-            return self._source.read(min(BLOCK, self.expected_size - self.size))
+_Destination = str | Listing | None
+"""The worker's own file store, the pool's file server, or None for the pool's Redis."""
 
 
 class Uploads:
@@ -72,6 +45,7 @@ class Uploads:
     def __init__(
         self,
         chunks: RedisChunks,
+        server: FileServer,
         settings: Settings,
         prefix: str,
         limit: int,
@@ -79,6 +53,7 @@ class Uploads:
     ) -> None:
         self._time_limit = time_limit
         self._chunks = chunks
+        self._server = server
         self._settings = settings
         self._prefix = prefix
         self._redis_limit = limit
@@ -91,16 +66,16 @@ class Uploads:
         size: int,
         name: str,
         *,
-        to_redis: bool = False,
+        for_everyone: bool = False,
         replaces: Stored | None = None,
         allow_local_fallback: bool = True,
         is_final: bool = False,
     ) -> Stored:
         """Store the next `size` bytes of `source`, and return a reference to them.
 
-        They go to the file store if the worker has one, and otherwise to Redis.
+        They go to the worker's file store, or else to the pool's file server, or else to Redis.
 
-        - `to_redis` tries Redis first, even if there is a file store.
+        - `for_everyone` prefers Redis to a file store that some machines may not reach.
         - `replaces` is an upload that is about to be deleted, so it does not count against the
           limit in Redis.
         - `allow_local_fallback` keeps the bytes on this node if the upload fails. Without it, a
@@ -111,19 +86,22 @@ class Uploads:
         name = self._unique_name(name)
         start = source.tell()
         reason = ""
-        for file_store in self._destinations(to_redis):
-            reader = _HashingReader(source, size)
+        destinations = self._destinations(for_everyone=for_everyone)
+        while destinations:
+            destination, reader = destinations.pop(0), HashingReader(source, size)
             try:
-                if file_store is None:
+                if destination is None:
                     return self._put_in_redis(reader, name, replaces)
-                return self._put_in_file_store(f"{file_store.rstrip('/')}/{name}", reader)
+                return self._put_in_file_store(destination, name, reader)
             except PoolUnreachable:
                 raise
+            except Unreachable:
+                destinations.append(None)
             except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
                 reason = describe_error(error)
-                if file_store:
-                    reason = f"the file store {redact(file_store)} failed ({reason})"
-                source.seek(start)
+                if destination:
+                    reason = f"the file store {_describe(destination)} failed ({reason})"
+            source.seek(start)
         if not allow_local_fallback:
             raise FileUnavailable(f"It could not be stored: {reason}.")
         return self._keep_on_node(source, size, name, reason, is_final=is_final)
@@ -134,14 +112,19 @@ class Uploads:
         Give any other to `put`, which has a fallback and says what went wrong.
         """
         named = {path: self._unique_name(os.path.basename(path)) for path in contents}
-        if not (file_store := self._settings.files):
+        if not contents:
+            return {}
+        destination = self._destinations(for_everyone=False)[0]
+        if destination is None or (
+            isinstance(destination, Listing) and self._server.pool.way.problem
+        ):
             stored = self._put_small_in_redis({named[path]: contents[path] for path in named})
             return dict(zip(named, stored, strict=False))
 
         def put_one(path: str) -> Stored | None:
-            reader = _HashingReader(io.BytesIO(contents[path]), len(contents[path]))
+            reader = HashingReader(io.BytesIO(contents[path]), len(contents[path]))
             with contextlib.suppress(Exception):
-                return self._put_in_file_store(f"{file_store.rstrip('/')}/{named[path]}", reader)
+                return self._put_in_file_store(destination, named[path], reader)
             return None
 
         found = zip(named, in_parallel(put_one, list(named)), strict=True)
@@ -157,23 +140,45 @@ class Uploads:
         safe_name = re.sub(r"[^A-Za-z0-9._-]", "_", name)
         return f"{self._prefix}-{self._upload_count}-{safe_name[-_MAX_NAME_LENGTH:]}"
 
-    def _destinations(self, to_redis: bool) -> list[str | None]:
-        """Return the file stores to try, in order. None stands for the pool's Redis."""
-        file_store = self._settings.files
-        if not file_store:
-            return [None]
-        return [None, file_store] if to_redis else [file_store]
+    def _destinations(self, *, for_everyone: bool) -> list[_Destination]:
+        """Return the places to try, in order."""
+        own, pool = self._settings.files, self._server.pool
+        listing = server_for(self._settings, self._server)
+        if listing is None:
+            return [None, own] if own and for_everyone else [own]
+        if pool.has_older_workers(without_file_store=not for_everyone):
+            return [None, listing]
+        return [listing, None] if for_everyone else [listing]
 
-    def _put_in_file_store(self, url: str, reader: _HashingReader) -> Stored:
+    def _put_in_file_store(self, store: str | Listing, name: str, reader: HashingReader) -> Stored:
+        def write() -> Stored:
+            if isinstance(store, Listing):
+                return self._server.write(store, name, reader)
+            return put_at(f"{store.rstrip('/')}/{name}", reader)
+
+        def progress() -> object:
+            """Do not blame the file store for the time in which the whole pool is out of reach."""
+            return time.monotonic() if self._server.pool.is_awaited else reader.size
+
         with contextlib.closing(reader):
-            return self._time_limit(lambda: _put_at(url, reader), lambda: reader.size)
+            return self._time_limit(write, progress)
 
-    def _put_in_redis(self, reader: _HashingReader, name: str, replaces: Stored | None) -> Stored:
-        """Write an upload to Redis, or raise `PoolFull` if it would exceed the limit."""
-        freed = self._size_in_redis(replaces) if replaces else 0
-        if self._bytes_in_redis - freed + reader.expected_size > self._redis_limit:
+    def _require_room_in_redis(self, size: int, freed: int = 0) -> None:
+        """Raise `PoolFull` if this many bytes would exceed the attempt's limit or the pool's."""
+        if self._bytes_in_redis - freed + size > self._redis_limit:
             limit = show_size(self._redis_limit)
             raise PoolFull(f"the worker has no JOBYARD_FILES, and Redis takes only {limit}")
+        total = (self._server.pool.listing() or self._settings).redis_total_limit
+        if self._chunks.used_memory() - freed + size > total:
+            raise PoolFull(
+                f"the worker has no file store, and the pool's Redis takes no files beyond "
+                f"{show_size(total)} in all (JOBYARD_REDIS_TOTAL_LIMIT)"
+            )
+
+    def _put_in_redis(self, reader: HashingReader, name: str, replaces: Stored | None) -> Stored:
+        """Write an upload to Redis, or raise `PoolFull` if it would exceed the limit."""
+        freed = self._size_in_redis(replaces) if replaces else 0
+        self._require_room_in_redis(reader.expected_size, freed)
         try:
             self._chunks.write(name, reader.expected_size, reader)
         except (PoolFull, OSError):
@@ -185,9 +190,8 @@ class Uploads:
     def _put_small_in_redis(self, contents: Mapping[str, bytes]) -> list[Stored]:
         """Write all of these uploads to Redis, or none."""
         size = sum(map(len, contents.values()))
-        if not contents or self._bytes_in_redis + size > self._redis_limit:
-            return []
         try:
+            self._require_room_in_redis(size)
             self._chunks.write_many(size, contents.items())
         except PoolFull:
             self._chunks.delete(*contents)
@@ -207,32 +211,28 @@ class Uploads:
             with contextlib.suppress(OSError):
                 return _link_at(path, source, size, reason)
             source.seek(0)
-        return _put_at(path, _HashingReader(source, size), node_local_reason=reason)
+        return put_at(path, HashingReader(source, size), node_local_reason=reason)
 
     def _size_in_redis(self, stored: Stored) -> int:
         """Return how much a file counts against the limit. Only this object's uploads count."""
         return stored.size if stored.url.startswith(IN_REDIS + self._prefix) else 0
 
 
-def probe(store: str) -> str | None:
-    """Write, read and delete a small file in a file store. Return what went wrong, or None."""
-    url = f"{store.rstrip('/')}/probe-{os.urandom(6).hex()}"
-
-    def write_and_read() -> bytes:
-        _put_at(url, _HashingReader(io.BytesIO(_PROBE_CONTENT), len(_PROBE_CONTENT)))
-        filesystem, path = locate(url)
-        data: bytes = filesystem.cat_file(path)
-        filesystem.rm_file(path)
-        return data
-
-    try:
-        data = within(_PROBE_SECONDS)(write_and_read)
-    except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
-        return describe_error(error)
-    return None if data == _PROBE_CONTENT else "a test file was read back with different content"
+def server_for(settings: Settings, server: FileServer) -> Listing | None:
+    """Return the pool's file server, unless it has none or a worker has a file store of its own."""
+    listing = server.pool.listing()
+    is_its_folder = listing and (listing.folder, listing.host) == (
+        settings.files,
+        socket.gethostname(),
+    )
+    return listing if is_its_folder or not settings.files else None
 
 
-def _put_at(url: str, reader: _HashingReader, node_local_reason: str | None = None) -> Stored:
+def _describe(store: str | Listing) -> str:
+    return f"{store.folder} on {store.host}" if isinstance(store, Listing) else redact(store)
+
+
+def put_at(url: str, reader: HashingReader, node_local_reason: str | None = None) -> Stored:
     node = write_at(url, reader.expected_size, reader)
     return Stored(url, reader.size, reader.hasher.hexdigest(), node, node_local_reason)
 

@@ -54,10 +54,14 @@ def delete_at(stored: Stored) -> None:
     filesystem, path = locate(stored.url)
     filesystem.rm_file(path)
     if stored.node:
-        # Remove the attempt's folder and then the job's, if they are now empty.
-        with contextlib.suppress(OSError):
-            for folder in Path(path).parents[:2]:
-                folder.rmdir()
+        remove_empty_folders(Path(path))
+
+
+def remove_empty_folders(deleted: Path) -> None:
+    """Remove the folder of a deleted file's attempt and then its job's, if they are now empty."""
+    with contextlib.suppress(OSError):
+        for folder in deleted.parents[:2]:
+            folder.rmdir()
 
 
 def list_at(folder: str) -> list[Stored]:

@@ -3,7 +3,8 @@
 A capability is a name. Each option that is newer than Jobyard 0.1 is one, without further work: a
 job that sets the option requires it, and a worker whose table has the option supports it. The
 exceptions are `note`, which no worker looks at, and `image`, for which a node also needs a
-container runtime. Two more capabilities are newer ways of writing a command.
+container runtime. Two more capabilities are newer ways of writing a command. The last is for a
+job whose code or arguments are on the pool's file server.
 """
 
 from collections.abc import Collection, Iterable
@@ -16,6 +17,7 @@ from tasks_pkg.model.values import images
 
 ENVIRONMENT, IMAGE = "environment", "image"
 FLAG_STYLES, LIST_PLACEHOLDERS = "flag_styles", "list_placeholders"
+FILE_SERVER = "file_server"
 
 OPTIONS_OF_EVERY_VERSION = frozenset(
     """
@@ -30,7 +32,7 @@ OPTIONS_OF_EVERY_VERSION = frozenset(
 def supported() -> tuple[str, ...]:
     """Return the capabilities of this version of Jobyard."""
     options = {name for name, option in OPTIONS.items() if option.concerns_workers}
-    return *sorted(options - OPTIONS_OF_EVERY_VERSION), FLAG_STYLES, LIST_PLACEHOLDERS
+    return *sorted(options - OPTIONS_OF_EVERY_VERSION), FLAG_STYLES, LIST_PLACEHOLDERS, FILE_SERVER
 
 
 def required_by(spec: Spec) -> tuple[str, ...]:

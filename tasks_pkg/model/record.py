@@ -285,6 +285,8 @@ class WorkerInfo(Struct, frozen=True):
     files: str | None = None
     """Its file store, without any password."""
     files_problem: str | None = None
+    file_server_problem: str | None = None
+    """Why it cannot reach the pool's file server, if it has tried in vain."""
     supports: tuple[str, ...] = ()
     """Its capabilities. It runs only jobs that require no others."""
     problem: str | None = None

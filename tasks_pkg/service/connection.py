@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import Address
@@ -43,7 +42,7 @@ class Connection:
         self.settings = settings
         self.store = Store.of(settings)
         self.store.connect()
-        self.files = FileStore(self.store.file_chunks)
+        self.files = self.store.file_store()
         self._messages = _Messages(say)
         self._on_outage = _attendant(settings, self._messages.say_once)
         self._checked_requirements: set[Requirements] = set()
@@ -101,7 +100,7 @@ class Connection:
         """Return a copy of this connection whose every call waits out a restart of Redis."""
         other = copy.copy(self)
         other.store = self.patient_store()
-        other.files = FileStore(other.store.file_chunks)
+        other.files = other.store.file_store()
         return other
 
     def empty_trash(self) -> None:

@@ -4,6 +4,9 @@ Each feature has a folder, with its Lua beside its Python. `lifecycle` is the st
 `scripting` runs the Lua.
 """
 
+from tasks_pkg.files.served.client import FileServer
+from tasks_pkg.files.store import FileStore
+from tasks_pkg.files.time_limits import TimeLimit
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys, migrations
 from tasks_pkg.store.attempts.writer import AttemptWriter
@@ -17,6 +20,7 @@ from tasks_pkg.store.connection.client import RedisClient, RetryPolicy
 from tasks_pkg.store.connection.server import Server
 from tasks_pkg.store.curves.curves import StoredCurves
 from tasks_pkg.store.events.streams import Events
+from tasks_pkg.store.file_server.directory import FileServerDirectory
 from tasks_pkg.store.jobs.control import Jobs
 from tasks_pkg.store.jobs.records import Records
 from tasks_pkg.store.maintenance.steps import Maintenance
@@ -50,13 +54,16 @@ class Store:
         self.maintenance = Maintenance(client)
         self.space = Space(client)
         self.backlog = Backlog(client)
-        self.blobs = Blobs(client)
-        self.file_chunks = Chunks(client, keys.file, "file")
+        self.file_directory = FileServerDirectory(client)
+        self.file_server = FileServer(self.file_directory)
+        self.blobs = Blobs(client, self.file_server)
+        self.file_chunks = Chunks(client, self.file_server, keys.file, "file")
         """Large results, and the files and logs of a pool that has no other file store."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Store":
-        return cls(RedisClient(settings.address, outside_signals=settings.outside_signals))
+        signals = settings.outside_signals
+        return cls(RedisClient(settings.address, outside_signals=signals, ssh=settings.ssh))
 
     def connect(self) -> Server:
         """Check that the pool can be used, and upgrade it if it has an older format."""
@@ -71,6 +78,10 @@ class Store:
     def without_retries(self) -> "Store":
         """Return this store with calls that fail at once in an outage, for loops that repeat."""
         return Store(self.client.without_retries())
+
+    def file_store(self, time_limit: TimeLimit | None = None) -> FileStore:
+        """Return a reader of the files that jobs have stored, wherever they are."""
+        return FileStore(self.file_chunks, self.file_server, time_limit)
 
     def attempt(self, job: str) -> AttemptWriter:
         """Return a writer for a new attempt of a job, which has yet to claim it."""

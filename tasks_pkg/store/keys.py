@@ -87,11 +87,16 @@ curve_files = Key("curve_files:{output}")  # hash: the reference to each moved c
 moved_points = Key("moved_points:{output}")  # hash: how many of each file's points still count
 curve_search = Key("curve_search")  # the last job of older versions that was looked at, or "done"
 
-# Bytes of any length, as hashes of numbered chunks.
+# Bytes of any length, as hashes of numbered chunks, or with "stored" referring to a file.
 blob = Key("blob:{sha256}")  # code and arguments
 file = Key("file:{name}")  # results, files and logs that have no other file store
 blobs_last_used = Key("blobs")  # sorted set: blobs, by when each was last wanted
 snapshots_last_used = Key("snapshots")  # sorted set: the same for manifests
+
+# The pool's file server.
+file_server = Key("file_server")  # its Listing
+file_requests = Key("file_requests:{token}")  # channel: requests from those who reach only Redis
+file_replies = Key("file_replies:{reader}")  # channel: its answers to one of them
 
 # Batches.
 batch = Key("batch:{batch}")  # hash: its name, limits, peaks, and what its jobs have found out

@@ -87,7 +87,7 @@ def test_a_missing_file_does_not_keep_the_next_from_being_read(cluster):
 
 def uploads_to(files, place):
     settings = Settings(files=None if place == IN_REDIS else str(place))
-    return Uploads(files._chunks, settings, "job/token/file", 10**9, within(30))
+    return Uploads(files._chunks, files._server, settings, "job/token/file", 10**9, within(30))
 
 
 def put(files, place):
@@ -104,7 +104,7 @@ def test_many_small_files_are_stored_downloaded_and_deleted_in_a_few_round_trips
     far, place, tmp_path, at_most
 ):
     files = far.connection.files
-    with at_most(8):
+    with at_most(10):
         stored = put(files, place)
         download(files, {name: JobFile(stored[name]) for name in FILES}, ".", str(tmp_path / "to"))
         files.delete_many(list(stored.values())[1:])

@@ -58,10 +58,12 @@ class Attempt:
 
     @property
     def file_store(self) -> FileStore:
-        return FileStore(self.store.file_chunks, self.clock.limit_file_store)
+        return self.store.file_store(self.clock.limit_file_store)
 
     def uploads(self, kind: str, redis_limit: int) -> Uploads:
         """Return an uploader for one kind of data, which may put `redis_limit` bytes in Redis."""
         prefix = f"{self.writer.job}/{self.writer.token}/{kind}"
-        chunks, time_limit = self.store.file_chunks, self.clock.limit_file_store
-        return Uploads(chunks, self.settings, prefix, redis_limit, time_limit)
+        store, time_limit = self.store, self.clock.limit_file_store
+        return Uploads(
+            store.file_chunks, store.file_server, self.settings, prefix, redis_limit, time_limit
+        )

@@ -4,7 +4,6 @@ import io
 import logging
 import time
 
-from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.time_limits import within
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import FileUnavailable
@@ -26,14 +25,15 @@ class CurveMover:
         self._worker_name = worker_name
         self._settings = settings
         self._store = store
-        self._files = FileStore(store.file_chunks)
+        self._files = store.file_store()
         self._time_limit = within(_STALL_SECONDS)
         self._has_seen_old_jobs = False
         self._paused_until = 0.0
 
     def move_some(self) -> None:
         """Move the curves that wait, for a few seconds at most."""
-        if not self._settings.files:
+        directory = self._store.file_directory
+        if not (self._settings.files or (directory.last_listing and not directory.way.problem)):
             return
         end = time.monotonic() + _SECONDS_IN_A_TURN
         while self._paused_until <= time.monotonic() < end:
@@ -56,6 +56,7 @@ class CurveMover:
             return
         packed = stored.packed(self._files)
         data, prefix = packed.to_file(), f"{move.folder}/curve"
-        uploads = Uploads(self._store.file_chunks, self._settings, prefix, 0, self._time_limit)
+        chunks, server = self._store.file_chunks, self._store.file_server
+        uploads = Uploads(chunks, server, self._settings, prefix, 0, self._time_limit)
         file = uploads.put(io.BytesIO(data), len(data), move.metric, allow_local_fallback=False)
         self._store.curves.commit(move, stored, packed, file)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from tasks_pkg.files.store import FileStore
 from tasks_pkg.project.trimming import trim_caches
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -56,6 +55,6 @@ class Housekeeping:
             due[step] = time.monotonic() + self._steps[step]
 
     def _empty_trash(self) -> None:
-        trash, delete = self._store.outputs.trash, FileStore(self._store.file_chunks).delete
+        trash, delete = self._store.outputs.trash, self._store.file_store().delete
         trash.empty(delete)
         self._leftovers_cursor = trash.retry_some(delete, self._leftovers_cursor)

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from tasks_pkg.cache.lookup import CacheLookup
+from tasks_pkg.files.probes import probe, probe_server
 from tasks_pkg.files.time_limits import Stalled, within
-from tasks_pkg.files.uploads import probe
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Record, WorkerInfo
@@ -80,7 +80,7 @@ class Worker:
         self._workdirs = WorkdirPool(self._folders, max_idle=slots)
         self._disk = DiskSpace(settings.home, self._workdirs)
         self._sampler = NodeSampler(settings)
-        self._relay = relay = open_relay(store.client, self._folders.worker_folder)
+        self._relay = relay = open_relay(store, self._folders.worker_folder)
         for_jobs = dataclasses.replace(settings, url=relay.address) if relay else settings
         self._launchers = Launchers(for_jobs, slots, self._sampler.capacity.memory)
         self._allocator = NodeAllocator(
@@ -232,6 +232,10 @@ class Worker:
         }
         if self._settings.files:
             found[Part.FILE_STORE] = partial(probe, self._settings.files)
+        else:
+            found[Part.FILE_STORE] = partial(
+                probe_server, self._store.without_retries().file_server
+            )
         return found
 
     def _delete_caches_if_disk_fails(self) -> None:
@@ -284,6 +288,9 @@ class Worker:
 
     def _describe(self) -> WorkerInfo:
         packages, packages_answers = self._packages.latest
+        directory, files = self._store.file_directory, self._settings.files
+        if not (files or directory.way.problem) and (listing := directory.last_listing):
+            files = listing.folder
         return WorkerInfo(
             id=self._id,
             name=self._name,
@@ -299,7 +306,8 @@ class Worker:
             free=self._sampler.latest,
             gpu_warnings=self._sampler.gpus.warnings,
             usage=self._allocator.usage_by_job(),
-            files=self._settings.files and redact(self._settings.files),
+            files=files and redact(files),
+            file_server_problem=directory.way.problem,
             supports=capabilities.of_node(self._launchers.runtimes),
             files_problem=self._health.problems.get(Part.FILE_STORE),
             problem=self._slots.problem,

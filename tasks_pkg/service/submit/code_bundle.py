@@ -194,8 +194,8 @@ def ship_snapshot(blobs: Blobs, snapshot: Snapshot, on_progress: OnProgress | No
         sizes = {file.digest: file.size for file in snapshot.entries.values() if not file.link}
         missing = blobs.use(list(sizes))
         size = sum(sizes[digest] for digest in missing)
-        blobs.write_many(size, snapshot.contents(missing), on_progress)
-        blobs.put_missing({snapshot.digest: snapshot.manifest}, "snapshots")
+        blobs.put(size, snapshot.contents(missing), on_progress)
+        blobs.put_manifest(snapshot.digest, snapshot.manifest, sizes)
 
 
 def _commit(

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from tasks_pkg.cache.identity import instabilities
 from tasks_pkg.cache.lookup import CacheLookup, LookupResult
 from tasks_pkg.cache.misses import explain_miss
@@ -166,7 +168,20 @@ class Submission:
             )
 
     def _submit(self, new_jobs: list[NewJob]) -> list[str]:
+        if forwarded := self._forwarded_blobs():
+            new_jobs = [
+                structs.replace(
+                    job, needs_file_server=not forwarded.isdisjoint(_run_from(job.spec))
+                )
+                for job in new_jobs
+            ]
         return self._store.jobs.submit(new_jobs, self._connection.settings.owner)
+
+    def _forwarded_blobs(self) -> set[str]:
+        if self._store.file_directory.listing() is None:
+            return set()
+        names = {name for spec in self._specs for name in _run_from(spec)}
+        return set(self._store.blobs.forwarded(list(names)))
 
     def _verdicts(self) -> list[str]:
         verdicts, keys = [], set()
@@ -243,3 +258,8 @@ def refuse_during_import() -> None:
             "This module submits a job as it is imported, so each job would submit another. "
             'Put that code under `if __name__ == "__main__":`.'
         )
+
+
+def _run_from(spec: Spec) -> list[str]:
+    """Return the blobs that any version of a worker needs: the manifest, and the pickles."""
+    return [*filter(None, [spec.origin.snapshot]), *payloads.pickles_of(spec)]

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tasks_pkg.files.uploads import probe
+from tasks_pkg.files.probes import probe
 from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.model.errors import DamagedRecord, InvalidInput, JobyardError, QueueBlocked, suggest
 from tasks_pkg.model.record import JobState

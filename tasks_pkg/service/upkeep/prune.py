@@ -265,6 +265,8 @@ class Pruner:
         for name in names:
             yield name, Stored(IN_REDIS + name, sizes.get(name, 0), "")
         stores = {worker.files for worker in self._store.workers.read().workers}
+        if listing := self._store.file_directory.listing():
+            stores.add(listing.folder)
         for store in filter(None, {*stores, settings.files, str(settings.home / KEPT)}):
             for prefix in prefixes:
                 for stored in self._connection.files.list_folder(f"{store.rstrip('/')}/{prefix}"):

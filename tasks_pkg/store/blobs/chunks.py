@@ -1,17 +1,25 @@
-"""Stores bytes of any length in Redis, cut up so that no one command blocks the server."""
+"""Stores bytes of any length in Redis, cut up so that no one command blocks the server.
+
+Redis may instead have only a reference to a file that has the bytes. They are then *forwarded*.
+"""
 
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from more_itertools import partition
+from more_itertools import chunked, partition
 
 from tasks_pkg.files.progress import Meter, OnProgress
+from tasks_pkg.files.served.client import FileServer
+from tasks_pkg.files.store import FileStore
+from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.store.connection.client import PAGE, Command, RedisClient, decoded
 from tasks_pkg.store.keys import Key
+from tasks_pkg.store.scripting.script import Script
 
 _T = TypeVar("_T")
 
@@ -19,6 +27,16 @@ CHUNK = 1 * MB
 _LARGEST_PAGE = 8 * CHUNK
 """Redis holds a page of replies in its memory until the client has taken them."""
 _SECONDS_PER_PAGE = 1
+
+
+class DeleteChunks(Script, frozen=True):
+    keys: Sequence[str]
+
+
+class ForwardChunks(Script, frozen=True):
+    key: str
+    file: bytes
+    is_move: bool
 
 
 class _Write(NamedTuple):
@@ -40,22 +58,43 @@ class _Read(NamedTuple):
 class Chunks:
     """Named byte strings. Each is a hash of numbered chunks, and exists once its size is set."""
 
-    def __init__(self, client: RedisClient, key: Key, noun: str) -> None:
+    def __init__(self, client: RedisClient, server: FileServer, key: Key, noun: str) -> None:
         self._client = client
+        self._server = server
         self._key = key
         self._noun = noun
 
     def missing(self, names: Sequence[str]) -> list[str]:
-        sizes = self.sizes(names)
-        return [name for name in names if name not in sizes]
+        """Return the names that Redis does not know, or whose files are known to have gone."""
+        places = self._places(names)
+        lost = self._lost({name: at for name, at in places.items() if isinstance(at, Stored)})
+        return [name for name in names if name not in places or name in lost]
+
+    def forwarded(self, names: Sequence[str]) -> dict[str, Stored]:
+        """Return the file of each of these whose bytes are not in Redis."""
+        return {name: at for name, at in self._places(names).items() if isinstance(at, Stored)}
+
+    def forward(self, name: str, file: Stored, *, is_move: bool) -> None:
+        """Record that a file has these bytes. If it `is_move`, drop those that are in Redis."""
+        self._client.run(ForwardChunks(self._key(name), encode(file), is_move))
+
+    def used_memory(self) -> int:
+        return int(self._client.call(lambda redis: redis.info("memory"))["used_memory"])
 
     def size(self, names: Sequence[str]) -> int:
         return sum(self.sizes(names).values())
 
+    def size_in_redis(self, names: Sequence[str]) -> int:
+        return sum(self.sizes_in_redis(names).values())
+
+    def sizes_in_redis(self, names: Sequence[str]) -> dict[str, int]:
+        """Return the size of each of these that exists and is not forwarded."""
+        return {name: at for name, at in self._places(names).items() if isinstance(at, int)}
+
     def sizes(self, names: Sequence[str]) -> dict[str, int]:
         """Return the size of each of these that exists."""
-        found = self._client.bulk.pipeline([("HGET", self._key(name), "size") for name in names])
-        return {name: int(size) for name, size in zip(names, found, strict=True) if size}
+        places = self._places(names)
+        return {name: at.size if isinstance(at, Stored) else at for name, at in places.items()}
 
     def names(self) -> list[str]:
         """Return every name. This scans all of the server's keys, and so is slow."""
@@ -75,7 +114,8 @@ class Chunks:
         first, skip = divmod(start, CHUNK)
         [(size, chunk)] = self._client.bulk.pipeline([self._command(name, first)])
         if size is None:
-            raise self._gone(name)
+            yield from self._read_forwarded(name, start)
+            return
         yield (chunk or b"")[skip:]
         rest = itertools.islice(_reads(0, name, int(size)), first + 1, None)
         yield from self._blocks(self._fetch(rest))
@@ -93,7 +133,30 @@ class Chunks:
         return b"".join(self.read(name))
 
     def delete(self, *names: str) -> None:
-        self._client.bulk.pipeline([("UNLINK", self._key(name)) for name in names])
+        """Delete these. The files of those that are forwarded go to the trash."""
+        for page in chunked(names, PAGE):
+            self._client.bulk.run(DeleteChunks([self._key(name) for name in page]))
+
+    def _places(self, names: Sequence[str]) -> dict[str, int | Stored]:
+        """Return the size of each of these that is in Redis, and the file of each forwarded one."""
+        commands: list[Command] = [("HMGET", self._key(name), "size", "stored") for name in names]
+        return {
+            name: int(size) if size else decode(file, Stored)
+            for name, (size, file) in zip(names, self._client.bulk.pipeline(commands), strict=True)
+            if size or file
+        }
+
+    def _lost(self, forwarded: dict[str, Stored]) -> set[str]:
+        if not forwarded:
+            return set()
+        answers = FileStore(self, self._server).has_many(list(forwarded.values()))
+        return {name for name, has in zip(forwarded, answers, strict=True) if has is False}
+
+    def _read_forwarded(self, name: str, start: int) -> Iterator[bytes]:
+        file = self._client.call(lambda redis: redis.hget(self._key(name), "stored"))
+        if file is None:
+            raise FileUnavailable(f"The pool's Redis no longer has {self._noun} {name}.")
+        return FileStore(self, self._server).read(decode(file, Stored), start)
 
     def _command(self, name: str, number: int) -> Command:
         return "HMGET", self._key(name), "size", number
@@ -108,11 +171,9 @@ class Chunks:
     def _blocks(self, fetched: Iterable[tuple[_Read, bytes | None]]) -> Iterator[bytes]:
         for read, chunk in fetched:
             if chunk is None:
-                raise self._gone(read.name)
+                yield from self._read_forwarded(read.name, read.number * CHUNK)
+                return
             yield chunk
-
-    def _gone(self, name: str) -> FileUnavailable:
-        return FileUnavailable(f"The pool's Redis no longer has {self._noun} {name}.")
 
     def _writes(self, name: str, blocks: Iterable[bytes]) -> Iterator[_Write]:
         key, size, rest = self._key(name), 0, b""

@@ -22,9 +22,14 @@ def inline(payload: str) -> str | None:
     return payload[1:] if payload[0] == "=" else None
 
 
+def pickles_of(spec: Spec) -> list[str]:
+    """Return the names of the blobs that hold a job's function and arguments."""
+    target = spec.target
+    pickles = (target.call, *target.overrides) if isinstance(target, Function) else ()
+    return [payload for payload in pickles if inline(payload) is None]
+
+
 def blobs_of(spec: Spec) -> list[str]:
     """Return the names of the blobs that hold a job's function, arguments and environment."""
-    target, request = spec.target, spec.environment
-    pickles = (target.call, *target.overrides) if isinstance(target, Function) else ()
-    of_environment = (request.name, *request.wheels) if request else ()
-    return [*(payload for payload in pickles if inline(payload) is None), *of_environment]
+    request = spec.environment
+    return [*pickles_of(spec), *((request.name, *request.wheels) if request else ())]

@@ -1,5 +1,6 @@
 -- Removes blobs that no job refers to, except those that someone has wanted lately.
 local call = require('store.scripting.call')
+local chunks = require('store.blobs.chunks')
 local keys = require('store.keys')
 
 local args = ...
@@ -15,7 +16,7 @@ for _, name in ipairs(args.names) do
   if last_used < args.unused_since then
     redis.call('ZREM', args.index, name)
     if not is_listed(name) then
-      redis.call('UNLINK', keys.blob(name))
+      chunks.delete(keys.blob(name))
     end
   end
 end

@@ -1,5 +1,5 @@
 -- Notes that blobs are wanted now, which keeps them from being pruned for a while.
--- Returns the names of those that are missing.
+-- Returns the names of those whose bytes are not in Redis.
 local call = require('store.scripting.call')
 local keys = require('store.keys')
 

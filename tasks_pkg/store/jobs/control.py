@@ -43,6 +43,8 @@ class NewJob(Struct, frozen=True):
     batch: str | None = None
     index: int | None = None
     batch_size: int | None = None
+    needs_file_server: bool = False
+    """Whether some of its code or arguments are not in Redis."""
 
 
 _Entry = tuple[NewJob, spec_templates.SpecParts]
@@ -202,6 +204,8 @@ def _initial_state(job: NewJob) -> dict[str, object]:
     """Return what the scripts need to know of a new job, since they never read its spec."""
     spec, options, title = job.spec, job.spec.options, job.spec.title
     requires = capabilities.required_by(spec)
+    if job.needs_file_server:
+        requires += (capabilities.FILE_SERVER,)
     after = list(spec.after)
     if len(after) > MANY_DEPENDENCIES:
         after.sort(key=lambda on: on.id)  # dependencies/watches.lua says why.

@@ -13,6 +13,7 @@ from tasks_pkg.files.store import is_in_redis, name_in_redis
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.record import Stored
 from tasks_pkg.store import keys
+from tasks_pkg.store.blobs.chunks import DeleteChunks
 from tasks_pkg.store.connection.client import PAGE, Command, RedisClient
 
 Delete = Callable[[Stored], bool]
@@ -30,10 +31,15 @@ class Trash:
 
     def __init__(self, client: RedisClient) -> None:
         self._client = client
+        self._has_new_trash = False
+        """Whether a sweep has met files that were moved out of Redis, and discarded those."""
 
     def empty(self, delete: Delete) -> None:
         """Delete what has been discarded and that nobody has tried yet."""
         self._sweep(keys.trash(), delete)
+        if self._has_new_trash:
+            self._has_new_trash = False
+            self._sweep(keys.trash(), delete)
 
     def retry_all(self, delete: Delete) -> None:
         """Try all the leftovers again."""
@@ -57,7 +63,8 @@ class Trash:
         gone = [reference for reference, file in files.items() if is_in_redis(file)]
         commands: list[Command] = []
         if gone:
-            commands.append(("UNLINK", *(keys.file(name_in_redis(files[text])) for text in gone)))
+            names = [keys.file(name_in_redis(files[text])) for text in gone]
+            self._has_new_trash |= bool(self._client.run(DeleteChunks(names)))
         elsewhere = {text: file for text, file in files.items() if not is_in_redis(file)}
         outcomes = in_parallel(delete, list(elsewhere.values()))
         for reference, is_gone in zip(elsewhere, outcomes, strict=True):

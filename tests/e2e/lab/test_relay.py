@@ -8,9 +8,10 @@ import pytest
 
 from tasks_pkg import Pool
 from tasks_pkg.model.values.address import Address
+from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import RedisClient
+from tasks_pkg.store.relay import PoolRelay
 from tests.support.inside import echo
-from workers.worker.relay import Relay
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def login(cluster):
 @pytest.fixture
 def relayed(proxy, login, tmp_path):
     """A client of a relay, which reaches the pool through the proxy."""
-    relay = Relay(RedisClient(Address.parse(proxy.url + login)), tmp_path)
+    relay = PoolRelay(Store(RedisClient(Address.parse(proxy.url + login))), tmp_path)
     yield RedisClient(relay.address)
     relay.close()
 

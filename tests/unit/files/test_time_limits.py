@@ -9,6 +9,7 @@ from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.time_limits import Stalled, call_while, within
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import Stored
+from tests.support.no_file_server import no_file_server
 
 
 @pytest.fixture
@@ -39,12 +40,16 @@ def test_a_call_that_makes_progress_is_never_counted_as_stalled(release):
 def test_reading_a_file_that_hangs_fails_with_the_cause(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     with pytest.raises(FileUnavailable, match="no answer"):
-        list(FileStore(None, within(0.1)).read(Stored(str(tmp_path / "fifo"), 1, "")))
+        list(
+            FileStore(None, no_file_server(), within(0.1)).read(
+                Stored(str(tmp_path / "fifo"), 1, "")
+            )
+        )
 
 
 def test_a_store_that_hangs_is_not_waited_for_once_for_each_file(release, monkeypatch):
     tried = []
     monkeypatch.setattr(urls, "delete_at", lambda stored: tried.append(stored) or release.wait())
-    store = FileStore(None, within(0.1))
+    store = FileStore(None, no_file_server(), within(0.1))
     assert not any(store.delete(Stored(f"/{number}", 1, "")) for number in range(50))
     assert len(tried) == 1

@@ -10,6 +10,7 @@ from tasks_pkg.files.time_limits import within
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.files.urls import part_size
 from tasks_pkg.settings import Settings
+from tests.support.no_file_server import no_file_server
 
 
 def fail(*_):
@@ -19,7 +20,9 @@ def fail(*_):
 @pytest.mark.parametrize(("module", "step"), [(hashlib, "file_digest"), (os, "link")])
 def test_a_file_that_cannot_be_linked_is_copied_whole(tmp_path, monkeypatch, module, step):
     monkeypatch.setattr(module, step, fail)
-    uploads = Uploads(None, Settings.load(), "job", limit=0, time_limit=within(30))
+    uploads = Uploads(
+        None, no_file_server(), Settings.load(), "job", limit=0, time_limit=within(30)
+    )
     checkpoint = tmp_path / "checkpoint"
     checkpoint.write_bytes(b"weights")
     with open(checkpoint, "rb") as source:

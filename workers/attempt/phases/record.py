@@ -242,7 +242,7 @@ class Recorder:
         if report_file.pickle_size <= _MAX_INLINE_RESULT:
             return report_file.read_pickle()
         uploads = self._attempt.uploads("result", limits.RESULT)
-        return uploads.put(report_file.file, report_file.pickle_size, "pickle", to_redis=True)
+        return uploads.put(report_file.file, report_file.pickle_size, "pickle", for_everyone=True)
 
 
 def record_no_folder(attempt: Attempt, error: OSError) -> Cause:

@@ -1,0 +1,49 @@
+"""Defines what a user of the file server needs from the pool's Redis and its address."""
+
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from tasks_pkg.files.served.listing import Listing
+
+Connect = Callable[[], socket.socket]
+
+
+class Unreachable(OSError):
+    """This machine reaches the pool's Redis, but not its file server."""
+
+
+@dataclass
+class Way:
+    """What a process has learnt of how to reach one file server."""
+
+    connect: Connect | None = None
+    problem: str | None = None
+    """Why no way was found at the last try."""
+    failed_at: float = 0.0
+
+
+class PoolSide(Protocol):
+    """The store implements this, from the layer above."""
+
+    @property
+    def way(self) -> Way: ...
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a call of `await_pool` is under way."""
+
+    def listing(self) -> Listing | None: ...
+
+    def await_pool(self) -> None:
+        """Wait out an outage as any call to Redis would, and read the listing again."""
+
+    def candidates(self) -> dict[str, Connect]:
+        """Return the ways that may lead to the server, by their descriptions, the best first."""
+
+    def has_older_workers(self, *, without_file_store: bool) -> bool:
+        """Return whether a live worker has a version of Jobyard that knows no file server."""
+
+    def read_through_redis(self, name: str, offset: int, length: int) -> tuple[int, bytes]:
+        """Return a file's size and a part of it, which the server sends as a message."""
