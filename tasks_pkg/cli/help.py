@@ -84,6 +84,7 @@ _Sections = dict[str, list[tuple[str, str]]]
 
 
 def _command_rows(commands: Mapping[str, Any]) -> _Sections:
+    commands = {name: command for name, command in commands.items() if not command.hidden}
     width = max(map(len, commands))
     sections: _Sections = defaultdict(list)
     for name, command in commands.items():

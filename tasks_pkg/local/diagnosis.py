@@ -73,7 +73,7 @@ def describe_failed_start(layout: Layout) -> str:
 
 def log_tails(layout: Layout) -> str:
     """Return the last lines of each of the pool's logs, to end an error message with."""
-    service_logs = [layout.log(name) for name in ("redis", "worker", "monitor")]
+    service_logs = [layout.log(name) for name in ("redis", "worker", "monitor", "http")]
     text = ""
     for log in (layout.daemon_log, *service_logs):
         if lines := _last_lines(log):

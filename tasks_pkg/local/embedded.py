@@ -23,7 +23,7 @@ from tasks_pkg.local.listening import (
 )
 from tasks_pkg.local.server.program import find_server
 from tasks_pkg.local.server.repair import trim_zeros
-from tasks_pkg.local.services import service_env
+from tasks_pkg.local.services import launcher_script, service_env
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import InvalidInput, PoolUnreachable
 from tasks_pkg.settings import Settings
@@ -53,10 +53,9 @@ class EmbeddedPool:
     def settings(self) -> Settings:
         """The settings with which to use this pool.
 
-        Unless a file store is set, job files go to a folder in the home. Other machines could not
-        reach that folder, so a pool that is open to them keeps the files in Redis.
+        Unless a file store is set, job files go to a folder in the home, which the pool serves.
         """
-        if self._settings.files or self.endpoint:
+        if self._settings.files:
             return self._settings
         return dataclasses.replace(self._settings, files=str(self._settings.home / "files"))
 
@@ -159,7 +158,9 @@ class EmbeddedPool:
             self._layout.write_options(options)
             trim_zeros(self._layout.folder, self._say)
             self._layout.wanted.touch()
-            self._daemon.spawn(env or service_env(self.settings), alive_lock)
+            env = env or service_env(self.settings)
+            self._layout.write_launcher(launcher_script(env))
+            self._daemon.spawn(env, alive_lock)
         finally:
             os.close(alive_lock)
 

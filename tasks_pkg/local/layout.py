@@ -7,9 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tasks_pkg.local.listening import write_private
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.options import Options
+from tasks_pkg.network.tunnel import LAUNCHER
 from tasks_pkg.settings import Settings
 
 
@@ -84,7 +86,7 @@ class Layout:
         return decode(self._options_file.read_bytes(), StartOptions)
 
     def write_options(self, options: StartOptions) -> None:
-        _write_atomically(self._options_file, encode(options))
+        write_atomically(self._options_file, encode(options))
 
     def read_host(self) -> str | None:
         """Return the name of the machine that last started the pool. Jobyard 0.1 wrote none."""
@@ -94,7 +96,12 @@ class Layout:
             return None
 
     def write_host(self) -> None:
-        _write_atomically(self._host_file, socket.gethostname().encode())
+        write_atomically(self._host_file, socket.gethostname().encode())
+
+    def write_launcher(self, script: str) -> None:
+        """Leave the script by which a client's tunnel runs the pool's own Jobyard."""
+        write_private(self._home / LAUNCHER, script)
+        (self._home / LAUNCHER).chmod(0o700)
 
     def read_troubles(self) -> list[Trouble]:
         """Return what the current daemon last reported."""
@@ -104,7 +111,7 @@ class Layout:
             return []
 
     def write_troubles(self, troubles: list[Trouble]) -> None:
-        _write_atomically(self._troubles_file, encode(troubles))
+        write_atomically(self._troubles_file, encode(troubles))
 
     def read_restart_count(self) -> int:
         """Return how often the current daemon has restarted a service that died."""
@@ -115,7 +122,7 @@ class Layout:
 
     def count_restart(self) -> None:
         """Add one to the restart count. Only the daemon calls this, so it needs no lock."""
-        _write_atomically(self._restarts_file, b"%d\n" % (self.read_restart_count() + 1))
+        write_atomically(self._restarts_file, b"%d\n" % (self.read_restart_count() + 1))
 
     def forget_last_daemon(self) -> None:
         """Delete the restart count and the troubles, which a new daemon starts without."""
@@ -123,7 +130,7 @@ class Layout:
         self._restarts_file.unlink(missing_ok=True)
 
 
-def _write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     partial = path.with_suffix(".partial")
     partial.write_bytes(data)
     partial.replace(path)

@@ -59,8 +59,8 @@ def write_private(path: Path, text: str) -> None:
     """Replace a file with one that only this user can read, from the moment it is created."""
     path.unlink(missing_ok=True)
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with open(descriptor, "w") as file:
-        file.write(text)
+    with open(descriptor, "wb") as file:
+        file.write(os.fsencode(text))
 
 
 def how_to_join(endpoint: Endpoint, password_file: Path) -> str:

@@ -5,8 +5,9 @@ off the import path, so that those cannot shadow Jobyard's packages.
 """
 
 import os
+import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import tasks_pkg
@@ -38,6 +39,10 @@ def monitor_command() -> list[str]:
     return [*_CELERY, "-A", "scheduler", "beat"]
 
 
+def http_command(descriptors: Sequence[int]) -> list[str]:
+    return [sys.executable, "-P", "-m", "tasks_pkg.web.embedded_server", *map(str, descriptors)]
+
+
 def trial_command() -> list[str]:
     """Return a command that succeeds if this Python has all that the worker and monitor import."""
     return [sys.executable, "-P", "-c", "import workers.celery_app, scheduler.celery_app"]
@@ -53,6 +58,17 @@ def flower_command(port: int) -> list[str]:
         f"--conf={config}",
     ]
     return [*_CELERY, "-A", "workers", "flower", *options]
+
+
+def launcher_script(env: Mapping[str, str]) -> str:
+    """Return a shell script that runs this Jobyard, with the settings in a service's variables.
+
+    A file store's URL may hold a password, so the script must be private.
+    """
+    kept = [name for name in env if name.startswith("JOBYARD_") or name == "PYTHONPATH"]
+    exports = [f"export {name}={shlex.quote(env[name])}" for name in kept if name.isidentifier()]
+    command = shlex.join([sys.executable, "-P", "-m", "tasks_pkg"])
+    return "\n".join(["#!/bin/sh", *exports, f'exec {command} "$@"\n'])
 
 
 def service_env(settings: Settings) -> dict[str, str]:

@@ -33,7 +33,7 @@ class Access:
         self.cookie_name = f"jobyard-{hashlib.sha256(token.encode()).hexdigest()[:8]}"
         """A browser shares cookies between ports, so each token needs a name of its own."""
         self._host_names = {"localhost", *(name.lower() for name in host_names)}
-        self._is_public = is_public
+        self.is_public = is_public
         self._single_use_token: str | None = None
 
     def new_single_use_token(self) -> str:
@@ -42,11 +42,11 @@ class Access:
         return self._single_use_token
 
     def is_token(self, text: str) -> bool:
-        return _matches(text, self.token)
+        return matches(text, self.token)
 
     def redeem(self, text: str) -> bool:
         """Return whether the token in a link earns the cookie."""
-        if self._single_use_token and _matches(text, self._single_use_token):
+        if self._single_use_token and matches(text, self._single_use_token):
             self._single_use_token = None
             return True
         return self.is_token(text)
@@ -57,7 +57,7 @@ class Access:
             return False
         host = match["ipv6"] or match["name"]
         try:
-            return ipaddress.ip_address(host).is_loopback or self._is_public
+            return ipaddress.ip_address(host).is_loopback or self.is_public
         except ValueError:
             return host in self._host_names
 
@@ -66,5 +66,5 @@ def is_same_origin(origin: str, host: str) -> bool:
     return origin.lower() in (f"http://{host.lower()}", f"https://{host.lower()}")
 
 
-def _matches(text: str, token: str) -> bool:
+def matches(text: str, token: str) -> bool:
     return secrets.compare_digest(text.encode(errors="replace"), token.encode())

@@ -8,11 +8,15 @@ from collections.abc import Sequence
 
 import uvicorn
 
+from tasks_pkg.files.served.folder import ServedFolder
+from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.service.connection import Connection
+from tasks_pkg.service.serving_files import attend_to_files
 from tasks_pkg.web.access import Access
 from tasks_pkg.web.api.changes import Streams
 from tasks_pkg.web.app import make_app
+from tasks_pkg.web.files import FileRoutes
 
 USUAL_PORT = 8765
 _SECONDS_TO_FINISH = 5
@@ -33,23 +37,44 @@ def listen(host: str, port: int | None) -> socket.socket:
         ) from None
 
 
+def access_for(listener: socket.socket, token: str, names: Sequence[str]) -> Access:
+    """`names` are those under which it may be reached, beside localhost and its addresses."""
+    is_public = not ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    own_names = [socket.gethostname()] if is_public else []
+    return Access(token, [*names, *own_names], is_public=is_public)
+
+
+def link_to(listener: socket.socket, token: str) -> str:
+    host, port = listener.getsockname()[:2]
+    address = ipaddress.ip_address(host)
+    if address.is_unspecified:
+        address = ipaddress.ip_address("::1" if address.version == 6 else "127.0.0.1")
+    host = f"[{address}]" if address.version == 6 else address
+    return f"http://{host}:{port}/?token={token}"
+
+
 class Server(uvicorn.Server):
-    """Serves the API and the dashboard of one pool on an open socket."""
+    """Serves the API and the dashboard of one pool on open sockets, and perhaps its files."""
 
     def __init__(
-        self, connection: Connection, listener: socket.socket, token: str, names: Sequence[str]
+        self,
+        connection: Connection,
+        listeners: Sequence[socket.socket],
+        access: Access,
+        files: Listing | None = None,
     ) -> None:
-        """`names` are those under which it may be reached, beside localhost and its addresses."""
-        host, self._port = listener.getsockname()[:2]
-        self._address = ipaddress.ip_address(host)
-        self.is_public = not self._address.is_loopback
-        own_names = [socket.gethostname()] if self.is_public else []
-        self.access = Access(token, [*names, *own_names], is_public=self.is_public)
-        # asyncio does not set this for a socket that it is given. Each answer would take 40 ms.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._listener, self._streams = listener, Streams()
+        self._listeners, self._streams = list(listeners), Streams()
+        for listener in listeners:
+            if listener.family in (socket.AF_INET, socket.AF_INET6):
+                # asyncio does not set this on a socket that it is given. Answers would take 40 ms.
+                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        app = make_app(connection, access, self._streams)
+        if files:
+            folder = ServedFolder(files.folders)
+            attend_to_files(connection, files, folder)
+            app = FileRoutes(folder, files.token, app, files.port)
         config = uvicorn.Config(
-            make_app(connection, self.access, self._streams),
+            app,
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -61,16 +86,9 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
-    def link(self, token: str) -> str:
-        address = self._address
-        if address.is_unspecified:
-            address = ipaddress.ip_address("::1" if address.version == 6 else "127.0.0.1")
-        host = f"[{address}]" if address.version == 6 else address
-        return f"http://{host}:{self._port}/?token={token}"
-
     def run_until_stopped(self) -> None:
         with contextlib.suppress(KeyboardInterrupt):
-            self.run([self._listener])
+            self.run(self._listeners)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._streams.close()

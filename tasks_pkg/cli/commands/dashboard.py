@@ -36,23 +36,39 @@ def ui(
     new_token: Annotated[
         bool, Option("--new-token", help="Replace the token. Stop any other `jobyard ui` first.")
     ] = False,
+    files_port: Annotated[
+        int | None,
+        Option(
+            "--serve-files",
+            metavar="PORT",
+            min=1,
+            max=65535,
+            help="Also be the file server of a pool that has its own Redis, on this port.",
+        ),
+    ] = None,
 ) -> None:
     """Serve the dashboard and the HTTP API, and print their link.
 
     Whoever has the link can run code on the pool.
     """
+    from tasks_pkg.service.serving_files import announce_files
     from tasks_pkg.web.access import load_token
-    from tasks_pkg.web.server import Server, listen
+    from tasks_pkg.web.server import Server, access_for, link_to, listen
 
     listener, connection = listen(host, port), connect()
     token = load_token(connection.settings.home, renew=new_token)
-    server = Server(connection, listener, token, [host, *(allowed_hosts or ())])
-    print(server.link(token), flush=True)
+    access = access_for(listener, token, [host, *(allowed_hosts or ())])
+    listeners, files = [listener], None
+    if files_port:
+        listeners.append(listen(host, files_port))
+        files = announce_files(connection, files_port)
+    server = Server(connection, listeners, access, files)
+    print(link_to(listener, token), flush=True)
     say("The dashboard runs until Ctrl-C.")
-    if server.is_public:
+    if access.is_public:
         say("Other machines can reach it, without encryption. An SSH tunnel is safer.")
     if not no_browser and _has_desktop():
-        _open_in_browser(server.link(server.access.new_single_use_token()))
+        _open_in_browser(link_to(listener, access.new_single_use_token()))
     server.run_until_stopped()
 
 

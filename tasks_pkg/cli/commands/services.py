@@ -110,6 +110,7 @@ def worker(
         _restart_without_url(url)
 
     from tasks_pkg.local.services import worker_command
+    from tasks_pkg.settings import Settings
 
     name = name or str(os.getpid())
     command = worker_command(
@@ -117,6 +118,7 @@ def worker(
     )
     if turns:
         os.environ["JOBYARD_QUEUE_ORDER"] = "turns"
+    Settings.load().address.refuse_ssh()
     settings = connect().settings
     if settings.url is None:
         say("No address is set, so this joins the pool on this machine. For another, give its URL.")
@@ -134,6 +136,7 @@ def flower(
     import socket
 
     from tasks_pkg.local.services import flower_command
+    from tasks_pkg.settings import Settings
 
     if importlib.util.find_spec("flower") is None:
         raise JobyardError("Flower is not installed. Run: pip install flower")
@@ -142,9 +145,18 @@ def flower(
     except OSError as error:
         reason = os.strerror(error.errno or 0)
         raise JobyardError(f"Cannot listen on port {port}: {reason}. Choose a --port.") from None
+    Settings.load().address.refuse_ssh()
     settings = connect().settings
     say(f"Flower is at http://127.0.0.1:{port}/ until Ctrl-C.")
     _exec_service(flower_command(port), settings)
+
+
+@commands.app.command(hidden=True)
+def tunnel() -> None:
+    """Be the far end of a client's `ssh://` address, until that client goes."""
+    from tasks_pkg.local.tunnel_end import serve_tunnel
+
+    serve_tunnel(say)
 
 
 def _parse_queues(words: list[str] | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""Runs the embedded pool's Redis, worker and monitor, and restarts any that dies.
+"""Runs the embedded pool's Redis, worker, monitor and HTTP server, and restarts any that dies.
 
 It is started as `python -m tasks_pkg.local.daemon FD`. FD is the descriptor of the pool's alive
 lock, which the caller has already taken.
@@ -12,11 +12,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tasks_pkg.local.daemon.child import Service, write_to_log
+from tasks_pkg.local.daemon.http_sockets import HttpSockets
 from tasks_pkg.local.daemon.refreshing import Refresher
 from tasks_pkg.local.layout import Layout, Trouble
 from tasks_pkg.local.server.persistence import Compactor
 from tasks_pkg.local.server.program import server_command
-from tasks_pkg.local.services import monitor_command, worker_command
+from tasks_pkg.local.services import http_command, monitor_command, worker_command
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -25,32 +26,63 @@ from tasks_pkg.store.scripting.bundle import read_all_lua
 WORKER_NAME = "local@%h"
 
 
+class Daemon:
+    """The pool's services, and the chores that go with them."""
+
+    def __init__(self, settings: Settings, lock_fd: int, signals: StopSignals) -> None:
+        self._settings = settings
+        self._signals = signals
+        self._layout = layout = Layout(settings)
+        options = layout.read_options()
+        config = layout.listen_config if options.listen else None
+        command = server_command(Path(options.server or ""), layout.folder, layout.socket, config)
+        self._server = Service("redis", command, layout, pass_fds=(lock_fd,))
+        command = worker_command(options.queues, options.slots, WORKER_NAME)
+        self._worker = Service("worker", command, layout)
+        self._monitor = Service("monitor", monitor_command(), layout)
+        self._sockets = HttpSockets(settings, options.listen)
+        descriptors = self._sockets.descriptors
+        self._http = Service("http", http_command(descriptors), layout, pass_fds=descriptors)
+        self._store = Store.of(settings).without_retries()
+        self._compactor = Compactor(self._store, layout.folder)
+        self._refresher = Refresher(self._store, self._worker, [self._monitor, self._http])
+
+    def run(self) -> None:
+        """Run the services until a stop signal comes or the pool's folder is deleted."""
+        try:
+            if not _start_server(self._server, self._settings, self._signals):
+                _report(self._layout, [self._server.trouble])
+                return
+            while self._layout.alive_lock.exists():
+                self._step()
+                if self._signals.wait():
+                    return
+        finally:
+            # The servers stop last, because workers need them to return their jobs to the queues.
+            for service in (self._worker, self._monitor, self._http, self._server):
+                service.stop(self._signals)
+
+    def _step(self) -> None:
+        self._sockets.announce(self._store)
+        services = [self._server, self._worker, self._monitor]
+        if self._sockets.is_announced:
+            services.append(self._http)
+        for service in services:
+            service.rotate_log()
+            service.ensure_running()
+        self._compactor.step()
+        self._refresher.step()
+        troubles = [self._refresher.trouble, self._sockets.trouble]
+        _report(self._layout, troubles + [service.trouble for service in services])
+
+
 def main(lock_fd: int) -> None:
     """Run the pool's services in the background until the daemon is told to stop."""
     settings = Settings.load()
-    layout = Layout(settings)
-    options = layout.read_options()
     signals = StopSignals()
-    _fork_into_background(layout.pid_file)
-
-    config = layout.listen_config if options.listen else None
-    command = server_command(Path(options.server or ""), layout.folder, layout.socket, config)
-    server = Service("redis", command, layout, pass_fds=(lock_fd,))
-    worker = Service("worker", worker_command(options.queues, options.slots, WORKER_NAME), layout)
-    monitor = Service("monitor", monitor_command(), layout)
-    store = Store.of(settings).without_retries()
-    compactor = Compactor(store, layout.folder)
-    refresher = Refresher(store, worker, monitor)
+    _fork_into_background(Layout(settings).pid_file)
     read_all_lua()
-    try:
-        if _start_server(server, settings, signals):
-            _keep_running((server, worker, monitor), compactor, refresher, layout, signals)
-        else:
-            _report(layout, [server.trouble])
-    finally:
-        # The server stops last, because the worker needs it to return its jobs to their queues.
-        for service in (worker, monitor, server):
-            service.stop(signals)
+    Daemon(settings, lock_fd, signals).run()
 
 
 def _fork_into_background(pid_file: Path) -> None:
@@ -68,25 +100,6 @@ def _start_server(server: Service, settings: Settings, signals: StopSignals) -> 
         if not server.alive or signals.wait(0.01):
             return False
     return True
-
-
-def _keep_running(
-    services: Sequence[Service],
-    compactor: Compactor,
-    refresher: Refresher,
-    layout: Layout,
-    signals: StopSignals,
-) -> None:
-    """Restart the services that die, until a stop signal comes or the pool's folder is deleted."""
-    while layout.alive_lock.exists():
-        for service in services:
-            service.rotate_log()
-            service.ensure_running()
-        compactor.step()
-        refresher.step()
-        _report(layout, [refresher.trouble, *(service.trouble for service in services)])
-        if signals.wait():
-            return
 
 
 def _report(layout: Layout, found: Sequence[Trouble | None]) -> None:

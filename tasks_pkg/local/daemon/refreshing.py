@@ -1,4 +1,4 @@
-"""Restarts the worker and the monitor when the installation that they run from is replaced."""
+"""Restarts the pool's services when the installation that they run from is replaced."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 
 import tasks_pkg
 from tasks_pkg.local.daemon.child import Service
@@ -53,10 +54,11 @@ class Refresher:
     A worker starts its jobs from Jobyard's files, which must be of its own version.
     """
 
-    def __init__(self, store: Store, worker: Service, monitor: Service) -> None:
+    def __init__(self, store: Store, worker: Service, others: Sequence[Service]) -> None:
+        """`others` are the services that can be restarted at any time."""
         self._store = store
         self._worker = worker
-        self._monitor = monitor
+        self._others = others
         self._installation = _Installation()
         self._outdated: dict[Service, int] = {}
         """The services that were running when the installation changed, with their process ids."""
@@ -85,7 +87,7 @@ class Refresher:
     def step(self) -> None:
         """Look at the installation, and do whatever a change of it allows now."""
         if self._installation.has_changed():
-            services = (self._worker, self._monitor)
+            services = (self._worker, *self._others)
             self._outdated = {service: pid for service in services if (pid := service.pid)}
             self._seconds_between_trials = 0
             self._try_installation()
@@ -98,8 +100,8 @@ class Refresher:
             return
         if self._worker in self._outdated and self._drain_worker():
             self._restart(self._worker)
-        if self._monitor in self._outdated:
-            self._restart(self._monitor)
+        for service in self._outdated.keys() & self._others:
+            self._restart(service)
 
     def _try_installation(self) -> None:
         self._fault = _find_fault()

@@ -32,7 +32,7 @@ def test_two_first_uses_at_once_make_one_pool_in_a_long_home(embedded, monkeypat
     assert printed == ("2\n",) * 3
     [line] = [line for line in "".join(said).splitlines() if "Waiting for" not in line]
     assert "Started a pool" in line
-    assert len(services(home)) == 3
+    assert len(services(home)) == 4
     assert stat.S_IMODE(Settings.load().socket.stat().st_mode) == 0o700
     assert not any(psutil.Process(pid).net_connections("inet") for pid in services(home))
 
@@ -45,7 +45,7 @@ def test_it_restarts_whatever_dies_and_keeps_jobs_through_down_and_up(embedded, 
     before = services(embedded)
     for pid in before:
         psutil.Process(pid).kill()
-    until(lambda: len(services(embedded) - before) == 3)
+    until(lambda: len(services(embedded) - before) == 4)
     running, queued = Pool().submit(held, gate), pool.options(queue="extra").submit(echo, 3)
     gate.reached()
     assert "down` first" in jobyard("up", "-c", "5", code=2).stderr

@@ -36,7 +36,7 @@ def test_a_node_joins_an_opened_pool_with_its_address_alone(embedded, tmp_path):
             lambda: current_job().dependencies[0].download("model").read_text()
         )
         assert far.result() == "running"
-        assert near._files()["model"].content.url.startswith("pool:")
+        assert near._files()["model"].content.url.startswith(f"{embedded}/files/")
 
         jobyard("down")
         assert "open to other machines" in jobyard("ls").stderr
