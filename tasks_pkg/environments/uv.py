@@ -1,4 +1,7 @@
-"""Runs uv, which does all the resolving and installing, with this machine's own configuration."""
+"""Runs uv, which does all the resolving and installing, with this machine's own configuration.
+
+`jobyard add` uses this module on a node that has no other package than platformdirs yet.
+"""
 
 import configparser
 import contextlib
@@ -7,13 +10,16 @@ import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 
 from tasks_pkg.environments.credentials import passwords_in, without_credentials
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.settings import Settings
+
+if TYPE_CHECKING:
+    from tasks_pkg.settings import Settings
 
 _TIMEOUT = 600
 _INDEX_VARIABLES = "UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"
@@ -65,7 +71,7 @@ def _pip_setting(name: str) -> list[str]:
     return list(filter(is_reachable, value.split()))
 
 
-def source_flags(settings: Settings) -> list[str]:
+def source_flags(settings: "Settings") -> list[str]:
     """Return the flags that confine uv to the machine's folder of wheels, if it has one."""
     return ["--no-index", "--find-links", str(settings.wheels)] if settings.wheels else []
 
@@ -86,12 +92,17 @@ def error_in(output: str) -> str:
 
 
 def run(
-    arguments: Sequence[str], folder: Path, env: Mapping[str, str], failure: str, stdin: str = ""
+    arguments: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    failure: str,
+    stdin: str = "",
+    own_program: str | None = None,
 ) -> str:
     """Return what uv prints. If it fails, raise an error that starts with `failure`."""
     try:
         done = subprocess.run(
-            [program(), *arguments],
+            [own_program or program(), *arguments],
             cwd=folder,
             env={"UV_HTTP_RETRIES": "1", **env},  # Someone is waiting, perhaps offline.
             input=stdin,

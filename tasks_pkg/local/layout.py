@@ -1,5 +1,6 @@
 """Names the files in the embedded pool's folder, and reads and writes the small ones."""
 
+import contextlib
 import os
 import socket
 import stat
@@ -13,6 +14,8 @@ from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.network.tunnel import LAUNCHER
 from tasks_pkg.settings import Settings
+
+_MAX_LOG_BYTES = 20_000_000
 
 
 class StartOptions(Struct, frozen=True):
@@ -48,6 +51,8 @@ class Layout:
         """This file exists from a start until `jobyard down`, and so tells a death from a stop."""
         self.listen_config = self.folder / "server.conf"
         """The server's address and password go here, since every user can read a command line."""
+        self.nodes = self.folder / "nodes"
+        """The records of the added nodes."""
         # Jobyard 0.1 gave these two their names, and a pool that it started may still be running.
         self.pid_file = self.folder / "steward.pid"
         self.daemon_log = self.folder / "steward.log"
@@ -60,10 +65,7 @@ class Layout:
         return self.folder / f"{service}.log"
 
     def create(self) -> None:
-        """Create the pool's folders, which only this user may enter.
-
-        The socket's folder may be in /tmp, where another user could have created it first.
-        """
+        """Create the pool's folders, which only this user may enter."""
         try:
             for folder in (self._home, self.folder, self.socket.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,12 +74,7 @@ class Layout:
                 f"Cannot make {error.filename}: {error.strerror}. "
                 "Set JOBYARD_HOME to a folder that you can write to."
             ) from None
-        status = self.socket.parent.lstat()
-        if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
-            raise JobyardError(
-                f"{self.socket.parent} is not a folder that you own, so the pool cannot put its "
-                "socket there. Remove it, or ask its owner to."
-            )
+        make_private_folder(self.socket.parent)
 
     def read_options(self) -> StartOptions:
         """Return the options of the last start, or the defaults if there was none."""
@@ -102,6 +99,9 @@ class Layout:
         """Leave the script by which a client's tunnel runs the pool's own Jobyard."""
         write_private(self._home / LAUNCHER, script)
         (self._home / LAUNCHER).chmod(0o700)
+
+    def has_launcher(self) -> bool:
+        return (self._home / LAUNCHER).exists()
 
     def read_troubles(self) -> list[Trouble]:
         """Return what the current daemon last reported."""
@@ -130,7 +130,29 @@ class Layout:
         self._restarts_file.unlink(missing_ok=True)
 
 
+def make_private_folder(folder: Path) -> None:
+    """Make a folder for sockets. It may be in /tmp, where another user could have made it first."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
+        raise JobyardError(
+            f"{folder} is not a folder that you own, so the pool cannot put its "
+            "socket there. Remove it, or ask its owner to."
+        )
+
+
+def rotate_log(log: Path) -> None:
+    """Move the contents of a large log to a `.old` file.
+
+    The log is copied and truncated instead of renamed, because a process keeps it open.
+    """
+    with contextlib.suppress(OSError):
+        if log.stat().st_size > _MAX_LOG_BYTES:
+            log.with_suffix(".old").write_bytes(log.read_bytes())
+            os.truncate(log, 0)
+
+
 def write_atomically(path: Path, data: bytes) -> None:
-    partial = path.with_suffix(".partial")
+    partial = path.with_name(f"{path.name}.partial")
     partial.write_bytes(data)
     partial.replace(path)

@@ -43,6 +43,10 @@ def http_command(descriptors: Sequence[int]) -> list[str]:
     return [sys.executable, "-P", "-m", "tasks_pkg.web.embedded_server", *map(str, descriptors)]
 
 
+def links_command() -> list[str]:
+    return [sys.executable, "-P", "-m", "tasks_pkg.local.nodes.links"]
+
+
 def trial_command() -> list[str]:
     """Return a command that succeeds if this Python has all that the worker and monitor import."""
     return [sys.executable, "-P", "-c", "import workers.celery_app, scheduler.celery_app"]

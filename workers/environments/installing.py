@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tasks_pkg.environments import pytorch, uv
 from tasks_pkg.environments.declared.requirements import lines_for
+from tasks_pkg.environments.installed.conda import SUBDIRS
 from tasks_pkg.environments.installed.distributions import metadata_names
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.environment import Environment
@@ -20,7 +21,6 @@ from workers.environments.builder import Builder, BuildFailed, Finished
 from workers.environments.folders import PERMANENT, BuiltFolders
 
 _CONDA_INSTALL = str(Path(__file__).with_name("conda_install.py"))
-_CONDA_SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
 
 
 def interpreter_in(prefix: Path) -> str:
@@ -81,7 +81,7 @@ class Installer:
             return interpreter_in(prefix)
 
     def _create_with_conda(self, prefix: Path, scratch: Path) -> None:
-        ours = _CONDA_SUBDIRS.get(os.uname().machine)
+        ours = SUBDIRS.get(os.uname().machine)
         for record in self._environment.conda:
             if record["subdir"] not in (ours, "noarch"):
                 raise BuildFailed(

@@ -12,6 +12,8 @@ from msgspec import Struct
 from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.memo import FolderStamp, read_once
 
+SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
+"""conda's name for each kind of Linux machine."""
 RECORDS = "conda-meta"
 
 _FIELDS = "name", "version", "build", "build_number", "subdir", "depends", "sha256", "md5", "url"

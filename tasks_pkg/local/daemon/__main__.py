@@ -11,13 +11,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tasks_pkg.local.daemon.child import Service, write_to_log
+from tasks_pkg.local.daemon.child import Service, stop_together, write_to_log
 from tasks_pkg.local.daemon.http_sockets import HttpSockets
 from tasks_pkg.local.daemon.refreshing import Refresher
 from tasks_pkg.local.layout import Layout, Trouble
+from tasks_pkg.local.nodes.records import NodeRecords
 from tasks_pkg.local.server.persistence import Compactor
 from tasks_pkg.local.server.program import server_command
-from tasks_pkg.local.services import http_command, monitor_command, worker_command
+from tasks_pkg.local.services import http_command, links_command, monitor_command, worker_command
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -43,9 +44,13 @@ class Daemon:
         self._sockets = HttpSockets(settings, options.listen)
         descriptors = self._sockets.descriptors
         self._http = Service("http", http_command(descriptors), layout, pass_fds=descriptors)
+        self._links = Service("links", links_command(), layout)
+        self._nodes = NodeRecords(layout)
         self._store = Store.of(settings).without_retries()
         self._compactor = Compactor(self._store, layout.folder)
-        self._refresher = Refresher(self._store, self._worker, [self._monitor, self._http])
+        self._refresher = Refresher(
+            self._store, self._worker, [self._monitor, self._http, self._links]
+        )
 
     def run(self) -> None:
         """Run the services until a stop signal comes or the pool's folder is deleted."""
@@ -59,14 +64,17 @@ class Daemon:
                     return
         finally:
             # The servers stop last, because workers need them to return their jobs to the queues.
-            for service in (self._worker, self._monitor, self._http, self._server):
-                service.stop(self._signals)
+            stop_together([self._worker, self._links], self._signals)
+            stop_together([self._monitor, self._http], self._signals)
+            stop_together([self._server], self._signals)
 
     def _step(self) -> None:
         self._sockets.announce(self._store)
         services = [self._server, self._worker, self._monitor]
         if self._sockets.is_announced:
             services.append(self._http)
+        if self._nodes.exist():
+            services.append(self._links)
         for service in services:
             service.rotate_log()
             service.ensure_running()

@@ -6,13 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 
 from tasks_pkg.local.diagnosis import disk_problem
-from tasks_pkg.local.layout import Layout, Trouble
+from tasks_pkg.local.layout import Layout, Trouble, rotate_log
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.runtime.processes import end_with_parent
 
-_MAX_LOG_BYTES = 20_000_000
 _STABLE_SECONDS = 30
 """A service that has run for this long is restarted without a delay."""
 _MAX_BACKOFF_SECONDS = 15
@@ -45,8 +45,8 @@ class Service:
         """The id of its process, while that runs."""
         return self._process.pid if self._process and self.alive else None
 
-    def restart(self) -> None:
-        """Tell the process to end, so that `ensure_running` starts another."""
+    def terminate(self) -> None:
+        """Tell the process to end. `ensure_running` would then start another."""
         if self._process:
             self._process.terminate()
 
@@ -80,25 +80,7 @@ class Service:
             self.trouble = None
 
     def rotate_log(self) -> None:
-        """Move the contents of a large log to a `.old` file.
-
-        The log is copied and truncated instead of renamed, because the process keeps it open.
-        """
-        with contextlib.suppress(OSError):
-            if self._log.stat().st_size > _MAX_LOG_BYTES:
-                self._log.with_suffix(".old").write_bytes(self._log.read_bytes())
-                os.truncate(self._log, 0)
-
-    def stop(self, signals: StopSignals) -> None:
-        """Send the process SIGTERM, and wait until it has ended.
-
-        Each further stop signal that the daemon gets is passed on, to hurry the worker.
-        """
-        while self._process is not None and self.alive:
-            self._process.terminate()
-            while self.alive:
-                if signals.wait():
-                    break
+        rotate_log(self._log)
 
     def _start(self) -> None:
         self._started_at = time.monotonic()
@@ -110,6 +92,18 @@ class Service:
                 pass_fds=self._pass_fds,
                 preexec_fn=_prepare_child,
             )
+
+
+def stop_together(services: Sequence[Service], signals: StopSignals) -> None:
+    """Send some services SIGTERM, and wait until they have ended.
+
+    Each further stop signal that the daemon gets is passed on, to hurry the workers.
+    """
+    is_told = False
+    while any(service.alive for service in services):
+        for service in () if is_told else services:
+            service.terminate()
+        is_told = not signals.wait()
 
 
 def write_to_log(line: str) -> None:

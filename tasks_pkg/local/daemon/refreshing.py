@@ -127,7 +127,7 @@ class Refresher:
 
     def _restart(self, service: Service) -> None:
         del self._outdated[service]
-        service.restart()
+        service.terminate()
 
 
 def _find_fault() -> str | None:

@@ -1,0 +1,1 @@
+"""Makes SSH accounts nodes of the embedded pool, and keeps them connected."""

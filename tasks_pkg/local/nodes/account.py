@@ -1,0 +1,81 @@
+"""Runs commands on a node's account, through the system's ssh and without any prompt."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import IO, Any
+
+from tasks_pkg.local.nodes.records import Login
+from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.network.ssh import NO_PROMPTS, Ssh
+from tasks_pkg.settings import Settings
+
+# The user's configuration may forward ports to this host, and we must open none.
+_NO_FORWARDS = ("-o", "ClearAllForwardings=yes")
+_FACT = "jobyard-fact: "
+
+
+class NodeError(JobyardError):
+    """A node cannot be reached or set up. The message has the cause and the fix."""
+
+
+def current_login(settings: Settings) -> Login:
+    return Login(settings.ssh, os.getcwd(), os.environ.get("SSH_AUTH_SOCK"))
+
+
+class Account:
+    """An SSH account, and the way in which the user logs in to it."""
+
+    def __init__(self, host: SshHost, login: Login) -> None:
+        self.ssh = Ssh(host, login.command)
+        self._login = login
+
+    def start(
+        self, options: Sequence[str], remote: Sequence[str], **arguments: Any
+    ) -> "subprocess.Popen[bytes]":
+        """Start ssh. `arguments` are those of `Popen`."""
+        login, env = self._login, dict(os.environ)
+        if login.agent and os.path.exists(login.agent):
+            env["SSH_AUTH_SOCK"] = login.agent
+        folder = login.folder if os.path.isdir(login.folder) else "/"
+        words = self.ssh.words([*NO_PROMPTS, *options], remote)
+        return subprocess.Popen(words, bufsize=0, cwd=folder, env=env, **arguments)
+
+    def start_alone(
+        self, remote: Sequence[str], control_socket: Path | None = None, **arguments: Any
+    ) -> "subprocess.Popen[bytes]":
+        """Start ssh on a connection of its own, to which `control_socket` can add forwards.
+
+        One that is shared with the user's terminal would end with that, and hide a refused key.
+        """
+        options = [*_NO_FORWARDS, "-o", "ControlPersist=no"]
+        options += ["-o", "ControlMaster=yes", "-S", str(control_socket or "none")]
+        return self.start(options, remote, **arguments)
+
+    def run(self, remote: Sequence[str], source: IO[bytes] | None = None) -> str:
+        """Return what a command prints. Without a `source`, its input stays open while we wait."""
+        with tempfile.TemporaryFile() as errors:
+            stdin, stdout = source or subprocess.PIPE, subprocess.PIPE
+            with self.start_alone(remote, stdin=stdin, stdout=stdout, stderr=errors) as process:
+                assert process.stdout
+                output = process.stdout.read()
+                process.wait()
+            if process.returncode:
+                raise self.failure(process.returncode, errors)
+        return output.decode(errors="replace")
+
+    def run_script(self, name: str, *arguments: str) -> dict[str, str]:
+        """Run one of the shell scripts in on_node, and return the facts that it has printed."""
+        script = resources.files("tasks_pkg.local.nodes.on_node") / name
+        with script.open("rb") as source:
+            output = self.run(["sh", "-s", "--", *arguments], source)
+        facts = (line.partition(_FACT)[2].partition("=") for line in output.splitlines())
+        return {name: value for name, _, value in facts if name}
+
+    def failure(self, code: int | None, errors: IO[bytes]) -> NodeError:
+        errors.seek(0)
+        return NodeError(self.ssh.explain(code, errors.read().decode(errors="replace")))

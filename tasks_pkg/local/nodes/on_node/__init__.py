@@ -1,0 +1,1 @@
+"""Holds what runs on an added node, beside its worker."""
