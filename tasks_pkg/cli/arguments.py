@@ -36,6 +36,27 @@ JobIds = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
 Limit = Annotated[int, Option("--limit", "-l", metavar="N", min=1, help="List only the newest N.")]
+Queues = Annotated[
+    list[str] | None,
+    Option(
+        "--queues",
+        "-Q",
+        "-q",
+        metavar="QUEUES",
+        help="The queues to serve, as in gpu,default. Earlier ones go first.",
+    ),
+]
+Slots = Annotated[
+    int | None,
+    Option(
+        "--slots",
+        "--concurrency",
+        "-c",
+        metavar="N",
+        min=1,
+        help="Run up to N jobs at once. [default: one for each CPU that it may use]",
+    ),
+]
 
 
 def open_pool() -> "Pool":
@@ -55,3 +76,9 @@ def connect() -> "Connection":
 def split_commas(words: list[str] | None) -> list[str]:
     """Flatten a repeated flag whose values may also be separated by commas."""
     return [part.strip() for word in words or () for part in word.split(",")]
+
+
+def parse_queues(words: list[str] | None) -> list[str]:
+    from tasks_pkg.model.options import check_queue
+
+    return list(dict.fromkeys(map(check_queue, split_commas(words))))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Option
 
-from tasks_pkg.cli.arguments import connect, split_commas
+from tasks_pkg.cli.arguments import Queues, Slots, connect, parse_queues
 from tasks_pkg.cli.help import RUN_POOL, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import JobyardError
@@ -16,28 +16,6 @@ if TYPE_CHECKING:
     from tasks_pkg.settings import Settings
 
 commands = Commands(RUN_POOL)
-
-Queues = Annotated[
-    list[str] | None,
-    Option(
-        "--queues",
-        "-Q",
-        "-q",
-        metavar="QUEUES",
-        help="The queues to serve, as in gpu,default. Earlier ones go first.",
-    ),
-]
-Slots = Annotated[
-    int | None,
-    Option(
-        "--slots",
-        "--concurrency",
-        "-c",
-        metavar="N",
-        min=1,
-        help="Run up to N jobs at once. [default: one for each CPU that it may use]",
-    ),
-]
 
 
 @commands.add("jobyard up -Q gpu,default -c 4", "jobyard up --listen 192.168.1.5:6379")
@@ -62,7 +40,7 @@ def up(
 
     settings = Settings.load()
     pool = EmbeddedPool(settings, say)
-    started = pool.start(_parse_queues(queues), slots, listen)
+    started = pool.start(parse_queues(queues), slots, listen)
     say(f"The pool in {settings.home} is {'up' if started else 'up already'}.")
     if endpoint := pool.endpoint:
         say(how_to_join(endpoint, settings.password_file))
@@ -114,7 +92,7 @@ def worker(
 
     name = name or str(os.getpid())
     command = worker_command(
-        _parse_queues(queues) or ["default"], slots, name if "@" in name else f"{name}@%h"
+        parse_queues(queues) or ["default"], slots, name if "@" in name else f"{name}@%h"
     )
     if turns:
         os.environ["JOBYARD_QUEUE_ORDER"] = "turns"
@@ -157,12 +135,6 @@ def tunnel() -> None:
     from tasks_pkg.local.tunnel_end import serve_tunnel
 
     serve_tunnel(say)
-
-
-def _parse_queues(words: list[str] | None) -> list[str]:
-    from tasks_pkg.model.options import check_queue
-
-    return list(dict.fromkeys(map(check_queue, split_commas(words))))
 
 
 def _restart_without_url(url: str) -> NoReturn:

@@ -1,0 +1,157 @@
+"""Makes SSH accounts nodes of the embedded pool, several at once."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import structs
+
+from tasks_pkg.local.nodes import installing
+from tasks_pkg.local.nodes.account import Account, NodeError, current_login
+from tasks_pkg.local.nodes.build import Build
+from tasks_pkg.local.nodes.on_node.folder import NodeFolder
+from tasks_pkg.local.nodes.records import Goal, LinkState, NodeRecord
+from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.options import Options
+from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.values.units import counted
+from tasks_pkg.service.connection import Say
+from tasks_pkg.service.nodes.pool import PoolOfNodes
+
+_AT_ONCE = 8
+"""By default, an sshd that serves as a jump host drops logins once ten are under way."""
+_SECONDS_TO_START = 180
+_POLL_SECONDS = 0.1
+
+
+def add_nodes(
+    pool: PoolOfNodes, hosts: Sequence[SshHost], queues: Sequence[str], slots: int | None, say: Say
+) -> list[SshHost]:
+    """Add or upgrade some nodes, and return those that now run. `say` is told of any failure.
+
+    A node that is added again keeps its queues and slots, unless new ones are given.
+    """
+    pool.require_links()
+    build, is_cancelled, saying = Build(), threading.Event(), threading.Lock()
+
+    def add(host: SshHost) -> bool:
+        def tell(text: str) -> None:
+            with saying:
+                say(f"{host}: {text}")
+
+        try:
+            with pool.records.changing(host):
+                _Addition(pool, host, build, tell, is_cancelled).run(queues, slots)
+        except (JobyardError, OSError) as error:
+            tell("Not added." if is_cancelled.is_set() else f"Not added. {error}")
+            return False
+        return True
+
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        try:
+            outcomes = list(threads.map(add, hosts))
+        except KeyboardInterrupt:
+            is_cancelled.set()
+            raise
+    return [host for host, is_added in zip(hosts, outcomes, strict=True) if is_added]
+
+
+class _Addition:
+    """The adding of one node. If it fails, the node is as it was before."""
+
+    def __init__(
+        self,
+        pool: PoolOfNodes,
+        host: SshHost,
+        build: Build,
+        say: Say,
+        is_cancelled: threading.Event,
+    ) -> None:
+        self._pool = pool
+        self._host = host
+        self._build = build
+        self._say = say
+        self._is_cancelled = is_cancelled
+        self._login = current_login(pool.settings)
+        self._account = Account(host, self._login)
+        self._earlier = pool.records.get(host)
+
+    def run(self, queues: Sequence[str], slots: int | None) -> None:
+        records, earlier = self._pool.records, self._earlier
+        self._go_on("Connecting.")
+        found = installing.survey(self._account, records.folder_name(self._host), self._build)
+        installing.require_room(found)
+        record = NodeRecord(
+            str(self._host),
+            self._login,
+            str(found.folder.path),
+            self._build.name,
+            tuple(queues) or (earlier.queues if earlier else (Options().queue,)),
+            slots or (earlier.slots if earlier else None),
+            Goal.RUN,
+        )
+        if earlier is None:  # If this command is killed, `remove` can still clean up.
+            records.put(structs.replace(record, goal=Goal.NOTHING))
+        try:
+            installing.install(self._account, found, self._build, self._go_on)
+            self._go_on("Starting its worker.")
+            worker = self._await_worker(records.put(record))
+        except (JobyardError, OSError):
+            self._undo(record, found)
+            raise
+        self._warn_of_twins(worker)
+
+    def _go_on(self, news: str | None = None) -> None:
+        if self._is_cancelled.is_set():
+            raise NodeError("It was interrupted.")
+        if news:
+            self._say(news)
+
+    def _await_worker(self, record: NodeRecord) -> WorkerInfo:
+        deadline = time.monotonic() + _SECONDS_TO_START
+        while time.monotonic() < deadline:
+            self._go_on()
+            status, worker = self._pool.look_at(record)
+            if status.is_failing:
+                raise NodeError(status.error)
+            if worker and status.state is LinkState.RESTARTING and worker.jobs:
+                self._say(
+                    f"Its worker restarts once it has finished {counted(len(worker.jobs), 'job')}."
+                )
+                return worker
+            if worker and status.state is LinkState.CONNECTED:
+                if self._earlier and self._earlier.goal is not Goal.RUN:
+                    self._pool.store.workers.drain(worker.id, False)
+                return worker
+            time.sleep(_POLL_SECONDS)
+        log = NodeFolder(record.folder).worker_log
+        raise NodeError(f"Its worker has not joined the pool. Its log is {log}.")
+
+    def _undo(self, record: NodeRecord, found: installing.Survey) -> None:
+        records, earlier = self._pool.records, self._earlier
+        if earlier and earlier.goal is not Goal.NOTHING:
+            if records.get(self._host) != earlier:
+                records.put(earlier)
+            elif earlier.build != record.build:
+                with contextlib.suppress(NodeError):
+                    installing.undo_upgrade(self._account, found, self._build)
+            return
+        records.put(structs.replace(record, goal=Goal.NOTHING))
+        try:
+            installing.clear(self._account, record.folder)
+        except NodeError:
+            self._say(f"{record.folder} is left there. `jobyard remove {self._host}` deletes it.")
+        else:
+            records.delete(record.host)
+
+    def _warn_of_twins(self, worker: WorkerInfo) -> None:
+        workers = self._pool.store.workers.read().workers
+        twins = [it.name for it in workers if it.host == worker.host and it.name != worker.name]
+        if twins:
+            self._say(
+                f"The worker {twins[0]} is on a machine of the same name. If that is this one, "
+                "each of them will count all of its CPUs, memory and GPUs as its own."
+            )
