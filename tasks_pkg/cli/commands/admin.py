@@ -108,3 +108,19 @@ def prune(
         say(f"Removed {counted(len(removed.files), 'file')}.")
     elif preview:
         say(f"Removed {counted(len(removed.jobs), 'job')}, and what nothing refers to.")
+
+
+@commands.add("jobyard move-files", name="move-files")
+def move_files() -> None:
+    """Move jobs' files, large results and large code from Redis to the file store.
+
+    Jobs can go on running meanwhile, and it is safe to interrupt.
+    """
+    from tasks_pkg.client.display.transfers import transfer_bar
+    from tasks_pkg.model.values.units import counted, show_size
+    from tasks_pkg.service.upkeep import moving
+
+    connection = connect()
+    with transfer_bar("Moving") as on_progress:
+        count, size = moving.move_files(connection, on_progress)
+    say(f"Moved {counted(count, 'file')} of {show_size(size)} in all out of Redis.")

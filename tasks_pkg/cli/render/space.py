@@ -31,6 +31,8 @@ def print_usage(usage: PoolUsage) -> None:
         f"{show_size(total.disk)} on disk.\nRedis uses {show_size(usage.redis_used)} in all, of "
         f"which {show_size(usage.code)} is code and arguments."
     )
+    if usage.code_on_disk:
+        print(f"{show_size(usage.code_on_disk)} more of code and arguments are on disk.")
 
 
 def _cells(row: UsageRow) -> list[str]:

@@ -1,29 +1,24 @@
 """Checks a pool, and says how to fix each problem. It starts nothing and changes nothing."""
 
-import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Literal
 
 from msgspec import Struct
 
-from tasks_pkg.files.probes import probe
 from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.model.errors import DamagedRecord, InvalidInput, JobyardError, QueueBlocked, suggest
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import counted, show_size
 from tasks_pkg.scheduling.explain import NO_MONITOR, explain_gpu_errors, explain_unwell
 from tasks_pkg.service.explain import find_deadlock
 from tasks_pkg.service.reading.search import find_jobs
+from tasks_pkg.service.upkeep.file_checks import check_files
+from tasks_pkg.service.upkeep.verdicts import Results, Verdict
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.tables.filters import JobFilter
-
-Verdict = Literal["ok", "warning", "problem"]
-_Results = Iterator[tuple[Verdict, str]]
 
 _NEARLY_FULL = 0.75
 _JOBS_EXAMINED = 1000
@@ -53,7 +48,7 @@ def examine(settings: Settings, checks: Sequence[str] = ()) -> Iterator[Finding]
             yield Finding("daemon", verdict, text)
 
 
-def _daemon_troubles(settings: Settings) -> _Results:
+def _daemon_troubles(settings: Settings) -> Results:
     """Yield what the embedded pool's daemon has reported, which needs no answer from Redis."""
     if settings.is_embedded:
         for trouble in EmbeddedPool(settings, lambda _: None).troubles():
@@ -83,22 +78,22 @@ class HealthChecks:
         self._server = self._store.client.check()
         self._workers, self._monitored = self._store.workers.read()
 
-    def connection(self) -> _Results:
+    def connection(self) -> Results:
         """Name the server, which has already answered."""
         yield "ok", f"{self._server.name} answers at {self._settings.address}."
 
-    def format(self) -> _Results:
+    def format(self) -> Results:
         """Name the pool's format. A newer one would have been refused on connecting."""
         yield "ok", f"The pool has format {self._server.pool_format}, which this Jobyard reads."
 
-    def eviction(self) -> _Results:
+    def eviction(self) -> Results:
         """Check that Redis does not evict keys."""
         if problem := self._server.eviction_problem:
             yield "problem", problem
         else:
             yield "ok", "Redis evicts nothing."
 
-    def persistence(self) -> _Results:
+    def persistence(self) -> Results:
         """Check that Redis writes an append-only file."""
         if not self._server.append_only:
             yield "problem", "Redis would lose jobs in a crash. Set appendonly to yes."
@@ -107,7 +102,7 @@ class HealthChecks:
         else:
             yield "ok", "Redis keeps an append-only file."
 
-    def memory(self) -> _Results:
+    def memory(self) -> Results:
         """Check that Redis is not close to its memory limit."""
         used, limit = self._server.used_memory, self._server.max_memory
         of_limit = f" of {show_size(limit)}" if limit else ""
@@ -117,21 +112,21 @@ class HealthChecks:
         else:
             yield "ok", usage
 
-    def daemon(self) -> _Results:
+    def daemon(self) -> Results:
         """Check that the embedded pool's daemon can start its services. Other pools have none."""
         troubles = list(_daemon_troubles(self._settings))
         yield from troubles
         if self._settings.is_embedded and not troubles:
             yield "ok", "The daemon reports no trouble."
 
-    def monitor(self) -> _Results:
+    def monitor(self) -> Results:
         """Check that a monitor is alive."""
         if self._monitored:
             yield "ok", "A monitor is alive."
         else:
             yield "problem", NO_MONITOR
 
-    def queues(self) -> _Results:
+    def queues(self) -> Results:
         """Check that every queue with waiting jobs has a worker, and that none is paused."""
         workers = [worker for worker in self._workers if worker.takes_jobs]
         served = {queue for worker in workers for queue in worker.queues}
@@ -150,7 +145,7 @@ class HealthChecks:
         else:
             yield "warning", "No worker takes jobs. Run: jobyard worker"
 
-    def nodes(self) -> _Results:
+    def nodes(self) -> Results:
         """Check that no node is unwell, and that none lacks something that queued jobs need."""
         unwell = [worker for worker in self._workers if worker.problem]
         for worker in unwell:
@@ -164,10 +159,12 @@ class HealthChecks:
                     f"{lacks[worker_id].text}. Fix that, and restart the worker."
                 )
                 yield "warning", text
-        if not unwell:
+        of_added = list(self._added_nodes())
+        yield from of_added
+        if not (unwell or of_added):
             yield "ok", "Every node is well."
 
-    def gpus(self) -> _Results:
+    def gpus(self) -> Results:
         """Check that each worker has found all the GPUs of its node, and that they answer."""
         findings: list[tuple[Verdict, str]] = []
         for worker in self._workers:
@@ -180,7 +177,7 @@ class HealthChecks:
         }
         yield from findings or [("ok", f"The workers have {counted(len(found), 'GPU')}.")]
 
-    def jobs(self) -> _Results:
+    def jobs(self) -> Results:
         """Check that no jobs wait for each other, and that no damaged record has been met."""
         problems = [str(DamagedRecord.of(job)) for job in self._store.records.damaged()]
         for worker in self._workers:
@@ -191,7 +188,7 @@ class HealthChecks:
         if not problems:
             yield "ok", "No job is deadlocked or damaged."
 
-    def python(self) -> _Results:
+    def python(self) -> Results:
         """Check that every worker has the same minor version of Python as this process."""
         ours = _minor_version(platform.python_version())
         others = [worker for worker in self._workers if _minor_version(worker.python) != ours]
@@ -204,53 +201,29 @@ class HealthChecks:
         if not others:
             yield "ok", f"Every worker has Python {ours}, as here."
 
-    def files(self) -> _Results:
+    def files(self) -> Results:
         """Check that the workers and this machine can use the file stores."""
-        problems = [*self._files_on_workers(), *self._files_here()]
-        yield from problems
-        if not problems:
-            stores = {worker.files or "Redis" for worker in self._workers}
-            stores = stores or {redact(self._settings.files or "Redis")}
-            yield "ok", f"Files go to {', '.join(sorted(stores))}."
+        yield from check_files(self._settings, self._store, self._workers)
+
+    def _added_nodes(self) -> Results:
+        if not self._settings.is_embedded:
+            return
+        from tasks_pkg.service.views.added_nodes import UNREACHABLE, describe_added_nodes
+
+        for node in describe_added_nodes(self._settings):
+            if node.state == UNREACHABLE:
+                yield "problem", f"{node.host} is down. {node.error}"
+            elif node.is_outdated:
+                text = f"{node.host} has another build of Jobyard. Run: jobyard add {node.host}"
+                yield "warning", text
 
     @cached_property
     def _queued(self) -> list[JobState]:
         found = find_jobs(self._store, JobFilter((Status.QUEUED,)), _JOBS_EXAMINED)
         return [record.state for record in found]
 
-    def _files_on_workers(self) -> _Results:
-        for worker in self._workers:
-            if worker.files_problem:
-                text = (
-                    f"{worker.name} cannot use {worker.files} ({worker.files_problem}), so "
-                    "files stay on its node. Check JOBYARD_FILES and its keys there."
-                )
-                yield "problem", text
 
-    def _files_here(self) -> _Results:
-        stores = {
-            worker.files for worker in self._workers if worker.files and not worker.files_problem
-        }
-        if own := self._settings.files:
-            # Workers list their stores without passwords, so our own address replaces that form.
-            stores.discard(redact(own))
-            stores.add(own)
-        for store in sorted(stores):
-            if store.startswith("/") and store != own and not os.path.isdir(store):
-                text = (
-                    f"Workers keep files in {store}, which is not here. Mount it, or give "
-                    "them a JOBYARD_FILES that all can reach."
-                )
-                yield "warning", text
-            elif problem := probe(store):
-                text = (
-                    f"{redact(store)} cannot be used from here ({problem}). "
-                    "Check the address, and this machine's keys or permissions."
-                )
-                yield "problem", text
-
-
-CHECKS: dict[str, Callable[[HealthChecks], _Results]] = {
+CHECKS: dict[str, Callable[[HealthChecks], Results]] = {
     name: check for name, check in vars(HealthChecks).items() if not name.startswith("_")
 }
 

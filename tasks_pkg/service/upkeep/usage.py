@@ -6,7 +6,7 @@ from typing import NamedTuple
 from more_itertools import map_reduce
 from msgspec import Struct
 
-from tasks_pkg.files.store import is_in_redis
+from tasks_pkg.files.store import is_in_redis, name_in_redis
 from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading.search import find_jobs
@@ -38,6 +38,8 @@ class PoolUsage(Struct, frozen=True):
     """The whole pool's code, arguments and lists of packages. Jobs share these, in Redis."""
     redis_used: int
     """All of the server's memory, which also has indexes, events and its own buffers."""
+    code_on_disk: int = 0
+    """The large pieces of code and arguments, which are in the pool's file store."""
 
 
 class _JobUsage(NamedTuple):
@@ -62,7 +64,8 @@ def measure_usage(connection: Connection, wanted: JobFilter) -> PoolUsage:
         ),
         owners=_rows_by(lambda state: state.owner, jobs),
         total=_row(None, jobs),
-        code=store.blobs.size(list(blobs)),
+        code=store.blobs.size_in_redis(list(blobs)),
+        code_on_disk=sum(file.size for file in store.blobs.forwarded(list(blobs)).values()),
         redis_used=store.client.check().used_memory,
     )
 
@@ -77,7 +80,8 @@ def _measure_each(store: Store, records: Sequence[Record]) -> list[_JobUsage]:
     for state, of_keys, references in measured:
         own = {stored for stored in references if stored.url not in counted}
         counted.update(stored.url for stored in own)
-        in_redis = sum(stored.size for stored in own if is_in_redis(stored))
+        names = [name_in_redis(stored) for stored in own if is_in_redis(stored)]
+        in_redis = store.file_chunks.size_in_redis(names)
         on_disk = sum(stored.size for stored in own) - in_redis
         jobs.append(_JobUsage(state, of_keys + in_redis, on_disk))
     return jobs
