@@ -5,12 +5,10 @@ import signal
 
 import hypothesis
 import pytest
-import redis
 
 pytest.register_assert_rewrite("tests.support")
 
 # ruff: noqa: E402
-from tasks_pkg.settings import Settings
 from tests.support.cluster import (
     MARKER,
     Cluster,
@@ -19,6 +17,7 @@ from tests.support.cluster import (
     marked_processes,
     server_program,
 )
+from tests.support.embedded import server_client
 from tests.support.inside import Gate, until
 from tests.support.invariants import check_store
 from tests.support.proxy import Proxy
@@ -145,7 +144,7 @@ def embedded(tmp_path, monkeypatch):
     yield tmp_path / "home"
     try:
         if marked_processes(str(tmp_path)):
-            with redis.Redis(unix_socket_path=str(Settings.load().socket)) as client:
+            with server_client() as client:
                 check_store(client)
     finally:
         jobyard("down", "--now")

@@ -16,7 +16,7 @@ def processes_of(home):
 
 
 def server_client():
-    return redis.Redis(unix_socket_path=str(Settings.load().socket))
+    return redis.Redis.from_url(Settings.load().address.for_redis)
 
 
 def read_until(stream, words):

@@ -1,4 +1,4 @@
-"""A proxy between two socket files, which a test can cut, silence or slow down."""
+"""A proxy between socket files or loopback ports, which a test can cut, silence or slow down."""
 
 import contextlib
 import queue
@@ -18,20 +18,28 @@ class Proxy:
     - `rate` limits each direction of each connection to so many bytes a second.
     - `round_trips` counts the requests that opened a connection or followed a reply. To count a
       large pipeline as one, set a `delay` too, or its first replies will overtake its end.
+    - `carried` counts the bytes that it has taken in, and `cut_every` hangs up on a connection
+      each time that so many more have come.
     """
 
     def __init__(self, path, target):
+        """With a port as the `target`, `path` is None, and the proxy gets a `port`."""
+        self.carried = 0
+        self.cut_every = None
+        self.cuts = 0
+        self._is_dark = False
         self.url = f"redis+socket://{path}"
         self.delay = 0
         self.rate = None
         self.round_trips = 0
-        self._target = str(target)
+        self._target = str(target) if path else ("127.0.0.1", target)
         self._lock = threading.Lock()
         self._flows = set()
         self._cut = False
         self._lose_reply_to = None
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(str(path))
+        self._listener = socket.socket(socket.AF_UNIX if path else socket.AF_INET)
+        self._listener.bind(str(path) if path else ("127.0.0.1", 0))
+        self.port = None if path else self._listener.getsockname()[1]
         self._listener.listen()
         _start(self._accept)
 
@@ -41,8 +49,13 @@ class Proxy:
         for flow in self._open_flows():
             self._end(flow)
 
+    def go_dark(self):
+        """Carry nothing, on open connections or on those that are made before `restore`."""
+        self._is_dark = True
+        self.silence()
+
     def restore(self):
-        self._cut = False
+        self._cut = self._is_dark = False
 
     def silence(self):
         """Carry nothing more on the open connections, as a NAT that forgets them. New ones work."""
@@ -74,6 +87,7 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 flow = _Flow(self._listener.accept()[0])
+                flow.is_silent = self._is_dark
                 with self._lock:
                     self._flows.add(flow)
                 if self._cut or flow.server.connect_ex(self._target):
@@ -87,6 +101,8 @@ class Proxy:
     def _read(self, flow, source, in_flight):
         with contextlib.suppress(OSError, ValueError):
             while (data := source.recv(_BLOCK)) and not flow.is_silent:
+                if self._is_due_for_a_cut(len(data)):
+                    break
                 if source is flow.client:
                     self._note_request(flow, data)
                 elif self._is_to_be_lost(flow, data):
@@ -109,8 +125,16 @@ class Proxy:
                 with contextlib.suppress(OSError):
                     sink.sendall(data)
         # The client of a silent connection does not even learn that the server has gone.
-        if not (flow.is_silent and sink is flow.client):
+        # Nor does an SSH server learn that its client has.
+        if not (flow.is_silent and (sink is flow.client or self.port)):
             self._end(flow)
+
+    def _is_due_for_a_cut(self, size):
+        with self._lock:
+            self.carried += size
+            is_due = bool(self.cut_every) and self.carried % self.cut_every < size
+            self.cuts += is_due
+        return is_due
 
     def _note_request(self, flow, data):
         flow.last_request = data
@@ -132,7 +156,7 @@ class _Flow:
 
     def __init__(self, client):
         self.client = client
-        self.server = socket.socket(socket.AF_UNIX)
+        self.server = socket.socket(client.family)
         self.is_silent = False
         self.awaits_reply = False
         self.last_request = b""
