@@ -61,14 +61,14 @@ def marked_processes(marker):
     return found
 
 
-def jobyard(*args, env=None, stdin="", code=0):
+def jobyard(*args, env=None, stdin="", code=0, timeout=90):
     done = subprocess.run(
         [BIN / "jobyard", *map(str, args)],
         env=os.environ | (env or {}),
         input=stdin,
         capture_output=True,
         text=True,
-        timeout=90,
+        timeout=timeout,
     )
     assert done.returncode == code, done.stdout + done.stderr
     assert not _has_crashed(done), f"jobyard crashed:\n{done.stderr}"

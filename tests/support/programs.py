@@ -24,6 +24,7 @@ _PACKAGES = {
     "stylua": "stylua 2.5.*",
     "biome": "biome 2.4.*",
     "firefox": "firefox",
+    "sshd": "openssh",
 }
 _BESIDE = {"firefox": ["geckodriver", "gtk3", "alsa-lib", "nss", "xorg-libxtst"]}
 """What a program needs that its own package does not bring."""
