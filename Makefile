@@ -30,6 +30,7 @@ demo: .venv/demo
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks nodes
 
 chaos: .venv/dev
 	$(BIN)/python -m tests.chaos.run --jobs $(JOBS) --faults $(FAULTS) $(if $(SEED),--seed $(SEED))

@@ -15,6 +15,7 @@ from benchmarks import (
     environments,
     fleet,
     large_requests,
+    nodes,
     overheads,
     peers,
     record,
@@ -64,18 +65,21 @@ PARTS = {
     "environments": environments.measure,
     "dashboard": dashboard.measure,
 }
+ONLINE_PARTS = {"nodes": nodes.measure}
+"""These need a package index, so they run only by name, and apart from the others."""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS | ONLINE_PARTS))
     parser.add_argument("--quick", action="store_true", help="only show that they run")
     args = parser.parse_args()
-    if unknown := set(args.parts) - set(PARTS):
-        parser.error(f"there is no part {min(unknown)}")
+    known = ONLINE_PARTS if args.parts and args.parts[0] in ONLINE_PARTS else PARTS
+    if unknown := set(args.parts) - set(known):
+        parser.error(f"there is no part {min(unknown)}, or it has to run alone")
     if "dashboard" in (args.parts or PARTS):
         program("firefox")  # It may have to be fetched.
-    if not (is_offline() or "BENCH_OFFLINE" in os.environ):
+    if known is PARTS and not (is_offline() or "BENCH_OFFLINE" in os.environ):
         go_offline()
     if not args.quick:
         ours = [REPOSITORY / name for name in ("tasks_pkg", "workers", "scheduler")]
@@ -86,7 +90,7 @@ def main():
     with tempfile.TemporaryDirectory() as home:
         os.environ["JOBYARD_HOME"] = home
         for part in args.parts or PARTS:
-            PARTS[part](figures)
+            known[part](figures)
     for (measure, who), samples in sorted(figures.samples.items(), key=lambda item: item[0][0]):
         spread = f" ({min(samples):,.4g} to {max(samples):,.4g})" if samples[1:] else ""
         print(f"{measure}: {who}: {figures.median(measure, who):,.1f}{spread}")

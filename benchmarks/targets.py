@@ -2,6 +2,7 @@
 
 from benchmarks import dashboard as d
 from benchmarks import environments as e
+from benchmarks import nodes as n
 from benchmarks import peers as p
 from benchmarks import record as r
 from benchmarks.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
@@ -48,6 +49,8 @@ TARGETS = [
     *(((d.SHOWN, who), None, LESS, 1500) for who in (d.CURVES, f"{d.CURVES}, running")),
     ((d.SHOWN, d.POINT), None, LESS, 2000),
     *(((d.IDLE, screen), None, LESS, 2) for screen in d.SCREENS),
+    ((n.SPEED, n.OURS), (n.SPEED, n.SCP), MORE, 0.7),
+    *(((n.GROWTH, who), None, LESS, 50) for who in n.ENDS),
 ]
 
 

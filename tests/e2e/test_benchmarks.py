@@ -4,13 +4,14 @@ import sys
 
 import pytest
 
-from benchmarks import dashboard, environments, large_requests, peers, record, scale, targets
+from benchmarks import dashboard, environments, large_requests, nodes, peers, record, scale, targets
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 
 OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.FROM_AFAR}
 OF_OTHER_PARTS |= {environments.BUILD, environments.ROUND_TRIP, environments.CAPTURE}
 OF_OTHER_PARTS |= {record.SEARCH, record.LONGEST, record.IN_REDIS, dashboard.SHOWN, dashboard.IDLE}
+OF_OTHER_PARTS |= {nodes.SPEED, nodes.GROWTH}
 
 
 def run_quickly(part):
@@ -123,3 +124,10 @@ def test_the_count_of_redis_commands_for_a_job_does_not_grow(cluster, cache, tri
     of_jobs = [each for each in of_jobs if not any("description" in line for line in each)]
     assert 2 <= len(of_jobs) / 50 <= trips + 0.2
     assert sum(map(len, of_jobs)) / 50 <= most
+
+
+@pytest.mark.timeout(900)
+def test_the_benchmark_of_nodes_compares_a_checkpoint_with_scp():
+    figures, verdicts = run_quickly("nodes")
+    assert figures[nodes.SPEED, nodes.OURS] > 0
+    assert f"{nodes.OURS} to {nodes.SCP}" in verdicts
