@@ -8,6 +8,7 @@ import contextlib
 import getpass
 import hashlib
 import os
+import platform
 import re
 import shlex
 from collections.abc import Callable
@@ -21,6 +22,7 @@ import platformdirs
 from tasks_pkg.model.environment import MINE, NODE
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.values.systems import IS_LINUX
 from tasks_pkg.model.values.text import decode_text, one_line
 from tasks_pkg.model.values.units import GB, parse_duration, parse_size
 
@@ -77,7 +79,7 @@ class Settings:
     @property
     def is_embedded(self) -> bool:
         """Whether these settings lead to the embedded pool, by default or by its address."""
-        return self.url in (None, self.embedded_address)
+        return IS_LINUX and self.url in (None, self.embedded_address)
 
     @property
     def embedded_address(self) -> Address:
@@ -87,7 +89,7 @@ class Settings:
     @property
     def environments_folder(self) -> Path:
         """The folder of built environments. A home may be shared by machines of different kinds."""
-        return self.home / "environments" / os.uname().machine
+        return self.home / "environments" / platform.machine()
 
     @property
     def served_folders(self) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.values.systems import require_linux_without_address
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
 from tasks_pkg.runtime.waiting import waiting_for
@@ -136,6 +137,7 @@ def _attendant(settings: Settings, say_once: Say) -> Callable[[], None]:
 
 def _start_embedded(settings: Settings, say: Say) -> Settings:
     """Start the embedded pool unless it is up, and return the settings that reach it."""
+    require_linux_without_address()
     if CHANNEL_VARIABLE in os.environ:
         raise InvalidInput(
             "This job has no address for the pool, because its worker could not make a socket for "

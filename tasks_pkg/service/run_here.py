@@ -12,11 +12,13 @@ from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import InvalidInput, WrongState
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values import images
+from tasks_pkg.model.values.systems import require_linux
 from tasks_pkg.service.connection import Connection
 
 
 def run_here(connection: Connection, job: str) -> None:
     """Run a draft with this terminal attached, and return when it has ended."""
+    require_linux("Running a job here", "Use launch() to run it on the pool.")
     before = connection.store.records.state(job)
     if before.status is not Status.CREATED:
         raise WrongState(f"Only a draft can run here, and job {job} is {before.status}. Clone it.")

@@ -11,6 +11,7 @@ from tasks_pkg.cli.help import RUN_POOL, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.values.systems import require_linux
 
 if TYPE_CHECKING:
     from tasks_pkg.settings import Settings
@@ -34,6 +35,7 @@ def up(
 
     It remembers these options for the next start.
     """
+    require_linux("`jobyard up`")
     from tasks_pkg.local.embedded import EmbeddedPool
     from tasks_pkg.local.listening import how_to_join
     from tasks_pkg.settings import Settings
@@ -57,6 +59,7 @@ def down(
 
     Its unfinished jobs continue at the next start.
     """
+    require_linux("`jobyard down`")
     from tasks_pkg.local.embedded import EmbeddedPool
     from tasks_pkg.settings import Settings
 
@@ -84,6 +87,7 @@ def worker(
     ] = False,
 ) -> None:
     """Run a worker in this terminal."""
+    require_linux("`jobyard worker`")
     if url is not None:
         _restart_without_url(url)
 
@@ -110,6 +114,7 @@ def flower(
     ] = 5555,
 ) -> None:
     """Run Flower, Celery's web view, for this machine only."""
+    require_linux("`jobyard flower`", "Use `jobyard ui` instead.")
     import importlib.util
     import socket
 

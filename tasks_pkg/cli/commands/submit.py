@@ -19,6 +19,7 @@ from tasks_pkg.client.display.console import say
 from tasks_pkg.client.named_dependencies import resolved
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import CacheMode
+from tasks_pkg.model.values.systems import require_linux
 
 if TYPE_CHECKING:
     from tasks_pkg.client.job import Job
@@ -57,6 +58,7 @@ def run(
     """
     from tasks_pkg.model.values.literals import parse_value
 
+    _check_here(here)
     if options.get("draft") and (wait or here):
         raise InvalidInput("A draft does not run until it is launched. Drop --draft.")
     command = parse_command(context.obj)
@@ -89,6 +91,7 @@ def clone(
     """Make a draft from a job and its snapshot, and print the draft's id."""
     from tasks_pkg.model.values.literals import parse_value
 
+    _check_here(here)
     values = parse_params(params, parse_value)
     pool = open_pool()
     job = pool.get_job(job_id).clone(values, current_code=current_code, **resolved(pool, options))
@@ -140,6 +143,12 @@ def launch(
     elif wait:
         with detach_on_ctrl_c(jobs):
             wait_for_jobs(pool.connection, jobs, None)
+
+
+def _check_here(here: bool) -> None:
+    """Refuse --here where it cannot work, before that would leave a draft behind."""
+    if here:
+        require_linux("--here", "Use --wait to run the job on the pool and follow its log.")
 
 
 def _announce_and_follow(pool: "Pool", job: "Job", *, wait: bool, here: bool) -> None:

@@ -10,6 +10,7 @@ from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.model.errors import DamagedRecord, InvalidInput, JobyardError, QueueBlocked, suggest
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Status
+from tasks_pkg.model.values.systems import require_linux_without_address
 from tasks_pkg.model.values.units import counted, show_size
 from tasks_pkg.scheduling.explain import NO_MONITOR, explain_gpu_errors, explain_unwell
 from tasks_pkg.service.explain import find_deadlock
@@ -59,6 +60,7 @@ def _with_address(settings: Settings) -> Settings:
     """Fill in the embedded pool's address if none is set, without starting that pool."""
     if settings.url is not None:
         return settings
+    require_linux_without_address()
     embedded = EmbeddedPool(settings, lambda _: None)
     embedded.require_usable()
     if not embedded.is_up():
