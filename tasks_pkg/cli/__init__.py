@@ -31,6 +31,7 @@ from tasks_pkg.cli.help import Group
 from tasks_pkg.cli.submission import parse_command
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, WrongState
+from tasks_pkg.model.values import systems
 from tasks_pkg.model.values.address import STARTS
 
 _MODULES_IN_HELP_ORDER = (
@@ -84,8 +85,10 @@ def main() -> None:
     # A short command spends most of its time on imports, and a fifth of that on garbage collection.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Windows would write to a pipe or a file in a code page that lacks most characters.
+    encoding = "utf-8" if systems.IS_WINDOWS and "PYTHONIOENCODING" not in os.environ else None
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
             args, job_command = _split_off_job_command(sys.argv[1:])

@@ -7,11 +7,10 @@ the first connection still shows no progress, that one is lost. A prompt reply c
 """
 
 import contextlib
-import fcntl
 import math
 import socket
 import struct
-import termios
+import sys
 import time
 import weakref
 from collections.abc import Callable
@@ -19,6 +18,10 @@ from typing import Any, TypeVar
 
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.network.probe import Probe
+
+if sys.platform == "linux":
+    import fcntl
+    import termios
 
 _T = TypeVar("_T")
 
@@ -207,6 +210,7 @@ class _Wait:
 
 def _unsent_bytes(connection: socket.socket) -> int:
     """Return how much the other end has yet to take, or 0 on a system that does not tell."""
-    with contextlib.suppress(OSError):
-        return int(struct.unpack("i", fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))[0])
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return int(struct.unpack("i", fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))[0])
     return 0

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from tasks_pkg.model.values import systems
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.project.unpack import PARTIAL
 from tasks_pkg.settings import Settings
@@ -66,6 +67,9 @@ def _list_files(folder: Path) -> list[CachedFile]:
             path = f"{parent}/{name}"
             with contextlib.suppress(OSError):
                 status = os.stat(path)
-                disk_usage = status.st_blocks * _STAT_BLOCK_BYTES
-                files.append(CachedFile(status.st_mtime, disk_usage, path))
+                files.append(CachedFile(status.st_mtime, _disk_usage(status), path))
     return files
+
+
+def _disk_usage(status: os.stat_result) -> int:
+    return status.st_size if systems.IS_WINDOWS else status.st_blocks * _STAT_BLOCK_BYTES

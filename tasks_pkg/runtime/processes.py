@@ -11,8 +11,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_libc_prctl = ctypes.CDLL(None, use_errno=True).prctl
-_libc_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+if sys.platform == "linux":  # A client imports this module too, on any system.
+    _libc_prctl = ctypes.CDLL(None, use_errno=True).prctl
+    _libc_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 _FORKED_WITHOUT_EXEC = 0x40
 """The kernel's flag PF_FORKNOEXEC."""
 _ENDED_STATES = (b"Z", b"X")

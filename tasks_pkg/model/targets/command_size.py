@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import limits
+from tasks_pkg.model.values import limits, systems
 from tasks_pkg.model.values.units import counted, show_size
 
 _BYTES_AROUND_TEXT = 9
@@ -25,6 +25,8 @@ def check_fits_here(argv: Sequence[str] | None, variables: Mapping[str, str]) ->
 
 
 def _limit_here() -> int:
+    if not systems.IS_LINUX:  # No job starts on this machine.
+        return limits.USUAL_COMMAND
     return min(os.sysconf("SC_ARG_MAX"), limits.LARGEST_COMMAND)
 
 

@@ -172,6 +172,9 @@ class Redirector:
 
 def _was_shipped(location: str) -> bool:
     """Return whether the copy has a module, or a folder with files. An ignored folder is empty."""
+    if sys.platform != "linux":  # This is a checkout, whose access times do not matter.
+        is_folder = os.path.isdir(location)
+        return bool(os.listdir(location)) if is_folder else os.path.isfile(f"{location}.py")
     try:
         descriptor = os.open(location, os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME)
     except OSError:
