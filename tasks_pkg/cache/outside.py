@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.spec import Origin
+from tasks_pkg.model.values.paths import to_native, to_posix
 from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
 from tasks_pkg.project.saved_digests import saved_digest_of
@@ -25,19 +26,19 @@ def list_files(path: str, project: str) -> dict[str, os.stat_result]:
 
     `project` is the project's root. It is skipped in a search for code, since it is shipped.
     """
-    top = path.removesuffix(CODE_ONLY)
+    top = to_native(path.removesuffix(CODE_ONLY))
     code_only = path.endswith(CODE_ONLY)
     if code_only and not os.path.exists(top):
         return {}
     if not os.path.isdir(top):
         return {".": os.stat(top)}
     files = _python_files(top, project) if code_only else _all_files(top, set())
-    return {os.path.relpath(file, top): os.stat(file) for file in sorted(files)}
+    return {to_posix(os.path.relpath(file, top)): os.stat(file) for file in sorted(files)}
 
 
 def digest_files(path: str, files: dict[str, os.stat_result], home: Path) -> str:
     """Return one digest of the names and contents of the files that `list_files` found."""
-    top = path.removesuffix(CODE_ONLY)
+    top = to_native(path.removesuffix(CODE_ONLY))
     digests = {
         name: saved_digest_of(os.path.normpath(f"{top}/{name}"), status, home)
         for name, status in files.items()
@@ -121,6 +122,6 @@ def _python_files(top: str, project: str) -> Iterator[str]:
 def _may_hold_outside_code(parent: str, name: str, project: str) -> bool:
     """Return whether a folder could be a package that is neither shipped nor installed."""
     path = f"{parent}/{name}"
-    if not name.isidentifier() or path == project:
+    if not name.isidentifier() or to_posix(path) == to_posix(project):
         return False
     return not (ignores.is_clutter(name) or ignores.is_environment(path))

@@ -1,8 +1,9 @@
 """Describes what a job runs, as the user submitted it. A spec never changes."""
 
+from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tasks_pkg.model.environment import EnvironmentRequest
 from tasks_pkg.model.options import Options
@@ -40,7 +41,10 @@ class Command(Struct, frozen=True, omit_defaults=True, tag="command"):
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
-    """Where a job was submitted from, which decides how its process is set up."""
+    """Where a job was submitted from, which decides how its process is set up.
+
+    In a spec, its paths have Linux's form, whatever the submitter's system (see `values/paths.py`).
+    """
 
     root: str
     """The project's folder on the submitter's machine."""
@@ -67,6 +71,21 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """The folders of the projects that are installed as editable, as paths like those too."""
     copied_links: dict[str, str] = {}
     """The real path behind each link to a folder that was shipped as a copy, by the link's name."""
+
+    def with_paths(self, convert: Callable[[str], str]) -> "Origin":
+        """Return a copy in which each path has been converted, as by `to_posix`."""
+        return structs.replace(
+            self,
+            root=convert(self.root),
+            interpreter=convert(self.interpreter),
+            folder=convert(self.folder),
+            paths=tuple(map(convert, self.paths)),
+            inputs=tuple(map(convert, self.inputs)),
+            outside={convert(path): digest for path, digest in self.outside.items()},
+            modules={name: convert(path) for name, path in self.modules.items()},
+            editables=tuple(map(convert, self.editables)),
+            copied_links={name: convert(path) for name, path in self.copied_links.items()},
+        )
 
 
 class Dependency(Struct, frozen=True, omit_defaults=True):

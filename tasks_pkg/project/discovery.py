@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput, JobyardError
+from tasks_pkg.model.values import systems
 from tasks_pkg.model.values.paths import relative_to
 
 _PRINT_IMPORT_PATHS = """
 import json, sys
-own_folders = (sys.prefix + '/lib', sys.base_prefix + '/lib')
+below = '' if sys.platform == 'win32' else '/lib'
+own_folders = (sys.prefix + below, sys.base_prefix + below)
 print(json.dumps([path for path in sys.path[1:] if not path.startswith(own_folders)]))
 """
 
@@ -37,8 +39,13 @@ def find_project(*, for_command: bool, in_place: bool) -> Project:
 
     If there is no script, or it was run with `-m`, the working folder replaces the script's.
     """
+    if in_place and systems.IS_WINDOWS:
+        systems.require_linux(
+            "Submitting a job to run in place",
+            "No node has this folder's path, so leave out in_place (--in-place).",
+        )
     try:
-        cwd = Path.cwd()
+        cwd = Path.cwd().resolve()  # Windows keeps the links and short names that led to it.
     except FileNotFoundError:
         raise InvalidInput(
             "The working folder has been deleted. Change to the project's folder."
@@ -74,8 +81,11 @@ def _installation_folders() -> set[str]:
     """Return the folders of this interpreter, of its installed packages and of Jobyard itself."""
     prefixes = {sys.prefix, sys.base_prefix, sys.exec_prefix, site.getuserbase()}
     folders = [str(Path(__file__).parents[1])]
+    names = ("Lib", "DLLs", "Scripts") if systems.IS_WINDOWS else ("lib", "lib64", "bin")
     for prefix in prefixes:
-        folders += [os.path.join(prefix, name) for name in ("lib", "lib64", "bin")]
+        folders += [os.path.join(prefix, name) for name in names]
+    if not systems.IS_LINUX:  # Homebrew's packages, and a Windows user's own, are elsewhere.
+        folders += [path for path in sys.path if path.endswith("site-packages")]
     return {os.path.realpath(folder) for folder in folders}
 
 
@@ -96,6 +106,8 @@ def import_paths(python: str, *, for_command: bool) -> list[str]:
         return list(ask_python(python, "-c", _PRINT_IMPORT_PATHS) or [])
     # The first path is the submitting script's folder, and a command's script has its own.
     paths = sys.path[1:] if for_command and not sys.flags.safe_path else sys.path[:]
+    if systems.IS_WINDOWS:  # There, Python also imports from the top of its own folder.
+        paths = [path for path in paths if path not in (sys.prefix, sys.base_prefix)]
     paths += _editable_install_paths()
     real_paths = [
         os.path.realpath(path)

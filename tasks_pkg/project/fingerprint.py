@@ -6,6 +6,8 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, TypeVar
 
+from tasks_pkg.model.values import systems
+
 _T = TypeVar("_T")
 
 SETTLED_NS = 2 * 10**9
@@ -24,7 +26,13 @@ stamp_of: Callable[[os.stat_result], Stamp] = attrgetter(
 
 def is_settled(status: os.stat_result) -> bool:
     """Return whether a file changed so long ago that another write would change its stamp."""
-    return time.time_ns() - status.st_ctime_ns > SETTLED_NS
+    return time.time_ns() - _changed_ns(stamp_of(status)) > SETTLED_NS
+
+
+def _changed_ns(stamp: Stamp) -> int:
+    """Return when a file last changed. On Windows its ctime is when it was created."""
+    *_, mtime_ns, ctime_ns = stamp
+    return max(mtime_ns, ctime_ns) if systems.IS_WINDOWS else ctime_ns
 
 
 class WalkFingerprint:
@@ -47,10 +55,8 @@ class WalkFingerprint:
         name = os.fsencode(path)
         stamp = _read_stamp(name)
         self._stamps[name] = stamp
-        if stamp is not None:
-            ctime_ns = stamp[-1]
-            if ctime_ns >= self._settled_before:
-                self._all_settled = False
+        if stamp is not None and _changed_ns(stamp) >= self._settled_before:
+            self._all_settled = False
 
     def record_call(self, function: Callable[[Any], _T], argument: object) -> _T:
         """Call a function and return its result, which `is_current` will expect again."""

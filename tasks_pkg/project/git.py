@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.paths import folders_of
+from tasks_pkg.project.fingerprint import stamp_of
 
 _TIMEOUT = 120
 _NO_SUCH_VALUE = 1
@@ -34,7 +35,7 @@ def inspect_repository(root: Path) -> Repository:
     git_dir = _git_dir(root)
     watched = [git_dir / name for name in ("HEAD", "index", "logs/HEAD", "config")]
     statuses = [path.stat() for path in watched if os.path.exists(path)]
-    stamps = tuple((status.st_ino, status.st_size, status.st_ctime_ns) for status in statuses)
+    stamps = tuple(map(stamp_of, statuses))
     return _ask_git(root, stamps)
 
 
@@ -61,7 +62,7 @@ def uncommitted_paths(root: Path) -> dict[str, str]:
 def _git_dir(root: Path) -> Path:
     git_dir = root / ".git"
     if git_dir.is_file():  # In a worktree or a submodule, this file names the real folder.
-        return root / git_dir.read_text(errors="replace").removeprefix("gitdir:").strip()
+        return root / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir:").strip()
     return git_dir
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.values.paths import with_slashes
 from tasks_pkg.model.values.text import decode_text
 
 GITIGNORE = ".gitignore"
@@ -68,7 +69,7 @@ def is_package_metadata(path: str) -> bool:
 
 def is_environment(folder: str) -> bool:
     """Return whether a folder holds installed packages, as a virtualenv or `node_modules` does."""
-    if folder.endswith(("/node_modules", "/.tox", "/.nox", "/.pixi")):
+    if with_slashes(folder).endswith(("/node_modules", "/.tox", "/.nox", "/.pixi")):
         return True
     return any(os.path.exists(os.path.join(folder, marker)) for marker in ENVIRONMENT_MARKERS)
 

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.paths import relative_to
+from tasks_pkg.model.values.paths import relative_to, to_posix
 from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
@@ -126,17 +126,17 @@ class LinkWalk:
         is_metadata = ignores.is_package_metadata(rule_path)
         is_ignored = rules.match(rule_path) is Match.IGNORED and not is_metadata
         if is_ignored or ignores.is_secret(entry.name):
-            self._found.links[path] = target
+            self._found.links[path] = to_posix(target)
         elif is_folder and self._is_wanted(target, in_package=in_package or is_metadata):
             self._add_folder(path, target, rules, in_package=in_package)
         elif is_folder or not self._add_file(path, target):
-            self._found.links[path] = target
+            self._found.links[path] = to_posix(target)
 
     def _link_within_snapshot(self, path: str, target: str) -> bool:
         """Add a link to a target that the snapshot has already, if it has. This ends any cycle."""
         place = relative_to(target, self._root) or self._found.places.get(target)
         if place:
-            self._found.links[path] = os.path.relpath(place, os.path.dirname(path) or ".")
+            self._found.links[path] = to_posix(os.path.relpath(place, os.path.dirname(path) or "."))
         return place is not None
 
     def _add_file(self, path: str, file: str) -> bool:
@@ -208,4 +208,4 @@ def _holds_only_source(folder: str, lister: _Lister) -> bool:
 
 
 def _is_source_or_config(path: str) -> bool:
-    return ignores.is_source(os.path.basename(path)) or bool(_CONFIG.fullmatch(path))
+    return ignores.is_source(os.path.basename(path)) or bool(_CONFIG.fullmatch(to_posix(path)))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.paths import folders_of, relative_to
+from tasks_pkg.model.values.paths import folders_of, is_absolute, relative_to, to_posix
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
 from tasks_pkg.project.exclusions import Exclusion, Reason
@@ -298,7 +298,7 @@ class _Walk:
         selection.links |= source.links
         selection.linked_folders = source.places
         for name, original in source.links.items():
-            if os.path.isabs(original):
+            if is_absolute(original):
                 self._leave_out(name, Reason.OUTSIDE_LINK, original)
         return True
 
@@ -313,13 +313,14 @@ class _Walk:
         if entry.is_symlink():
             target = os.path.realpath(entry.path, strict=True)
             if relative_to(target, str(self._root)):
-                self._selection.links[path] = os.path.relpath(target, os.path.dirname(entry.path))
+                relative = os.path.relpath(target, os.path.dirname(entry.path))
+                self._selection.links[path] = to_posix(relative)
                 return
             if entry.is_dir() or (entry.stat().st_size > limits.LARGE_FILE and not requested):
-                self._selection.links[path] = target
-                self._leave_out(path, Reason.OUTSIDE_LINK, target)
+                self._selection.links[path] = to_posix(target)
+                self._leave_out(path, Reason.OUTSIDE_LINK, to_posix(target))
                 return
-        status = entry.stat()
+        status = os.stat(entry.path)  # On Windows, a listing's own sizes and times may be stale.
         if not stat.S_ISREG(status.st_mode):
             return
         if status.st_size > limits.LARGE_FILE and not requested:

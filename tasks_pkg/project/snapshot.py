@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,8 @@ from pathlib import Path
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.spec import Entry, Manifest
-from tasks_pkg.model.values.paths import folders_of, is_inside, relative_to
+from tasks_pkg.model.values import systems
+from tasks_pkg.model.values.paths import folders_of, is_inside, relative_to, to_native, to_posix
 from tasks_pkg.project.discovery import is_too_broad
 from tasks_pkg.project.exclusions import Exclusion, Reason
 from tasks_pkg.project.fingerprint import Stamp, WalkFingerprint, is_settled, stamp_of
@@ -70,8 +72,16 @@ class Snapshot:
         return {
             place: real
             for real, place in places.items()
-            if os.path.split(place) != (places.get(os.path.dirname(real)), os.path.basename(real))
+            if posixpath.split(place) != (places.get(os.path.dirname(real)), os.path.basename(real))
         }
+
+    @cached_property
+    def path_start(self) -> str:
+        """Return what every path into the project starts with, as a quick test of any text.
+
+        It is empty on Windows, where a path has many spellings.
+        """
+        return "" if systems.IS_WINDOWS else str(self.root)
 
     def place_of(self, path: str) -> str | None:
         """Return where the snapshot has a folder or a file, if it does, after resolving links."""
@@ -114,16 +124,19 @@ class Snapshot:
         for digest in digests:
             path = paths[digest]
             try:
-                with open(self.root / path, "rb") as file:
+                with open(self._full_path(path), "rb") as file:
                     # Read only the part that was hashed, since a log may be growing.
                     data = file.read(self.entries[path].size)
             except OSError:
                 raise FileChanged(path) from None
             if hashlib.sha256(data).hexdigest() != digest:
-                _known_digests.pop(str(self.root / path), None)
+                _known_digests.pop(to_posix(self._full_path(path)), None)
                 _last_snapshot.clear()
                 raise FileChanged(path)
             yield digest, data
+
+    def _full_path(self, path: str) -> str:
+        return to_native((self.root / path).as_posix())
 
     @cached_property
     def _incomplete_folders(self) -> set[str]:
@@ -168,13 +181,23 @@ def _make_entries(
     unreadable = {}
     for path, status in selection.files.items():
         try:
-            digest = digest_of(f"{root}/{path}", status)
+            entries[path] = entry_of(f"{root}/{path}", status)
         except OSError as error:
             unreadable[path] = Exclusion(Reason.UNREADABLE, error.strerror)
-        else:
-            executable = bool(status.st_mode & stat.S_IXUSR)
-            entries[path] = Entry(digest, status.st_size, executable)
     return dict(sorted(entries.items())), unreadable
+
+
+def entry_of(path: str, status: os.stat_result) -> Entry:
+    """Hash a file, and return its entry."""
+    return Entry(digest_of(path, status), status.st_size, _is_executable(path, status))
+
+
+def _is_executable(path: str, status: os.stat_result) -> bool:
+    """Return whether a job may run a file. Windows has no bit for that, so there "#!" decides."""
+    if not systems.IS_WINDOWS:
+        return bool(status.st_mode & stat.S_IXUSR)
+    with open(path, "rb", buffering=0) as file:
+        return file.read(2) == b"#!"
 
 
 def digest_of(path: str, status: os.stat_result) -> str:
@@ -182,8 +205,8 @@ def digest_of(path: str, status: os.stat_result) -> str:
 
     This process does not read a settled file again until its stamp changes.
     """
-    stamp = stamp_of(status)
-    if known := _known_digests.get(path):
+    key, stamp = to_posix(path), stamp_of(status)
+    if known := _known_digests.get(key):
         known_stamp, known_digest = known
         if known_stamp == stamp:
             return known_digest
@@ -196,5 +219,5 @@ def digest_of(path: str, status: os.stat_result) -> str:
             remaining -= len(block)
     digest = hasher.hexdigest()
     if was_settled:
-        _known_digests[path] = (stamp, digest)
+        _known_digests[key] = (stamp, digest)
     return digest

@@ -17,7 +17,7 @@ from tasks_pkg.model.options.rules import Parser
 from tasks_pkg.model.resources import AUTO
 from tasks_pkg.model.states import CacheMode
 from tasks_pkg.model.values import images, limits
-from tasks_pkg.model.values.paths import is_inside
+from tasks_pkg.model.values.paths import is_absolute, is_inside, to_posix, with_slashes
 from tasks_pkg.model.values.to_json import describe, number, plain
 from tasks_pkg.model.values.units import MB, parse_duration, parse_size, show_size
 
@@ -163,8 +163,8 @@ def file_patterns(value: object, what: str) -> tuple[str, ...]:
 
     checked = []
     for given in paths(value, what):
-        pattern = given.removeprefix("./")
-        if os.path.isabs(pattern):
+        pattern = with_slashes(given).removeprefix("./")
+        if is_absolute(pattern):
             raise InvalidInput(
                 f"{what}={given!r} is absolute, and a job runs in its own copy of the project. "
                 "Give a pattern from its working folder, such as checkpoints/*.pt."
@@ -208,17 +208,18 @@ def environment(value: object, what: str) -> str:
 
 def image(value: object, what: str) -> str:
     """Return an image's name in a registry, or its absolute path."""
-    [name] = paths([value], what)
+    [name] = map(with_slashes, paths([value], what))
     archive = next(filter(name.startswith, images.ARCHIVES), "")
     path = name.removeprefix(archive)
     looks_like_path = archive or path.startswith((".", "/")) or path.endswith(images.SUFFIXES)
     if "://" not in path and (looks_like_path or isinstance(value, os.PathLike)):
-        if not (os.path.isabs(path) or os.path.exists(path)):
+        if not (is_absolute(path) or os.path.exists(path)):
             raise InvalidInput(
                 f"The image {path!r} does not exist in {os.getcwd()}. "
                 "If only the nodes have it, give its absolute path."
             )
-        return archive + os.path.abspath(path)
+        is_on_nodes = path.startswith("/")  # Windows would put its own drive before it.
+        return archive + to_posix(os.path.normpath(path) if is_on_nodes else os.path.abspath(path))
     if not re.fullmatch(r"(\w+://)?\w[\w./:+-]*(@sha256:[0-9a-f]{64})?", name, re.ASCII):
         raise InvalidInput(
             f"{what} names no image. Give a path such as ./train.sif, or a name such as "

@@ -1,7 +1,6 @@
 """Gives a spec its identity, from which its cache key is made."""
 
 import copy
-import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.model.options.parsers import HYDRA
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.states import CacheMode
+from tasks_pkg.model.values.paths import is_absolute, to_posix
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 
@@ -82,13 +82,16 @@ class CacheKeyBuilder:
             code, origin = self._code, self._code.origin
             outside: dict[str, str] = {}
             facts: dict[str, Any] = {
-                "inputs": {path: code.input_contents(path, outside) for path in origin.inputs},
-                "folder": origin.folder,
+                "inputs": {
+                    to_posix(path): code.input_contents(path, outside) for path in origin.inputs
+                },
+                "folder": to_posix(origin.folder),
             }
             if with_code:
-                inside = [path for path in origin.paths if not os.path.isabs(path)]
+                inside = [path for path in origin.paths if not is_absolute(path)]
                 facts["imports"] = [*inside, *code.code_outside(outside)]
                 facts["imports"] += code.editable_modules(outside)
+            outside = {to_posix(path): digest for path, digest in outside.items()}
             self._project_facts[with_code] = _ProjectFacts(facts, outside)
         return self._project_facts[with_code]
 
@@ -99,11 +102,11 @@ class CacheKeyBuilder:
         """
         snapshot = self._code.snapshot
         assert snapshot is not None
-        root, target = str(snapshot.root), spec.target
+        start, target = snapshot.path_start, spec.target
         dependencies = [dependency.id for dependency in spec.after]
 
         def alias(value: object) -> str | None:
-            if type(value) is str and value.startswith(root):
+            if type(value) is str and value.startswith(start):
                 if isinstance(target, Command) and value not in target.moved:
                     return None
                 relative = snapshot.workspace_path(value)

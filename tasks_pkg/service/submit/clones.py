@@ -15,6 +15,7 @@ from tasks_pkg.model.options import OPTIONS, Options, named
 from tasks_pkg.model.options.rules import Override
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Command, Function, Spec
+from tasks_pkg.model.values.paths import to_native, to_posix
 from tasks_pkg.project import discovery
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading.environments import original_request
@@ -126,7 +127,7 @@ def _parents_code(connection: Connection, parent: Spec, options: Options) -> Cod
         )
     snapshot = None if options.in_place else parent.origin.snapshot
     origin = structs.replace(parent.origin, outside={}, snapshot=snapshot)
-    return CodeBundle.as_it_was(connection, origin)
+    return CodeBundle.as_it_was(connection, origin.with_paths(to_native))
 
 
 def _command(
@@ -141,7 +142,7 @@ def _command(
     def rerooted(value: Any) -> Any:
         """Make a path into the project follow the project to where it is now."""
         if value in target.moved:
-            return value.replace(parent.origin.root, maker.code.origin.root, 1)
+            return value.replace(parent.origin.root, to_posix(maker.code.origin.root), 1)
         return value
 
     line = target.line if isinstance(target.line, str) else tuple(map(rerooted, target.line))

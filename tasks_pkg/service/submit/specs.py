@@ -18,6 +18,7 @@ from tasks_pkg.model.spec import Command, Dependency, Function, Spec
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import Line, build_argv
 from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.paths import to_posix
 from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import KB
 from tasks_pkg.project.calls import Pickled, pickle_call, pickle_overrides
@@ -43,6 +44,7 @@ class SpecMaker:
     ) -> None:
         """`secrets` has the values that a clone takes from its parent."""
         self.code = code
+        self._origin = code.origin.with_paths(to_posix)
         self._secrets = secrets or {}
         self.environments = Environments(connection, code)
         self.blobs: dict[str, bytes] = {}
@@ -65,7 +67,7 @@ class SpecMaker:
         digests_image = options.image and is_cached(options)
         spec = Spec(
             target,
-            self.code.origin,
+            self._origin,
             options.stored(),
             params,
             after,
@@ -118,7 +120,7 @@ class SpecMaker:
         snapshot = self.code.snapshot
 
         def alias(value: object) -> str | None:
-            if snapshot and type(value) is str and value.startswith(str(snapshot.root)):
+            if snapshot and type(value) is str and value.startswith(snapshot.path_start):
                 return snapshot.workspace_path(value)
             return "result" if isinstance(value, ResultRef) else None
 
