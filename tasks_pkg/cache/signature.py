@@ -4,6 +4,7 @@ The cache key assumes the submitter's signature. The job reports the one that it
 submitter may have imported an older version of the function.
 """
 
+import sys
 from typing import Any
 
 from tasks_pkg.model.targets.calls import HAS_STARS, Call
@@ -47,9 +48,19 @@ def _describe_default(value: object, root: str) -> object:
     from tasks_pkg.cache.hashing import Unhashable, digest
 
     def without_root(part: object) -> str | None:
-        return part.replace(root, "") if type(part) is str else None
+        return _without_root(part, root) if type(part) is str else None
 
     try:
         return digest(value, without_root)
     except Unhashable:
         return type(value).__name__
+
+
+def _without_root(text: str, root: str) -> str:
+    """Take the root out of a text. On Windows, what is left of a path becomes as a job has it."""
+    if sys.platform == "win32":
+        from tasks_pkg.model.values.paths import relative_to, to_posix
+
+        if relative_to(text, root):
+            return to_posix(text)[len(to_posix(root)) :]
+    return text.replace(root, "")

@@ -36,7 +36,7 @@ class _Pickler(Pickler):
         super().__init__(file)
         self._snapshot = snapshot
         self._on_class = on_class
-        self._root = str(snapshot.root) if snapshot else ""
+        self._path_start = snapshot.path_start if snapshot else ""
         self.has_bytecode = False
         self.handles: list[ResultRef] = []
         self.main_definitions: dict[str, object] = {}
@@ -48,7 +48,7 @@ class _Pickler(Pickler):
         A path into the project, such as `__file__`, resolves to a path into the job's workspace.
         A job or a batch resolves to its result.
         """
-        if type(value) is str and self._snapshot and value.startswith(self._root):
+        if type(value) is str and self._snapshot and value.startswith(self._path_start):
             relative = self._snapshot.workspace_path(value)
             return ("path", relative) if relative else None
         if isinstance(value, ResultRef):
@@ -58,9 +58,9 @@ class _Pickler(Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         """Reduce the values for which cloudpickle's own way does not suit a job."""
-        if type(value) is pathlib.PosixPath:
+        if type(value) in (pathlib.PosixPath, pathlib.WindowsPath):
             # As one string, the path is seen by `persistent_id`.
-            return pathlib.PosixPath, (str(value),)
+            return pathlib.PosixPath, (value.as_posix(),)
         if isinstance(value, type):
             self._on_class(value)
         if isinstance(value, types.CodeType):

@@ -138,6 +138,8 @@ class Hasher:
             return self._hash_dict(value)
         if isinstance(value, Enum):
             return self._hash_all("enum", [kind, value.name, value.value])
+        if kind is pathlib.WindowsPath:  # This is how a job receives it.
+            return self._hash_all("path", ["PosixPath", value.as_posix()])
         if isinstance(value, pathlib.PurePath):
             return self._hash_all("path", [kind.__name__, str(value)])
         if isinstance(value, type | types.FunctionType):

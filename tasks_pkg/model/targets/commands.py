@@ -11,6 +11,7 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import check_argument
 from tasks_pkg.model.targets.command_size import check_words_fit
 from tasks_pkg.model.targets.flags import as_text, as_words
+from tasks_pkg.model.values.paths import with_slashes
 
 Line = str | tuple[str, ...]
 """A command, as a shell line or as an argv."""
@@ -39,7 +40,7 @@ def check_line(command: object) -> Line:
     if isinstance(command, list | tuple) and command and command[0] != "":
         return _check_argv(command)
     if isinstance(command, os.PathLike):
-        return (os.fsdecode(command),)
+        return (with_slashes(os.fsdecode(command)),)
     fix = "Use submit() for a function." if callable(command) else "Give a list or a shell line."
     raise InvalidInput(f"{command!r:.80} is not a command. {fix}")
 
@@ -113,7 +114,9 @@ def _check_argv(words: Sequence[object]) -> tuple[str, ...]:
         raise InvalidInput(
             f"{words[0]!r} is not a program. To set an environment variable, use env= or -e."
         )
-    return tuple(map(str, words))
+    return tuple(
+        with_slashes(str(word)) if isinstance(word, os.PathLike) else str(word) for word in words
+    )
 
 
 def _placeholders_in(line: Line) -> list[str]:

@@ -18,7 +18,7 @@ import cloudpickle
 Reduced = tuple[Any, ...]
 """What `__reduce__` returns: a callable, its arguments, and perhaps a state."""
 
-_INSTALLED = re.compile(r"/(site|dist)-packages/")
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _TORCH_WRAPPERS = ("_TorchDynamoContext.__call__.", "DisableContext.__call__.")
 _LRU_CACHE_WRAPPER: Any = type(functools.cache(len))
 

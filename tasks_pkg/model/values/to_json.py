@@ -55,7 +55,7 @@ class _Converter:
         if isinstance(item, Enum):
             return self.convert(item.value, depth + 1)
         if isinstance(item, os.PathLike):
-            return self.convert(os.fsdecode(item), depth)
+            return self.convert(os.fsdecode(item).replace(os.sep, "/"), depth)
         if isinstance(item, Mapping):
             return {str(name): self.convert(part, depth + 1) for name, part in item.items()}
         if isinstance(item, set | frozenset):

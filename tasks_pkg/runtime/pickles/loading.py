@@ -8,6 +8,7 @@ the methods with copies that no longer see the script's globals.
 
 import io
 import pickle
+import sys
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from tasks_pkg.runtime.pickles.rules import Rules
@@ -63,6 +64,8 @@ class _Unpickler(pickle.Unpickler):
         return self._resolved[reference]
 
     def find_class(self, module: str, name: str) -> Any:
+        if sys.platform == "win32" and name == "PosixPath" and module.startswith("pathlib"):
+            module, name = "pathlib", "Path"  # Windows cannot make a PosixPath.
         if not (name in _CLASS_BUILDERS and module.startswith("cloudpickle")):
             return super().find_class(module, name)
         if self.matcher is None:

@@ -17,7 +17,7 @@ from tasks_pkg.model.options import Options, check_argument
 from tasks_pkg.model.spec import Command, Dependency, Function, Spec
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import Line, build_argv
-from tasks_pkg.model.values import limits
+from tasks_pkg.model.values import limits, systems
 from tasks_pkg.model.values.paths import to_posix
 from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import KB
@@ -28,6 +28,7 @@ from tasks_pkg.service.submit.cache_keys import CacheKeyBuilder, is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.environments import Environments
 from tasks_pkg.service.submit.secrets import read_secrets, refuse_shown_secrets
+from tasks_pkg.service.submit.windows_commands import line_for_linux, value_for_linux
 from tasks_pkg.store.blobs import payloads
 
 _SHOWN_PARAM = 2 * KB
@@ -80,7 +81,7 @@ class SpecMaker:
 
     def commands(self, lines: Sequence[Line], requests: Sequence[Request]) -> list[Spec]:
         """Make a spec for each request, with the line at the same position."""
-        reachable = functools.cache(self.code.with_reachable_program)
+        reachable = functools.cache(self._reachable)
         return [
             self.command(reachable(line), params, options)
             for line, (params, options) in zip(lines, requests, strict=True)
@@ -94,6 +95,9 @@ class SpecMaker:
         after: Iterable[Dependency] = (),
     ) -> Spec:
         values = _command_params(params)
+        if systems.IS_WINDOWS:
+            root = self._origin.root
+            values = {name: value_for_linux(value, root) for name, value in values.items()}
         build_argv(line, values, flags=options.flags)  # This refuses what the worker would.
         words = () if isinstance(line, str) else line
         command = Command(line, moved=self.code.paths_into_project([*words, *values.values()]))
@@ -140,6 +144,12 @@ class SpecMaker:
         layers = (*target.overrides, payloads.pack(pickled.data, self.blobs))
         python = target.python or pickled.python
         return structs.replace(target, overrides=layers, python=python), pickled.handles
+
+    def _reachable(self, line: Line) -> Line:
+        """Return a command whose program and paths a node can find."""
+        if systems.IS_WINDOWS:
+            return line_for_linux(line, self._origin.root)
+        return self.code.with_reachable_program(line)
 
 
 class FunctionSpecFactory:
