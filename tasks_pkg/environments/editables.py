@@ -4,7 +4,6 @@ A node puts it on the job's import path, so that an edit to them needs no new en
 """
 
 import os
-import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +11,10 @@ from typing import NamedTuple
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.spec import Entry, Origin
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.paths import relative_to
+from tasks_pkg.model.values.paths import is_absolute, relative_to, to_posix
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
-from tasks_pkg.project.snapshot import Snapshot, digest_of
+from tasks_pkg.project.snapshot import Snapshot, entry_of
 
 _NOT_FOR_IMPORT = (
     "test",
@@ -39,9 +38,9 @@ class Editables(NamedTuple):
 
 def snapshot_editables(origin: Origin, more_paths: Iterable[str]) -> Editables:
     """Take the modules of outside editable installs, and those on some more import paths."""
-    projects = list(filter(os.path.isabs, origin.editables))
+    projects = list(filter(is_absolute, origin.editables))
     paths = [path for path in origin.paths if any(relative_to(path, top) for top in projects)]
-    paths += filter(os.path.isabs, more_paths)
+    paths += filter(is_absolute, more_paths)
     modules = [module for path in paths for module in _modules_on(path)]
     for name, location in origin.modules.items():
         if any(relative_to(location, top) for top in projects):
@@ -68,7 +67,7 @@ def _modules_on(path: str) -> Iterator[tuple[str, str]]:
     for name in sorted(os.listdir(path)) if os.path.isdir(path) else ():
         module, location = name.partition(".")[0], f"{path}/{name}"
         # Any folder could be a namespace package. One that has modules, or is in `src`, may be.
-        is_package = path.endswith("/src") or any(Path(location).glob("*.py"))
+        is_package = to_posix(path).endswith("/src") or any(Path(location).glob("*.py"))
         is_importable = name.endswith((".py", ".so")) or (is_package and name == module)
         if is_importable and module.isidentifier() and name not in _NOT_FOR_IMPORT:
             yield module, location
@@ -77,7 +76,7 @@ def _modules_on(path: str) -> Iterator[tuple[str, str]]:
 def _entries_of(name: str, location: str) -> dict[str, Entry]:
     files, size = {}, 0
     # A folder that only has some modules in it may be one of data.
-    is_package = os.path.exists(f"{location}/__init__.py") or "/src/" in location
+    is_package = os.path.exists(f"{location}/__init__.py") or "/src/" in to_posix(location)
     for path in _files_in(location):
         if not (is_package or path.endswith((".py", ".so"))):
             continue
@@ -89,12 +88,7 @@ def _entries_of(name: str, location: str) -> dict[str, Entry]:
                 f"{limits.CODE_FILES:,} files in {location}, which is too much to ship. "
                 "Move its data out, or install it from an index or a git URL."
             )
-    return {
-        path.lstrip("/"): Entry(
-            digest_of(path, status), status.st_size, bool(status.st_mode & stat.S_IXUSR)
-        )
-        for path, status in files.items()
-    }
+    return {to_posix(path).lstrip("/"): entry_of(path, status) for path, status in files.items()}
 
 
 def _files_in(location: str) -> Iterator[str]:

@@ -38,9 +38,11 @@ def resolve_for_linux(
         "One of your packages cannot be had for Linux. "
         "Uninstall it, or give a requirements or lock file as the environment."
     )
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
-        print(*pins.values(), sep="\n", file=constraints, flush=True)
-        arguments = [*compile_arguments(environment.python, settings), "-c", constraints.name]
+    # Windows may not let uv read a temporary file that is still open here.
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder, "constraints.txt")
+        constraints.write_text("\n".join(pins.values()), encoding="utf-8")
+        arguments = [*compile_arguments(environment.python, settings), "-c", str(constraints)]
         output = uv.run(arguments, Path("/"), uv.variables(), failure, "\n".join(wanted))
     resolved = requirements.parse(output, environment.python).packages
     packages = {name: environment.packages.get(name, added) for name, added in resolved.items()}

@@ -14,11 +14,14 @@ from tasks_pkg.environments.installed.distributions import (
     own_files,
 )
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import limits
+from tasks_pkg.model.values import limits, systems
+from tasks_pkg.model.values.paths import with_slashes
 from tasks_pkg.model.values.units import show_size
 
 PURE = "py3-none-any"
 
+_UNIX = 3
+"""The system that a ZIP entry must come from, for its permissions to count."""
 _PURE_WHEEL = f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {PURE}\n"
 
 
@@ -49,6 +52,7 @@ def pack(name: str, distribution: Distribution, prefix: str) -> bytes:
 
         def add(member: str, data: bytes, *, is_program: bool = False) -> None:
             entry = zipfile.ZipInfo(member)
+            entry.create_system = _UNIX
             entry.external_attr = (0o100755 if is_program else 0o100644) << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
 
@@ -58,7 +62,8 @@ def pack(name: str, distribution: Distribution, prefix: str) -> bytes:
                 data = b"#!python\n" + data.partition(b"\n")[2]
             elif member == f"{info}/WHEEL" and distribution.package.build == EDITABLE:
                 data = _PURE_WHEEL.encode()
-            add(member, data, is_program=os.access(path, os.X_OK))
+            is_program = data[:2] == b"#!" if systems.IS_WINDOWS else os.access(path, os.X_OK)
+            add(member, data, is_program=is_program)
         add(f"{info}/RECORD", record.getvalue().encode())
     return wheel.getvalue()
 
@@ -79,8 +84,9 @@ def _files_of(distribution: Distribution, prefix: str) -> Iterator[tuple[str, Pa
         if distribution.package.build == EDITABLE and not path.is_relative_to(info):
             continue
         if path.is_relative_to(info.parent):
-            yield str(path.relative_to(info.parent)), path
-        elif path.parent.name != "bin":
-            yield f"{info.stem}.data/data/{os.path.relpath(path, os.path.realpath(prefix))}", path
-        elif path.name not in launchers:  # The installer makes those.
+            yield path.relative_to(info.parent).as_posix(), path
+        elif path.parent.name not in ("bin", "Scripts"):
+            place = with_slashes(os.path.relpath(path, os.path.realpath(prefix)))
+            yield f"{info.stem}.data/data/{place}", path
+        elif path.name.removesuffix(".exe") not in launchers:  # The installer makes those.
             yield f"{info.stem}.data/scripts/{path.name}", path

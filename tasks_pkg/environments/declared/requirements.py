@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from packaging.markers import default_environment
 from packaging.requirements import Requirement
@@ -12,6 +11,7 @@ from packaging.requirements import Requirement
 from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import Environment, Package
+from tasks_pkg.model.values.paths import path_in_url
 from tasks_pkg.model.values.text import decode_text
 
 PYTHON_LINE = re.compile(r"^# Python (3\.\d+)\s*$", re.MULTILINE)
@@ -39,7 +39,7 @@ class Listing:
         """Add a package that is given by the URL of its repository or archive."""
         url = without_credentials(url)
         if url.startswith("file:"):
-            self.paths.append(unquote(urlsplit(url).path))
+            self.paths.append(path_in_url(url))
             return
         commit = _COMMIT.search(url)
         build = commit[1] if commit else url.rpartition("/")[2]

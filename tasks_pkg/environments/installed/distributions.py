@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct, structs
 
@@ -17,6 +16,7 @@ from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.memo import FolderStamp, read_once
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.environment import Package
+from tasks_pkg.model.values.paths import path_in_url, with_slashes
 
 if TYPE_CHECKING:
     from importlib.metadata import PathDistribution
@@ -67,7 +67,8 @@ def open_metadata(path: str) -> "PathDistribution":
 def own_files(metadata: "PathDistribution") -> list[list[str]]:
     """Return the rows of a RECORD, without the files that Python or installers have added."""
     rows = csv.reader((metadata.read_text("RECORD") or "").splitlines())
-    return [row for row in rows if row and not _was_made_here(row[0])]
+    listed = ([with_slashes(row[0]), *row[1:]] for row in rows if row)
+    return [row for row in listed if not _was_made_here(row[0])]
 
 
 def _was_made_here(path: str) -> bool:
@@ -100,7 +101,7 @@ def _describe(path: str) -> tuple[str, Distribution] | None:
     files = [row[0] for row in rows]
     listed = (metadata.read_text("top_level.txt") or "").split()
     modules = {*_modules_in(files), *listed} or {fields["Name"].replace("-", "_")}
-    url = urlsplit(source.get("url", ""))
+    url = source.get("url", "")
     is_editable = source.get("dir_info", {}).get("editable", False)
     package = structs.replace(
         _package(fields["Version"], source, rows),
@@ -110,8 +111,8 @@ def _describe(path: str) -> tuple[str, Distribution] | None:
     return normalized(fields["Name"]), Distribution(
         package,
         path,
-        programs=tuple(sorted(os.path.basename(file) for file in files if "../bin/" in file)),
-        project=unquote(url.path) if url.scheme == "file" and "vcs_info" not in source else "",
+        programs=tuple(sorted(_programs_in(files))),
+        project=path_in_url(url) if url.startswith("file:") and "vcs_info" not in source else "",
     )
 
 
@@ -121,9 +122,18 @@ def _hosts_of(entry_points: str) -> Iterator[str]:
         yield from group.groups()
 
 
+def _programs_in(files: list[str]) -> Iterator[str]:
+    """Yield the names that a distribution's programs have on Linux."""
+    for file in files:
+        if "../bin/" in file:
+            yield os.path.basename(file)
+        elif "../Scripts/" in file:
+            yield os.path.basename(file).removesuffix(".exe")
+
+
 def _modules_in(files: list[str]) -> Iterator[str]:
     for top in {file.partition("/")[0] for file in files}:
-        name = top.partition(".")[0] if top.endswith((".py", ".so")) else top
+        name = top.partition(".")[0] if top.endswith((".py", ".so", ".pyd")) else top
         if name.isidentifier():
             yield name
 

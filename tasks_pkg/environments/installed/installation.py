@@ -18,6 +18,7 @@ from tasks_pkg.environments.installed.distributions import (
 )
 from tasks_pkg.environments.memo import FolderStamp, stamp_of_folder
 from tasks_pkg.model.environment import Environment, Package, providers
+from tasks_pkg.model.values.paths import to_native
 from tasks_pkg.project.discovery import ask_python
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
 
@@ -91,6 +92,7 @@ def own_installation(home: Path) -> Installation:
 
 def find_installation(interpreter: str, home: Path) -> Installation | None:
     """Return an interpreter as it is now, or None if this machine has no such Python."""
+    interpreter = to_native(interpreter)
     if interpreter == sys.executable:
         return own_installation(home)
     try:

@@ -46,7 +46,7 @@ def editable_modules() -> dict[str, str]:
 
     def is_in_its_package(name: str) -> bool:
         package, _, child = name.rpartition(".")
-        return package in locations and locations[name] == f"{locations[package]}/{child}"
+        return package in locations and locations[name] == os.path.join(locations[package], child)
 
     return {
         name: os.path.realpath(location)
@@ -63,7 +63,6 @@ def editable_projects() -> list[str]:
     """
     import glob
     import json
-    from urllib.parse import unquote, urlsplit
 
     folders = set()
     for path in filter(os.path.isabs, sys.path):
@@ -71,8 +70,9 @@ def editable_projects() -> list[str]:
             try:
                 with open(record, encoding="utf-8") as file:
                     source = json.load(file)
-                if source["dir_info"]["editable"] and not record.startswith(f"{path}/jobyard-"):
-                    folders.add(os.path.realpath(unquote(urlsplit(source["url"]).path)))
+                is_own = os.path.basename(os.path.dirname(record)).startswith("jobyard-")
+                if source["dir_info"]["editable"] and not is_own:
+                    folders.add(os.path.realpath(_path_in(source["url"])))
             except (OSError, ValueError, LookupError, TypeError):
                 continue
         for record in glob.glob(f"{glob.escape(path)}/*.egg-link"):
@@ -84,6 +84,14 @@ def editable_projects() -> list[str]:
     return sorted(folders)
 
 
+def _path_in(url: str) -> str:
+    """Return the path that a file: URL names. On Windows, that has a slash before its drive."""
+    from urllib.parse import unquote, urlsplit
+
+    path = unquote(urlsplit(url).path)
+    return path[1:] if sys.platform == "win32" and path[2:3] == ":" else path
+
+
 def _folders_in(path_file: str) -> list[str]:
     """Return the folders that a `.pth` file puts on the import path, except installed ones."""
     home = os.path.dirname(path_file)
@@ -92,7 +100,7 @@ def _folders_in(path_file: str) -> list[str]:
             paths = [os.path.abspath(os.path.join(home, line.rstrip())) for line in file]
     except OSError:
         return []
-    outside = (path for path in paths if not f"{path}/".startswith(f"{home}/"))
+    outside = (path for path in paths if not (path + os.sep).startswith(home + os.sep))
     return [os.path.realpath(path) for path in outside if path in sys.path]
 
 
@@ -105,7 +113,7 @@ def _linked_modules(tree: str) -> Iterator[tuple[str, str]]:
     for folder, _, names in os.walk(tree):
         for path in (f"{folder}/{name}" for name in names if name.endswith(".py")):
             if os.path.islink(path):
-                name = _location_of(path)[len(tree) + 1 :].replace("/", ".")
+                name = _location_of(path)[len(tree) + 1 :].replace(os.sep, "/").replace("/", ".")
                 yield name, os.path.join(folder, os.readlink(path))
 
 
@@ -123,7 +131,7 @@ def _tables() -> Iterator[dict[str, str]]:
 
 def _location_of(path: str) -> str:
     for suffix in ("/__init__.py", ".py"):
-        if path.endswith(suffix):
+        if path.replace(os.sep, "/").endswith(suffix):
             return path[: -len(suffix)]
     return path
 

@@ -34,6 +34,7 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Command, Function
 from tasks_pkg.model.values import limits
+from tasks_pkg.model.values.paths import to_posix
 from tasks_pkg.project.snapshot import Snapshot
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import CodeBundle, ship_snapshot
@@ -172,7 +173,7 @@ class Environments:
         """Make a request, with the local code that goes with its packages."""
         project = self._code.snapshot
         paths = tuple((project and project.place_of(path)) or path for path in import_paths)
-        request = structs.replace(self._record(label, captured), paths=paths)
+        request = structs.replace(self._record(label, captured), paths=tuple(map(to_posix, paths)))
         if project is None:  # A job that runs in place finds all its code where it is.
             return request
         snapshot, modules = snapshot_editables(self._code.origin, paths)
