@@ -9,7 +9,8 @@ from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.files.store import FileStore, Target
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, suggest
 from tasks_pkg.model.record import JobFile
-from tasks_pkg.model.values.paths import below, relative_to
+from tasks_pkg.model.values.file_names import check_distinct
+from tasks_pkg.model.values.paths import below, posix_relative_to, relative_to, with_slashes
 
 Files = dict[str, JobFile]
 
@@ -52,7 +53,7 @@ def download(
 
     Return the path of the downloaded file or folder, and the paths of all the files written.
     """
-    path = posixpath.normpath(path)
+    path = posixpath.normpath(path if path in files else with_slashes(path))
     try:
         if path in files:
             destination = _destination(path, to)
@@ -70,11 +71,12 @@ def _prepare_many(files: Files, path: str, to: str) -> tuple[Path, list[Target]]
     if not files:
         raise NotFound("The job has written no files.")
     in_folder = _files_in_folder(files, path)
-    chosen = in_folder or {name: files[name] for name in fnmatch.filter(files, path)}
+    chosen = in_folder or {name: files[name] for name in files if fnmatch.fnmatchcase(name, path)}
     if not chosen:
         raise NotFound(f"The job has no file {path!r}. {suggest(path, files)}")
     # What the job wrote above its working folder must not land above the target.
     chosen = {name.replace("../", "_parent_/"): file for name, file in chosen.items()}
+    check_distinct(chosen, "Download each by its name.")
 
     is_named_folder = bool(in_folder) and path not in (".", "..")
     folder = _destination(path, to) if is_named_folder else Path(to).expanduser()
@@ -84,7 +86,7 @@ def _prepare_many(files: Files, path: str, to: str) -> tuple[Path, list[Target]]
 def _destination(path: str, to: str) -> Path:
     """Return where a file or folder goes. As with `cp`, it goes into `to` if that is a folder."""
     target = Path(to).expanduser()
-    if to.endswith("/") or target.is_dir():
+    if with_slashes(to).endswith("/") or target.is_dir():
         return below(target, posixpath.basename(path))
     return target
 
@@ -93,7 +95,7 @@ def _files_in_folder(files: Files, folder: str) -> Files:
     """Return the files under a folder, by their paths relative to it."""
     found = {}
     for name, file in files.items():
-        relative = name if folder == "." else relative_to(name, folder)
+        relative = name if folder == "." else posix_relative_to(name, folder)
         if relative:
             found[relative] = file
     return found
@@ -119,7 +121,7 @@ def _resolve_links(name: str, files: Files, hops_left: int) -> Files:
     target = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
     found = {}
     for other in files:
-        if other != name and relative_to(other, target):
+        if other != name and posix_relative_to(other, target):
             for path, file in _resolve_links(other, files, hops_left - 1).items():
                 found[name + path.removeprefix(target)] = file
     return found

@@ -11,6 +11,7 @@ from tasks_pkg.cli.filters import Filters, takes_filters
 from tasks_pkg.cli.help import BATCHES, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput, NotFound
+from tasks_pkg.model.values.paths import with_slashes
 
 if TYPE_CHECKING:
     from tasks_pkg.service.connection import Connection
@@ -152,7 +153,7 @@ def _split_off_path(
     try:
         _resolve(connection, [last])
     except NotFound:
-        if is_folder or "." in last or os.sep in last:
+        if is_folder or "." in last or "/" in with_slashes(last):
             return names, last
         raise
     if is_folder and len(names) == 1:  # Programs rely on `report BATCH FOLDER`.

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values import systems
+from tasks_pkg.model.values.file_names import fit_for_here
 
 _DRIVE = re.compile(r"(?://\?/)?([A-Za-z]):(?=/)")
 _SHARE = re.compile(r"//(?:\?/UNC/)?(?=[^/])")
@@ -67,10 +68,13 @@ def is_inside(relative: str) -> bool:
 
 
 def below(folder: Path, relative: str) -> Path:
-    """Return `folder / relative`, or raise InvalidInput if that could be outside the folder."""
+    """Return `folder / relative`, or raise InvalidInput if that could be outside the folder.
+
+    On Windows, a name such as "C:x" is escaped, since it would lead elsewhere too.
+    """
     if not is_inside(relative):
         raise InvalidInput(f"The path {relative!r} would lead out of {folder}.")
-    return folder / relative
+    return folder / fit_for_here(relative)
 
 
 def relative_to(path: str, root: str) -> str | None:
@@ -82,6 +86,11 @@ def relative_to(path: str, root: str) -> str | None:
         path, root = to_posix(path), to_posix(root)
         if _POSIX_DRIVE.match(root) and path[: len(root)].lower() == root.lower():
             root = path[: len(root)]
+    return posix_relative_to(path, root)
+
+
+def posix_relative_to(path: str, root: str) -> str | None:
+    """Do as `relative_to` for paths of the pool, in which a backslash is part of a name."""
     if path == root:
         return "."
     prefix = root.rstrip("/") + "/"

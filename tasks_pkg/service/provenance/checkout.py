@@ -1,15 +1,21 @@
 """Writes a job's code to a folder, with its lock file and a script that runs it again."""
 
 import os
+import posixpath
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from tasks_pkg.job_inputs.files import write_configs
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, WrongState
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function, Manifest, Spec
+from tasks_pkg.model.values import systems
+from tasks_pkg.model.values.file_names import check_distinct
+from tasks_pkg.model.values.paths import below
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.project.selection import REPORTED_REASONS
 from tasks_pkg.project.unpack import CodeCache
@@ -73,9 +79,11 @@ def checkout(connection: Connection, job: str, to: str) -> Checkout:
 def _write(connection: Connection, record: Record, snapshot: str, root: Path) -> Checkout:
     spec, cache = record.spec, CodeCache(connection.settings.home / "code", connection.store.blobs)
     manifest = cache.manifest(snapshot)
-    cache.unpack(manifest, root)
+    check_distinct(manifest.entries, "Check the job out on Linux.")
+    cache.unpack(_without_links(manifest) if systems.IS_WINDOWS else manifest, root)
     real_root, own = root.resolve(), Path(f"jobyard-{record.state.id}")
-    folder, cwd = real_root / own, real_root / spec.origin.folder
+    folder = real_root / own
+    cwd = real_root if spec.origin.folder == "." else below(real_root, spec.origin.folder)
     folder.mkdir()
     cwd.mkdir(parents=True, exist_ok=True)
     write_configs(spec, folder, real_root, cwd)
@@ -96,18 +104,24 @@ def _write(connection: Connection, record: Record, snapshot: str, root: Path) ->
     return Checkout(root, lock if lock.exists() else None, script, caveats)
 
 
+def _without_links(manifest: Manifest) -> Manifest:
+    """Leave out the links, which only privileged users of Windows may make."""
+    files = {name: entry for name, entry in manifest.entries.items() if entry.link is None}
+    return structs.replace(manifest, entries=files)
+
+
 def _set_up_imports(spec: Spec, root: Path, own: Path) -> list[str]:
     """Return the job's import paths, from the root. One that was not stored stays absolute."""
 
     def stored(location: str) -> str:
         copy = f"{own}/{_EDITABLES}{location}"
         exists = any(os.path.exists(f"{root}/{copy}{suffix}") for suffix in ("", ".py"))
-        return copy if os.path.isabs(location) and exists else location
+        return copy if posixpath.isabs(location) and exists else location
 
     of_lock_file = spec.environment.paths if spec.environment else ()
     paths = list(dict.fromkeys(map(stored, (*spec.origin.paths, *of_lock_file))))
     copies = {name: stored(location) for name, location in spec.origin.modules.items()}
-    if modules := {name: copy for name, copy in copies.items() if not os.path.isabs(copy)}:
+    if modules := {name: copy for name, copy in copies.items() if not posixpath.isabs(copy)}:
         _write_hooks(root / own / _HOOKS, modules, spec.origin.root)
         paths.insert(0, f"{own}/{_HOOKS}")
     return paths
@@ -122,10 +136,13 @@ def _write_hooks(folder: Path, modules: dict[str, str], original: str) -> None:
 
 
 def _caveats(spec: Spec, manifest: Manifest, import_paths: list[str]) -> Iterator[str]:
-    outside = [path for path in (*import_paths, *spec.origin.inputs) if os.path.isabs(path)]
+    outside = [path for path in (*import_paths, *spec.origin.inputs) if posixpath.isabs(path)]
     left_out = [path for path, reason in manifest.left_out.items() if reason in REPORTED_REASONS]
     if unstored := [*outside, *left_out]:
         yield f"These were not stored with the job: {one_line(', '.join(unstored), 300)}"
+    links = [name for name, entry in manifest.entries.items() if entry.link is not None]
+    if links and systems.IS_WINDOWS:
+        yield f"These links are not made on Windows: {one_line(', '.join(links), 300)}"
     if isinstance(spec.target, Function):
         yield "A function needs Jobyard too. Install it beside the job's packages."
     if spec.after:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -62,14 +63,16 @@ def _command_line(
     """Return a command's words and parameters, with its paths into the project moved to `root`."""
 
     def in_checkout(value: Any) -> Any:
-        return value.replace(spec.origin.root, str(root), 1) if value in command.moved else value
+        return (
+            value.replace(spec.origin.root, root.as_posix(), 1) if value in command.moved else value
+        )
 
     line = command.line if isinstance(command.line, str) else tuple(map(in_checkout, command.line))
     params = {name: in_checkout(value) for name, value in spec.params.items()}
     params = with_results(params, dependencies.json_result)
     program, *words = build_argv(line, params, flags=spec.options.flags)
-    if os.path.dirname(program) == os.path.dirname(spec.origin.interpreter):
-        program = os.path.basename(program)  # It is to come from the new environment.
+    if posixpath.dirname(program) == posixpath.dirname(spec.origin.interpreter):
+        program = posixpath.basename(program)  # It is to come from the new environment.
     return [program, *words], params
 
 
@@ -115,7 +118,7 @@ def _exports(
     yield f"export JOBYARD_ATTEMPT=1 JOBYARD_JOB_ID={record.state.id}"
     yield f"export JOBYARD_COMMIT={quote(spec.origin.commit or '')}"
     paths = [
-        quote(path) if os.path.isabs(path) else f'"$root"/{quote(path)}' for path in import_paths
+        quote(path) if posixpath.isabs(path) else f'"$root"/{quote(path)}' for path in import_paths
     ]
     if own_path := spec.options.env.get("PYTHONPATH"):
         paths.append(quote(own_path))

@@ -10,6 +10,7 @@ from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.errors import FileUnavailable, NotFound
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.targets.resuming import checkpoint_patterns
+from tasks_pkg.model.values.file_names import fit_for_here
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query
@@ -59,7 +60,9 @@ def download_batch(
     written, missing, unfinished = [], {}, 0
     for job, label in labels_of(records).items():
         try:
-            copied = download(connection, job, path, os.path.join(to, label, ""), on_progress)
+            copied = download(
+                connection, job, path, os.path.join(to, fit_for_here(label), ""), on_progress
+            )
         except NotFound as error:
             missing[label] = error
             continue

@@ -47,7 +47,7 @@ def write_report(
 
 def _report_path(to: str) -> Path:
     path = Path(to).expanduser()
-    if to.endswith(os.sep) or path.is_dir():
+    if to.endswith(("/", os.sep)) or path.is_dir():
         path /= "report.html"
     if path.suffix.lower() not in (".html", ".htm"):
         raise InvalidInput(f"A report is HTML, and would replace {path}. End its name in .html.")
