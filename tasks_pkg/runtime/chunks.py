@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from tasks_pkg.runtime.awaiting import call_and_await
 from tasks_pkg.runtime.current import current_job
-from tasks_pkg.runtime.fork_server.function import call_and_await
 
 BEFORE_THE_ERROR = "before-the-error-of-{}.pickle"
 """A chunk that fails leaves the results that it had so far in a file of this name."""

@@ -4,6 +4,7 @@ import os
 import sys
 
 from tasks_pkg.runtime import current, protocol
+from tasks_pkg.runtime.awaiting import call_and_await
 from tasks_pkg.runtime.fork_server import function
 
 
@@ -27,7 +28,7 @@ def main() -> None:
     function.pose_as_submitter(launch)
     call = function.load_call(folder, launch)
     current.provide_params(call.named)
-    print(repr(function.call_and_await(call.function, *call.args, **call.kwargs)))
+    print(repr(call_and_await(call.function, *call.args, **call.kwargs)))
 
 
 if __name__ == "__main__":

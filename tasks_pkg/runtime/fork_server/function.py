@@ -19,6 +19,7 @@ from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.runtime import current, protocol, stops
+from tasks_pkg.runtime.awaiting import call_and_await
 from tasks_pkg.runtime.fork_server import preloading
 from tasks_pkg.runtime.fork_server.fast_exit import exit_process
 from tasks_pkg.runtime.fork_server.reporting import report_failure, write_report
@@ -68,16 +69,6 @@ def run(folder: str, launch: FunctionLaunch) -> NoReturn:
     except stops.StopRequested:
         code = 128 + signal.SIGTERM
     exit_process(code, imported(), marker=paths_before)
-
-
-def call_and_await(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function and return its result. If that is a coroutine, run it first."""
-    result = function(*args, **kwargs)
-    if isinstance(result, types.CoroutineType):
-        import asyncio
-
-        return asyncio.run(result)
-    return result
 
 
 def pose_as_submitter(launch: FunctionLaunch) -> None:

@@ -13,13 +13,17 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import show_size
-from tasks_pkg.runtime import messages
+from tasks_pkg.runtime import awaiting, messages
 from tasks_pkg.runtime.fork_server import preloading
 from tasks_pkg.runtime.messages import Kind, Message
 from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.runtime.tracing import sitecustomize
 
-_HIDDEN_IN_TRACEBACKS = (__file__, os.path.join(os.path.dirname(__file__), "function.py"))
+_HIDDEN_IN_TRACEBACKS = (
+    __file__,
+    os.path.join(os.path.dirname(__file__), "function.py"),
+    awaiting.__file__,
+)
 
 
 def write_report(
