@@ -18,6 +18,9 @@ x-checks: &checks
 
 x-worker: &worker
   <<: *service
+  depends_on:
+    redis: {condition: service_healthy}
+    ui: {condition: service_healthy}
   environment:
     <<: *address
     JOBYARD_FILES:
@@ -111,9 +114,10 @@ services:
         - import http.client as h; c = h.HTTPConnection("127.0.0.1", 5555);
           c.request("GET", "/healthcheck"); assert c.getresponse().status == 200
 
-  # `docker compose logs ui` shows the link with its token.
+  # `docker compose logs ui` shows the link with its token. It is also the pool's file server.
   ui:
     <<: *service
+    hostname: ui
     environment:
       <<: *address
       JOBYARD_FILES:
@@ -121,8 +125,9 @@ services:
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:
     volumes: ["state:/state"]
-    command: ["jobyard", "ui", "--host", "0.0.0.0", "--port", "8765", "--no-browser"]
-    ports: ["127.0.0.1:8765:8765"]
+    command:
+      [jobyard, ui, --host, "0.0.0.0", --port, "8765", --serve-files, "6380", --no-browser]
+    ports: ["127.0.0.1:8765:8765", "${REDIS_LISTEN:-127.0.0.1}:6380:6380"]
     healthcheck:
       <<: *checks
       test:

@@ -17,7 +17,7 @@ from tasks_pkg.local.services import FLOWER_COLUMNS
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.values.units import parse_duration
 from tests.support.cluster import BIN, REPOSITORY, marked_processes
-from tests.support.inside import echo, held, until
+from tests.support.inside import echo, ended, held, until
 from tests.support.programs import free_port, program
 
 SECRETS = {"REDIS_PASSWORD": "s3cret", "FLOWER_LOGIN": "lab:s3cret"}
@@ -58,7 +58,7 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
     assert parse_duration(services["worker"]["stop_grace_period"], "") > Options().grace
     assert re.findall(r"(?m)^USER (.*)", (REPOSITORY / "Dockerfile").read_text()) == ["jobyard"]
 
-    ports = {port: str(free_port()) for port in ("6379", "5555", "8765")}
+    ports = {port: str(free_port()) for port in ("6379", "6380", "5555", "8765")}
     (data := cluster.folder / "data").mkdir()
     here = {"$$": "$", "0.0.0.0": "127.0.0.1", "@redis:": "@127.0.0.1:", "dir /data": f"dir {data}"}
     path = os.pathsep.join(map(str, [BIN, program("valkey-server").parent, os.environ["PATH"]]))
@@ -88,11 +88,13 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
         1,
         1,
     ]
+    stored = ended(pool.run("echo text > model"))._files()["model"].content
+    assert stored.url.startswith(f"{cluster.folder}/home/files/")
     assert pool._store.client.check().append_only
     token = re.search(r"token=(\w+)", (cluster.folder / "ui.log").read_text())[1]
     dashboard = http.client.HTTPConnection("127.0.0.1", ports["8765"])
     dashboard.request("GET", "/api/v1/jobs", headers={"Authorization": f"Bearer {token}"})
-    assert len(json.load(dashboard.getresponse())) == 2
+    assert len(json.load(dashboard.getresponse())) == 3
     assert not [
         each
         for each in marked_processes(str(cluster.folder))
