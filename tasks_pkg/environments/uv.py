@@ -16,6 +16,7 @@ import platformdirs
 
 from tasks_pkg.environments.credentials import passwords_in, without_credentials
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.values.systems import IS_WINDOWS
 from tasks_pkg.model.values.text import one_line
 
 if TYPE_CHECKING:
@@ -59,11 +60,10 @@ def _has_own_indexes() -> bool:
 def _pip_setting(name: str) -> list[str]:
     """Return the places that one of pip's settings lists, from its variable or else its files."""
     config = configparser.RawConfigParser()
-    files = [f"{platformdirs.site_config_dir('pip')}/pip.conf", "/etc/pip.conf"]
-    files += [
-        os.path.expanduser("~/.pip/pip.conf"),
-        f"{platformdirs.user_config_dir('pip')}/pip.conf",
-    ]
+    file = "pip.ini" if IS_WINDOWS else "pip.conf"
+    folders = [platformdirs.site_config_dir("pip", False), "/etc", os.path.expanduser("~/.pip")]
+    folders.append(platformdirs.user_config_dir("pip", False, roaming=True))
+    files = [f"{folder}/{file}" for folder in folders]
     with contextlib.suppress(configparser.Error, UnicodeError):  # Pip cannot use it either.
         config.read([*files, os.environ.get("PIP_CONFIG_FILE", "")])
     in_files = config.get("install", name, fallback=config.get("global", name, fallback=""))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.address import Address
-from tasks_pkg.model.values.systems import require_linux_without_address
+from tasks_pkg.model.values.systems import IS_WINDOWS, require_linux_without_address
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
 from tasks_pkg.runtime.waiting import waiting_for
@@ -25,7 +25,8 @@ Say = Callable[[str], None]
 _SILENT_OUTAGE_SECONDS = 5
 _LONGEST_OUTAGE_SECONDS = 600
 # A subscription that loses its connection says so, so a recheck is only a last resort.
-_RECHECK_SECONDS = 15
+# On Windows, Ctrl-C does not interrupt a wait on a socket.
+_RECHECK_SECONDS = 1 if IS_WINDOWS else 15
 
 
 class Connection:

@@ -7,6 +7,7 @@ import time
 from tasks_pkg.files.served.folder import ServedFolder
 from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.model.errors import InvalidInput, JobyardError
+from tasks_pkg.model.values.systems import require_linux
 from tasks_pkg.service.connection import Connection
 
 _SECONDS_AFTER_OUTAGE = 0.5
@@ -15,6 +16,7 @@ _SECONDS_BETWEEN_CLEANUPS = 3600
 
 def announce_files(connection: Connection, port: int) -> Listing:
     """Make this machine's folder the pool's file store, which is to be served on this port."""
+    require_linux("A file server", "Run it on one of the pool's machines.")
     settings = connection.settings
     if settings.is_embedded:
         raise InvalidInput("The pool on this machine serves its files already.")

@@ -11,6 +11,7 @@ from tasks_pkg.cli.help import RUN_POOL, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.values.systems import require_linux
 
 if TYPE_CHECKING:
     from tasks_pkg.settings import Settings
@@ -100,6 +101,7 @@ def remove(
 def _settings_of_own_pool() -> "Settings":
     from tasks_pkg.settings import Settings
 
+    require_linux("Managing nodes", "Run this on the machine that has the pool.")
     settings = Settings.load()
     if settings.url and not settings.is_embedded:
         raise InvalidInput(

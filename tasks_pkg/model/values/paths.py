@@ -7,6 +7,7 @@ C:\Users is /C/Users, and \\server\share is /UNC/server/share. A colon would spl
 """
 
 import re
+import sys
 from pathlib import Path
 
 from tasks_pkg.model.errors import InvalidInput
@@ -42,6 +43,15 @@ def to_native(path: str) -> str:
         return path
     start = "//" if drive[1] == "UNC" else f"{drive[1]}:/"
     return (start + path[drive.end() :]).replace("/", "\\")
+
+
+def path_from_bytes(data: bytes) -> str:
+    """Return a path that a job has on Linux. On Windows, `os.fsdecode` would refuse some."""
+    return data.decode(sys.getfilesystemencoding(), "surrogateescape")
+
+
+def path_to_bytes(path: str) -> bytes:
+    return path.encode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def is_absolute(path: str) -> bool:

@@ -15,7 +15,7 @@ from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Manifest, Origin
 from tasks_pkg.model.targets.commands import Line
-from tasks_pkg.model.values.paths import folders_of, relative_to
+from tasks_pkg.model.values.paths import folders_of, is_absolute, relative_to
 from tasks_pkg.project import discovery as projects
 from tasks_pkg.project.commits import changes_in, changes_in_place
 from tasks_pkg.project.git import inspect_repository
@@ -51,7 +51,7 @@ class CodeBundle:
         inputs = tuple(_locate(path, root, options.in_place) for path in options.inputs)
         python = projects.interpreter(for_command=for_command)
         import_paths = projects.import_paths(python, for_command=for_command)
-        shipped = [path for path in inputs if not os.path.isabs(path)]
+        shipped = [path for path in inputs if not is_absolute(path)]
         shipped += link_trees(import_paths, root)
         snapshot = (
             None if options.in_place else take_snapshot(root, shipped, connection.settings.home)
@@ -119,7 +119,7 @@ class CodeBundle:
 
     def input_contents(self, path: str, outside: dict[str, str]) -> object:
         """Return the digests of an input, and add those of its unshipped parts to `outside`."""
-        if os.path.isabs(path):
+        if is_absolute(path):
             if path not in self._outside:
                 try:
                     files = list_files(path, self.origin.root)
@@ -135,7 +135,7 @@ class CodeBundle:
 
     def code_outside(self, outside: dict[str, str]) -> list[object]:
         """Return the digests of the importable source that is neither shipped nor installed."""
-        paths = [path + CODE_ONLY for path in self.origin.paths if os.path.isabs(path)]
+        paths = [path + CODE_ONLY for path in self.origin.paths if is_absolute(path)]
         return [self.input_contents(path, outside) for path in paths]
 
     def editable_modules(self, outside: dict[str, str]) -> list[object]:
@@ -145,7 +145,7 @@ class CodeBundle:
             folder, last_part = os.path.split(location)
             if last_part == name and (folder or ".") in self.origin.paths:
                 continue
-            if os.path.isabs(location):
+            if is_absolute(location):
                 source = location if os.path.isdir(location) else f"{location}.py"
                 facts.append([name, self.input_contents(source + CODE_ONLY, outside)])
             else:
@@ -182,7 +182,7 @@ class CodeBundle:
                 )
                 contents[name] = (
                     self.input_contents(target, outside)
-                    if os.path.isabs(target)
+                    if is_absolute(target)
                     else self._shipped_contents(target, outside, via | {name})
                 )
         return contents
@@ -214,7 +214,7 @@ def _commit(
 
 def _warn_of_surprises(connection: Connection, snapshot: Snapshot, cwd: Path) -> None:
     """Tell the user where a job's folder may differ from what they expect."""
-    if cwd != Path.cwd():
+    if cwd != Path.cwd().resolve():
         connection.say_once(f"The working folder is outside the project; jobs run in {cwd}.")
     left_out = [
         f"{path} {why}" for path, why in snapshot.left_out.items() if why in REPORTED_REASONS

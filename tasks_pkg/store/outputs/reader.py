@@ -11,6 +11,7 @@ from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import RanWith
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
+from tasks_pkg.model.values.paths import path_from_bytes
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged
@@ -123,7 +124,9 @@ class Outputs:
         if output is None:
             return {}
         found = self._client.fields(keys.files(output))
-        return {os.fsdecode(path): decode(file, JobFile) for path, file in sorted(found.items())}
+        return {
+            path_from_bytes(path): decode(file, JobFile) for path, file in sorted(found.items())
+        }
 
     def workspace(self, output: str) -> SavedWorkspace:
         """Return all that is known of the workspace which an output's attempts have left."""

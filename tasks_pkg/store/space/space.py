@@ -1,6 +1,5 @@
 """Measures jobs' keys in Redis, and drops files from the lists of jobs that have ended."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
@@ -10,6 +9,7 @@ from msgspec import Struct, structs
 from tasks_pkg.celery_bridge.formats import BACKEND_PREFIX
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.record import JobState, Record, Stored
+from tasks_pkg.model.values.paths import path_to_bytes
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import PAGE, RedisClient
 from tasks_pkg.store.scripting.script import Script
@@ -61,7 +61,7 @@ class Space:
         depended_on = [*ids, *{state.batch for state in sharers if state.batch}]
         script = DropFiles(job.id, job.output, len(job.attempts), ids, keep_tags, depended_on, ())
         dropped = [
-            DroppedFile(os.fsencode(path), encode(content) if content else None)
+            DroppedFile(path_to_bytes(path), encode(content) if content else None)
             for path, content in files.items()
         ]
         pages = chunked(dropped, PAGE)

@@ -77,7 +77,7 @@ def test_a_bare_account_runs_the_digits_sweep_and_is_left_as_it_was(
     submitter(*sweep, "--", "python", "train.py")
     jobs = Pool().list_jobs()
     assert [(job.status, job.worker) for job in jobs] == [("completed", "lab@gpu1")] * 2
-    assert all(job.metric("acc") > 0.5 for job in jobs)
+    assert all(job.metric("acc").last > 0.5 for job in jobs)
     submitter("cp", f"{jobs[0].id}:model.joblib", ".")
     assert (project.root / "model.joblib").stat().st_size > 10_000
     assert json.loads(submitter("nodes", "--json").stdout)[0]["is_outdated"] is False

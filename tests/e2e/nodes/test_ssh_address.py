@@ -39,7 +39,15 @@ def desk(network):
     return machine
 
 
-def test_a_laptop_submits_watches_and_fetches(cluster, network, desk, project):
+@pytest.mark.parametrize("system", ["linux", "darwin", "win32"])
+def test_a_laptop_submits_watches_and_fetches(cluster, network, desk, project, monkeypatch, system):
+    laptop = {"JOBYARD_URL": "ssh://desk", "JOBYARD_SSH": network.ssh}
+    if system != "linux":
+        disguise = REPOSITORY / "tests/support/other_systems"
+        laptop |= {"TEST_SYSTEM": system, "PYTHONPATH": str(disguise)}
+        assert "needs Linux" in jobyard("add", "gpu1", env=laptop, code=2).stderr
+    for name, value in laptop.items():
+        monkeypatch.setenv(name, value)
     project.write({"data.bin": os.urandom(3 * MB)})
     done = jobyard("run", "--wait", "--", "sh", "-c", "hostname; cp data.bin out.bin")
     job, host = done.stdout.split()
@@ -49,7 +57,7 @@ def test_a_laptop_submits_watches_and_fetches(cluster, network, desk, project):
     assert list(desk.home.glob(".local/share/jobyard/files/blobs/*/*"))
     assert "warning" not in jobyard("doctor").stdout
 
-    dashboard = Dashboard(cluster, JOBYARD_URL="ssh://desk", JOBYARD_SSH=network.ssh)
+    dashboard = Dashboard(cluster, **laptop)
     assert dashboard.get(f"/jobs/{job}")["status"] == "completed"
     dashboard.stop()
 

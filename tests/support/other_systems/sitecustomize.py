@@ -61,6 +61,7 @@ _STAND_INS = {name: _Disguised(name) for name in _ONLY_ON_LINUX} | {
     "ctypes": _Disguised("ctypes", CDLL=_load_libc, PyDLL=_load_libc),
 }
 if SYSTEM == "win32":
+    _STAND_INS["subprocess"] = _Disguised("subprocess", CREATE_NEW_PROCESS_GROUP=0)
     _STAND_INS["msvcrt"] = types.SimpleNamespace(LK_LOCK=1, LK_NBLCK=2, locking=lambda *_: None)
 
 
