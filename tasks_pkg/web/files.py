@@ -1,8 +1,10 @@
 """Serves the pool's file store. It has a token of its own, which opens nothing else."""
 
+import asyncio
 import errno
 import json
 import re
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from anyio import to_thread
@@ -15,7 +17,7 @@ from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from tasks_pkg.files import urls
-from tasks_pkg.files.served.folder import ServedFolder
+from tasks_pkg.files.served.folder import ServedFolder, Upload
 from tasks_pkg.files.served.listing import OFFSET_HEADER, ROUTE
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.web import responses
@@ -23,6 +25,7 @@ from tasks_pkg.web.access import matches
 from tasks_pkg.web.responses import AnyRequest
 
 _BYTES = "application/octet-stream"
+_BYTES_TO_A_WRITE = 2 * urls.BLOCK
 _NAME = "/{name:path}"
 _RANGE = re.compile(r"bytes=(\d{1,18})-")
 
@@ -63,20 +66,35 @@ async def upload(
 ) -> Response[None]:
     """Add the body to a file at an offset. With the whole file's size and digest, finish it."""
     file = await to_thread.run_sync(folder.upload, name[1:])
-    pieces: list[bytes] = []
-    gathered = 0
-    async for piece in request.stream():
-        pieces.append(piece)
-        if (gathered := gathered + len(piece)) >= urls.BLOCK:
-            await to_thread.run_sync(file.append, offset, b"".join(pieces))
-            offset, pieces, gathered = offset + gathered, [], 0
-    await to_thread.run_sync(file.append, offset, b"".join(pieces))
+    await _append(file, offset, request.stream())
     arrived = await to_thread.run_sync(file.size)
     headers = {OFFSET_HEADER: str(arrived)}
     if sha256 is None or arrived != size:
         return Response(None, status_code=204, headers=headers)
     await to_thread.run_sync(file.finish, sha256)
     return Response(None, status_code=201, headers=headers)
+
+
+async def _append(file: Upload, offset: int, body: AsyncIterator[bytes]) -> None:
+    """Hash and write each block in a thread, while the next one arrives."""
+
+    def begin(at: int, pieces: list[bytes]) -> "asyncio.Task[None]":
+        return asyncio.create_task(to_thread.run_sync(lambda: file.append(at, b"".join(pieces))))
+
+    pieces: list[bytes] = []
+    gathered, writing = 0, None
+    try:
+        async for piece in body:
+            pieces.append(piece)
+            if (gathered := gathered + len(piece)) >= _BYTES_TO_A_WRITE:
+                if writing:
+                    await writing
+                writing = begin(offset, pieces)
+                offset, pieces, gathered = offset + gathered, [], 0
+    finally:
+        if writing:
+            await writing
+        await begin(offset, pieces)
 
 
 @delete(_NAME, sync_to_thread=True)
