@@ -53,8 +53,11 @@ def test_the_reference_has_every_public_name_option_command_and_setting():
     classes = [tasks_pkg.Pool, tasks_pkg.Job, tasks_pkg.Batch, tasks_pkg.Shards, tasks_pkg.Shard]
     classes.append(Tabulated)
     names = [name for each in (*classes, type(tasks_pkg.current_job())) for name in vars(each)]
-    names += [*tasks_pkg.__all__, *Options.__struct_fields__, *typer.main.get_command(app).commands]
+    commands = typer.main.get_command(app).commands.items()
+    names += [*tasks_pkg.__all__, *Options.__struct_fields__]
+    names += [name for name, command in commands if not command.hidden]
     names += [f"JOBYARD_{name.upper()}" for name in Settings.__dataclass_fields__]
     text = (REPOSITORY / "docs/reference.md").read_text()
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", text))))
+    words |= set(re.findall(r"`([\w-]+)`", text))
     assert {name for name in names if not name.startswith("_")} - words == set()
