@@ -23,7 +23,7 @@ from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
 from tasks_pkg.project.snapshot import Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.imports import find_imports, link_trees
-from tasks_pkg.store.blobs.blobs import Blobs
+from tasks_pkg.store.blobs.blobs import LARGE, Blobs
 
 
 class CodeBundle:
@@ -94,6 +94,10 @@ class CodeBundle:
             return {}
         manifest = Manifest(snapshot.entries, folders=snapshot.empty_folders)
         return {snapshot.digest: Tree(manifest, snapshot.read)}
+
+    def large_files(self) -> list[str]:
+        """Return the blobs of the files that may be on the pool's file server."""
+        return list(_sizes_of_files(self.snapshot, LARGE)) if self.snapshot else []
 
     def ship(self, on_progress: OnProgress | None = None) -> None:
         if self.snapshot:
@@ -190,12 +194,18 @@ class CodeBundle:
 
 def ship_snapshot(blobs: Blobs, snapshot: Snapshot, on_progress: OnProgress | None) -> None:
     """Upload what the store lacks. The manifest goes last, so that it implies its files."""
-    if blobs.use([snapshot.digest], "snapshots"):
-        sizes = {file.digest: file.size for file in snapshot.entries.values() if not file.link}
-        missing = blobs.use(list(sizes))
-        size = sum(sizes[digest] for digest in missing)
-        blobs.put(size, snapshot.contents(missing), on_progress)
-        blobs.put_manifest(snapshot.digest, snapshot.manifest, sizes)
+    is_new = bool(blobs.use([snapshot.digest], "snapshots"))
+    # Large files are looked for each time, because someone may have deleted them from a disk.
+    sizes = _sizes_of_files(snapshot, 0 if is_new else LARGE)
+    if missing := blobs.use(list(sizes)):
+        blobs.put(sum(sizes[digest] for digest in missing), snapshot.contents(missing), on_progress)
+    if is_new:
+        blobs.write(snapshot.digest, len(snapshot.manifest), [snapshot.manifest])
+
+
+def _sizes_of_files(snapshot: Snapshot, least: int) -> dict[str, int]:
+    files = snapshot.entries.values()
+    return {file.digest: file.size for file in files if file.size >= least and not file.link}
 
 
 def _commit(

@@ -60,6 +60,7 @@ class Submission:
         self._connection = connection
         self._store = connection.store
         self._specs = specs
+        self._code = maker.code
         self._check_dependencies()
         lookup = CacheLookup(self._store, connection.settings.home, read_only=dry)
         if any(spec.identity for spec in specs):
@@ -169,19 +170,23 @@ class Submission:
 
     def _submit(self, new_jobs: list[NewJob]) -> list[str]:
         if forwarded := self._forwarded_blobs():
-            new_jobs = [
-                structs.replace(
-                    job, needs_file_server=not forwarded.isdisjoint(_run_from(job.spec))
+            is_code_forwarded = not forwarded.isdisjoint(self._code.large_files())
+
+            def with_need(job: NewJob) -> NewJob:
+                has_forwarded_pickle = not forwarded.isdisjoint(payloads.pickles_of(job.spec))
+                return structs.replace(
+                    job, needs_file_server=is_code_forwarded or has_forwarded_pickle
                 )
-                for job in new_jobs
-            ]
+
+            new_jobs = list(map(with_need, new_jobs))
         return self._store.jobs.submit(new_jobs, self._connection.settings.owner)
 
     def _forwarded_blobs(self) -> set[str]:
+        """Return those that any version of a worker needs, and that an older one cannot fetch."""
         if self._store.file_directory.listing() is None:
             return set()
-        names = {name for spec in self._specs for name in _run_from(spec)}
-        return set(self._store.blobs.forwarded(list(names)))
+        pickles = {name for spec in self._specs for name in payloads.pickles_of(spec)}
+        return set(self._store.blobs.forwarded([*pickles, *self._code.large_files()]))
 
     def _verdicts(self) -> list[str]:
         verdicts, keys = [], set()
@@ -258,8 +263,3 @@ def refuse_during_import() -> None:
             "This module submits a job as it is imported, so each job would submit another. "
             'Put that code under `if __name__ == "__main__":`.'
         )
-
-
-def _run_from(spec: Spec) -> list[str]:
-    """Return the blobs that any version of a worker needs: the manifest, and the pickles."""
-    return [*filter(None, [spec.origin.snapshot]), *payloads.pickles_of(spec)]

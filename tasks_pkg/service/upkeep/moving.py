@@ -4,7 +4,6 @@ Redis keeps a reference in the place of each, so no job's record has to change.
 """
 
 import tempfile
-from collections.abc import Iterator
 from functools import partial
 
 from tasks_pkg.files.hashing_reader import HashingReader
@@ -13,9 +12,7 @@ from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.files.store import describe_error
 from tasks_pkg.files.uploads import put_at
-from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable, PoolUnreachable, WrongState
-from tasks_pkg.model.spec import Manifest
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.blobs.blobs import LARGE, Blobs, name_on_server
@@ -39,7 +36,7 @@ def move_files(connection: Connection, on_progress: OnProgress | None = None) ->
         raise WrongState("A worker is too old to read moved files. `jobyard doctor` names it.")
     steps = [(store.file_chunks, store.file_chunks.sizes_in_redis(store.file_chunks.names()))]
     if listing:
-        steps += [(store.blobs, sizes) for sizes in _blobs_to_move(store.blobs)]
+        steps.append((store.blobs, _large_blobs(store.blobs)))
     meter = Meter(sum(sum(sizes.values()) for _, sizes in steps), on_progress)
     moved = []
     for chunks, sizes in steps:
@@ -48,17 +45,11 @@ def move_files(connection: Connection, on_progress: OnProgress | None = None) ->
     return len(moved), sum(moved)
 
 
-def _blobs_to_move(blobs: Blobs) -> Iterator[dict[str, int]]:
-    """Yield the sizes of the manifests that have large files, and then those of large blobs."""
-    manifests = blobs.sizes_in_redis(list(blobs.last_used("snapshots")))
-    yield {name: size for name, size in manifests.items() if _has_large_file(blobs, name)}
-    others = blobs.sizes_in_redis(list(blobs.last_used("blobs")))
-    yield {name: size for name, size in others.items() if size >= LARGE}
-
-
-def _has_large_file(blobs: Blobs, snapshot: str) -> bool:
-    entries = decode(blobs.get(snapshot), Manifest).entries.values()
-    return any(entry.size >= LARGE for entry in entries)
+def _large_blobs(blobs: Blobs) -> dict[str, int]:
+    sizes = blobs.sizes_in_redis(
+        list(blobs.last_used("blobs").keys() - blobs.last_used("snapshots"))
+    )
+    return {name: size for name, size in sizes.items() if size >= LARGE}
 
 
 def _move(

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from cachetools import LRUCache, TTLCache, cached
-from more_itertools import chunked, constrained_batches
+from more_itertools import chunked, constrained_batches, take
 
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.parallel import in_parallel
@@ -30,7 +30,7 @@ from tasks_pkg.store.scripting.script import Script, new_token
 Kind = Literal["blobs", "snapshots"]
 """A snapshot's blob is its manifest. If that is present, so are the blobs of its files.
 
-If the manifest is in Redis, so are all of those. So it is forwarded if any of them is.
+A manifest is never forwarded. A `prune` that could not read one would delete those blobs.
 """
 
 LARGE = 64 * KB
@@ -64,8 +64,7 @@ class Blobs(Chunks):
     def use(self, names: Sequence[str], kind: Kind = "blobs") -> list[str]:
         """Keep blobs from being pruned before a job refers to them, and return the missing ones.
 
-        If a worker needs them in Redis, they are copied back. A manifest then counts as missing,
-        because its files have to come first.
+        If a worker needs them in Redis, they are copied back.
         """
         outside = [
             name.decode()
@@ -73,12 +72,11 @@ class Blobs(Chunks):
             for name in self._client.run(UseBlobs(_LAST_USED[kind], page))
         ]
         forwarded = self.forwarded(outside) if outside and self._server.pool.listing() else {}
-        lost = self._lost(forwarded)
+        # Users delete a folder, and not one file in it, so one look usually does for all.
+        lost = self._lost(dict(take(1, forwarded.items()))) and self._lost(forwarded)
         self._client.pipeline([("HDEL", self._key(name), "stored") for name in lost])
         present = {name: file for name, file in forwarded.items() if name not in lost}
         if present and self._server.pool.has_older_workers(without_file_store=False):
-            if kind == "snapshots":
-                return outside
             for name, file in present.items():
                 self.write(name, file.size, self._read_forwarded(name, 0))
         return [name for name in outside if name not in present]
@@ -119,14 +117,6 @@ class Blobs(Chunks):
             self.write_many(size := sum(len(data) for _, data in rest), rest)
             meter.advance(size)
 
-    def put_manifest(self, name: str, manifest: bytes, sizes: Mapping[str, int]) -> None:
-        """Store a snapshot's manifest, once the blobs of its files, of these sizes, are stored."""
-        listing = self._server.pool.listing()
-        large = [digest for digest, size in sizes.items() if size >= LARGE]
-        is_forwarded = listing and self.forwarded(large)
-        if not (listing and is_forwarded and self._put_on_server(listing, name, manifest)):
-            self.write(name, len(manifest), [manifest])
-
     @cached(LRUCache(32), key=lambda _self, name: name, lock=threading.Lock())
     def environment(self, name: str) -> Environment:
         """Return a stored environment. Its name is its digest, so it is read only once."""
@@ -158,11 +148,9 @@ class Blobs(Chunks):
             _recent_notes[note] = True
         return digest
 
-    def _put_on_server(
-        self, listing: Listing, name: str, data: bytes, meter: Meter | None = None
-    ) -> bool:
+    def _put_on_server(self, listing: Listing, name: str, data: bytes, meter: Meter) -> bool:
         """Return whether the file server has taken a blob."""
-        reader = HashingReader(io.BytesIO(data), len(data), (meter or Meter(0, None)).advance)
+        reader = HashingReader(io.BytesIO(data), len(data), meter.advance)
         try:
             file = self._server.write(listing, name_on_server("blobs", name), reader)
         except PoolUnreachable:

@@ -285,13 +285,16 @@ def test_large_code_is_sent_again_if_its_folder_was_deleted_and_goes_with_a_prun
     subprocess.run(["rm", "-r", lab.home / "files/blobs", lab.home / "code"], check=True)
     jobs.append(run())
     assert [job.logs().strip() for job in jobs] == [str(MB)] * 2
-    assert lab.pool.usage().code_on_disk > MB > lab.pool.usage().code
+    assert lab.pool.usage().code_on_disk == MB > lab.pool.usage().code
 
-    for job in jobs:
-        job.delete()
     with server_client() as redis:
         for index in ("jobyard:blobs", "jobyard:snapshots"):
             redis.zadd(index, dict.fromkeys(redis.zrange(index, 0, -1), 0))
+    (lab.home / "files").rename(lab.home / "unmounted")
+    assert not lab.pool.prune(dry_run=True)
+    (lab.home / "unmounted").rename(lab.home / "files")
+    for job in jobs:
+        job.delete()
     lab.pool.prune()
     assert not list(lab.home.glob("files/blobs/*/*"))
 
