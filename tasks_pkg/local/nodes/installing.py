@@ -34,7 +34,10 @@ class Survey(NamedTuple):
 def survey(account: Account, folder_name: str, build: Build) -> Survey:
     facts = account.run_script("survey.sh", folder_name, PYTHON_VERSION, build.name)
     if not facts.get("folder", "").startswith("/"):
-        raise NodeError("Its login runs no commands, or has no home. Use an account with a shell.")
+        raise NodeError(
+            "Its login does not run the command that ssh is given. Look for a ForceCommand, or an "
+            "`exec` in its shell's startup files."
+        )
     if facts["system"] != "Linux":
         raise NodeError(f"A node needs Linux, and this one has {facts['system']}.")
     return Survey(

@@ -105,6 +105,8 @@ def test_hosts_that_cannot_be_added_get_the_cause_and_the_fix_and_keep_nothing(n
         network.machine("strict", settings="AllowStreamLocalForwarding no"),
         network.machine("offline", env=no_index),
     ]
+    forced = network.machine("forced", settings="ForceCommand /bin/sh")
+    (forced.home / "install").mkdir()
     full = network.machine("full", disk="50m")
     expected = {
         "off": ("Connection refused", "Check that it is up"),
@@ -113,6 +115,7 @@ def test_hosts_that_cannot_be_added_get_the_cause_and_the_fix_and_keep_nothing(n
         "impostor": ("Host key verification failed", "Its host key has changed"),
         "strict": ("forward", "AllowStreamLocalForwarding"),
         "offline": ("uv says", "needs a package index"),
+        "forced": ("does not run the command", "ForceCommand"),
         "full": ("too full", "Make room"),
     }
 
@@ -122,6 +125,7 @@ def test_hosts_that_cannot_be_added_get_the_cause_and_the_fix_and_keep_nothing(n
         assert all(phrase in line for phrase in phrases), line
     assert (done.stdout, nodes()) == ("", {})
     assert [files_in(machine.home) for machine in machines] == [[], [], []]
+    assert files_in(forced.home) == ["install"]
     assert not full.run("ls -A").stdout
     assert not (tmp_path / "empty").exists()
 
@@ -169,7 +173,7 @@ def test_removing_waits_for_jobs_and_keeps_what_is_not_ours(network, gate):
     machine = network.machine("gpu1")
     add("gpu1")
     [folder] = machine.home.glob(".jobyard/*")
-    kept = ["home/config.toml", "home/kept/job/token/model.pt", "notes.txt"]
+    kept = ["home/config.toml", "home/kept/job/token/model.pt", "home/mine/a", "notes.txt"]
     for name in kept:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()

@@ -1,5 +1,6 @@
 # Deletes what `jobyard add` has put on an account: `sh clear.sh FOLDER`.
 # Jobs' files that could not be uploaded stay, and so does whatever the user has added.
+case $1 in /*.jobyard/?*) ;; *) echo "Its login does not run our command" >&2 && exit 1 ;; esac
 cd "$1" 2>/dev/null || exit 0
 
 # A worker has normally been stopped by now, but one that never reached the pool is still waiting.
@@ -13,8 +14,7 @@ if [ -n "$pid" ] && is_worker "$1"; then
 fi
 
 find home/kept -depth -type d -empty -delete 2>/dev/null
-for path in install home/* home/.[!.]*; do
-  case $path in home/kept | home/config.toml) continue ;; esac
+for path in install home/code home/containers home/digests home/environments home/work; do
   [ -L "$path" ] || chmod -R u+rwX "$path" 2>/dev/null
   # On NFS, a file that a dying process has open cannot go at once.
   rm -rf "$path" 2>/dev/null || { sleep 2 && rm -rf "$path"; } || exit 1

@@ -1,4 +1,5 @@
 # Describes an account, and changes nothing: `sh survey.sh FOLDER_NAME PYTHON_VERSION BUILD`.
+[ $# = 3 ] || exit 0 # A login that starts a shell of its own has dropped our command.
 fact() { printf 'jobyard-fact: %s=%s\n' "$1" "$2"; }
 
 folder=$HOME/.jobyard/$1
