@@ -87,6 +87,7 @@ class Uploads:
         start = source.tell()
         reason = ""
         destinations = self._destinations(for_everyone=for_everyone)
+        has_redis = None in destinations
         while destinations:
             destination, reader = destinations.pop(0), HashingReader(source, size)
             try:
@@ -96,7 +97,8 @@ class Uploads:
             except PoolUnreachable:
                 raise
             except Unreachable:
-                destinations.append(None)
+                if not has_redis:
+                    destinations.append(None)
             except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
                 reason = describe_error(error)
                 if destination:
@@ -165,13 +167,15 @@ class Uploads:
 
     def _require_room_in_redis(self, size: int, freed: int = 0) -> None:
         """Raise `PoolFull` if this many bytes would exceed the attempt's limit or the pool's."""
+        listing = self._server.pool.listing()
+        lack = "cannot use the pool's file server" if listing else "has no JOBYARD_FILES"
         if self._bytes_in_redis - freed + size > self._redis_limit:
             limit = show_size(self._redis_limit)
-            raise PoolFull(f"the worker has no JOBYARD_FILES, and Redis takes only {limit}")
-        total = (self._server.pool.listing() or self._settings).redis_total_limit
+            raise PoolFull(f"the worker {lack}, and Redis takes only {limit}")
+        total = (listing or self._settings).redis_total_limit
         if self._chunks.used_memory() - freed + size > total:
             raise PoolFull(
-                f"the worker has no file store, and the pool's Redis takes no files beyond "
+                f"the worker {lack}, and the pool's Redis takes no files beyond "
                 f"{show_size(total)} in all (JOBYARD_REDIS_TOTAL_LIMIT)"
             )
 

@@ -74,6 +74,9 @@ class RedisClient:
     def without_retries(self) -> "RedisClient":
         return self.with_retries(lambda _: False)
 
+    def may_retry(self, seconds_spent: float) -> bool:
+        return self._retry_policy(seconds_spent)
+
     def for_attempt(
         self, around_call: Callable[[], AbstractContextManager[object]]
     ) -> "RedisClient":

@@ -75,13 +75,16 @@ class FileServerDirectory:
         socket_file: Path | None = None,
         port: int | None = None,
     ) -> Listing:
-        """Make this machine's folders the pool's file store. An earlier server's token stays."""
+        """Make this machine's folders the pool's file store.
+
+        An earlier server's token stays, and so do its folders, whose files jobs may still need.
+        """
         os.makedirs(folders[0], exist_ok=True)
         earlier = self._read_listing()
         listing = Listing(
             earlier.token if earlier else secrets.token_hex(24),
             socket.gethostname(),
-            tuple(dict.fromkeys(folders)),
+            tuple(dict.fromkeys([*folders, *(earlier.folders if earlier else ())])),
             identity_of(folders[0]),
             redis_total_limit,
             str(socket_file) if socket_file else None,

@@ -21,9 +21,9 @@ from tasks_pkg.store.scripting.script import new_token
 Find = Callable[[str], Path]
 """Returns the path of the file that has a name."""
 
-_TRIES = 5
-_SECONDS_FOR_A_REPLY = 10
-_SECONDS_FOR_A_RESTART = 1
+_SHORTEST_OUTAGE, _LONGEST_OUTAGE = 5, 600
+_SECONDS_FOR_A_REPLY = 30
+_SECONDS_TO_ASK_AGAIN = 0.5
 
 
 class _Request(Struct, frozen=True):
@@ -41,14 +41,25 @@ class _Reply(Struct, frozen=True):
 
 
 def ask(client: RedisClient, token: str, name: str, offset: int, length: int) -> tuple[int, bytes]:
-    """Return a file's size and a part of it."""
-    request = _Request(new_token(), name, offset, length)
+    """Return a file's size and a part of it.
+
+    A read waits out an outage of the server as the client would one of Redis. Asking for the size
+    alone does not, because those who ask can do without it.
+    """
+    request, began = _Request(new_token(), name, offset, length), time.monotonic()
+
+    def may_wait() -> bool:
+        spent = time.monotonic() - began
+        is_patient = length > 0 and spent < _LONGEST_OUTAGE and client.may_retry(spent)
+        return spent < _SHORTEST_OUTAGE or is_patient
+
     with Subscription(client, [keys.file_replies(request.reader)]) as replies:
         replies.wait(0)
-        for _ in range(_TRIES):
-            if not _publish(client, keys.file_requests(token), request):
-                time.sleep(_SECONDS_FOR_A_RESTART)
-            elif messages := replies.wait(_SECONDS_FOR_A_REPLY):
+        while may_wait():
+            is_heard = _publish(client, keys.file_requests(token), request)
+            if messages := replies.wait(
+                _SECONDS_FOR_A_REPLY if is_heard else _SECONDS_TO_ASK_AGAIN
+            ):
                 reply = msgspec.msgpack.decode(messages[0].data, type=_Reply)
                 if reply.error:
                     raise OSError(reply.error)

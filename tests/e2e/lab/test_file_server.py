@@ -18,6 +18,7 @@ from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import RedisClient
 from tests.support.cluster import BIN, jobyard
+from tests.support.dashboard import Dashboard
 from tests.support.embedded import daemon_of, server_client
 from tests.support.inside import ended, until
 from tests.support.lab import hiding
@@ -317,3 +318,25 @@ def test_files_in_redis_are_noticed_and_move_to_a_folder_where_there_is_no_serve
     assert cluster.pool.connection.files.has(job._files()["model"].content) is False
     with pytest.raises(FileUnavailable):
         job.download("model")
+
+
+def test_a_job_waits_for_a_file_server_that_is_down(cluster):
+    port = free_port()
+    server = Dashboard(cluster, "--serve-files", port)
+    until(lambda: cluster.store.file_directory.listing())
+    job = cluster.pool.submit(len, os.urandom(MB))
+    server.stop()
+    worker = cluster.worker(prefix=hiding(cluster.folder / "home"))
+    until(lambda: cluster.redis.pubsub_channels("jobyard:file_replies:*"))
+    cluster.await_heartbeats(worker, 10)  # An impatient reader would have given up by now.
+    server.start()
+    assert (job.result(), len(job.attempts)) == (MB, 1)
+
+
+def test_files_stay_within_reach_when_the_pools_folder_changes(start, tmp_path):
+    first = tmp_path / "home/first"
+    job = ended(start(JOBYARD_FILES=str(first)).pool.submit(write, "model", 100))
+    digest = job.result()
+    jobyard("down")
+    start().run("cp", f"{job.id}:model", ".")
+    assert digest_of("model") == digest
