@@ -3,11 +3,14 @@
 The user's own configuration decides all that it can: keys, jump hosts and the check of host keys.
 """
 
+import contextlib
+import os
 import re
 import shlex
+import subprocess
 import sys
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tasks_pkg.model.values.ssh_host import SshHost
 from tasks_pkg.model.values.text import one_line
@@ -21,7 +24,7 @@ _FAILED = 255
 _FOR_A_COMMAND = (
     *("-T", "-a", "-x"),
     *("-o", "RemoteCommand=none", "-o", "PermitLocalCommand=no", "-o", "LogLevel=INFO"),
-    *("-o", "ConnectTimeout=8", "-o", "ServerAliveInterval=2", "-o", "ServerAliveCountMax=4"),
+    *("-o", "ServerAliveInterval=2", "-o", "ServerAliveCountMax=4"),
 )
 _FORWARDING_FIX = (
     "Its SSH server does not forward socket files. Ask its administrator to set "
@@ -45,6 +48,11 @@ _FIXES = {
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
 
 
+def connect_timeout(configuration: Mapping[str, str]) -> list[str]:
+    """Return the options that give up soon on a silent host, unless the user has set a limit."""
+    return [] if "connecttimeout" in configuration else ["-o", "ConnectTimeout=8"]
+
+
 class Ssh(NamedTuple):
     """The way to one account."""
 
@@ -65,6 +73,17 @@ class Ssh(NamedTuple):
             ]
         # Without `exec`, the shell would stay, and take the signals that are meant for ssh.
         return ["/bin/sh", "-c", f'exec env {self.command} "$@"', "ssh", *arguments]
+
+    def configuration(self, **arguments: Any) -> dict[str, str]:
+        """Return the options that apply to this host. `arguments` are those of `subprocess.run`."""
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):  # The login will say why.
+            command, quiet = self.words(["-G"]), subprocess.DEVNULL
+            done = subprocess.run(
+                command, stdin=quiet, capture_output=True, timeout=30, check=False, **arguments
+            )
+            lines = (line.partition(" ") for line in os.fsdecode(done.stdout).splitlines())
+            return {name: value for name, _, value in lines if value != "none"}
+        return {}
 
     def explain(self, code: int | None, errors: str) -> str:
         """Return why a command has failed, and the fix if it is known. `errors` is its stderr."""

@@ -24,7 +24,7 @@ from typing import IO, NamedTuple
 
 from tasks_pkg.model.errors import PoolUnreachable
 from tasks_pkg.network.sockets import connect_to_file, connect_to_port
-from tasks_pkg.network.ssh import NO_PROMPTS, Ssh
+from tasks_pkg.network.ssh import NO_PROMPTS, Ssh, connect_timeout
 
 READY = "jobyard: the tunnel is open"
 REDIS_SOCKET, HTTP_SOCKET = "pool.sock", "pool.http"
@@ -67,14 +67,26 @@ class _Session:
         self._request = Request(far_folder, secrets.token_hex(24), is_first)
         self._folder = Path(tempfile.mkdtemp(prefix="jobyard-"))
         self._ends = {name: self._new_end(name) for name in (REDIS_SOCKET, HTTP_SOCKET)}
-        options = ["-o", "ExitOnForwardFailure=no", *(() if is_first else NO_PROMPTS)]
+        self._forwards: list[str] = []
         for name, end in self._ends.items():
             near = f"{_LOOPBACK}:{end}" if isinstance(end, int) else end
-            options += ["-L", f"{near}:{far_folder}/{name}"]
+            self._forwards += ["-L", f"{near}:{far_folder}/{name}"]
+        self._configuration = ssh.configuration()
+        options = ["-o", "ExitOnForwardFailure=no", *self._forwards]
+        if not is_first:
+            options += NO_PROMPTS
+        # The time in which a jump host waits for a password would count against the limit.
+        if not (is_first and self._configuration.keys() & {"proxyjump", "proxycommand"}):
+            options += connect_timeout(self._configuration)
         words = ssh.words(options, ["sh", "-c", _FAR_END, "sh", home])
         with open(self._folder / "errors", "wb") as errors:
             self._process = _start(words, errors)
         atexit.register(self.close)
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether ssh has exited. A shared connection would go on listening on our sockets."""
+        return os.getpid() == self._owner and self._process.poll() is not None
 
     def await_ready(self) -> None:
         """Wait until Redis answers through the tunnel, or raise `PoolUnreachable`."""
@@ -114,7 +126,16 @@ class _Session:
             self._process.wait()
             for pipe in filter(None, (self._process.stdin, self._process.stdout)):
                 pipe.close()
+            self._cancel_forwards()
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _cancel_forwards(self) -> None:
+        """Take our forwards off a shared connection, and leave those of the user's configuration."""
+        if control_socket := self._configuration.get("controlpath"):
+            options = ["-F", "none", "-S", control_socket, "-O", "cancel", *self._forwards]
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                words = self._ssh.words(options)
+                subprocess.run(words, input=b"", capture_output=True, timeout=5, check=False)
 
     def _new_end(self, name: str) -> Path | int:
         if hasattr(socket, "AF_UNIX") and _FITS_SSH.fullmatch(str(self._folder)):
@@ -152,7 +173,7 @@ class Tunnel:
         return self._connect(HTTP_SOCKET)
 
     def _connect(self, name: str) -> socket.socket:
-        if session := self._session:
+        if (session := self._session) and not session.has_ended:
             with contextlib.suppress(ConnectionRefusedError, FileNotFoundError):
                 return session.connect(name)
         return self._replace(session).connect(name)

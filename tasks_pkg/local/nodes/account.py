@@ -11,7 +11,7 @@ from typing import IO, Any
 from tasks_pkg.local.nodes.records import Login
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.ssh_host import SshHost
-from tasks_pkg.network.ssh import NO_PROMPTS, Ssh
+from tasks_pkg.network.ssh import NO_PROMPTS, Ssh, connect_timeout
 from tasks_pkg.settings import Settings
 
 # The user's configuration may forward ports to this host, and we must open none.
@@ -32,18 +32,19 @@ class Account:
 
     def __init__(self, host: SshHost, login: Login) -> None:
         self.ssh = Ssh(host, login.command)
-        self._login = login
+        env = dict(os.environ)
+        if login.agent and os.path.exists(login.agent):
+            env["SSH_AUTH_SOCK"] = login.agent
+        folder = login.folder if os.path.isdir(login.folder) else "/"
+        self._place: dict[str, Any] = {"env": env, "cwd": folder}
+        self._options = [*NO_PROMPTS, *connect_timeout(self.ssh.configuration(**self._place))]
 
     def start(
         self, options: Sequence[str], remote: Sequence[str], **arguments: Any
     ) -> "subprocess.Popen[bytes]":
         """Start ssh. `arguments` are those of `Popen`."""
-        login, env = self._login, dict(os.environ)
-        if login.agent and os.path.exists(login.agent):
-            env["SSH_AUTH_SOCK"] = login.agent
-        folder = login.folder if os.path.isdir(login.folder) else "/"
-        words = self.ssh.words([*NO_PROMPTS, *options], remote)
-        return subprocess.Popen(words, bufsize=0, cwd=folder, env=env, **arguments)
+        words = self.ssh.words([*self._options, *options], remote)
+        return subprocess.Popen(words, bufsize=0, **self._place, **arguments)
 
     def start_alone(
         self, remote: Sequence[str], control_socket: Path | None = None, **arguments: Any

@@ -3,9 +3,12 @@
 import contextlib
 import os
 import re
+import shlex
 import socket
+import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tasks_pkg import Pool, PoolUnreachable
@@ -138,3 +141,24 @@ def test_an_address_names_an_account(url, destination, port, home):
     address = Address.parse(url)
     assert (*address.ssh, address.ssh_home) == (destination, port, home)
     assert not address.has_password
+
+
+def test_commands_leave_nothing_on_a_connection_that_they_share(desk, network, tmp_path_factory):
+    control = tmp_path_factory.mktemp("c") / "c"
+    network.name("shared", desk.port, more=f"ControlPath {control}")
+    with subprocess.Popen([*shlex.split(network.ssh), "-MN", "shared"]) as master:
+        try:
+            until(control.exists)
+            ssh = psutil.Process(master.pid)
+            before = ssh.num_fds()
+            jobyard("ls", env={"JOBYARD_URL": "ssh://shared"})
+            until(lambda: ssh.num_fds() == before)
+
+            pool = Pool("ssh://shared")
+            ours = pool.connection.store.client.tunnel
+            ours._session._process.terminate()
+            ours._session._process.wait()
+            until(lambda: _answers(Pool("ssh://shared")))
+            ours._session.close()
+        finally:
+            master.terminate()
