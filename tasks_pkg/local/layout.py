@@ -100,9 +100,6 @@ class Layout:
         write_private(self._home / LAUNCHER, script)
         (self._home / LAUNCHER).chmod(0o700)
 
-    def has_launcher(self) -> bool:
-        return (self._home / LAUNCHER).exists()
-
     def read_troubles(self) -> list[Trouble]:
         """Return what the current daemon last reported."""
         try:

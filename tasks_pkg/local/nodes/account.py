@@ -11,6 +11,7 @@ from typing import IO, Any
 from tasks_pkg.local.nodes.records import Login
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.network.ssh import NO_PROMPTS, Ssh, connect_timeout
 from tasks_pkg.settings import Settings
 
@@ -57,23 +58,31 @@ class Account:
         options += ["-o", "ControlMaster=yes", "-S", str(control_socket or "none")]
         return self.start(options, remote, **arguments)
 
-    def run(self, remote: Sequence[str], source: IO[bytes] | None = None) -> str:
+    def run(
+        self, remote: Sequence[str], source: IO[bytes] | None = None, timeout: float = 3600
+    ) -> str:
         """Return what a command prints. Without a `source`, its input stays open while we wait."""
-        with tempfile.TemporaryFile() as errors:
-            stdin, stdout = source or subprocess.PIPE, subprocess.PIPE
-            with self.start_alone(remote, stdin=stdin, stdout=stdout, stderr=errors) as process:
-                assert process.stdout
-                output = process.stdout.read()
-                process.wait()
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            stdin = source or subprocess.PIPE
+            with self.start_alone(remote, stdin=stdin, stdout=output, stderr=errors) as process:
+                try:
+                    process.wait(timeout)
+                except subprocess.TimeoutExpired:
+                    process.kill()
+                    raise NodeError(
+                        f"A command there has not ended in {show_duration(timeout)}. Check that its "
+                        "home folder answers, and that its login does not wait for anything."
+                    ) from None
             if process.returncode:
                 raise self.failure(process.returncode, errors)
-        return output.decode(errors="replace")
+            output.seek(0)
+            return output.read().decode(errors="replace")
 
-    def run_script(self, name: str, *arguments: str) -> dict[str, str]:
+    def run_script(self, name: str, *arguments: str, timeout: float) -> dict[str, str]:
         """Run one of the shell scripts in on_node, and return the facts that it has printed."""
         script = resources.files("tasks_pkg.local.nodes.on_node") / name
         with script.open("rb") as source:
-            output = self.run(["sh", "-s", "--", *arguments], source)
+            output = self.run(["sh", "-s", "--", *arguments], source, timeout)
         facts = (line.partition(_FACT)[2].partition("=") for line in output.splitlines())
         return {name: value for name, _, value in facts if name}
 

@@ -32,7 +32,7 @@ class Survey(NamedTuple):
 
 
 def survey(account: Account, folder_name: str, build: Build) -> Survey:
-    facts = account.run_script("survey.sh", folder_name, PYTHON_VERSION, build.name)
+    facts = account.run_script("survey.sh", folder_name, PYTHON_VERSION, build.name, timeout=180)
     if not facts.get("folder", "").startswith("/"):
         raise NodeError(
             "Its login does not run the command that ssh is given. Look for a ForceCommand, or an "
@@ -94,4 +94,4 @@ def undo_upgrade(account: Account, found: Survey, build: Build) -> None:
 
 def clear(account: Account, folder: str) -> bool:
     """Delete all that `add` has put on an account, and return whether its folder has gone."""
-    return "left" not in account.run_script("clear.sh", folder)
+    return "left" not in account.run_script("clear.sh", folder, timeout=1800)

@@ -34,7 +34,6 @@ def add_nodes(
 
     A node that is added again keeps its queues and slots, unless new ones are given.
     """
-    pool.require_links()
     build, is_cancelled, saying = Build(), threading.Event(), threading.Lock()
 
     def add(host: SshHost) -> bool:

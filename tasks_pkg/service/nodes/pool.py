@@ -1,11 +1,13 @@
 """Opens the embedded pool for a command that changes its nodes."""
 
+from tasks_pkg.files.served.listing import socket_beside
 from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.nodes.account import NodeError
 from tasks_pkg.local.nodes.records import NodeRecord, NodeRecords, NodeStatus, find_worker
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.network.sockets import connect_to_file
 from tasks_pkg.service.connection import Say
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -23,6 +25,7 @@ class PoolOfNodes:
         self._embedded = EmbeddedPool(settings, say)
         if self._embedded.start():
             say(f"Started a pool on this machine, in {settings.home}. `jobyard down` stops it.")
+        self._require_links()
         self.store = Store.of(settings)
         self.records = records_of(settings)
 
@@ -35,9 +38,11 @@ class PoolOfNodes:
             return NodeStatus(), None
         return status, find_worker(record, status, self.store.workers.read().workers)
 
-    def require_links(self) -> None:
-        """Refuse a pool whose daemon was started by a Jobyard that knows no nodes."""
-        if not Layout(self.settings).has_launcher():
+    def _require_links(self) -> None:
+        """Refuse a daemon that knows no nodes. Such a one has no HTTP socket either."""
+        try:
+            connect_to_file(socket_beside(self.settings.socket)).close()
+        except OSError:
             raise InvalidInput(
                 "The pool was started by an older Jobyard. Run `jobyard down`, and try again."
-            )
+            ) from None

@@ -4,6 +4,7 @@ import time
 
 from msgspec import structs
 
+from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.nodes import installing
 from tasks_pkg.local.nodes.account import Account, NodeError, current_login
 from tasks_pkg.local.nodes.records import Goal, LinkState, NodeRecord, NodeRecords
@@ -16,6 +17,7 @@ from tasks_pkg.service.nodes.pool import PoolOfNodes
 from tasks_pkg.settings import Settings
 
 _POLL_SECONDS = 0.1
+_SECONDS_TO_STOP = 180
 
 
 def find_node(records: NodeRecords, host: SshHost) -> NodeRecord:
@@ -54,7 +56,7 @@ def remove_node(pool: PoolOfNodes, host: SshHost, say: Say, *, now: bool) -> Non
 
 
 def _await_stop(pool: PoolOfNodes, record: NodeRecord, say: Say) -> None:
-    jobs_named = 0
+    jobs_named, deadline = 0, time.monotonic() + _SECONDS_TO_STOP
     while True:
         status, worker = pool.look_at(record)
         jobs = worker.jobs if worker else ()
@@ -64,6 +66,12 @@ def _await_stop(pool: PoolOfNodes, record: NodeRecord, say: Say) -> None:
             if INSTALL_IS_GONE in (status.error or ""):
                 return
             raise NodeError(status.error)
+        if jobs:
+            deadline = time.monotonic() + _SECONDS_TO_STOP
+        elif time.monotonic() > deadline:
+            raise NodeError(
+                f"Its worker has not stopped. See {Layout(pool.settings).log('links')}."
+            )
         if jobs and len(jobs) != jobs_named:
             jobs_named = len(jobs)
             hint = "" if record.goal is Goal.STOP else " With --now, they would go on elsewhere."
