@@ -24,6 +24,7 @@ from tasks_pkg.local.nodes.records import (
 from tasks_pkg.local.nodes.session import Session
 from tasks_pkg.model.environment import MINE
 from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.network.ssh import REFUSED_LOGIN
 from tasks_pkg.settings import Settings
@@ -54,7 +55,12 @@ class Link:
         self._redis_socket = redis_socket
         self._store = Store.of(settings).without_retries()
         earlier = records.status(record.host)
-        self._status = NodeStatus(record.revision, error=earlier.error, error_at=earlier.error_at)
+        self._status = NodeStatus(
+            record.revision,
+            drained_worker=earlier.drained_worker,
+            error=earlier.error,
+            error_at=earlier.error_at,
+        )
         self._wake = threading.Event()
         self._is_closed = False
         self._stops_wanted = 0
@@ -118,13 +124,14 @@ class Link:
         if not isinstance(running, messages.Running):
             return
         self._connected_at = time.monotonic()
-        is_leaving = self.record.goal is not Goal.RUN
-        is_outdated = not (running.is_as_ordered or is_leaving)
-        state = LinkState.RESTARTING if is_outdated else LinkState.CONNECTED
+        is_outdated = not running.is_as_ordered and self.record.goal is Goal.RUN
+        state = LinkState.RESTARTING if is_outdated else LinkState.CONNECTING
         self._report(
             state=state, worker_pid=running.pid, worker_host=running.host, is_failing=False
         )
+        self._watch(session, is_to_stay=running.is_as_ordered and self.record.goal is Goal.RUN)
 
+    def _watch(self, session: Session, *, is_to_stay: bool) -> None:
         stops_sent = 0
         while not self._is_closed:
             if isinstance(ended := session.hear(_TICK), messages.Ended):
@@ -133,10 +140,24 @@ class Link:
                 log = NodeFolder(self.record.folder).worker_log
                 last_words = one_line(ended.last_words, 300)
                 raise NodeError(f"Its worker has ended. The last line of {log} is: {last_words}")
-            is_due = not stops_sent and (is_leaving or is_outdated) and self._may_stop_worker()
+            with contextlib.suppress(JobyardError):  # The pool's Redis may be restarting.
+                if is_to_stay and self._status.state is LinkState.CONNECTING:
+                    self._welcome_worker(session)
+            is_due = not (is_to_stay or stops_sent) and self._may_stop_worker()
             if is_due or stops_sent < self._stops_wanted:
-                session.tell(messages.Stop())
                 stops_sent += 1
+                session.tell(messages.Stop(stops_sent))
+
+    def _listed_worker(self) -> WorkerInfo | None:
+        return find_worker(self.record, self._status, self._store.workers.read().workers)
+
+    def _welcome_worker(self, session: Session) -> None:
+        """Report the node as connected, if the pool lists its worker by now."""
+        if worker := self._listed_worker():
+            if worker.id == self._status.drained_worker:
+                self._store.workers.drain(worker.id, False)
+            session.tell(messages.Joined())
+            self._report(state=LinkState.CONNECTED, drained_worker=None)
 
     def _await(self, session: Session) -> messages.Message | None:
         deadline = time.monotonic() + _SECONDS_TO_LOG_IN
@@ -163,11 +184,11 @@ class Link:
         if self.record.goal is Goal.STOP:
             return True
         with contextlib.suppress(JobyardError):
-            worker = find_worker(self.record, self._status, self._store.workers.read().workers)
-            if worker is None:
+            if (worker := self._listed_worker()) is None:
                 return time.monotonic() > self._connected_at + _SECONDS_TO_BE_LISTED
             if worker.draining:
                 return not worker.jobs
+            self._report(drained_worker=worker.id)
             self._store.workers.drain(worker.id, True)
         return False
 

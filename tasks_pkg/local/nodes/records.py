@@ -72,6 +72,8 @@ class NodeStatus(Struct, frozen=True):
     state: LinkState = LinkState.CONNECTING
     worker_pid: int | None = None
     worker_host: str | None = None
+    drained_worker: str | None = None
+    """The id of the worker that a link has drained, in case it turns out to stay."""
     is_failing: bool = False
     """Whether the last try for this revision ended in `error`."""
     error: str | None = None

@@ -122,8 +122,6 @@ class _Addition:
                 )
                 return worker
             if worker and status.state is LinkState.CONNECTED:
-                if self._earlier and self._earlier.goal is not Goal.RUN:
-                    self._pool.store.workers.drain(worker.id, False)
                 return worker
             time.sleep(_POLL_SECONDS)
         log = NodeFolder(record.folder).worker_log

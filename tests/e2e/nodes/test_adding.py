@@ -32,14 +32,21 @@ def submitter(tmp_path):
     pins = REPOSITORY / "constraints.txt"
     run_uv("pip", "install", "--python", folder, "-c", pins, wheel, "scikit-learn")
 
-    def run(*words):
+    def run(*words, code=0):
         command = [folder / "bin/jobyard", *words]
         done = subprocess.run(command, capture_output=True, text=True, timeout=2 * LONG)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
         return done
 
     run.folder = folder
     return run
+
+
+def edit_worker(submitter, line):
+    [module] = submitter.folder.glob("lib/*/site-packages/workers/pool_errors.py")
+    source = module.read_text()
+    module.unlink()  # It is a link into uv's cache.
+    module.write_text(f"{source}{line}\n")
 
 
 def listening_ports(processes):
@@ -153,10 +160,12 @@ def test_adding_again_upgrades_a_node_once_its_job_has_ended(network, gate, subm
     pool = Pool().options(queue="gpu", environment="node")
     job = pool.run(f"echo 1 >> {gate.folder}/started; {gate.until_open}")
     gate.reached()
-    [marked] = submitter.folder.glob("lib/*/site-packages/workers/pool_errors.py")
-    source = marked.read_text()
-    marked.unlink()  # It is a link into uv's cache.
-    marked.write_text(f"{source}NEWER = True\n")
+    add("gpu1", "-c", 2)
+    until(lambda: any(worker.draining for worker in pool.list_workers()))
+    add("gpu1", "-c", 1)
+    assert (nodes()["gpu1"]["state"], machine.workers()) == ("busy", [first])
+
+    edit_worker(submitter, "NEWER = True")
     assert "has another build" in submitter("nodes").stdout
     assert "restarts once it has finished 1 job" in submitter("add", "gpu1").stderr
     later = pool.run("python -c 'from workers.pool_errors import NEWER'")
@@ -166,7 +175,11 @@ def test_adding_again_upgrades_a_node_once_its_job_has_ended(network, gate, subm
     assert [len(ended(each).attempts) for each in (job, later)] == [1, 1]
     assert (job.status, later.status) == ("completed", "completed")
     assert await_state("gpu1", "idle")["queues"] == ["gpu"]
-    assert len(list(machine.home.glob(".jobyard/*/install/builds/*"))) == 1
+    until(lambda: len(list(machine.home.glob(".jobyard/*/install/builds/*"))) == 1)
+
+    edit_worker(submitter, "raise SystemExit('A broken build')")
+    assert "A broken build" in submitter("add", "gpu1", code=1).stderr
+    assert ended(pool.run("true")).status == "completed"
 
 
 def test_removing_waits_for_jobs_and_keeps_what_is_not_ours(network, gate):

@@ -54,7 +54,6 @@ class Attendant:
             is_as_ordered = worker is None or worker.cmdline() == command
             if not (worker or order.only_if_running):
                 worker = self._start_worker(command, order.variables)
-                self._remove_older_builds()
         if worker:
             _say(messages.Running(worker.pid, socket.gethostname(), is_as_ordered))
             if not self._watch(worker):
@@ -70,15 +69,26 @@ class Attendant:
         self._orders.put(None)
 
     def _watch(self, worker: psutil.Process) -> bool:
-        """Pass on stops. Return true if the worker ends, and false if the connection does."""
+        """Obey orders. Return true if the worker ends, and false if the connection does."""
         while _is_alive(worker):
             rotate_log(Path(self._folder.worker_log))
             with contextlib.suppress(queue.Empty, psutil.NoSuchProcess):
-                if self._orders.get(timeout=_POLL_SECONDS) is None:
+                if (order := self._orders.get(timeout=_POLL_SECONDS)) is None:
                     return False
-                self._was_stopped = True
-                worker.terminate()
+                if isinstance(order, messages.Stop):
+                    self._stop(worker, order.count)
+                elif isinstance(order, messages.Joined):
+                    self._remove_older_builds()
         return True
+
+    def _stop(self, worker: psutil.Process, count: int) -> None:
+        """Signal the worker, unless an attendant of an earlier connection has done that."""
+        self._was_stopped = True
+        stops = Path(self._folder.worker_stops)
+        if not stops.exists() or stops.stat().st_size < count:
+            worker.terminate()
+            with contextlib.suppress(OSError):
+                stops.write_text("." * count)
 
     def _find_worker(self) -> psutil.Process | None:
         """Return the worker if it runs. After a reboot, its id may be another process's."""
@@ -95,6 +105,7 @@ class Attendant:
             for name, value in os.environ.items()
             if not name.startswith(("CELERY_", "SSH_", "PYTHONPATH", "PYTHONHOME"))
         }
+        Path(self._folder.worker_stops).unlink(missing_ok=True)
         env |= variables
         env |= {
             "JOBYARD_HOME": str(self._folder.home),

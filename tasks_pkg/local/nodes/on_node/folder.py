@@ -20,6 +20,8 @@ class NodeFolder:
         self.builds = self.install / "builds"
         """It has a virtualenv for each build of Jobyard, so that an upgrade harms no job."""
         self.worker_pid = self.install / "worker.pid"
+        self.worker_stops = self.install / "worker.stops"
+        """It has a byte for each SIGTERM that the worker has been sent."""
         self.worker_log = self.install / "worker.log"
 
     def python_of(self, build: str) -> PurePosixPath:

@@ -3,7 +3,7 @@
 A node may have an older build than its pool. So add fields, with defaults, and change none.
 """
 
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct
 
@@ -24,7 +24,13 @@ class Start(Struct, frozen=True, tag="start"):
 
 
 class Stop(Struct, frozen=True, tag="stop"):
-    """The worker is to get SIGTERM. A second one ends its jobs' grace."""
+    """The worker is to have had so many SIGTERMs in all. The second ends its jobs' grace."""
+
+    count: int
+
+
+class Joined(Struct, frozen=True, tag="joined"):
+    """The pool lists the worker, so an upgrade has worked, and older builds can go."""
 
 
 class Ready(Struct, frozen=True, tag="ready"):
@@ -44,7 +50,7 @@ class Ended(Struct, frozen=True, tag="ended"):
     last_words: str
 
 
-Message = Start | Stop | Ready | Running | Ended
+Message = Start | Stop | Joined | Ready | Running | Ended
 _MESSAGE: Any = Message
 
 
@@ -53,5 +59,8 @@ def to_line(message: Message) -> bytes:
 
 
 def from_line(line: bytes) -> Message | None:
-    text = line.partition(_MARK)[2]
-    return decode(text, _MESSAGE) if text.endswith(b"\n") else None
+    """Return None for other text, for a line that was cut off, and for a later build's message."""
+    try:
+        return cast(Message, decode(line.partition(_MARK)[2], _MESSAGE))
+    except ValueError:
+        return None
