@@ -130,7 +130,7 @@ class _Session:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _cancel_forwards(self) -> None:
-        """Take our forwards off a shared connection, and leave those of the user's configuration."""
+        """Take our forwards off a shared connection, and leave the user's own."""
         if control_socket := self._configuration.get("controlpath"):
             options = ["-F", "none", "-S", control_socket, "-O", "cancel", *self._forwards]
             with contextlib.suppress(subprocess.TimeoutExpired):

@@ -70,8 +70,8 @@ class Account:
                 except subprocess.TimeoutExpired:
                     process.kill()
                     raise NodeError(
-                        f"A command there has not ended in {show_duration(timeout)}. Check that its "
-                        "home folder answers, and that its login does not wait for anything."
+                        f"A command there has not ended in {show_duration(timeout)}. Check that "
+                        "its home folder answers, and that its login does not wait for anything."
                     ) from None
             if process.returncode:
                 raise self.failure(process.returncode, errors)
