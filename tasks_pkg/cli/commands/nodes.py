@@ -90,11 +90,15 @@ def remove(
         if not yes:
             confirm(f"Forget {account}, and leave {folder} and any worker there?")
         forget_node(records, account)
-        say(f"{account} is forgotten.")
+        say(f"{account} is forgotten. {folder} stays there, and so does its worker if that runs.")
         return
     if not yes:
         confirm(f"Take {account} out of the pool, and delete {folder} there?")
-    remove_node(PoolOfNodes(settings, say), account, say, now=now)
+    try:
+        remove_node(PoolOfNodes(settings, say), account, say, now=now)
+    except KeyboardInterrupt:
+        say(f"{account} goes on leaving. Run this again to delete its folder, or `add` to keep it.")
+        raise
     say(f"{account} is removed.")
 
 

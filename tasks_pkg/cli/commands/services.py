@@ -61,11 +61,14 @@ def down(
     """
     require_linux("`jobyard down`")
     from tasks_pkg.local.embedded import EmbeddedPool
+    from tasks_pkg.service.nodes.pool import nodes_left_running
     from tasks_pkg.settings import Settings
 
     settings = Settings.load()
     stopped = EmbeddedPool(settings, say).stop(now=now)
     say(f"The pool on this machine {'is down' if stopped else 'was not up'}.")
+    if stopped and (hosts := nodes_left_running(settings)):
+        say(f"It could not reach {', '.join(hosts)}, where the worker and its jobs may still run.")
     if not settings.is_embedded:
         say(f"The one at {settings.url} is left alone.")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tasks_pkg.cli.display import print_table, print_text
 from tasks_pkg.model.values.units import show_size, show_time
-from tasks_pkg.service.views.added_nodes import AddedNodeView
+from tasks_pkg.service.views.added_nodes import UNREACHABLE, AddedNodeView
 
 
 def print_added_nodes(nodes: Sequence[AddedNodeView]) -> None:
@@ -19,7 +19,8 @@ def print_remarks(nodes: Sequence[AddedNodeView]) -> None:
     for node in nodes:
         if node.error:
             when = f", at {show_time(node.error_at)}" if node.error_at else ""
-            print_text(f"{node.host}{when}: {node.error}")
+            is_past = node.error_at and node.state != UNREACHABLE
+            print_text(f"{node.host}{', an earlier error' if is_past else ''}{when}: {node.error}")
         if node.is_outdated:
             print_text(f"{node.host} has another build of Jobyard. Run: jobyard add {node.host}")
 

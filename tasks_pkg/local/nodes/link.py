@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import signal
 import threading
 import time
 from pathlib import Path
@@ -102,12 +103,18 @@ class Link:
                 return
             if began < self._connected_at < time.monotonic() - _SECONDS_TO_BE_STABLE:
                 pause, failing_since = _SHORTEST_PAUSE, time.monotonic()
+            is_refused = bool(error and REFUSED_LOGIN in error)
+            if is_refused:
+                error = (
+                    f"{error} The pool tries again in five minutes. `jobyard add "
+                    f"{self.record.host}` tries at once, with your current agent."
+                )
             self._note_end(error)
             if is_last_try:
                 return
             is_in_lease = time.monotonic() < failing_since + self._lease
             pause = min(2 * pause, _LONGEST_PAUSE_IN_A_LEASE if is_in_lease else _LONGEST_PAUSE)
-            self._wake.wait(_PAUSE_AFTER_REFUSAL if error and REFUSED_LOGIN in error else pause)
+            self._wake.wait(_PAUSE_AFTER_REFUSAL if is_refused else pause)
 
     @property
     def _lease(self) -> float:
@@ -124,12 +131,11 @@ class Link:
         if not isinstance(running, messages.Running):
             return
         self._connected_at = time.monotonic()
-        is_outdated = not running.is_as_ordered and self.record.goal is Goal.RUN
-        state = LinkState.RESTARTING if is_outdated else LinkState.CONNECTING
-        self._report(
-            state=state, worker_pid=running.pid, worker_host=running.host, is_failing=False
-        )
-        self._watch(session, is_to_stay=running.is_as_ordered and self.record.goal is Goal.RUN)
+        self._report(worker_pid=running.pid, worker_host=running.host)
+        is_to_stay = running.is_as_ordered and self.record.goal is Goal.RUN
+        if not is_to_stay:  # One that stays has recovered only when it has joined the pool.
+            self._report(state=LinkState.DRAINING, is_failing=False)
+        self._watch(session, is_to_stay=is_to_stay)
 
     def _watch(self, session: Session, *, is_to_stay: bool) -> None:
         stops_sent = 0
@@ -137,9 +143,7 @@ class Link:
             if isinstance(ended := session.hear(_TICK), messages.Ended):
                 if stops_sent:
                     return
-                log = NodeFolder(self.record.folder).worker_log
-                last_words = one_line(ended.last_words, 300)
-                raise NodeError(f"Its worker has ended. The last line of {log} is: {last_words}")
+                raise NodeError(self._describe_end(ended))
             with contextlib.suppress(JobyardError):  # The pool's Redis may be restarting.
                 if is_to_stay and self._status.state is LinkState.CONNECTING:
                     self._welcome_worker(session)
@@ -147,6 +151,12 @@ class Link:
             if is_due or stops_sent < self._stops_wanted:
                 stops_sent += 1
                 session.tell(messages.Stop(stops_sent))
+
+    def _describe_end(self, ended: messages.Ended) -> str:
+        if ended.signal:
+            return f"Its worker has ended, by signal {ended.signal} ({signal.strsignal(ended.signal)})."
+        log = NodeFolder(self.record.folder).worker_log
+        return f"Its worker has ended. The last line of {log} is: {one_line(ended.last_words, 300)}"
 
     def _listed_worker(self) -> WorkerInfo | None:
         return find_worker(self.record, self._status, self._store.workers.read().workers)
@@ -157,7 +167,7 @@ class Link:
             if worker.id == self._status.drained_worker:
                 self._store.workers.drain(worker.id, False)
             session.tell(messages.Joined())
-            self._report(state=LinkState.CONNECTED, drained_worker=None)
+            self._report(state=LinkState.CONNECTED, drained_worker=None, is_failing=False)
 
     def _await(self, session: Session) -> messages.Message | None:
         deadline = time.monotonic() + _SECONDS_TO_LOG_IN

@@ -37,8 +37,8 @@ class Goal(StrEnum):
 class LinkState(StrEnum):
     CONNECTING = "connecting"
     CONNECTED = "connected"
-    RESTARTING = "restarting"
-    """Its worker finishes its jobs, and is then replaced by one with the new build or options."""
+    DRAINING = "draining"
+    """Its worker finishes its jobs, to be stopped or replaced."""
     STOPPED = "stopped"
 
 

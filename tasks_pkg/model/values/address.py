@@ -19,7 +19,7 @@ _SENTINEL_URL = re.compile(
 )
 _SENTINEL_PORT = 26379
 _FORMS = (
-    "Use ssh://[user@]host, redis://[:password@]host[:port][/db], rediss://..., "
+    "Use ssh://[user@]host[:port][/home], redis://[:password@]host[:port][/db], rediss://..., "
     "redis+socket:///path or "
     "sentinel://[:password@]host[:port],host[:port]/master[/db]."
 )

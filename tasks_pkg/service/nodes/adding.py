@@ -41,11 +41,13 @@ def add_nodes(
             with saying:
                 say(f"{host}: {text}")
 
+        is_known = pool.records.get(host) is not None
         try:
             with pool.records.changing(host):
                 _Addition(pool, host, build, tell, is_cancelled).run(queues, slots)
         except (JobyardError, OSError) as error:
-            tell("Not added." if is_cancelled.is_set() else f"Not added. {error}")
+            outcome = "Not changed." if is_known else "Not added."
+            tell(outcome if is_cancelled.is_set() else f"{outcome} {error}")
             return False
         return True
 
@@ -116,7 +118,7 @@ class _Addition:
             status, worker = self._pool.look_at(record)
             if status.is_failing:
                 raise NodeError(status.error)
-            if worker and status.state is LinkState.RESTARTING and worker.jobs:
+            if worker and status.state is LinkState.DRAINING and worker.jobs:
                 self._say(
                     f"Its worker restarts once it has finished {counted(len(worker.jobs), 'job')}."
                 )

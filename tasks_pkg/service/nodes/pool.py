@@ -4,7 +4,14 @@ from tasks_pkg.files.served.listing import socket_beside
 from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.nodes.account import NodeError
-from tasks_pkg.local.nodes.records import NodeRecord, NodeRecords, NodeStatus, find_worker
+from tasks_pkg.local.nodes.records import (
+    Goal,
+    LinkState,
+    NodeRecord,
+    NodeRecords,
+    NodeStatus,
+    find_worker,
+)
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.network.sockets import connect_to_file
@@ -15,6 +22,16 @@ from tasks_pkg.store import Store
 
 def records_of(settings: Settings) -> NodeRecords:
     return NodeRecords(Layout(settings))
+
+
+def nodes_left_running(settings: Settings) -> list[str]:
+    """Return the hosts whose workers the pool could not stop as it went down."""
+    records = records_of(settings)
+    return [
+        host
+        for host, record in records.all().items()
+        if record.goal is not Goal.NOTHING and records.status(host).state is not LinkState.STOPPED
+    ]
 
 
 class PoolOfNodes:

@@ -42,6 +42,7 @@ def remove_node(pool: PoolOfNodes, host: SshHost, say: Say, *, now: bool) -> Non
             if record.goal is not Goal.NOTHING:
                 goal = Goal.STOP if now else Goal.DRAIN
                 _await_stop(pool, pool.records.put(structs.replace(record, goal=goal)), say)
+            say(f"Deleting {record.folder} on {host}.")
             is_gone = installing.clear(Account(host, record.login), record.folder)
         except NodeError as error:
             raise NodeError(

@@ -88,6 +88,6 @@ def _state_of(record: NodeRecord, status: NodeStatus, worker: WorkerInfo | None)
         return UNREACHABLE
     if record.goal is not Goal.RUN:
         return "leaving"
-    if status.state is LinkState.RESTARTING:
+    if status.state is LinkState.DRAINING:
         return "restarting"
     return worker.state if worker and status.state is LinkState.CONNECTED else "starting"

@@ -90,8 +90,12 @@ def test_the_worker_comes_back_after_its_death_a_reboot_and_a_restart_of_the_poo
     machine = network.machine("gpu1")
     add("gpu1")
     machine.kill_worker()
-    until(lambda: "Its worker has ended" in (nodes()["gpu1"]["error"] or ""))
+    until(lambda: "by signal 9" in (nodes()["gpu1"]["error"] or ""))
     await_state("gpu1", "idle")
+    assert "gpu1, an earlier error, at" in jobyard("nodes").stdout
+
+    machine.run("rm -r /tmp/jobyard-*")
+    until(lambda: len(machine.run("ls /tmp/jobyard-*").stdout.split()) == 2)
 
     machine.switch_off()
     await_state("gpu1", "down")
@@ -109,7 +113,7 @@ def test_the_worker_comes_back_after_its_death_a_reboot_and_a_restart_of_the_poo
     await_state("gpu1", "busy")
     assert (len(job.attempts), machine.workers()) == (1, [worker])
 
-    jobyard("down")
+    assert "could not reach" not in jobyard("down").stderr
     assert (machine.workers(), nodes()["gpu1"]["state"]) == ([], "pool down")
     jobyard("up", "--listen", f"127.0.0.1:{free_port()}")
     started(gate, 2)
@@ -148,6 +152,7 @@ for number in range(20):
     assert not any(os.path.exists(file.url) for file in stored)
 
     machine.switch_off()
+    assert "could not reach gpu1" in jobyard("down").stderr
     said = jobyard("remove", "gpu1", "--yes", code=1).stderr
     assert "--forget" in said
     jobyard("remove", "gpu1", "--yes", "--forget")

@@ -58,9 +58,11 @@ class Attendant:
             _say(messages.Running(worker.pid, socket.gethostname(), is_as_ordered))
             if not self._watch(worker):
                 return
-        _say(messages.Ended(self._last_words()))
+        _say(messages.Ended(self._last_words(), _signal_that_ended(worker) if worker else None))
         if order.only_if_running or self._was_stopped:
             self._remove_sockets()
+            with contextlib.suppress(OSError):  # Another node of this account may use it.
+                self._socket.parent.rmdir()
 
     def _read_orders(self) -> None:
         with open(0, "rb", buffering=0, closefd=False) as lines:
@@ -72,6 +74,8 @@ class Attendant:
         """Obey orders. Return true if the worker ends, and false if the connection does."""
         while _is_alive(worker):
             rotate_log(Path(self._folder.worker_log))
+            if not (self._socket.exists() and socket_beside(self._socket).exists()):
+                raise JobyardError(f"Its sockets in {self._socket.parent} were deleted")
             with contextlib.suppress(queue.Empty, psutil.NoSuchProcess):
                 if (order := self._orders.get(timeout=_POLL_SECONDS)) is None:
                     return False
@@ -126,7 +130,7 @@ class Attendant:
         except OSError:  # A worker that cannot be found again would soon have a twin.
             worker.kill()
             raise
-        return psutil.Process(worker.pid)
+        return worker
 
     def _remove_older_builds(self) -> None:
         added_at = Path(sys.prefix, FINISHED).stat().st_mtime
@@ -151,6 +155,13 @@ def _is_alive(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def _signal_that_ended(process: psutil.Process) -> int | None:
+    """Return it if there was one. Only the attendant that started a worker can know that."""
+    with contextlib.suppress(psutil.Error):
+        return -code if (code := process.wait(1) or 0) < 0 else None
+    return None
 
 
 def _say(message: messages.Message) -> None:

@@ -48,6 +48,7 @@ class Running(Struct, frozen=True, tag="running"):
 
 class Ended(Struct, frozen=True, tag="ended"):
     last_words: str
+    signal: int | None = None
 
 
 Message = Start | Stop | Joined | Ready | Running | Ended
