@@ -185,6 +185,8 @@ class Tunnel:
             if self._session:
                 self._session.close()
                 self._session = None
+            if threading.current_thread().daemon and not threading.main_thread().is_alive():
+                raise PoolUnreachable("This process is exiting.")  # Nothing would close a new one.
             if self._failure and time.monotonic() < self._retry_at:
                 raise self._failure
             session = _Session(self._ssh, self._home, is_first=not self._has_been_open)

@@ -154,7 +154,8 @@ class Link:
 
     def _describe_end(self, ended: messages.Ended) -> str:
         if ended.signal:
-            return f"Its worker has ended, by signal {ended.signal} ({signal.strsignal(ended.signal)})."
+            name = signal.strsignal(ended.signal)
+            return f"Its worker has ended, by signal {ended.signal} ({name})."
         log = NodeFolder(self.record.folder).worker_log
         return f"Its worker has ended. The last line of {log} is: {one_line(ended.last_words, 300)}"
 
