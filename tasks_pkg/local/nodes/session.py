@@ -19,6 +19,7 @@ _ATTENDANT = "tasks_pkg.local.nodes.on_node.attendant"
 INSTALL_IS_GONE = "Jobyard or its Python has been deleted there. Run jobyard add again"
 _ATTEND = f'[ -x "$1" ] && exec "$@"; echo "{INSTALL_IS_GONE}" >&2; exit 1'
 _SECONDS_TO_FORWARD = 30
+_SECONDS_TO_EXIT = 2
 
 
 class Session:
@@ -63,7 +64,11 @@ class Session:
         except queue.Empty:
             return None
         if message is None:
-            raise self._account.failure(self._ssh.wait(), self._errors)
+            code = 1
+            # If only the attendant has ended, ssh stays for as long as the worker's connections.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                code = self._ssh.wait(_SECONDS_TO_EXIT)
+            raise self._account.failure(code, self._errors)
         return message
 
     def forward(self, redis_socket: Path, there: Path) -> None:
