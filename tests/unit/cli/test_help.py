@@ -19,7 +19,8 @@ RAW_TYPE = re.compile(r"\b(TEXT|INTEGER|FLOAT|BOOLEAN|RANGE)\b|<[a-z][^>]*>|x>="
 def commands_under(command, name):
     yield name, command
     for word, subcommand in getattr(command, "commands", {}).items():
-        yield from commands_under(subcommand, f"{name} {word}")
+        if not subcommand.hidden:
+            yield from commands_under(subcommand, f"{name} {word}")
 
 
 COMMANDS = dict(commands_under(ROOT, "jobyard"))
@@ -96,10 +97,10 @@ def test_no_heading_has_more_than_ten_entries(name):
 
 def test_the_reference_groups_the_commands_as_help_does():
     shown = {
-        heading: re.findall(r"(?m)^  (\w+)", text)
+        heading: re.findall(r"(?m)^  ([\w-]+)", text)
         for heading, text in sections_of("jobyard").items()
         if heading not in ("Options", "Examples")
     }
     table = REFERENCE.read_text().partition("| Purpose | Commands |")[2].partition("\n\n")[0]
     rows = re.findall(r"(?m)^\| (.+?) \| (.+) \|$", table)
-    assert {purpose: re.findall(r"`(\w+)`", names) for purpose, names in rows} == shown
+    assert {purpose: re.findall(r"`([\w-]+)`", names) for purpose, names in rows} == shown
