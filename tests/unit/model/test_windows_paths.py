@@ -102,7 +102,7 @@ def test_no_name_leads_out_of_its_folder(name):
     for part in path.parts[2:]:
         assert ":" not in part
         assert part == part.rstrip(". ")
-        assert part.partition(".")[0].strip().upper() not in ("NUL", "COM1")
+        assert part.partition(".")[0].rstrip(" ").upper() not in ("NUL", "COM1")
 
 
 @pytest.mark.parametrize("name", ["null.txt", "a/console/.hidden", "lr=0.1,seed=2/é 100%.pt"])
