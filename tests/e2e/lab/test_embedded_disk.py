@@ -19,10 +19,10 @@ def stored_bytes(home):
 
 def test_the_file_shrinks_after_much_data_is_deleted(embedded):
     pool = Pool()
-    kept, large = pool.submit(echo, 1), pool.submit(os.urandom, 50 * MB)
-    large.wait()
+    kept, in_redis = pool.submit(echo, 1), pool.connection.store.file_chunks
+    in_redis.write("large", 50 * MB, [os.urandom(50 * MB)])
     assert stored_bytes(embedded) > 50 * MB
-    large.delete()
+    in_redis.delete("large")
     until(lambda: stored_bytes(embedded) < 5 * MB)
     assert kept.result() == 1
 
