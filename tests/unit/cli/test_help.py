@@ -62,7 +62,8 @@ def test_help_cuts_off_no_description(name):
     command = COMMANDS[name]
     texts = [command.help, *(param.help for param in command.params)]
     for subcommand in getattr(command, "commands", {}).values():
-        texts.append(inspect.cleandoc(subcommand.help).splitlines()[0])
+        if not subcommand.hidden:
+            texts.append(inspect.cleandoc(subcommand.help).splitlines()[0])
     shown = "".join(help_of(name).split())
     assert [text for text in texts if "".join(text.split()) not in shown] == []
 
