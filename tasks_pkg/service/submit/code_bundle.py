@@ -11,7 +11,7 @@ from tasks_pkg.cache.outside import CODE_ONLY, digest_files, list_files
 from tasks_pkg.cache.reads import Tree
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.errors import InvalidInput, JobyardError
+from tasks_pkg.model.errors import FileUnavailable, InvalidInput, JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.spec import Manifest, Origin
 from tasks_pkg.model.targets.commands import Line
@@ -20,7 +20,7 @@ from tasks_pkg.project import discovery as projects
 from tasks_pkg.project.commits import changes_in, changes_in_place
 from tasks_pkg.project.git import inspect_repository
 from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
-from tasks_pkg.project.snapshot import Snapshot, take_snapshot
+from tasks_pkg.project.snapshot import FileChanged, Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.imports import find_imports, link_trees
 from tasks_pkg.store.blobs.blobs import LARGE, Blobs
@@ -35,12 +35,15 @@ class CodeBundle:
         origin: Origin,
         snapshot: Snapshot | None,
         script: str | None = None,
+        *,
+        is_current: bool = True,
     ) -> None:
         self._connection = connection
         self.origin = origin
         self.snapshot = snapshot
         self.script = script
         """The submitter's main script, relative to the project."""
+        self._is_current = is_current
         self._outside: dict[str, str] = {}
 
     @classmethod
@@ -85,7 +88,7 @@ class CodeBundle:
         snapshot = Snapshot(
             Path(origin.root), manifest.entries, manifest.left_out, manifest.folders
         )
-        return cls(connection, origin, snapshot)
+        return cls(connection, origin, snapshot, is_current=False)
 
     def trees(self) -> dict[str, Tree]:
         """Return this snapshot by its digest, if the cache cannot yet read it from the store."""
@@ -100,8 +103,16 @@ class CodeBundle:
         return list(_sizes_of_files(self.snapshot, LARGE)) if self.snapshot else []
 
     def ship(self, on_progress: OnProgress | None = None) -> None:
-        if self.snapshot:
-            ship_snapshot(self._connection.store.blobs, self.snapshot, on_progress)
+        try:
+            if self.snapshot:
+                ship_snapshot(self._connection.store.blobs, self.snapshot, on_progress)
+        except FileChanged as error:
+            if self._is_current:
+                raise
+            raise FileUnavailable(
+                f"The job's {error.args[0]} has been deleted from the pool's file store, and this "
+                "machine has no such copy. Clone it with current_code=True (--current-code)."
+            ) from None
 
     def with_reachable_program(self, line: Line) -> Line:
         """Give a program that is not shipped, such as `.venv/bin/python`, its full path."""

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from cachetools import LRUCache, TTLCache, cached
-from more_itertools import chunked, constrained_batches, take
+from more_itertools import chunked, constrained_batches
 
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.parallel import in_parallel
@@ -21,6 +21,7 @@ from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import Environment
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
+from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.units import KB, MB
 from tasks_pkg.store import keys
 from tasks_pkg.store.blobs.chunks import Chunks
@@ -41,7 +42,9 @@ _LAST_USED = {"blobs": keys.blobs_last_used(), "snapshots": keys.snapshots_last_
 
 _recent_notes: TTLCache[tuple[str, str], bool] = TTLCache(maxsize=1000, ttl=30)
 """The pool and the digest of each note that was stored so lately that it must still be there."""
-_recent_notes_lock = threading.Lock()
+_recently_found: TTLCache[str, bool] = TTLCache(maxsize=100_000, ttl=5)
+"""The URLs of forwarded blobs that a loop of submissions need not look for again each time."""
+_recent_lock = threading.Lock()
 
 
 class UseBlobs(Script, frozen=True):
@@ -72,8 +75,7 @@ class Blobs(Chunks):
             for name in self._client.run(UseBlobs(_LAST_USED[kind], page))
         ]
         forwarded = self.forwarded(outside) if outside and self._server.pool.listing() else {}
-        # Users delete a folder, and not one file in it, so one look usually does for all.
-        lost = self._lost(dict(take(1, forwarded.items()))) and self._lost(forwarded)
+        lost = self._look_for_lost(forwarded)
         self._client.pipeline([("HDEL", self._key(name), "stored") for name in lost])
         present = {name: file for name, file in forwarded.items() if name not in lost}
         if present and self._server.pool.has_older_workers(without_file_store=False):
@@ -136,7 +138,7 @@ class Blobs(Chunks):
         """
         digest = hashlib.sha256(data).hexdigest()
         note = self._client.address.url, digest
-        with _recent_notes_lock:
+        with _recent_lock:
             if note in _recent_notes:
                 return digest
         try:
@@ -144,9 +146,18 @@ class Blobs(Chunks):
                 self.write(digest, len(data), [data])
         except PoolFull:
             return None
-        with _recent_notes_lock:
+        with _recent_lock:
             _recent_notes[note] = True
         return digest
+
+    def _look_for_lost(self, forwarded: dict[str, Stored]) -> set[str]:
+        """Return the forwarded blobs whose files someone has deleted."""
+        with _recent_lock:
+            in_doubt = {name: it for name, it in forwarded.items() if it.url not in _recently_found}
+        lost = self._lost(in_doubt)
+        with _recent_lock:
+            _recently_found.update({in_doubt[name].url: True for name in in_doubt.keys() - lost})
+        return lost
 
     def _put_on_server(self, listing: Listing, name: str, data: bytes, meter: Meter) -> bool:
         """Return whether the file server has taken a blob."""

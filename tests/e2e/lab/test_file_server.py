@@ -300,6 +300,19 @@ def test_large_code_is_sent_again_if_its_folder_was_deleted_and_goes_with_a_prun
     assert not list(lab.home.glob("files/blobs/*/*"))
 
 
+def test_a_lost_file_of_code_is_noticed_behind_one_that_was_sent_again(lab, project):
+    def run(second):
+        project.write({"a.py": "#" * MB, "b.py": second * MB})
+        return ended(lab.pool.run("head -c 1 b.py"))
+
+    first = run("1")
+    subprocess.run(["rm", "-r", lab.home / "files/blobs", lab.home / "code"], check=True)
+    assert run("2").logs().strip() == "2"
+    with pytest.raises(FileUnavailable, match=r"b\.py has been deleted"):
+        first.clone()
+    assert run("1").logs().strip() == "1"
+
+
 def test_files_in_redis_are_noticed_and_move_to_a_folder_where_there_is_no_server(
     cluster, tmp_path
 ):
