@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -92,14 +93,14 @@ class ServedFolder:
 
     def find(self, name: str) -> Path:
         """Return the path of a stored file."""
-        for path in self._paths(name, is_valid=bool(FILE_NAME.fullmatch(name))):
-            if path.is_file():
+        for folder in self._folders:  # An earlier one may be on a mount that hangs by now.
+            if (path := _path_in(folder, name, FILE_NAME)).is_file():
                 return path
         raise NotFound(f"There is no file {name}.")
 
     def sizes_in(self, name: str) -> dict[str, int]:
         """Return the sizes of the files in a folder, by their own names."""
-        folder = self._paths(name, is_valid=bool(FOLDER_NAME.fullmatch(name)))[0]
+        folder = _path_in(self._folders[0], name, FOLDER_NAME)
         return {path.name: path.stat().st_size for path in folder.glob("*") if path.is_file()}
 
     def delete(self, name: str) -> None:
@@ -110,7 +111,7 @@ class ServedFolder:
         urls.remove_empty_folders(path)
 
     def upload(self, name: str) -> Upload:
-        final = self._paths(name, is_valid=bool(FILE_NAME.fullmatch(name)))[0]
+        final = _path_in(self._folders[0], name, FILE_NAME)
         with self._lock:
             return self._uploads.setdefault(name, Upload(self._partial(name), final))
 
@@ -123,10 +124,9 @@ class ServedFolder:
     def _partial(self, name: str) -> Path:
         return self._unfinished / hashlib.sha256(os.fsencode(name)).hexdigest()
 
-    def _paths(self, name: str, *, is_valid: bool) -> list[Path]:
-        """Return a name's path in each folder. Raise if it, or a link on its way, leads out."""
-        if is_valid:
-            paths = [folder.resolve() / name for folder in self._folders]
-            if all(path.resolve() == path for path in paths):
-                return paths
-        raise InvalidInput(f"{name!r:.200} is not a name in the file store.")
+
+def _path_in(folder: Path, name: str, form: re.Pattern[str]) -> Path:
+    """Return a name's path in a folder. Raise if it, or a link on its way, leads out."""
+    if form.fullmatch(name) and (path := folder.resolve() / name).resolve() == path:
+        return path
+    raise InvalidInput(f"{name!r:.200} is not a name in the file store.")

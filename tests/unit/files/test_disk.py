@@ -48,3 +48,16 @@ def test_an_unfinished_upload_is_dropped_after_a_day(tmp_path):
     folder.upload("job/token/new").append(0, b"new")
     folder.drop_abandoned_uploads()
     assert [path.read_bytes() for path in tmp_path.glob(".unfinished/*")] == [b"new"]
+
+
+def test_new_files_need_no_look_at_an_earlier_folder(tmp_path, monkeypatch):
+    def lstat(path, lstat=os.lstat):
+        assert "dead-mount" not in str(path)
+        return lstat(path)
+
+    monkeypatch.setattr(os, "lstat", lstat)
+    folder = ServedFolder([str(tmp_path), str(tmp_path.parent / "dead-mount")])
+    upload = folder.upload("job/token/name")
+    upload.append(0, b"text")
+    upload.finish(hashlib.sha256(b"text").hexdigest())
+    assert folder.find("job/token/name").read_bytes() == b"text"
