@@ -200,7 +200,8 @@ class Link:
             if worker.draining:
                 return not worker.jobs
             self._report(drained_worker=worker.id)
-            self._store.workers.drain(worker.id, True)
+            if not self._is_closed:  # Otherwise the next link would not know to undo this.
+                self._store.workers.drain(worker.id, True)
         return False
 
     def _note_end(self, error: str | None) -> None:
