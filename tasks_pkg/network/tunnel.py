@@ -185,7 +185,7 @@ class Tunnel:
             if self._session:
                 self._session.close()
                 self._session = None
-            if threading.current_thread().daemon and not threading.main_thread().is_alive():
+            if _exit_will_end_this_thread():
                 raise PoolUnreachable("This process is exiting.")  # Nothing would close a new one.
             if self._failure and time.monotonic() < self._retry_at:
                 raise self._failure
@@ -208,6 +208,11 @@ class Tunnel:
 
 tunnel_to = functools.cache(Tunnel)
 """Returns the one tunnel that this process has to a pool."""
+
+
+def _exit_will_end_this_thread() -> bool:
+    is_awaited = any(thread.is_alive() and not thread.daemon for thread in threading.enumerate())
+    return threading.current_thread().daemon and not is_awaited
 
 
 def _start(words: list[str], errors: IO[bytes]) -> "subprocess.Popen[bytes]":

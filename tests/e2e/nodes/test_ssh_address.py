@@ -162,3 +162,18 @@ def test_commands_leave_nothing_on_a_connection_that_they_share(desk, network, t
             ours._session.close()
         finally:
             master.terminate()
+
+
+def test_a_background_thread_may_log_in_for_as_long_as_the_program_works(desk):
+    program = """
+import threading
+from tasks_pkg import Pool
+from tasks_pkg.files.parallel import in_background
+
+def work():
+    threading.main_thread().join()
+    print(len(in_background(lambda: Pool().list_workers()).result()))
+
+threading.Thread(target=work).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
