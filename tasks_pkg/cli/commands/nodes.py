@@ -94,8 +94,9 @@ def remove(
         return
     if not yes:
         confirm(f"Take {account} out of the pool, and delete {folder} there?")
+    pool = PoolOfNodes(settings, say)
     try:
-        remove_node(PoolOfNodes(settings, say), account, say, now=now)
+        remove_node(pool, account, say, now=now)
     except KeyboardInterrupt:
         say(f"{account} goes on leaving. Run this again to delete its folder, or `add` to keep it.")
         raise
