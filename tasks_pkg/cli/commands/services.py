@@ -67,8 +67,9 @@ def down(
     settings = Settings.load()
     stopped = EmbeddedPool(settings, say).stop(now=now)
     say(f"The pool on this machine {'is down' if stopped else 'was not up'}.")
-    if stopped and (hosts := nodes_left_running(settings)):
+    if hosts := nodes_left_running(settings):
         say(f"It could not reach {', '.join(hosts)}, where the worker and its jobs may still run.")
+        say("To try again, run `jobyard up` and then `jobyard down`.")
     if not settings.is_embedded:
         say(f"The one at {settings.url} is left alone.")
 

@@ -108,6 +108,7 @@ def test_the_worker_comes_back_after_its_death_a_reboot_and_a_restart_of_the_poo
     [worker] = machine.workers()
     for process in processes_of(embedded):
         process.send_signal(signal.SIGKILL)
+    assert "could not reach gpu1" in jobyard("down").stderr
     # The command that revives the pool need not know how its nodes are reached.
     jobyard("up", env={"JOBYARD_SSH": ""})
     await_state("gpu1", "busy")
