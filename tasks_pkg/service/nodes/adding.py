@@ -25,6 +25,7 @@ _AT_ONCE = 8
 """By default, an sshd that serves as a jump host drops logins once ten are under way."""
 _SECONDS_TO_START = 180
 _POLL_SECONDS = 0.1
+_INTERRUPTED = "It was interrupted."
 
 
 def add_nodes(
@@ -41,7 +42,7 @@ def add_nodes(
             with saying:
                 say(f"{host}: {text}")
 
-        is_known = pool.records.get(host) is not None
+        is_known = _finished_record(pool, host) is not None
         try:
             with pool.records.changing(host):
                 _Addition(pool, host, build, tell, is_cancelled).run(queues, slots)
@@ -58,6 +59,11 @@ def add_nodes(
             is_cancelled.set()
             raise
     return [host for host, is_added in zip(hosts, outcomes, strict=True) if is_added]
+
+
+def _finished_record(pool: PoolOfNodes, host: SshHost) -> NodeRecord | None:
+    record = pool.records.get(host)
+    return record if record and record.goal is not Goal.NOTHING else None
 
 
 class _Addition:
@@ -78,7 +84,7 @@ class _Addition:
         self._is_cancelled = is_cancelled
         self._login = current_login(pool.settings)
         self._account = Account(host, self._login)
-        self._earlier = pool.records.get(host)
+        self._earlier = _finished_record(pool, host)
 
     def run(self, queues: Sequence[str], slots: int | None) -> None:
         records, earlier = self._pool.records, self._earlier
@@ -103,18 +109,23 @@ class _Addition:
         except (JobyardError, OSError):
             self._undo(record, found)
             raise
-        self._warn_of_twins(worker)
+        if worker:
+            self._warn_of_twins(worker)
 
-    def _go_on(self, news: str | None = None) -> None:
+    def _go_on(self, news: str) -> None:
         if self._is_cancelled.is_set():
-            raise NodeError("It was interrupted.")
-        if news:
-            self._say(news)
+            raise NodeError(_INTERRUPTED)
+        self._say(news)
 
-    def _await_worker(self, record: NodeRecord) -> WorkerInfo:
+    def _await_worker(self, record: NodeRecord) -> WorkerInfo | None:
         deadline = time.monotonic() + _SECONDS_TO_START
         while time.monotonic() < deadline:
-            self._go_on()
+            if self._is_cancelled.is_set():
+                if not self._earlier:
+                    raise NodeError(_INTERRUPTED)
+                # There is no way back once the new worker joins, which deletes the old build.
+                self._say("It is too late to undo this. `jobyard nodes` shows how it goes on.")
+                return None
             status, worker = self._pool.look_at(record)
             if status.is_failing:
                 raise NodeError(status.error)
@@ -130,8 +141,8 @@ class _Addition:
         raise NodeError(f"Its worker has not joined the pool. Its log is {log}.")
 
     def _undo(self, record: NodeRecord, found: installing.Survey) -> None:
-        records, earlier = self._pool.records, self._earlier
-        if earlier and earlier.goal is not Goal.NOTHING:
+        records = self._pool.records
+        if earlier := self._earlier:
             if records.get(self._host) != earlier:
                 records.put(earlier)
             elif earlier.build != record.build:

@@ -165,6 +165,12 @@ def test_adding_again_upgrades_a_node_once_its_job_has_ended(network, gate, subm
     add("gpu1", "-c", 1)
     assert (nodes()["gpu1"]["state"], machine.workers()) == ("busy", [first])
 
+    edit_worker(submitter, "import os; assert not os.path.exists('/tmp/bad'), 'No import'")
+    machine.run("touch /tmp/bad")
+    assert "No import" in submitter("add", "gpu1", code=1).stderr
+    machine.run("rm /tmp/bad")
+    assert nodes()["gpu1"]["state"] == "busy"
+
     edit_worker(submitter, "NEWER = True")
     assert "has another build" in submitter("nodes").stdout
     assert "restarts once it has finished 1 job" in submitter("add", "gpu1").stderr
@@ -177,9 +183,25 @@ def test_adding_again_upgrades_a_node_once_its_job_has_ended(network, gate, subm
     assert await_state("gpu1", "idle")["queues"] == ["gpu"]
     until(lambda: len(list(machine.home.glob(".jobyard/*/install/builds/*"))) == 1)
 
-    edit_worker(submitter, "raise SystemExit('A broken build')")
+    edit_worker(submitter, "import sys; assert 'worker' not in sys.argv, 'A broken build'")
     assert "A broken build" in submitter("add", "gpu1", code=1).stderr
     assert ended(pool.run("true")).status == "completed"
+
+
+def test_an_upgrade_that_is_interrupted_at_its_end_goes_on(network, submitter):
+    network.machine("gpu1")
+    submitter("add", "gpu1")
+    held = network.shared / "held"
+    held.touch()
+    is_held = f"'worker' in sys.argv and os.path.exists('{held}')"
+    edit_worker(submitter, f"import os, sys, time\nwhile {is_held}: time.sleep(0.05)")
+    command = [submitter.folder / "bin/jobyard", "add", "gpu1", "-c", "3"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as adding:
+        read_until(adding.stderr, "Starting its worker")
+        adding.send_signal(signal.SIGINT)
+        assert "too late to undo" in adding.stderr.read()
+    held.unlink()
+    assert await_state("gpu1", "idle")["slots"] == 3
 
 
 def test_removing_waits_for_jobs_and_keeps_what_is_not_ours(network, gate):

@@ -6,6 +6,7 @@ It runs from the wheel that it installs, and so may import only that and platfor
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -39,8 +40,18 @@ def install(folder: NodeFolder, build: str) -> None:
     wanted = f"jobyard{extras} @ {wheel.as_uri()}"
     run("pip", "compile", *python, "-", "-o", PINS, failure=_NO_INDEX, stdin=wanted)
     run("pip", "install", *python, "--no-deps", "-r", PINS, failure=_NO_INDEX)
+    _require_import(str(folder.python_of(build)))
     (prefix / FINISHED).touch()
     shutil.rmtree(incoming, ignore_errors=True)
+
+
+def _require_import(python: str) -> None:
+    """Find a broken build now, since a busy node starts its new worker after `add` has ended."""
+    command = [python, "-I", "-c", "import workers.celery_app"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InvalidInput(f"This build of Jobyard cannot be imported there: {last_line}")
 
 
 def _end_with_connection() -> None:
