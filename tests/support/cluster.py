@@ -178,6 +178,15 @@ class Cluster:
             before = listed_until()
             until(lambda before=before: listed_until() != before, what="a heartbeat")
 
+    def freeze_idle(self, worker):
+        """Freeze a worker, and end its request for a ticket, which it would otherwise hold."""
+        worker.send_signal(signal.SIGSTOP)
+        until(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED)
+        self.redis.ping()  # The server has now read whatever the worker sent.
+        for client in self.redis.client_list():
+            if client["cmd"] == "brpop":  # The other workers ask again.
+                self.redis.client_unblock(client["id"])
+
     def expire_lease(self, job, process):
         """Cut short the lease of a dead or frozen worker, and wait for a monitor to notice.
 

@@ -98,7 +98,7 @@ def test_a_job_that_fills_the_disk_itself_fails_and_leaves_the_node_well(cluster
 
 def test_the_rest_of_a_batch_avoids_a_node_that_lacks_a_package(cluster, equipment):
     bare, equipped = cluster.worker(), cluster.worker(**equipment)
-    equipped.send_signal(signal.SIGSTOP)
+    cluster.freeze_idle(equipped)
     batch = cluster.pool.sweep(uses_rare_package, number=range(20))
     until(lambda: f"It avoids {bare.name}: it lacks the module rare_package" in batch[-1].why())
     assert "it lacks the module rare_package" in jobyard("doctor", code=1).stdout
@@ -112,9 +112,8 @@ def test_the_rest_of_a_batch_avoids_a_node_that_lacks_a_package(cluster, equipme
 def test_a_job_goes_to_the_node_that_has_whatever_another_lacks(cluster, equipment):
     equipped = cluster.worker(**equipment)
     bare = cluster.worker()
-    equipped.send_signal(signal.SIGSTOP)
+    cluster.freeze_idle(equipped)
     pool = cluster.pool.options(retries=0)
-    pool.submit(echo)  # The frozen worker may be sent one ticket.
     jobs = [
         pool.submit(uses_rare_package),
         pool.run(["rare-program"]),

@@ -117,8 +117,7 @@ def test_a_job_whose_checkpoint_does_not_fit_goes_on_where_it_does(cluster, gate
     gate.reached()
     job.stop().wait(30)
     small = worker_on_small_disk(cluster)
-    large.send_signal(signal.SIGSTOP)
-    cluster.pool.submit(echo)  # The frozen worker may be sent one ticket.
+    cluster.freeze_idle(large)
     job.resume()
     until(lambda: f"It avoids {small.name}" in job.why())
     large.send_signal(signal.SIGCONT)
