@@ -145,7 +145,7 @@ class Uploads:
     def _destinations(self, *, for_everyone: bool) -> list[_Destination]:
         """Return the places to try, in order."""
         own, pool = self._settings.files, self._server.pool
-        listing = server_for(self._settings, self._server)
+        listing = _server_for(self._settings, self._server)
         if listing is None:
             return [None, own] if own and for_everyone else [own]
         if pool.has_older_workers(without_file_store=not for_everyone):
@@ -153,17 +153,12 @@ class Uploads:
         return [listing, None] if for_everyone else [listing]
 
     def _put_in_file_store(self, store: str | Listing, name: str, reader: HashingReader) -> Stored:
-        def write() -> Stored:
-            if isinstance(store, Listing):
-                return self._server.write(store, name, reader)
-            return put_at(f"{store.rstrip('/')}/{name}", reader)
-
         def progress() -> object:
             """Do not blame the file store for the time in which the whole pool is out of reach."""
             return time.monotonic() if self._server.pool.is_awaited else reader.size
 
         with contextlib.closing(reader):
-            return self._time_limit(write, progress)
+            return self._time_limit(lambda: put_in(store, self._server, name, reader), progress)
 
     def _require_room_in_redis(self, size: int, freed: int = 0) -> None:
         """Raise `PoolFull` if this many bytes would exceed the attempt's limit or the pool's."""
@@ -215,14 +210,21 @@ class Uploads:
             with contextlib.suppress(OSError):
                 return _link_at(path, source, size, reason)
             source.seek(0)
-        return put_at(path, HashingReader(source, size), node_local_reason=reason)
+        return _put_at(path, HashingReader(source, size), node_local_reason=reason)
 
     def _size_in_redis(self, stored: Stored) -> int:
         """Return how much a file counts against the limit. Only this object's uploads count."""
         return stored.size if stored.url.startswith(IN_REDIS + self._prefix) else 0
 
 
-def server_for(settings: Settings, server: FileServer) -> Listing | None:
+def put_in(store: str | Listing, server: FileServer, name: str, reader: HashingReader) -> Stored:
+    """Write a new file under a folder or an fsspec URL, or on the pool's file server."""
+    if isinstance(store, Listing):
+        return server.write(store, name, reader)
+    return _put_at(f"{store.rstrip('/')}/{name}", reader)
+
+
+def _server_for(settings: Settings, server: FileServer) -> Listing | None:
     """Return the pool's file server, unless it has none or a worker has a file store of its own."""
     listing = server.pool.listing()
     is_its_folder = listing and (listing.folder, listing.host) == (
@@ -236,7 +238,7 @@ def _describe(store: str | Listing) -> str:
     return f"{store.folder} on {store.host}" if isinstance(store, Listing) else redact(store)
 
 
-def put_at(url: str, reader: HashingReader, node_local_reason: str | None = None) -> Stored:
+def _put_at(url: str, reader: HashingReader, node_local_reason: str | None = None) -> Stored:
     node = write_at(url, reader.expected_size, reader)
     return Stored(url, reader.size, reader.hasher.hexdigest(), node, node_local_reason)
 

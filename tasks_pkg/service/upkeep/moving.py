@@ -11,7 +11,7 @@ from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.files.store import describe_error
-from tasks_pkg.files.uploads import put_at
+from tasks_pkg.files.uploads import put_in
 from tasks_pkg.model.errors import FileUnavailable, PoolUnreachable, WrongState
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.service.connection import Connection
@@ -68,10 +68,7 @@ def _move(
         copy.seek(0)
         reader = HashingReader(copy, size, meter.advance)
         try:
-            if isinstance(destination, Listing):
-                file = connection.store.file_server.write(destination, new_name, reader)
-            else:
-                file = put_at(f"{destination.rstrip('/')}/{new_name}", reader)
+            file = put_in(destination, connection.store.file_server, new_name, reader)
         except PoolUnreachable:
             raise
         except Exception as error:  # noqa: BLE001 - each fsspec backend has errors of its own
