@@ -72,16 +72,16 @@ def measure_usage(connection: Connection, wanted: JobFilter) -> PoolUsage:
 
 def _measure_each(store: Store, records: Sequence[Record]) -> list[_JobUsage]:
     states = [record.state for record in records]
-    measured = zip(
-        states, store.space.in_redis(records), store.outputs.references_of_each(states), strict=True
-    )
+    files = list(store.outputs.references_of_each(states))
+    names = {name_in_redis(stored) for of_job in files for stored in of_job if is_in_redis(stored)}
+    sizes = store.file_chunks.sizes_in_redis(list(names))  # Some may have been moved out since.
+    measured = zip(states, store.space.in_redis(records), files, strict=True)
     jobs: list[_JobUsage] = []
     counted: set[str] = set()
     for state, of_keys, references in measured:
         own = {stored for stored in references if stored.url not in counted}
         counted.update(stored.url for stored in own)
-        names = [name_in_redis(stored) for stored in own if is_in_redis(stored)]
-        in_redis = store.file_chunks.size_in_redis(names)
+        in_redis = sum(sizes.get(name_in_redis(stored), 0) for stored in own if is_in_redis(stored))
         on_disk = sum(stored.size for stored in own) - in_redis
         jobs.append(_JobUsage(state, of_keys + in_redis, on_disk))
     return jobs
