@@ -169,24 +169,22 @@ class Submission:
             )
 
     def _submit(self, new_jobs: list[NewJob]) -> list[str]:
-        if forwarded := self._forwarded_blobs():
-            is_code_forwarded = not forwarded.isdisjoint(self._code.large_files())
-
-            def with_need(job: NewJob) -> NewJob:
-                has_forwarded_pickle = not forwarded.isdisjoint(payloads.pickles_of(job.spec))
-                return structs.replace(
-                    job, needs_file_server=is_code_forwarded or has_forwarded_pickle
-                )
-
-            new_jobs = list(map(with_need, new_jobs))
+        if self._store.file_directory.listing():
+            new_jobs = self._mark_need_of_file_server(new_jobs)
         return self._store.jobs.submit(new_jobs, self._connection.settings.owner)
 
-    def _forwarded_blobs(self) -> set[str]:
-        """Return those that any version of a worker needs, and that an older one cannot fetch."""
-        if self._store.file_directory.listing() is None:
-            return set()
-        pickles = {name for spec in self._specs for name in payloads.pickles_of(spec)}
-        return set(self._store.blobs.forwarded([*pickles, *self._code.large_files()]))
+    def _mark_need_of_file_server(self, jobs: list[NewJob]) -> list[NewJob]:
+        """Mark the jobs whose code or pickles an older worker could not fetch."""
+        code = self._code.large_files()
+        pickles = {name for job in jobs for name in payloads.pickles_of(job.spec)}
+        forwarded = set(self._store.blobs.forwarded([*pickles, *code]))
+        is_code_forwarded = not forwarded.isdisjoint(code)
+        return [
+            structs.replace(job, needs_file_server=True)
+            if is_code_forwarded or not forwarded.isdisjoint(payloads.pickles_of(job.spec))
+            else job
+            for job in jobs
+        ]
 
     def _verdicts(self) -> list[str]:
         verdicts, keys = [], set()
