@@ -32,8 +32,7 @@ class CurveMover:
 
     def move_some(self) -> None:
         """Move the curves that wait, for a few seconds at most."""
-        directory = self._store.file_directory
-        if not (self._settings.files or (directory.last_listing and not directory.way.problem)):
+        if not (self._settings.files or self._store.file_directory.usable_listing):
             return
         end = time.monotonic() + _SECONDS_IN_A_TURN
         while self._paused_until <= time.monotonic() < end:

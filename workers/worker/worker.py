@@ -289,7 +289,7 @@ class Worker:
     def _describe(self) -> WorkerInfo:
         packages, packages_answers = self._packages.latest
         directory, files = self._store.file_directory, self._settings.files
-        if not (files or directory.way.problem) and (listing := directory.last_listing):
+        if not files and (listing := directory.usable_listing):
             files = listing.folder
         return WorkerInfo(
             id=self._id,

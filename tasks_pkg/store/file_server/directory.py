@@ -63,9 +63,9 @@ class FileServerDirectory:
         return bool(self._waits)
 
     @property
-    def last_listing(self) -> Listing | None:
-        """The listing as it was last read. This asks Redis nothing."""
-        return self._known.listing
+    def usable_listing(self) -> Listing | None:
+        """The listing as it was last read, unless the server was out of reach. It asks nobody."""
+        return None if self.way.problem else self._known.listing
 
     def announce(
         self,
