@@ -19,10 +19,10 @@ from tasks_pkg.model.values.paths import with_slashes
 from tasks_pkg.model.values.units import show_size
 
 PURE = "py3-none-any"
+PURE_WHEEL = f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {PURE}\n"
 
 _UNIX = 3
 """The system that a ZIP entry must come from, for its permissions to count."""
-_PURE_WHEEL = f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {PURE}\n"
 
 
 def wheel_name(distribution: Distribution) -> str:
@@ -61,7 +61,7 @@ def pack(name: str, distribution: Distribution, prefix: str) -> bytes:
             if ".data/scripts/" in member and data.startswith(b"#!" + os.fsencode(prefix)):
                 data = b"#!python\n" + data.partition(b"\n")[2]
             elif member == f"{info}/WHEEL" and distribution.package.build == EDITABLE:
-                data = _PURE_WHEEL.encode()
+                data = PURE_WHEEL.encode()
             is_program = data[:2] == b"#!" if systems.IS_WINDOWS else os.access(path, os.X_OK)
             add(member, data, is_program=is_program)
         add(f"{info}/RECORD", record.getvalue().encode())

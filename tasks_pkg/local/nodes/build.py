@@ -13,10 +13,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import tasks_pkg
+from tasks_pkg.environments.wheels import PURE, PURE_WHEEL
 
 _SOURCE = ("tasks_pkg", "workers", "scheduler", "hydra_plugins/jobyard_launcher.py")
 _METADATA = ("METADATA", "entry_points.txt")
-_WHEEL = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 class Build:
@@ -25,12 +25,12 @@ class Build:
     def __init__(self) -> None:
         self._distribution = metadata.distribution("jobyard")
         self._stem = f"jobyard-{self._distribution.version}"
-        self.wheel_name = f"{self._stem}-py3-none-any.whl"
+        self.wheel_name = f"{self._stem}-{PURE}.whl"
         self._files = dict(sorted(_source_files()))
         for name in _METADATA:
             text = self._distribution.read_text(name) or ""
             self._files[f"{self._stem}.dist-info/{name}"] = text.encode()
-        self._files[f"{self._stem}.dist-info/WHEEL"] = _WHEEL
+        self._files[f"{self._stem}.dist-info/WHEEL"] = PURE_WHEEL.encode()
 
     @cached_property
     def name(self) -> str:
