@@ -22,7 +22,7 @@ def print_remarks(nodes: Sequence[AddedNodeView]) -> None:
             is_past = node.error_at and node.state != UNREACHABLE
             print_text(f"{node.host}{', an earlier error' if is_past else ''}{when}: {node.error}")
         if node.is_outdated:
-            print_text(f"{node.host} has another build of Jobyard. Run: jobyard add {node.host}")
+            print_text(node.upgrade_advice)
 
 
 def _cells(node: AddedNodeView) -> list[str]:

@@ -216,8 +216,7 @@ class HealthChecks:
             if node.state == UNREACHABLE:
                 yield "problem", f"{node.host} is down. {node.error}"
             elif node.is_outdated:
-                text = f"{node.host} has another build of Jobyard. Run: jobyard add {node.host}"
-                yield "warning", text
+                yield "warning", node.upgrade_advice
 
     @cached_property
     def _queued(self) -> list[JobState]:

@@ -20,7 +20,7 @@ from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
-UNREACHABLE, UNFINISHED = "down", "unfinished"
+UNREACHABLE = "down"
 
 
 class AddedNodeView(Struct, frozen=True):
@@ -42,6 +42,10 @@ class AddedNodeView(Struct, frozen=True):
     error: str | None
     """Its last error, even if it has recovered since."""
     error_at: float | None
+
+    @property
+    def upgrade_advice(self) -> str:
+        return f"{self.host} has another build of Jobyard. Run: jobyard add {self.host}"
 
 
 def describe_added_nodes(settings: Settings) -> list[AddedNodeView]:
@@ -83,7 +87,7 @@ def _describe(
 
 def _state_of(record: NodeRecord, status: NodeStatus, worker: WorkerInfo | None) -> str:
     if record.goal is Goal.NOTHING:
-        return UNFINISHED
+        return "unfinished"
     if status.is_failing:
         return UNREACHABLE
     if record.goal is not Goal.RUN:
