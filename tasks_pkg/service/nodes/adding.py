@@ -110,7 +110,7 @@ class _Addition:
             self._undo(record, found)
             raise
         if worker:
-            self._warn_of_twins(worker)
+            self._warn_of_shared_machine(worker)
 
     def _go_on(self, news: str) -> None:
         if self._is_cancelled.is_set():
@@ -157,11 +157,11 @@ class _Addition:
         else:
             records.delete(record.host)
 
-    def _warn_of_twins(self, worker: WorkerInfo) -> None:
+    def _warn_of_shared_machine(self, worker: WorkerInfo) -> None:
         workers = self._pool.store.workers.read().workers
-        twins = [it.name for it in workers if it.host == worker.host and it.name != worker.name]
-        if twins:
+        others = [it.name for it in workers if it.host == worker.host and it.name != worker.name]
+        if others:
             self._say(
-                f"The worker {twins[0]} is on a machine of the same name. If that is this one, "
+                f"The worker {others[0]} is on a machine of the same name. If that is this one, "
                 "each of them will count all of its CPUs, memory and GPUs as its own."
             )

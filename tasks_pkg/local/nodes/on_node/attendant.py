@@ -127,7 +127,7 @@ class Attendant:
             )
         try:
             Path(self._folder.worker_pid).write_text(str(worker.pid))
-        except OSError:  # A worker that cannot be found again would soon have a twin.
+        except OSError:  # Without that file, the next attendant would start a second worker.
             worker.kill()
             raise
         return worker
