@@ -9,7 +9,6 @@ from tasks_pkg.model.record import JobState, WorkerInfo
 from tasks_pkg.model.resources import WHOLE, Grant, Usage
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading.search import states_of
 from tasks_pkg.service.views.jobs import JobView, describe_jobs
 from tasks_pkg.service.views.workers import FleetView, fleet_of
 from tasks_pkg.store import Store
@@ -54,7 +53,7 @@ def describe_pool(connection: Connection) -> Overview:
     paused = store.queues.paused()
     oldest = store.search.oldest(Status.QUEUED, _QUEUED_EXAMINED)
     ready = store.queues.next_to_start(sorted(store.queues.with_tickets()), _FIRST_JOBS)
-    states = states_of(store, [*oldest, *ready]).values()
+    states = store.search.states([*oldest, *ready]).values()
     queued = map_reduce(
         (state for state in states if state.status is Status.QUEUED), lambda state: state.queue
     )
@@ -90,7 +89,7 @@ def _turn(state: JobState) -> tuple[bool, int, int]:
 
 
 def _holdings(store: Store, workers: Sequence[WorkerInfo]) -> list[Holding]:
-    states = states_of(store, [job for worker in workers for job in worker.jobs])
+    states = store.search.states([job for worker in workers for job in worker.jobs])
     return [
         _holding(worker, states[job]) for worker in workers for job in worker.jobs if job in states
     ]

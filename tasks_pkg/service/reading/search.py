@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput, suggest
-from tasks_pkg.model.record import JobState, Record
+from tasks_pkg.model.record import Record
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import PAGE
 from tasks_pkg.store.search.page import JobPage
@@ -34,12 +34,6 @@ def find_jobs(store: Store, wanted: JobFilter, limit: int | None = None) -> list
 def read_found(store: Store, jobs: Sequence[str], wanted: JobFilter) -> list[Record]:
     """Read the jobs that a search has found, without those whose state no longer matches."""
     return [record for record in store.records.get_many(jobs) if wanted.accepts_state(record.state)]
-
-
-def states_of(store: Store, jobs: Sequence[str]) -> dict[str, JobState]:
-    """Read only the states of those of some jobs that exist."""
-    pages = store.search.pages_of(jobs)
-    return {job: state for page in pages for job, state in page.states(page.jobs).items()}
 
 
 def narrow(store: Store, jobs: Sequence[str], wanted: JobFilter) -> list[str]:

@@ -5,7 +5,7 @@ from msgspec import Struct, structs
 from tasks_pkg.model.record import BatchState
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.reading import query, search
+from tasks_pkg.service.reading import query
 from tasks_pkg.service.views.jobs import JobView, describe_job_in_full, describe_jobs
 
 
@@ -65,6 +65,6 @@ def describe_batches(connection: Connection, limit: int | None = None) -> list[B
 def describe_current_batches(connection: Connection, limit: int) -> list[BatchView]:
     """Describe the newest batches, and then any older ones that have a running job."""
     store, newest = connection.store, describe_batches(connection, limit)
-    running = {state.batch for state in search.states_of(store, store.records.active()).values()}
+    running = {state.batch for state in store.search.states(store.records.active()).values()}
     older = sorted(filter(None, running - {batch.id for batch in newest}))
     return newest + [describe_batch(connection, batch) for batch in older]

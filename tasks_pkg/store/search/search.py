@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 
 from more_itertools import chunked
 
+from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import PAGE, RedisClient, decoded
@@ -42,6 +43,11 @@ class Search:
 
     def pages_of(self, jobs: Sequence[str]) -> Iterator[JobPage]:
         return (JobPage(self._client, page) for page in chunked(jobs, PAGE))
+
+    def states(self, jobs: Sequence[str]) -> dict[str, JobState]:
+        """Read only the states of those of some jobs that exist."""
+        pages = self.pages_of(jobs)
+        return {job: state for page in pages for job, state in page.states(page.jobs).items()}
 
     def _smallest_indexes(self, wanted: JobFilter) -> list[str]:
         """Return the group of indexes that has the fewest jobs, of those that have every match."""
