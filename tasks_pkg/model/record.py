@@ -3,13 +3,14 @@
 import secrets
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from tasks_pkg.model.environment import NODE
 from tasks_pkg.model.metrics import Curve
 from tasks_pkg.model.resources import (
     Capacity,
     FreeSample,
+    Grant,
     Node,
     Reservation,
     ResourceRequest,
@@ -25,6 +26,15 @@ ID_LENGTH = 12
 def new_id() -> str:
     """Return a random id for a job, a batch or a set of shards."""
     return secrets.token_hex(ID_LENGTH // 2)
+
+
+class Preemption(Struct, frozen=True):
+    """An order to a worker to stop an attempt, so that another owner's job gets its room."""
+
+    job: str
+    """The job that gets the room."""
+    kill_at: float
+    detail: str
 
 
 class Attempt(Struct, frozen=True):
@@ -53,6 +63,11 @@ class Attempt(Struct, frozen=True):
     """Whether its node was at fault, so that the job went back to its queue at no cost."""
     failed_build: bool = False
     """Whether it ended because its environment could not be built."""
+    preemption: Preemption | None = None
+
+    def __post_init__(self) -> None:
+        if self.preemption and self.cause is Cause.SHUTDOWN:
+            structs.force_setattr(self, "cause", Cause.PREEMPTED)
 
 
 class StopOrder(Struct, frozen=True):
@@ -118,6 +133,7 @@ class JobState(Struct, frozen=True):
     grace: float = 0
     after: tuple[Dependency, ...] = ()
     always: bool = False
+    preemptible: bool = False
 
     # Its batch.
     batch: str | None = None
@@ -153,6 +169,7 @@ class JobState(Struct, frozen=True):
     errors: int = 0
     lost_count: int = field(default=0, name="losses")
     oom_count: int = field(default=0, name="shortages")
+    preemptions: int = 0
 
     # Resources. These are kept as JSON text, which the scripts only compare and pass on.
     request: str | None = field(default=None, name="need")
@@ -312,7 +329,10 @@ class WorkerInfo(Struct, frozen=True):
             for job, used in worker.usage.items()
             if job in worker.jobs
         }
-        return Node(self.capacity, self.free, self.reservations, usage)
+        return Node.of(self.capacity, self.free, self.reservations, usage)
+
+    def grant_of(self, job: str) -> Grant:
+        return sum((it.total for it in self.reservations if it.job == job), Grant())
 
     @property
     def gpu_errors(self) -> dict[str, str]:

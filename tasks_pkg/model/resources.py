@@ -168,11 +168,19 @@ class Reservation(Struct, frozen=True, omit_defaults=True):
     pinned: tuple[str, ...] = ()
     """The GPUs of its first stage that had any. What is left on them counts as the job's own."""
     lends_cpus: bool = False
-    """Whether the job waits for other jobs, which may use its CPUs meanwhile."""
+    """Whether the job waits for other jobs, which may use its slot and its CPUs meanwhile."""
+    owner: str = ""
+    preemptible: bool = False
+    """These two are the job's own, by which any worker of the node ranks its waiting stage."""
 
     @property
     def total(self) -> Grant:
         return self.grant + self.stage
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the job has only a slot, and so counts on its node as one with no reservation."""
+        return self.total == Grant() and self.waiting is None and not self.pinned
 
 
 class Node(Struct, frozen=True):
@@ -183,3 +191,14 @@ class Node(Struct, frozen=True):
     reservations: tuple[Reservation, ...] = ()
     usage: dict[str, Usage] = {}
     """What each running job uses, by its id. This includes jobs that have no reservation."""
+
+    @classmethod
+    def of(
+        cls,
+        capacity: Capacity,
+        free: FreeSample,
+        reservations: Sequence[Reservation],
+        usage: dict[str, Usage],
+    ) -> "Node":
+        """Return a node with those of its stored reservations that are not empty."""
+        return cls(capacity, free, tuple(it for it in reservations if not it.is_empty), usage)

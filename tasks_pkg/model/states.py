@@ -65,6 +65,8 @@ class Cause(_StoredEnum):
     STOPPED = "stopped"
     STATUS_CHANGED = "status_changed"
     SHUTDOWN = "shutdown"
+    PREEMPTED = "preempted"
+    """It is stored as a shutdown that had a `Preemption`, since Jobyard 0.1 could not list it."""
     LOST = "lost"
 
     RESET = "reset"

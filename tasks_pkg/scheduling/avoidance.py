@@ -81,7 +81,7 @@ def may_go_back(earlier: Sequence[Attempt], *, has_sickened_node: bool) -> bool:
     """Return whether a job may go back to its queue for yet another fault of a node."""
 
     def is_interruption(attempt: Attempt) -> bool:
-        return attempt.node_fault or attempt.cause in (Cause.SHUTDOWN, Cause.LOST)
+        return attempt.node_fault or attempt.cause in (Cause.SHUTDOWN, Cause.PREEMPTED, Cause.LOST)
 
     faults = [
         attempt for attempt in takewhile(is_interruption, earlier[::-1]) if attempt.node_fault

@@ -15,7 +15,7 @@ The rules are:
 - If the node runs out of memory, the job that is furthest over its reservation is stopped.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -185,7 +185,8 @@ def grant_after_release(need: ResourceRequest, node: Node) -> Grant | None:
     None means that waiting for them would not help: the node is too small, or what is in the way
     has no reservation, as with other processes.
     """
-    return fit(need, headroom_of(_after_release(node, node.reservations)), node.capacity)
+    jobs = {reservation.job for reservation in node.reservations}
+    return fit(need, headroom_of(after_release(node, jobs)), node.capacity)
 
 
 def _gpus_with_room(need: ResourceRequest, headroom: Headroom) -> list[str]:
@@ -279,7 +280,9 @@ def deadlock_victim(node: Node) -> str | None:
         others = [other for other in node.reservations if other.job != stage.job]
         if not others:
             continue
-        alone = _ignoring_leftovers(_after_release(node, others), stage.pinned)
+        alone = _ignoring_leftovers(
+            after_release(node, {other.job for other in others}), stage.pinned
+        )
         if fit(stage.need, headroom_of(alone), node.capacity) is not None:
             return max(others, key=_waiting_since).job
     return None
@@ -320,13 +323,13 @@ def _ignoring_leftovers(node: Node, pinned: Sequence[str]) -> Node:
     return structs.replace(node, free=_without_gpu_samples(node.free, gpus))
 
 
-def _after_release(node: Node, released: Sequence[Reservation]) -> Node:
-    """Return the node as it would be once the jobs with these reservations have ended.
+def after_release(node: Node, jobs: Collection[str]) -> Node:
+    """Return the node as it would be once these jobs have ended.
 
     A GPU's use cannot always be told apart by process, so all the use of their GPUs is taken to
     be theirs.
     """
-    jobs = {reservation.job for reservation in released}
+    released = [reservation for reservation in node.reservations if reservation.job in jobs]
     freed = sum(node.usage.get(job, Usage()).memory for job in jobs)
     free = _without_gpu_samples(node.free, reserved_gpus(released))
     return Node(

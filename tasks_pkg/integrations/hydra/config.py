@@ -10,8 +10,8 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 
 OPTIONS = """
-    name project tags note queue priority after always draft max_parallel shuffle env secrets
-    environment image configs inputs in_place metrics auto_metrics sync sync_every outputs
+    name project tags note queue priority preemptible after always draft max_parallel shuffle env
+    secrets environment image configs inputs in_place metrics auto_metrics sync sync_every outputs
     resume_args preload cpus memory gpus gpu_memory device timeout grace retries cache version
     """.split()  # noqa: SIM905 - a list would take a line for each
 

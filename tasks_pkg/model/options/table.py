@@ -79,6 +79,19 @@ class Options(Struct, frozen=True, omit_defaults=True):
             in_cache_key=False,
         ),
     ] = Priority.NORMAL
+    preemptible: Annotated[
+        bool,
+        Option(
+            parsers.boolean,
+            Flag(
+                "--preemptible",
+                Group.SCHEDULING,
+                "Use idle capacity beyond your share or quota, and yield it to others.",
+                Takes.NOTHING,
+            ),
+            in_cache_key=False,
+        ),
+    ] = False
     after: Annotated[
         tuple[Any, ...],
         Option(
@@ -491,6 +504,7 @@ class OptionKeywords(TypedDict, total=False):
     priority: str | None
     after: Dependable | Collection[Dependable] | None
     always: bool | None
+    preemptible: bool | None
     draft: bool | None
     max_parallel: int | None
     shuffle: int | None

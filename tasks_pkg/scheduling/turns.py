@@ -1,0 +1,224 @@
+"""Decides in which order the waiting jobs may have a worker's slots and its node's resources.
+
+These are pure functions. The next job is the first in this order that packing.py finds room for:
+
+1. Jobs for which others have been preempted.
+2. Jobs that have been overtaken too often, unless a job of the same size has an earlier turn.
+3. The jobs of the owner with the smallest share. A tie goes to the one who has used least lately,
+   and then to the one who has waited longest.
+4. Preemptible jobs that would take their owners beyond their quotas.
+
+One owner's jobs go by priority, queue and place, after the stages of their running jobs. If the
+pool's order is "fifo", so do all jobs. A job that its owner's quota forbids is left out.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from more_itertools import partition, takewhile_inclusive, unique_everseen
+
+from tasks_pkg.model.owners import UNKNOWN, Amounts, Order
+from tasks_pkg.model.resources import Grant, Node, ResourceRequest
+from tasks_pkg.scheduling import packing, sizing
+from tasks_pkg.scheduling.avoidance import Lacks, Requirements
+from tasks_pkg.scheduling.packing import MOST_PASSES, Candidate
+from tasks_pkg.scheduling.shares import Shares, amounts_needed
+
+
+class Waiting(NamedTuple):
+    """A queued job that waits only for a worker."""
+
+    job: str
+    queue: str
+    rank: int
+    """The rank of its priority. The lowest goes first."""
+    place: int
+    owner: str = UNKNOWN
+    has_ticket: bool = False
+    """Whether it has a ticket on its queue, where any worker may take it."""
+    is_plain: bool = False
+    """Whether any free slot will do for it. The fields below then have their defaults."""
+    need: ResourceRequest = ResourceRequest()
+    passes: int = 0
+    peak: int = 0
+    """The most memory that a completed job of its batch has used, or 0."""
+    gpu_peak: int = 0
+    requires: tuple[str, ...] = ()
+    lacks: Lacks = Lacks()
+    preemptible: bool = False
+    was_preempted: bool = False
+    has_room_made: bool = False
+    """Whether other jobs are being preempted for it."""
+
+    @property
+    def requirements(self) -> Requirements:
+        return Requirements(self.queue, self.need, self.requires)
+
+    def need_on(self, node: Node) -> ResourceRequest:
+        if not self.need.auto:
+            return self.need
+        return sizing.resolve_auto(self.need, node, self.peak, self.gpu_peak)
+
+
+class Turn(NamedTuple):
+    """A waiting job, or a running job's stage, with what it would take on one node."""
+
+    candidate: Candidate
+    owner: str
+    preemptible: bool
+    amounts: Amounts
+    waiting: Waiting | None
+    """It is None for a stage."""
+
+    def is_beyond_quota(self, shares: Shares) -> bool:
+        """Return whether it may have only what would otherwise be idle."""
+        return self.preemptible and shares.is_beyond_quota(self.owner, self.amounts)
+
+    def is_forbidden(self, shares: Shares) -> bool:
+        return not self.preemptible and bool(shares.quota_against(self.owner, self.amounts))
+
+
+class Choice(NamedTuple):
+    """What goes next, what it gets, and the jobs that it overtakes."""
+
+    turn: Turn
+    grant: Grant
+    passed: list[str]
+
+
+class Outlook(NamedTuple):
+    """What a worker should do now."""
+
+    choice: Choice | None
+    is_starving: bool
+    """Whether stages have kept a job waiting so long that no plain job may be let in."""
+
+
+def decide(
+    node: Node, waiting: Sequence[Waiting], shares: Shares, *, has_free_slot: bool
+) -> Outlook:
+    """Choose among a node's waiting stages and these jobs, as `in_queue_order` gave them."""
+    turns = _in_turn(node, waiting, shares)
+    will_fit = [
+        turn.candidate
+        for turn in turns
+        if turn.waiting
+        and turn.candidate.need
+        and packing.grant_after_release(turn.candidate.need, node)
+    ]
+    has_stages = any(it.wants or it.stage != Grant() for it in node.reservations)
+    is_starving = has_stages and any(candidate.passes >= MOST_PASSES for candidate in will_fit)
+    allowed = {
+        turn.candidate.job: turn
+        for turn in turns
+        if not turn.waiting or (has_free_slot and not (is_starving and turn.waiting.is_plain))
+    }
+    chosen = packing.choose(node, (turn.candidate for turn in allowed.values()))
+    if chosen is None:
+        return Outlook(None, is_starving)
+    turn = allowed[chosen.job]
+    if turn.waiting is None:
+        passed = [candidate.job for candidate in will_fit]
+    elif turn.candidate.need:
+        passed = chosen.passed + _passed_for_quota(node, waiting, shares, turn)
+    else:
+        passed = []
+    return Outlook(Choice(turn, chosen.grant, passed), is_starving)
+
+
+def in_queue_order(
+    waiting: Sequence[Waiting], queues: Sequence[str], *, queues_are_ranked: bool
+) -> list[Waiting]:
+    """Order jobs by priority, queue and place, with only the first plain job of each owner.
+
+    If the queues are not ranked, they take turns, and `queues` starts with the one that is next.
+    """
+    others, plain = partition(lambda job: job.is_plain, waiting)
+    by_queue = sorted(plain, key=lambda job: (job.rank, queues.index(job.queue), job.place))
+    return sorted(
+        [*others, *unique_everseen(by_queue, key=lambda job: job.owner)],
+        key=lambda job: (job.rank, queues.index(job.queue) if queues_are_ranked else 0, job.place),
+    )
+
+
+def _in_turn(node: Node, waiting: Sequence[Waiting], shares: Shares) -> list[Turn]:
+    """Order the stages and the jobs, up to the first plain job, which takes any free slot."""
+    turns = [*stages_on(node), *(turn_of(job, node) for job in waiting)]
+    turns = list(_within_quotas(turns, shares))
+    if shares.rules.order is Order.FAIR and len({turn.owner for turn in turns}) > 1:
+        turns = _overdue_first(_by_owner(turns, shares))
+    turns = _first(turns, lambda turn: not turn.is_beyond_quota(shares))
+    turns = _first(turns, lambda turn: bool(turn.waiting and turn.waiting.has_room_made))
+    return list(
+        takewhile_inclusive(lambda turn: not (turn.waiting and turn.waiting.is_plain), turns)
+    )
+
+
+def _passed_for_quota(
+    node: Node, waiting: Sequence[Waiting], shares: Shares, chosen: Turn
+) -> list[str]:
+    """Return the earlier jobs that `chosen` overtakes because they need more of the GPU quota."""
+    if chosen.preemptible or not chosen.amounts.gpus or chosen.waiting is None:
+        return []
+    earlier = waiting[: waiting.index(chosen.waiting)]
+    turns = [turn_of(job, node) for job in earlier if job.owner == chosen.owner]
+    return [turn.candidate.job for turn in turns if _waits_for_own_gpus(turn, shares)]
+
+
+def turn_of(job: Waiting, node: Node) -> Turn:
+    need = job.need_on(node)
+    candidate = Candidate(job.job, need, MOST_PASSES if job.has_room_made else job.passes)
+    return Turn(candidate, job.owner, job.preemptible, amounts_needed(need, node.capacity), job)
+
+
+def stages_on(node: Node) -> Iterator[Turn]:
+    reservations = {reservation.job: reservation for reservation in node.reservations}
+    for candidate in packing.stage_candidates(node):
+        reservation = reservations[candidate.job]
+        amounts = amounts_needed(candidate.need, node.capacity, slots=0)
+        yield Turn(candidate, reservation.owner, reservation.preemptible, amounts, None)
+
+
+def _within_quotas(turns: Sequence[Turn], shares: Shares) -> Iterator[Turn]:
+    """Leave out what quotas forbid. An overdue job's owner saves up their GPU quota for it."""
+    saving_up: set[str] = set()
+    for turn in turns:
+        if turn.is_forbidden(shares):
+            if turn.candidate.passes >= MOST_PASSES and _waits_for_own_gpus(turn, shares):
+                saving_up.add(turn.owner)
+        elif turn.preemptible or not (turn.amounts.gpus and turn.owner in saving_up):
+            yield turn
+
+
+def _waits_for_own_gpus(turn: Turn, shares: Shares) -> bool:
+    """Return whether a job is within the GPU quota by itself, but not beside its owner's others."""
+    quota, gpus = shares.standing(turn.owner).quota, turn.amounts.gpus
+    if turn.preemptible or quota is None or quota.gpus is None or gpus > quota.gpus:
+        return False
+    return shares.quota_against(turn.owner, Amounts(gpus=gpus)) is not None
+
+
+def _by_owner(turns: Sequence[Turn], shares: Shares) -> list[Turn]:
+    first_places: dict[str, int] = {}
+    for turn in turns:
+        place = turn.waiting.place if turn.waiting else 0
+        first_places[turn.owner] = min(place, first_places.get(turn.owner, place))
+    ranks = {owner: (*shares.rank(owner), place, owner) for owner, place in first_places.items()}
+    return sorted(turns, key=lambda turn: ranks[turn.owner])
+
+
+def _overdue_first(turns: Sequence[Turn]) -> list[Turn]:
+    """Keep other owners' small jobs from taking, again and again, what a large one waits for."""
+    first_of_size = unique_everseen(turns, key=lambda turn: _size(turn.candidate.need))
+    overdue = {turn.candidate.job for turn in first_of_size if turn.candidate.passes >= MOST_PASSES}
+    return _first(turns, lambda turn: turn.candidate.job in overdue)
+
+
+def _size(need: ResourceRequest) -> tuple[object, ...]:
+    if need.gpus:
+        return need.gpus, need.gpu_memory, need.device
+    return need.cpus, need.memory
+
+
+def _first(turns: Sequence[Turn], goes_first: Callable[[Turn], bool]) -> list[Turn]:
+    return sorted(turns, key=lambda turn: not goes_first(turn))
