@@ -6,6 +6,8 @@ local formats = require('celery_bridge.formats')
 
 local tickets = {}
 
+local DROPPED_AT_ONCE = 5
+
 local function broker_list(queue, priority)
   local step = formats.PRIORITY_STEPS[priority]
   return step == 0 and queue or queue .. formats.PRIORITY_SEPARATOR .. step
@@ -68,6 +70,17 @@ function tickets.next_place(queue, priority)
   end
   local headers = envelope.headers_of(message)
   return headers and tonumber(headers.place)
+end
+
+-- Drops a few tickets from the front of a list, for as long as their places are before `place`.
+function tickets.drop_before(queue, priority, place)
+  for _ = 1, DROPPED_AT_ONCE do
+    local next_place = tickets.next_place(queue, priority)
+    if type(next_place) ~= 'number' or next_place >= place then
+      return
+    end
+    redis.call('RPOP', broker_list(queue, priority))
+  end
 end
 
 return tickets

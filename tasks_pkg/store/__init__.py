@@ -29,6 +29,7 @@ from tasks_pkg.store.queues.queues import Queues
 from tasks_pkg.store.resources.nodes import Nodes
 from tasks_pkg.store.search.search import Search
 from tasks_pkg.store.shards.sets import ShardSets
+from tasks_pkg.store.sharing.owners import Owners
 from tasks_pkg.store.space.space import Space
 from tasks_pkg.store.workers.registry import WorkerRegistry
 
@@ -49,6 +50,7 @@ class Store:
         self.events = Events(client)
         self.shards = ShardSets(client)
         self.nodes = Nodes(client)
+        self.owners = Owners(client)
         self.avoidance = Avoidance(client)
         self.workers = WorkerRegistry(client)
         self.maintenance = Maintenance(client)

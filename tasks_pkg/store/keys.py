@@ -66,6 +66,13 @@ unclaimed_reservations = Key("promised")  # sorted set: jobs, by when they must 
 worker_queue = Key("tickets:{worker}")  # the Celery queue for the jobs that a worker has chosen
 resource_updates = Key("room")  # channel: a job waits for resources, or some were freed
 
+# Sharing the pool.
+sharing_rules = Key("sharing")  # hash: the fields of its SharingRules that have been set
+standings = Key("owners")  # hash: each owner's Standing
+holdings = Key("owners:holdings")  # hash: what each job adds to its owner's Standing
+preemptible = Key("owners:preemptible")  # set: those of these jobs that are preemptible
+making_room = Key("making_room")  # sorted set: jobs that others yield to, by when that lapses
+
 # What attempts write. An output is shared by an attempt and those that resume it.
 output = Key("output:{output}")  # hash: the result or failure, and notes on attempts and paths
 metrics = Key("metrics:{output}")  # hash: each metric's Curve, and the last step

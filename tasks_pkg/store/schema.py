@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from tasks_pkg.curves.history import POINT, TIME
+from tasks_pkg.model import owners
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Cause, Priority, Status
 
@@ -25,6 +26,10 @@ FOR_LUA = {
     "LONG_CURVE": LONG_CURVE,
     "POINT_SIZE": POINT.size,
     "TIME_SIZE": TIME.size,
+    "UNKNOWN_OWNER": owners.UNKNOWN,
+    "HALF_LIFE": owners.HALF_LIFE,
+    "DAY": owners.DAY,
+    "DAYS_KEPT": owners.DAYS_KEPT,
     "JOB_FIELDS": {field.name: field.encode_name for field in structs.fields(JobState)},
     "FINAL": {status: status.final for status in Status},
     "ACTIVE": {status: True for status in Status if status.active},

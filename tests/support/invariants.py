@@ -5,6 +5,8 @@ import json
 import re
 from collections import Counter, defaultdict
 
+import pytest
+
 from tasks_pkg.celery_bridge.formats import REPLY_EXCHANGE, TICKET_TASK
 from tasks_pkg.store import keys
 
@@ -30,6 +32,7 @@ for _, name in ipairs(redis.call('KEYS', 'jobyard:*')) do
     value = redis.call('HKEYS', name)
   elseif name == 'jobyard:sharers' or name == 'jobyard:latest'
     or string.find(name, '^jobyard:cache:') or name == 'jobyard:suspects'
+    or name == 'jobyard:owners' or name == 'jobyard:owners:holdings'
     or (string.find(name, '^jobyard:shards:') and kind == 'hash')
     or string.find(name, '^jobyard:flight:') or string.find(name, '^jobyard:batch:') then
     local flat = redis.call('HGETALL', name)
@@ -81,6 +84,7 @@ def check_store(client):
     _check_sharing(states, tokens, picture)
     _check_cache({state["id"]: state for state in states}, picture)
     _check_shards(states, picture)
+    _check_shares(states, picture, client.sismember(_ALLOWED, _OF_THE_RELEASE))
     tokens = set(tokens)
     assert "damaged" not in picture, client.hgetall(keys.damaged())
     # Until the backlog is done, it stands for the files and the logs that are being discarded.
@@ -187,6 +191,23 @@ def _check_shards(states, picture):
     assert holders <= {*tokens, *picture.get("holders", ())}
 
 
+def _check_shares(states, picture, has_release):
+    """Each owner holds the sum of their jobs' holdings, and those are of the jobs under way."""
+    holdings = {job: json.loads(text) for job, text in picture.get("owners:holdings", {}).items()}
+    if not has_release:
+        assert set(holdings) == {*picture.get("leases", ()), *picture.get("promised", ())}
+        with_room = {state["id"] for state in states if state.get("gate", "").startswith("room:")}
+        assert set(picture.get("making_room", ())) == with_room
+    preemptible = {job for job, holding in holdings.items() if holding.get("preemptible")}
+    assert set(picture.get("owners:preemptible", ())) == preemptible
+    for owner, text in picture.get("owners", {}).items():
+        own = [holding for holding in holdings.values() if holding["owner"] == owner]
+        parts = {"held": own, "preemptible": [it for it in own if it.get("preemptible")]}
+        for name, part in parts.items():
+            expected = sum((Counter(holding["amounts"]) for holding in part), Counter())
+            assert json.loads(text).get(name, {}) == pytest.approx(dict(expected), abs=1e-4), owner
+
+
 def _is_under_way(state):
     waits_for_a_worker = "ticket" in state or state.get("hold") == "resources"
     return waits_for_a_worker or state["status"] in ("running", "stopping")
@@ -213,6 +234,8 @@ def _indexes_of(state):
 
 
 _ALLOWED = "tests:allowed"
+_OF_THE_RELEASE = "_kombu.binding*"
+"""Tests allow these keys where the release runs, whose scripts count no holdings either."""
 # The keys that `_PICTURE` leaves out. A list comes with its next item, and a sorted set whole.
 _OTHER_KEYS = """
 local found = {}

@@ -5,6 +5,7 @@ import json
 from tasks_pkg import Cause
 from tasks_pkg.cache.lookup import CacheLookup
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.owners import Amounts
 from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
 from tasks_pkg.settings import Settings
@@ -12,6 +13,7 @@ from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
 from tasks_pkg.store.jobs.control import NewJob
+from tasks_pkg.store.resources.nodes import Decision
 from tests.support.invariants import check_store
 
 WORKER, NODE = "worker", "node"
@@ -52,14 +54,14 @@ class PlayedPool:
         )
         return NewJob(spec, self.decide(spec), batch, index)
 
-    def submit(self, **details):
-        return self.store.jobs.submit([self.new_job(**details)], "ada")[0]
+    def submit(self, owner="ada", **details):
+        return self.store.jobs.submit([self.new_job(**details)], owner)[0]
 
-    def submit_batch(self, size, max_parallel=None, details=dict):
+    def submit_batch(self, size, max_parallel=None, details=dict, owner="ada"):
         """Return a new batch and its jobs. `details` gives the keywords of each job."""
         batch = self.store.batches.create("name", max_parallel, None)
         new_jobs = [self.new_job(batch=batch, index=index, **details()) for index in range(size)]
-        jobs = self.store.jobs.submit(new_jobs, "ada")
+        jobs = self.store.jobs.submit(new_jobs, owner)
         self.store.batches.publish(batch, "name")
         return batch, jobs
 
@@ -86,10 +88,12 @@ class PlayedPool:
                 return json.loads(message)["headers"]["id"]
         return None
 
-    def claim(self, ticket):
+    def claim(self, ticket, queues=("default",)):
         """Return the writer of a new attempt, or None if the claim is refused."""
         writer = self.store.attempt(ticket.partition(".")[0])
-        claimed = writer.claim(ticket, WORKER, WORKER, 600, lambda it: self.decide(it.spec))
+        claimed = writer.claim(
+            ticket, WORKER, WORKER, 600, lambda it: self.decide(it.spec), queues=queues
+        )
         return writer if claimed else None
 
     def start_next(self):
@@ -104,12 +108,15 @@ class PlayedPool:
         writer.finish(Outcome(Cause(cause), "detail", result, digest="d", entry=entry), usage)
 
     def held_for_resources(self, *queues):
-        return [held.job for held in self.store.nodes.demand(NODE, queues or ["default"]).held]
+        waiting = self.store.nodes.demand(NODE, queues or ["default"]).waiting
+        return [job.job for job in waiting if not job.has_ticket]
 
     def reserve(self, job, version=None):
         if version is None:
             version = self.store.nodes.demand(NODE, []).version
-        self.store.nodes.reserve(NODE, version, Reservation(job, WORKER, Grant(cpus=1)), [], 600)
+        grant = Grant(cpus=self.state(job).need.cpus)
+        reservation, amounts = Reservation(job, WORKER, grant), Amounts(1, grant.cpus)
+        self.store.nodes.reserve(NODE, reservation, amounts, Decision(version), 600)
 
     def make_due(self, index):
         """Let the time of every member of a sorted set pass."""

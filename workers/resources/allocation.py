@@ -11,6 +11,7 @@ from msgspec import structs
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import InvalidInput, JobyardError
+from tasks_pkg.model.owners import UNKNOWN, Amounts
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest, Usage
 from tasks_pkg.model.values.units import show_size
@@ -18,7 +19,7 @@ from tasks_pkg.runtime import protocol
 from tasks_pkg.scheduling import sizing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
-from tasks_pkg.store.resources.nodes import UpdateResult
+from tasks_pkg.store.resources.nodes import Decision, UpdateResult
 from workers.resources.grant_variables import GrantVariables
 from workers.resources.sampler import NodeSampler
 from workers.resources.stage_requests import stage_request
@@ -74,8 +75,10 @@ class Allocation:
         Each value is immutable, so a reader needs no lock, and is not held up by an outage.
         """
         stored = record.state.attempts[-1].holding
-        self.reservation = (
-            decode(stored, Reservation) if stored else Reservation(self.job, shared.worker_id)
+        self.reservation = structs.replace(
+            decode(stored, Reservation) if stored else Reservation(self.job, shared.worker_id),
+            owner=record.state.owner or UNKNOWN,
+            preemptible=record.state.preemptible,
         )
         self._latest_total = self.reservation.grant
         """The job's own grant, plus that of its latest stage."""
@@ -141,8 +144,8 @@ class Allocation:
             "holds": bool(request),
         }
 
-    def grant_stage(self, grant: Grant, version: int, passed: list[str]) -> bool:
-        """Give the waiting stage its resources, unless the node has changed since `version`.
+    def grant_stage(self, grant: Grant, decision: Decision) -> bool:
+        """Give the waiting stage its resources, unless the decision is out of date.
 
         Return False if the attempt is no longer waiting for any.
         """
@@ -151,9 +154,7 @@ class Allocation:
                 return False
             stage = structs.replace(grant, cpus=self.reservation.wants.cpus)
             granted = structs.replace(self.reservation, stage=stage, waiting=None, wants=None)
-            result = self._store.nodes.update_reservation(
-                self._sampler.node, self._token, granted, version, passed
-            )
+            result = self._store_reservation(granted, decision)
             if result is UpdateResult.DONE:
                 self.reservation, self._latest_total = granted, granted.total
                 self._stage_granted.set()
@@ -214,7 +215,7 @@ class Allocation:
     def _count_waits(self, change: int) -> None:
         with self._lock:
             self._waits += change
-            lends_cpus = bool(self._waits and self.reservation.total.cpus)
+            lends_cpus = self._waits > 0
             if lends_cpus != self.reservation.lends_cpus:
                 self._update_reservation(lends_cpus=lends_cpus)
 
@@ -257,9 +258,18 @@ class Allocation:
         """Make a change that reserves nothing more, and so needs no check against the node."""
         with self._lock:
             self.reservation = structs.replace(self.reservation, **changes)
-            self._store.nodes.update_reservation(
-                self._sampler.node, self._token, self.reservation, None
-            )
+            self._store_reservation(self.reservation)
+
+    def _store_reservation(
+        self, reservation: Reservation, decision: Decision | None = None
+    ) -> UpdateResult:
+        """Store a reservation. What the job has lent counts against neither a share nor a quota."""
+        amounts = Amounts.of(reservation.total, self._sampler.capacity)
+        if reservation.lends_cpus:
+            amounts = structs.replace(amounts, slots=0, cpus=0)
+        return self._store.nodes.update_reservation(
+            self._sampler.node, self._token, reservation, amounts, decision
+        )
 
 
 def _describe_gpu_share(grant: Grant) -> str:

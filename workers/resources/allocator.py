@@ -1,4 +1,4 @@
-"""Shares a node out among the jobs that are held for resources and the stages of running jobs."""
+"""Shares a node out among the jobs that wait for resources or their turn, and stages."""
 
 import contextlib
 import logging
@@ -10,13 +10,16 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tasks_pkg.model.errors import PoolUnreachable
+from tasks_pkg.model.owners import Amounts
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.resources import Grant, Node, Reservation, Usage
+from tasks_pkg.model.resources import Capacity, FreeSample, Grant, Node, Reservation, Usage
 from tasks_pkg.model.states import Cause
-from tasks_pkg.scheduling import avoidance, packing, sizing
+from tasks_pkg.scheduling import avoidance, packing, turns
+from tasks_pkg.scheduling.shares import Shares, size_of_pool
+from tasks_pkg.scheduling.turns import Waiting
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
-from tasks_pkg.store.resources.nodes import Demand, Held
+from tasks_pkg.store.resources.nodes import Decision, Demand
 from workers.pool_errors import POOL_ERRORS
 from workers.resources.allocation import Allocation, WorkerResources
 from workers.resources.sampler import NodeSampler
@@ -28,6 +31,9 @@ _PERIOD = 0.25
 _IDLE_PERIOD = 2
 _MIN_AGE_TO_SAMPLE = 0.05
 """A walk of /proc would cost more than a job that is younger than this."""
+_SIZE_KEPT_SECONDS = 5
+_NO_RESOURCES = Node(Capacity(), FreeSample())
+"""It stands for the node while no job wants more than a slot, which saves measuring that."""
 
 
 class FreeSlots(NamedTuple):
@@ -75,8 +81,11 @@ class NodeAllocator:
         """The keys are the attempts' tokens."""
 
         self._allocating = threading.Lock()
-        """Lets one thread at a time allocate, and guards changes to the three fields below."""
+        """Lets one thread at a time allocate, and guards changes to the fields below."""
         self._allocated_at = 0.0
+        self._last_queue = ""
+        self._size_of_pool = Amounts()
+        self._size_expires_at = 0.0
         self._in_demand = threading.Event()
         self._starving = threading.Event()
 
@@ -112,6 +121,10 @@ class NodeAllocator:
 
     def usage_by_job(self) -> dict[str, Usage]:
         return {allocation.job: allocation.usage.current for allocation in self._running()}
+
+    def expect_demand(self) -> None:
+        """Have the next freed slot offered, even if no news of a held job has come yet."""
+        self._in_demand.set()
 
     def offer_freed_slot(self) -> None:
         """Offer a slot to the held jobs, before its thread returns to Celery.
@@ -185,13 +198,8 @@ class NodeAllocator:
         demand = self._without_avoiders(
             self._store.nodes.demand(self._sampler.node, queues, self._runtimes)
         )
-        running = {allocation.job: allocation for allocation in self._running()}
-        waiting_for_stage = {
-            reservation.job
-            for reservation in demand.reservations
-            if reservation.waiting is not None
-        }
-        if not (demand.held or waiting_for_stage):
+        has_stages = any(reservation.waiting is not None for reservation in demand.reservations)
+        if not (demand.waiting or has_stages):
             self._in_demand.clear()
             self._starving.clear()
             if self._sampler.capacity.gpus:
@@ -199,102 +207,88 @@ class NodeAllocator:
             return False
         self._in_demand.set()
 
-        node = self._full_view(demand)
+        running = {allocation.job: allocation for allocation in self._running()}
+        wants_resources = has_stages or any(job.need for job in demand.waiting)
+        node = self._full_view(demand) if wants_resources else _NO_RESOURCES
         if (deadlocked := packing.deadlock_victim(node)) in running:
             running[deadlocked].stop_token.stop(Cause.OUT_OF_MEMORY, 0)
-        held = self._held_candidates(demand, queues, node)
-        will_fit = [
-            candidate for candidate in held if packing.grant_after_release(candidate.need, node)
-        ]
-        if _are_starved_by_stages(will_fit, node):
+
+        # A job whose ticket is still on its way to this worker will take a slot too.
+        free_slots -= sum(
+            reservation.worker == self._worker_id and reservation.job not in running
+            for reservation in demand.reservations
+        )
+        shares = self._with_size_of_pool(demand.shares)
+        waiting = self._in_queue_order(demand.waiting, queues)
+        outlook = turns.decide(node, waiting, shares, has_free_slot=free_slots > 0)
+        if outlook.is_starving:
             self._starving.set()
         else:
             self._starving.clear()
-
-        # A job whose ticket is still on its way to this worker will take a slot too.
-        unclaimed = sum(
-            reservation.worker == self._worker_id and reservation.job not in running
-            for reservation in node.reservations
-        )
-        candidates = packing.stage_candidates(node)
-        if free_slots > unclaimed:
-            candidates += held
-        choice = packing.choose(node, candidates)
-        if choice is None:
+        if outlook.choice is None:
             return False
-        if choice.job in waiting_for_stage:
-            if choice.job not in running:
-                return False  # It is another worker's job, and the same news has woken that one.
-            passed = [candidate.job for candidate in will_fit]
-            return running[choice.job].grant_stage(choice.grant, demand.version, passed)
-        reservation = Reservation(choice.job, self._worker_id, choice.grant)
-        claim_within = self._settings.lease / 4
-        self._store.nodes.reserve(
-            self._sampler.node, demand.version, reservation, choice.passed, claim_within
+
+        turn, grant, passed = outlook.choice
+        standing = shares.standing(turn.owner)
+        is_limited = standing.quota is not None
+        owner_version = standing.version if is_limited or len(shares.standings) > 1 else None
+        decision = Decision(demand.version, owner_version, passed)
+        if turn.waiting is None:
+            # If it is another worker's job, the same news has woken that one.
+            allocation = running.get(turn.candidate.job)
+            return allocation is not None and allocation.grant_stage(grant, decision)
+        if turn.waiting.has_ticket and not (demand.is_contested or is_limited):
+            return False
+        if not self._reserve(turn.waiting, grant, decision):
+            return True
+        return wants_resources or free_slots > 1
+
+    def _reserve(self, job: Waiting, grant: Grant, decision: Decision) -> bool:
+        reservation = Reservation(job.job, self._worker_id, grant)
+        amounts = Amounts.of(grant, self._sampler.capacity)
+        self._last_queue = job.queue
+        return self._store.nodes.reserve(
+            self._sampler.node, reservation, amounts, decision, self._settings.lease / 4
         )
-        return True
+
+    def _in_queue_order(self, waiting: Sequence[Waiting], queues: Sequence[str]) -> list[Waiting]:
+        queues_are_ranked = self._settings.queue_order == "listed"
+        if not queues_are_ranked and self._last_queue in queues:
+            first = queues.index(self._last_queue) + 1
+            queues = [*queues[first:], *queues[:first]]
+        return turns.in_queue_order(waiting, queues, queues_are_ranked=queues_are_ranked)
+
+    def _with_size_of_pool(self, shares: Shares) -> Shares:
+        """Add what shares are measured against, if there is more than one to compare."""
+        if len(shares.standings) < 2:
+            return shares
+        if time.monotonic() > self._size_expires_at:
+            self._size_of_pool = size_of_pool(self._store.workers.read().workers)
+            self._size_expires_at = time.monotonic() + _SIZE_KEPT_SECONDS
+        return shares.in_pool_of(self._size_of_pool)
 
     def _without_avoiders(self, demand: Demand) -> Demand:
         """Leave out the held jobs that avoid this worker, because it lacks something."""
 
-        def has_met_lack(held: Held) -> bool:
-            return self._worker_id in (*held.lacks.for_job, *held.lacks.for_batch)
+        def has_met_lack(job: Waiting) -> bool:
+            return self._worker_id in job.lacks.for_job or self._worker_id in job.lacks.for_batch
 
-        if not any(map(has_met_lack, demand.held)):
+        if not any(map(has_met_lack, demand.waiting)):
             return demand
         workers = self._store.workers.read().workers
 
-        def avoids_us(held: Held) -> bool:
-            requirements = avoidance.Requirements(held.queue, held.need, held.requires)
-            able = avoidance.able_workers(requirements, workers)
-            return self._worker_id in avoidance.avoided(held.lacks, able)
+        def avoids_us(job: Waiting) -> bool:
+            able = avoidance.able_workers(job.requirements, workers)
+            return self._worker_id in avoidance.avoided(job.lacks, able)
 
-        return demand._replace(held=[held for held in demand.held if not avoids_us(held)])
-
-    def _held_candidates(
-        self, demand: Demand, queues: Sequence[str], node: Node
-    ) -> list[packing.Candidate]:
-        queues_are_ranked = self._settings.queue_order == "listed"
-        return [
-            packing.Candidate(
-                held.job,
-                sizing.resolve_auto(held.need, node, held.peak, held.gpu_peak),
-                held.passes,
-            )
-            for held in held_jobs_that_are_next(demand, queues, queues_are_ranked=queues_are_ranked)
-        ]
+        return demand._replace(waiting=[job for job in demand.waiting if not avoids_us(job)])
 
     def _full_view(self, demand: Demand) -> Node:
         """Describe the node with the usage that its other workers have reported too."""
         free = self._sampler.read(packing.reserved_gpus(demand.reservations))
-        node = Node(self._sampler.capacity, free, demand.reservations, self.usage_by_job())
+        node = Node.of(self._sampler.capacity, free, demand.reservations, self.usage_by_job())
         if all(reservation.worker == self._worker_id for reservation in demand.reservations):
             return node
         workers = self._store.workers.read().workers
         views = (worker.view(workers) for worker in workers if worker.node == self._sampler.node)
         return structs.replace(node, usage=next(views, node).usage | node.usage)
-
-
-def held_jobs_that_are_next(
-    demand: Demand, queues: Sequence[str], *, queues_are_ranked: bool
-) -> list[Held]:
-    """Return the held jobs in the queues' order, up to the first job that needs only a slot."""
-
-    def turn(rank: int, queue: str, place: int) -> tuple[int, int, int]:
-        return rank, queues.index(queue) if queues_are_ranked else 0, place
-
-    def turn_of(held: Held) -> tuple[int, int, int]:
-        return turn(held.rank, held.queue, held.place)
-
-    ordered = sorted(demand.held, key=turn_of)
-    if not demand.plain:
-        return ordered
-    first_plain = min(turn(*plain) for plain in demand.plain)
-    return [held for held in ordered if turn_of(held) < first_plain]
-
-
-def _are_starved_by_stages(held: Sequence[packing.Candidate], node: Node) -> bool:
-    has_stages = any(
-        reservation.wants or reservation.stage != Grant() for reservation in node.reservations
-    )
-    return has_stages and any(candidate.passes >= packing.MOST_PASSES for candidate in held)

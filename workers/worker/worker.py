@@ -168,8 +168,10 @@ class Worker:
         messages_before = self._heartbeat.messages_heard
         look_up = partial(self._look_up_in_cache, store)
         lease, runtimes = self._settings.lease, self._launchers.runtimes
-        record = writer.claim(ticket, self._id, self._name, lease, look_up, runtimes)
+        queues = self._queues.names()
+        record = writer.claim(ticket, self._id, self._name, lease, look_up, runtimes, queues)
         if record is None:
+            self._allocator.expect_demand()  # It may have been another owner's turn.
             return None
         stall_limit, suspect = self._settings.stall_limit, self._health.examine_soon
         clock = PhaseClock(stop_token, record.spec.options, stall_limit, suspect)

@@ -55,6 +55,7 @@ elseif not job or job.ticket ~= args.ticket then
   return {}
 end
 
+local context = { decision = args.decision, claimant = args.worker_id, queues = args.queues }
 local is_supported = capabilities.cover(args.supports, job)
 if not args.ticket then
   if job.status ~= 'created' or not is_supported or hooks.ask('blocks_draft', job) then
@@ -66,10 +67,7 @@ elseif not is_supported then
   return {}
 elseif not args.decision and hooks.ask('needs_decision', job) then
   return { 'look_up', records.read(job.id, job) }
-elseif
-  status.obey_stop_order(job)
-  or admission.keep_back(job, { decision = args.decision, claimant = args.worker_id })
-then
+elseif status.obey_stop_order(job) or admission.keep_back(job, context) then
   records.save(job)
   return {}
 end

@@ -71,6 +71,7 @@ class Claim(AttemptScript, frozen=True):
     worker_name: str
     supports: Sequence[str]
     lease: float
+    queues: Sequence[str]
     decision: CacheDecision | None = None
 
 

@@ -117,13 +117,17 @@ class AttemptWriter:
         lease: float,
         look_up: Callable[[Record], CacheDecision] = lambda _: CacheDecision(),
         runtimes: Collection[str] = (),
+        queues: Sequence[str] = (),
     ) -> Record | None:
         """Open the attempt, and return the job's record, or None if it is not to run now.
 
         With no ticket, the job must be a draft. `look_up` is called if the cache may have it.
+        The job is not run if it may be another owner's turn in the worker's `queues`.
         """
         supports = capabilities.of_node(runtimes)
-        claim = scripts.Claim(self.job, self.token, ticket, worker_id, worker_name, supports, lease)
+        claim = scripts.Claim(
+            self.job, self.token, ticket, worker_id, worker_name, supports, lease, queues
+        )
         while reply := self._client.run(claim):
             try:
                 record = decode_record(reply[1])

@@ -6,19 +6,16 @@ local lacks = require('store.avoidance.lacks')
 local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
 local schema = require('store.schema')
-
-local EMPTY_REQUEST = '{}'
+local wait_lists = require('store.resources.wait_lists')
 
 local function reroute(job)
   job.route = table.concat(job.avoids or {}, ',') .. '/' .. (job.batch or '')
-  job.request = job.request or EMPTY_REQUEST
+  job.request = job.request or wait_lists.EMPTY_REQUEST
 end
 
 local function forget(job)
   job.avoids, job.route = nil, nil
-  if job.request == EMPTY_REQUEST then
-    job.request = nil
-  end
+  job.request = wait_lists.own_request(job)
 end
 
 hooks.on('reported', function(job, report)

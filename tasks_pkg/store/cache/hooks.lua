@@ -12,6 +12,7 @@ local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
 local schema = require('store.schema')
 local status = require('store.lifecycle.status')
+local wait_lists = require('store.resources.wait_lists')
 
 local MOST_ALIKE = 20
 
@@ -87,11 +88,11 @@ local function is_worth_following(job, leader, claiming)
     return false
   elseif leader.status == 'running' then
     return true
-  elseif claiming or leader.queue ~= job.queue then
+  elseif claiming or leader.queue ~= job.queue or leader.owner ~= job.owner then
     return false
   end
   local is_dispatched = leader.ticket
-    or (leader.hold == 'resources' and leader.request == job.request)
+    or (leader.hold == 'resources' and wait_lists.own_request(leader) == job.request)
   return is_dispatched
     and schema.PRIORITY_RANKS[leader.priority] <= schema.PRIORITY_RANKS[job.priority]
 end

@@ -223,6 +223,7 @@ def _initial_state(job: NewJob) -> dict[str, object]:
         "grace": options.grace,
         "after": [_stored_dependency(on) for on in after] or None,
         "always": options.always or None,
+        "preemptible": options.preemptible or None,
         "batch": job.batch,
         "index": job.index,
         "batch_size": job.batch_size,

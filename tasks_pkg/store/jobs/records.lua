@@ -76,6 +76,10 @@ function records.is_final(job)
   return schema.FINAL[job.status] or false
 end
 
+function records.owner(job)
+  return job.owner or schema.UNKNOWN_OWNER
+end
+
 function records.last_attempt(job)
   return job.attempts and job.attempts[#job.attempts]
 end

@@ -15,7 +15,8 @@ local admission = {}
 local BACKOFF = 'backoff'
 
 -- Holds, completes or stops a queued job that must not run now, and returns whether it did.
--- `context` may have the cache's `decision`, and the `claimant`: the worker about to run the job.
+-- `context` may have the cache's `decision`. At a claim it has the worker's id as `claimant`, and
+-- its `queues`.
 function admission.keep_back(job, context)
   return hooks.ask('keeps_back', job, context) or limits.try_hold(job)
 end

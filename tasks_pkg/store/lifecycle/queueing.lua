@@ -17,6 +17,21 @@ function queueing.withdraw(job)
   job.hold, job.wait_list, job.due, job.awaited = nil, nil, nil, nil
 end
 
+-- Returns whether a job is dispatched, and no worker has chosen it yet.
+function queueing.waits_for_worker(job)
+  return job.hold == 'resources' or (job.ticket ~= nil and not job.reservation)
+end
+
+-- Withdraws a job that is at the front of its queue, and spares the workers its stale ticket.
+function queueing.recall(job)
+  local had_ticket = job.ticket
+  queueing.withdraw(job)
+  if had_ticket then
+    local first = redis.call('ZRANGE', keys.ready(job.queue, job.priority), 0, 0, 'WITHSCORES')
+    tickets.drop_before(job.queue, job.priority, tonumber(first[2]) or math.huge)
+  end
+end
+
 -- Gives a job a new ticket, and pushes that to one of Celery's queues.
 function queueing.push_ticket(job, queue, priority, to_front)
   job.ticket_count = job.ticket_count + 1

@@ -6,6 +6,7 @@ local keys = require('store.keys')
 local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
 local status = require('store.lifecycle.status')
+local turns = require('store.sharing.turns')
 
 local args = ...
 
@@ -21,10 +22,11 @@ local function first_place(index)
 end
 
 local function move_to_front(job)
-  local first = first_place(keys.ready(job.queue, job.priority))
-  if job.wait_list then
-    first = math.min(first, first_place(keys.wait_list(job.wait_list)))
-  end
+  local first = math.min(
+    first_place(keys.ready(job.queue, job.priority)),
+    first_place(keys.wait_list(turns.wait_list(job))),
+    first_place(keys.wait_list(job.wait_list or ''))
+  )
   if job.place > first and not status.obey_stop_order(job) then
     job.place = first - 1
     queueing.dispatch(job, true)
@@ -37,8 +39,7 @@ local ids = args.awaited
 
 -- Returns whether it was the job to move.
 local function examine(job)
-  local waits_for_worker = job.hold == 'resources' or (job.ticket and not job.reservation)
-  if waits_for_worker and is_served[job.queue] then
+  if queueing.waits_for_worker(job) and is_served[job.queue] then
     move_to_front(job)
     return true
   elseif job.awaited then

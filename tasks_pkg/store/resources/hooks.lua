@@ -6,13 +6,14 @@ local keys = require('store.keys')
 local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
 local reservations = require('store.resources.reservations')
+local wait_lists = require('store.resources.wait_lists')
 
--- Jobs with equal requests share a wait list, so a worker need read only the first job of each.
+-- An owner's jobs with equal requests share a wait list, so a worker need read only the first.
 local function wait_list_of(job)
   -- "auto" stands for the peaks of the job's own batch.
   local batch = job.request:find('auto') and job.batch or ''
   return table.concat(
-    { 'resources', job.queue, job.priority, job.request, job.route or batch },
+    { 'resources', job.queue, job.priority, job.request, job.route or batch, records.owner(job) },
     ':'
   )
 end
@@ -27,10 +28,7 @@ hooks.on('takes_over_dispatch', function(job)
   if not job.request then
     return false
   end
-  job.hold, job.wait_list = 'resources', wait_list_of(job)
-  redis.call('ZADD', keys.wait_list(job.wait_list), job.place, job.id)
-  redis.call('SADD', keys.resource_wait_lists(job.queue), job.wait_list)
-  reservations.wake_allocators()
+  wait_lists.join(job, wait_list_of(job))
   return true
 end)
 
@@ -40,6 +38,7 @@ hooks.on('withdrawn', function(job)
   elseif job.hold == 'resources' and redis.call('EXISTS', keys.wait_list(job.wait_list)) == 0 then
     redis.call('SREM', keys.resource_wait_lists(job.queue), job.wait_list)
   end
+  job.request = wait_lists.own_request(job)
 end)
 
 -- The reservation passes from the ticket to the attempt.

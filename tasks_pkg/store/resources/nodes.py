@@ -2,33 +2,22 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from tasks_pkg.model import capabilities
-from tasks_pkg.model.codec import decode, encode
-from tasks_pkg.model.resources import Reservation, ResourceRequest, decode_request
+from tasks_pkg.model.codec import encode, quick_decoder
+from tasks_pkg.model.owners import Amounts
+from tasks_pkg.model.resources import Reservation, decode_request
 from tasks_pkg.scheduling.avoidance import BatchLack, Lacks
+from tasks_pkg.scheduling.shares import Shares
+from tasks_pkg.scheduling.turns import Waiting
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import RedisClient, decoded
+from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.scripting.script import Script
-
-
-class Held(NamedTuple):
-    """A job that waits for resources."""
-
-    job: str
-    need: ResourceRequest
-    queue: str
-    rank: int
-    """The rank of its priority. The lowest goes first."""
-    place: int
-    passes: int
-    peak: int
-    """The most memory that a completed job of its batch has used, or 0."""
-    gpu_peak: int
-    requires: tuple[str, ...] = ()
-    lacks: Lacks = Lacks()
+from tasks_pkg.store.sharing.owners import decode_shares
 
 
 class Demand(NamedTuple):
@@ -37,10 +26,53 @@ class Demand(NamedTuple):
     version: int
     """The version of the node's reservations. One that was decided on an older one is refused."""
     reservations: tuple[Reservation, ...]
-    held: list[Held]
-    """Only the first job with each request, since those behind it would fit no better."""
-    plain: list[tuple[int, str, int]]
-    """The rank, queue and place of the first job with a ticket, for each queue and priority."""
+    is_contested: bool
+    """Whether the next ticket of the queues may be out of turn, so that its claim would fail."""
+    waiting: list[Waiting]
+    """Only each owner's first job with each request, since those behind it would fit no better."""
+    shares: Shares
+    """Those of the owners of these jobs, and of the node's waiting stages."""
+
+
+class Decision(NamedTuple):
+    """What a worker knew when it chose a job or a stage, and the jobs that this overtakes."""
+
+    node_version: int
+    owner_version: int | None = None
+    """That of the owner's standing, if that had a bearing on the choice."""
+    passed: Sequence[str] = ()
+
+
+class _Details(Struct, frozen=True):
+    """The fields of a waiting job that is not plain."""
+
+    request: str
+    has_room_made: bool
+    passes: int = 0
+    peak: float = 0
+    gpu_peak: float = 0
+    requires: tuple[str, ...] = ()
+    avoids: tuple[str, ...] = ()
+    batch_lacks: str = "{}"
+    preemptible: bool = False
+    preemptions: int = 0
+
+
+class _Row(Struct, frozen=True, array_like=True):
+    """A waiting job, as read_demand.lua writes it."""
+
+    job: str
+    queue: str
+    rank: int
+    place: int
+    owner: str
+    has_ticket: bool
+    details: _Details | None = None
+
+
+_decode_rows = quick_decoder(list[_Row])
+_decode_lacks = quick_decoder(dict[str, BatchLack])
+_decode_reservation = quick_decoder(Reservation)
 
 
 class UpdateResult(Enum):
@@ -54,7 +86,8 @@ class UpdateResult(Enum):
 class ReadDemand(Script, frozen=True):
     node: str
     queues: Sequence[str]
-    supports: Sequence[str]
+    supports: Sequence[str] | None
+    """None stands for every capability."""
     cursors: Mapping[str, str]
     """Where to start in each queue whose wait lists have yet to be read."""
 
@@ -63,8 +96,10 @@ class Reserve(Script, frozen=True):
     job: str
     node: str
     version: int
+    owner_version: int | None
     worker_id: str
     reservation: bytes
+    amounts: Amounts
     claim_within: float
     passed: Sequence[str]
 
@@ -74,7 +109,9 @@ class UpdateReservation(Script, frozen=True):
     token: str
     node: str
     version: int | None
+    owner_version: int | None
     reservation: bytes
+    amounts: Amounts
     passed: Sequence[str]
 
 
@@ -84,55 +121,60 @@ def own_queue(worker: str) -> str:
 
 
 class Nodes:
-    """The reservations on the pool's nodes. `passed` lists the waiting jobs that one overtakes."""
+    """The reservations on the pool's nodes. `amounts` is what one adds to its owner's share."""
 
     def __init__(self, client: RedisClient) -> None:
         self._client = client
 
     def demand(self, node: str, queues: Sequence[str], runtimes: Collection[str] = ()) -> Demand:
         """Read a node's reservations, and the waiting jobs of some queues that it could run."""
-        cursors = dict.fromkeys(queues, "0")
-        pages: list[list[Any]] = []
-        while cursors or not pages:
-            script = ReadDemand(node, queues, capabilities.of_node(runtimes), cursors)
-            *page, unfinished = self._client.run(script)
-            pages.append(page)
-            cursors = {queue.decode(): cursor.decode() for queue, cursor in unfinished}
-        version, reservations, _, _ = pages[-1]
-        held = {row[0]: _decode_held(row) for _, _, rows, _ in pages for row in rows}
-        plain = {(rank, queue.decode(), place) for *_, rows in pages for rank, queue, place in rows}
-        return Demand(
-            version,
-            tuple(decode(text, Reservation) for text in reservations),
-            list(held.values()),
-            sorted(plain),
-        )
+        return self._read_demand(node, queues, capabilities.of_node(runtimes))
+
+    def waiting(self, queues: Sequence[str]) -> list[Waiting]:
+        """Read the jobs of some queues that are next, whatever they require of a worker."""
+        return self._read_demand("", queues, None).waiting
 
     def reserve(
         self,
         node: str,
-        version: int,
         reservation: Reservation,
-        passed: Sequence[str],
+        amounts: Amounts,
+        decision: Decision,
         claim_within: float,
-    ) -> None:
-        """Reserve resources for a waiting job, unless it or the node has changed since `demand`."""
-        job, worker = reservation.job, reservation.worker
-        self._client.run(
-            Reserve(job, node, version, worker, encode(reservation), claim_within, passed)
+    ) -> bool:
+        """Reserve for a waiting job, and return True, unless the decision is out of date."""
+        script = Reserve(
+            job=reservation.job,
+            node=node,
+            version=decision.node_version,
+            owner_version=decision.owner_version,
+            worker_id=reservation.worker,
+            reservation=encode(reservation),
+            amounts=amounts,
+            claim_within=claim_within,
+            passed=decision.passed,
         )
+        return bool(self._client.run(script))
 
     def update_reservation(
         self,
         node: str,
         token: str,
         reservation: Reservation,
-        version: int | None,
-        passed: Sequence[str] = (),
+        amounts: Amounts,
+        decision: Decision | None = None,
     ) -> UpdateResult:
-        """Change a running job's reservation. Give the node's `version` if it reserves more."""
+        """Change a running job's reservation. Give the `decision` if it reserves more."""
+        version, owner_version, passed = decision or (None, None, ())
         script = UpdateReservation(
-            reservation.job, token, node, version, encode(reservation), passed
+            reservation.job,
+            token,
+            node,
+            version,
+            owner_version,
+            encode(reservation),
+            amounts,
+            passed,
         )
         return UpdateResult(self._client.run(script))
 
@@ -140,18 +182,40 @@ class Nodes:
         """Subscribe to news that a job waits for resources, or that some were freed."""
         return Subscription(self._client, [keys.resource_updates()])
 
+    def _read_demand(
+        self, node: str, queues: Sequence[str], supports: Sequence[str] | None
+    ) -> Demand:
+        cursors = dict.fromkeys(queues, "0")
+        waiting: dict[str, Waiting] = {}
+        shares = Shares()
+        while True:
+            script = ReadDemand(node, queues, supports, cursors)
+            version, reserved, is_contested, rows, of_page, unfinished = self._client.run(script)
+            waiting |= {row.job: _waiting_of(row) for row in _decode_rows(rows)}
+            if of_page:
+                latest = decode_shares(of_page)
+                shares = latest._replace(standings={**shares.standings, **latest.standings})
+            cursors = {queue.decode(): cursor.decode() for queue, cursor in unfinished}
+            if not cursors:
+                reservations = tuple(map(_decode_reservation, reserved))
+                return Demand(
+                    version, reservations, bool(is_contested), [*waiting.values()], shares
+                )
 
-def _decode_held(row: Sequence[Any]) -> Held:
-    job, request, queue, rank, place, passes, peak, gpu_peak, requires, avoids, batch_lacks = row
-    return Held(
-        job.decode(),
-        decode_request(request),
-        queue.decode(),
-        rank,
-        place,
-        passes,
-        peak,
-        gpu_peak,
-        tuple(decoded(requires)),
-        Lacks(tuple(decoded(avoids)), decode(batch_lacks, dict[str, BatchLack])),
+
+def _waiting_of(row: _Row) -> Waiting:
+    details = row.details
+    job = Waiting(row.job, row.queue, row.rank, row.place, row.owner, row.has_ticket, not details)
+    if not details:
+        return job
+    return job._replace(
+        need=decode_request(details.request),
+        passes=details.passes,
+        peak=int(details.peak),
+        gpu_peak=int(details.gpu_peak),
+        requires=details.requires,
+        lacks=Lacks(details.avoids, _decode_lacks(details.batch_lacks.encode())),
+        preemptible=details.preemptible,
+        was_preempted=details.preemptions > 0,
+        has_room_made=details.has_room_made,
     )

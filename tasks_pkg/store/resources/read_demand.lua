@@ -1,46 +1,66 @@
 -- Reads what a worker needs in order to share out its node.
--- Returns the node's version, its reservations, the first job of each wait list that the worker
--- supports, (only if there is such a job) the first job with a ticket in each queue, and the
--- cursors from which to read on in the queues that have many wait lists.
+-- Returns the node's version, its reservations, whether a ticket may be out of turn, the waiting
+-- jobs as JSON, their owners' shares, and the cursors from which to read on in the queues that have
+-- many wait lists. The jobs are the first of each wait list that the worker supports, and (only if
+-- there is a choice to make) the first with a ticket in each queue.
 local budget = require('store.scripting.budget')
 local capabilities = require('store.workers.capabilities')
 local keys = require('store.keys')
 local lacks = require('store.avoidance.lacks')
+local preemption = require('store.sharing.preemption')
 local records = require('store.jobs.records')
 local reservations = require('store.resources.reservations')
 local schema = require('store.schema')
+local shares = require('store.sharing.shares')
+local turns = require('store.sharing.turns')
 
 local args = ...
 
-local function describe(job)
-  local peak, gpu_peak =
-    unpack(redis.call('HMGET', keys.batch(job.batch or ''), 'peak', 'gpu_peak'))
-  return {
-    job.id,
-    job.request,
-    job.queue,
-    schema.PRIORITY_RANKS[job.priority],
-    job.place,
-    job.passes or 0,
-    tonumber(peak or 0),
-    tonumber(gpu_peak or 0),
-    job.requires or {},
-    job.avoids or {},
-    job.route and lacks.as_json(job.batch) or '{}',
-  }
-end
+local waiting, owners, is_listed, cursors = {}, {}, {}, {}
 
-local held, with_tickets, cursors = {}, {}, {}
-
-local function add_if_supported(job)
-  if capabilities.cover(args.supports, job) then
-    table.insert(held, describe(job))
+local function add_owner(owner)
+  if not is_listed[owner] then
+    is_listed[owner] = true
+    table.insert(owners, owner)
   end
 end
 
-local function add_first_of(wait_list)
+-- Adds a _Row of nodes.py.
+local function add(id, queue, priority, place, owner, has_ticket, details)
+  local rank = schema.PRIORITY_RANKS[priority]
+  table.insert(waiting, cjson.encode({ id, queue, rank, place, owner, has_ticket, details }))
+  add_owner(owner)
+end
+
+local function add_if_supported(job)
+  if args.supports and not capabilities.cover(args.supports, job) then
+    return
+  end
+  local peak, gpu_peak =
+    unpack(redis.call('HMGET', keys.batch(job.batch or ''), 'peak', 'gpu_peak'))
+  add(job.id, job.queue, job.priority, job.place, records.owner(job), false, {
+    request = job.request,
+    passes = job.passes,
+    peak = tonumber(peak),
+    gpu_peak = tonumber(gpu_peak),
+    requires = job.requires,
+    avoids = job.avoids,
+    batch_lacks = job.route and lacks.as_json(job.batch) or nil,
+    preemptible = job.preemptible,
+    preemptions = job.preemptions,
+    has_room_made = preemption.has_room_made(job),
+  })
+end
+
+local function add_first_of(queue, wait_list)
   local index = keys.wait_list(wait_list)
-  records.visit(redis.call('ZRANGE', index, 0, 0)[1] or '', add_if_supported, index)
+  local id, place = unpack(redis.call('ZRANGE', index, 0, 0, 'WITHSCORES'))
+  local priority, owner = turns.parse(queue, wait_list)
+  if id and priority then -- The list's name says all that matters of a plain job.
+    add(id, queue, priority, tonumber(place), owner, false)
+  elseif id then
+    records.visit(id, add_if_supported, index)
+  end
   budget.spend_on_commands(4)
 end
 
@@ -49,7 +69,7 @@ for queue, cursor in pairs(args.cursors) do
   while not (is_read or budget.is_spent()) do
     local page = redis.call('SSCAN', keys.resource_wait_lists(queue), cursor, 'COUNT', 100)
     for _, wait_list in ipairs(page[2]) do
-      add_first_of(wait_list)
+      add_first_of(queue, wait_list)
     end
     cursor, is_read = page[1], tonumber(page[1]) == 0
   end
@@ -57,15 +77,29 @@ for queue, cursor in pairs(args.cursors) do
     table.insert(cursors, { queue, cursor })
   end
 end
-if #held > 0 then
-  for _, queue in ipairs(args.queues) do
-    for priority, rank in pairs(schema.PRIORITY_RANKS) do
-      local place = redis.call('ZRANGE', keys.ready(queue, priority), 0, 0, 'WITHSCORES')[2]
-      if place then
-        table.insert(with_tickets, { rank, queue, tonumber(place) })
-      end
+
+local are_contested = turns.are_contested(args.queues)
+for _, queue in ipairs((are_contested or waiting[1]) and args.queues or {}) do
+  for priority in pairs(schema.PRIORITY_RANKS) do
+    local id, place, owner = turns.first_with_ticket(queue, priority)
+    if id then
+      add(id, queue, priority, place, owner, true)
     end
   end
 end
+
 local reserved = redis.call('HVALS', keys.reservations(args.node))
-return { reservations.version(args.node), reserved, held, with_tickets, cursors }
+for _, text in ipairs(reserved) do
+  local reservation = cjson.decode(text)
+  if reservation.waiting then
+    add_owner(reservation.owner or schema.UNKNOWN_OWNER)
+  end
+end
+return {
+  reservations.version(args.node),
+  reserved,
+  are_contested,
+  '[' .. table.concat(waiting, ',') .. ']',
+  owners[1] and shares.as_json(owners) or false,
+  cursors,
+}

@@ -10,22 +10,40 @@ function reservations.version(node)
   return tonumber(redis.call('HGET', keys.node_versions(), node) or 0)
 end
 
+local has_woken = false
+
 function reservations.wake_allocators()
-  redis.call('PUBLISH', keys.resource_updates(), '')
+  if not has_woken then
+    redis.call('PUBLISH', keys.resource_updates(), '')
+    has_woken = true
+  end
+end
+
+-- A job that has only a slot concerns no other worker, and leaves the node's version as it is.
+local function is_only_slot(reservation)
+  local fields = cjson.decode(reservation or '{}')
+  return not (fields.grant or fields.stage or fields.waiting)
 end
 
 function reservations.set(job, node, reservation)
+  local is_change = job.node ~= nil
   job.node = node
   redis.call('HSET', keys.reservations(node), job.id, reservation)
-  redis.call('HINCRBY', keys.node_versions(), node, 1)
-  reservations.wake_allocators()
+  if is_only_slot(reservation) and not is_change then
+    redis.call('HSETNX', keys.node_versions(), node, 0)
+  else
+    redis.call('HINCRBY', keys.node_versions(), node, 1)
+    reservations.wake_allocators()
+  end
 end
 
 function reservations.drop(job)
   if job.node then
+    if not is_only_slot(redis.call('HGET', keys.reservations(job.node), job.id)) then
+      reservations.wake_allocators()
+    end
     redis.call('HDEL', keys.reservations(job.node), job.id)
     redis.call('ZREM', keys.unclaimed_reservations(), job.id)
-    reservations.wake_allocators()
   end
   job.node, job.reservation = nil, nil
 end

@@ -1,6 +1,9 @@
 -- Reserves resources for a waiting job, and sends its ticket to the worker that has them.
--- It does nothing if the node or the job has changed since the worker read them.
+-- It does nothing if the node, the job or its owner's standing has changed since
+-- the worker read them.
+-- Returns whether the worker has the job.
 local call = require('store.scripting.call')
+local holdings = require('store.sharing.holdings')
 local keys = require('store.keys')
 local limits = require('store.lifecycle.limits')
 local queueing = require('store.lifecycle.queueing')
@@ -11,11 +14,16 @@ local status = require('store.lifecycle.status')
 local args = ...
 
 local job = records.load(args.job)
-if not job or job.hold ~= 'resources' or reservations.version(args.node) ~= args.version then
-  return
+if not (job and queueing.waits_for_worker(job)) then
+  return false
+elseif
+  reservations.version(args.node) ~= args.version or holdings.have_grown(job, args.owner_version)
+then
+  return false
 end
 if not (status.obey_stop_order(job) or limits.try_hold(job)) then
-  queueing.withdraw(job)
+  queueing.recall(job)
+  holdings.set(job, args.amounts)
   reservations.set(job, args.node, args.reservation)
   job.reservation = args.reservation
   redis.call('ZADD', keys.unclaimed_reservations(), call.now + args.claim_within, job.id)
@@ -24,3 +32,4 @@ if not (status.obey_stop_order(job) or limits.try_hold(job)) then
   reservations.count_passes(args.passed)
 end
 records.save(job)
+return job.reservation ~= nil

@@ -1,6 +1,7 @@
 -- Changes what a running job has reserved or waits for, at the start or the end of a stage.
--- Returns 'ok', 'superseded', or 'changed' if the node is no longer at the version given.
+-- Returns 'ok', 'superseded', or 'changed' if the node or the owner has left a version given.
 local call = require('store.scripting.call')
+local holdings = require('store.sharing.holdings')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
 local reservations = require('store.resources.reservations')
@@ -14,10 +15,13 @@ elseif redis.call('HGET', keys.reservations(args.node), job.id) == args.reservat
   return 'ok'
 elseif args.version and reservations.version(args.node) ~= args.version then
   return 'changed'
+elseif holdings.have_grown(job, args.owner_version) then
+  return 'changed'
 end
 -- Otherwise the allocator would wait here, and so stop guarding its node's memory.
 call.allow_when_oom()
 reservations.set(job, args.node, args.reservation)
+holdings.set(job, args.amounts)
 reservations.count_passes(args.passed)
 records.save(job)
 return 'ok'

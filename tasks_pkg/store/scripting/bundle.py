@@ -26,6 +26,7 @@ FEATURES = (
     "queues",
     "batches",
     "shards",
+    "sharing",
     "resources",
     "avoidance",
     "curves",

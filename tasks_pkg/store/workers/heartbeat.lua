@@ -3,6 +3,7 @@
 local admission = require('store.lifecycle.admission')
 local backlog = require('store.backlog.backlog')
 local call = require('store.scripting.call')
+local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
 local records = require('store.jobs.records')
 
@@ -32,7 +33,9 @@ local function renew(attempt)
   end
   redis.call('ZADD', keys.leases(), call.now + args.lease, job.id)
   update_deadline(job, attempt.process_alive)
-  return job.stop and tostring(math.max(0, job.stop.kill_at - call.now)) or 'go'
+  local interruption = hooks.ask('renewed', job, records.last_attempt(job))
+  local order = job.stop or interruption
+  return order and tostring(math.max(0, order.kill_at - call.now)) or 'go'
 end
 
 call.allow_when_oom()

@@ -28,6 +28,8 @@ OUTLIVE_JOBS = [
     keys.ready_indexes(),
     keys.limited_groups(),
     keys.node_versions(),
+    keys.standings(),
+    keys.sharing_rules(),
     keys.orphaned_uploads(),  # It lasts until a pruning has looked for the uploads.
 ]
 

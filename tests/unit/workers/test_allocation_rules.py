@@ -5,9 +5,7 @@ import pytest
 from tasks_pkg import InvalidInput
 from tasks_pkg.model.resources import Capacity, Gpu, Grant, Reservation, ResourceRequest
 from tasks_pkg.model.values.units import GB
-from tasks_pkg.store.resources.nodes import Demand, Held
 from workers.resources.allocation import GrantVariables
-from workers.resources.allocator import held_jobs_that_are_next
 from workers.resources.stage_requests import stage_request
 
 NODE = Capacity(cpus=4, memory=16 * GB, gpus=(Gpu("0", 24 * GB), Gpu("1", 24 * GB)))
@@ -63,27 +61,3 @@ def test_a_job_may_override_its_thread_counts_but_not_its_gpus():
     assert variables.defaults["OMP_NUM_THREADS"] == "2"
     assert variables.gpus["CUDA_VISIBLE_DEVICES"] == "1"
     assert not variables.defaults.keys() & variables.gpus.keys()
-
-
-def held(job, place, queue="a", rank=1):
-    return Held(job, ResourceRequest(cpus=1), queue, rank, place, 0, 0, 0)
-
-
-def order(jobs, plain=(), *, ranked=True):
-    demand = Demand(0, (), jobs, list(plain))
-    return [
-        job.job for job in held_jobs_that_are_next(demand, ("a", "b"), queues_are_ranked=ranked)
-    ]
-
-
-def test_held_jobs_go_by_priority_then_queue_then_age():
-    jobs = [held("b", 1, "b"), held("newer", 3), held("older", 2), held("high", 4, "b", rank=0)]
-    assert order(jobs) == ["high", "older", "newer", "b"]
-
-
-def test_queues_that_take_turns_have_no_rank():
-    assert order([held("a", 2), held("b", 1, "b")], ranked=False) == ["b", "a"]
-
-
-def test_a_held_job_does_not_pass_an_older_one_that_needs_only_a_slot():
-    assert order([held("older", 1), held("newer", 3)], plain=[(1, "a", 2)]) == ["older"]

@@ -1,0 +1,26 @@
+-- While other jobs are stopped for it, a job waits in a list of its own, and goes before all others.
+local call = require('store.scripting.call')
+local keys = require('store.keys')
+
+local preemption = {}
+
+-- How long the room is kept after the last heartbeat of a job that is giving it up.
+local KEPT_SECONDS = 10
+
+function preemption.wait_list(job)
+  return 'room:' .. job.id
+end
+
+function preemption.has_room_made(job)
+  return job.wait_list == preemption.wait_list(job)
+end
+
+function preemption.keep_room(id)
+  redis.call('ZADD', keys.making_room(), call.now + KEPT_SECONDS, id)
+end
+
+function preemption.keep_room_longer(id)
+  redis.call('ZADD', keys.making_room(), 'XX', call.now + KEPT_SECONDS, id)
+end
+
+return preemption
