@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from scheduler.preempting import preempt
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
@@ -64,6 +65,17 @@ def resend_tickets(store: Store, settings: Settings) -> None:
         logger.warning("Job %s lost its ticket, and has a new one.", job)
 
 
+def recount_shares(store: Store, settings: Settings) -> None:
+    """Count the attempts that an older Jobyard has opened or ended, and forget idle owners."""
+    store.owners.recount()
+
+
+def preempt_jobs(store: Store, settings: Settings) -> None:
+    """Stop preemptible jobs whose room an owner with a smaller share waits for."""
+    for job, victims in preempt(store):
+        logger.info("To make room for job %s, these are preempted: %s.", job, ", ".join(victims))
+
+
 def brief_flower(store: Store, settings: Settings) -> None:
     """Tell a Flower that has just started or reconnected what it has missed."""
     if count := store.maintenance.brief_new_listeners(_JOBS_TOLD_TO_FLOWER):
@@ -80,6 +92,8 @@ CHECKS: dict[str, Callable[[Store, Settings], None]] = {
         release_held,
         continue_backlog,
         resend_tickets,
+        recount_shares,
+        preempt_jobs,
         brief_flower,
     )
 }
