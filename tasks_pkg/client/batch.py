@@ -17,7 +17,7 @@ from tasks_pkg.model.record import BatchState, Change, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
-from tasks_pkg.service import control, labels
+from tasks_pkg.service import control, labels, moves
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import copying, query
 from tasks_pkg.service.reading.results import value_of
@@ -171,9 +171,13 @@ class Batch(ResultRef, Tabulated, Sequence[Job]):
         tags: str | Collection[str] | None = None,
         add_tags: str | Collection[str] = (),
         remove_tags: str | Collection[str] = (),
+        priority: str | None = None,
+        queue: str | None = None,
     ) -> Self:
-        """Rename it, or change the labels of all its jobs as `Job.update` does."""
+        """Rename it, or change its jobs as `Job.update` does. Running ones keep their queues."""
         change = labels.check_labels(name, note, tags, add_tags, remove_tags)
+        if destination := moves.Move.of(priority, queue):
+            moves.move_batch(self._connection, self.id, destination)
         labels.relabel_batch(self._connection, self.id, change)
         return self
 

@@ -24,7 +24,7 @@ from tasks_pkg.model.record import Attempt, JobFile, JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration
-from tasks_pkg.service import control, labels
+from tasks_pkg.service import control, labels, moves
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job
 from tasks_pkg.service.reading import copying, curves, environments, logs, outputs
@@ -288,9 +288,16 @@ class Job(ResultRef):
         tags: str | Collection[str] | None = None,
         add_tags: str | Collection[str] = (),
         remove_tags: str | Collection[str] = (),
+        priority: str | None = None,
+        queue: str | None = None,
     ) -> Self:
-        """Change its labels. `tags` replaces all its tags, and an empty `note` removes the note."""
+        """Change its labels, or its priority or queue unless it is running or has completed.
+
+        `tags` replaces all its tags, and an empty `note` removes the note.
+        """
         change = labels.check_labels(name, note, tags, add_tags, remove_tags)
+        if destination := moves.Move.of(priority, queue):
+            moves.move(self._connection, self.id, destination)
         labels.relabel(self._connection, self.id, change)
         return self
 

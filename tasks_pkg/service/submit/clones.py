@@ -94,7 +94,13 @@ def _options(parent: Record, changes: Mapping[str, Any]) -> Options:
     own_name = None if state.name == parent.spec.title else state.name
     # Labels may have changed since the submission. A note is about the parent's own run.
     options = structs.replace(
-        options, queue=state.queue, project=state.project, name=own_name, tags=state.tags, note=None
+        options,
+        queue=state.queue,
+        priority=state.priority,
+        project=state.project,
+        name=own_name,
+        tags=state.tags,
+        note=None,
     )
     values = {"draft": True, **changes}
     for name in changes.keys() & OPTIONS.keys():

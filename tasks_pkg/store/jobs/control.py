@@ -16,7 +16,7 @@ from tasks_pkg.model.errors import DamagedRecord, JobyardError, QueueBlocked, Wr
 from tasks_pkg.model.record import JobState, new_id
 from tasks_pkg.model.resources import encode_request
 from tasks_pkg.model.spec import Dependency, Spec
-from tasks_pkg.model.states import Status
+from tasks_pkg.model.states import Priority, Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.store.backlog.backlog import Backlog
@@ -90,6 +90,11 @@ class Jobs:
 
     def resume(self, jobs: Sequence[str], queue: str | None = None) -> list[Changed]:
         return self._apply(lambda page: scripts.Resume(page, new_token(), queue), jobs)
+
+    def move(
+        self, jobs: Sequence[str], priority: Priority | None, queue: str | None
+    ) -> list[Changed]:
+        return self._apply(lambda page: scripts.Move(page, new_token(), priority, queue), jobs)
 
     def reset(self, jobs: Sequence[str]) -> list[Changed]:
         return self._apply(lambda page: scripts.Reset(page, new_token()), jobs)

@@ -123,7 +123,7 @@ function records.indexes(job)
   return indexes
 end
 
--- Moves a job that is not queued to a queue, which may be its own.
+-- Moves a job that has no ticket to a queue, which may be its own.
 function records.move(job, queue)
   if queue ~= job.queue then
     redis.call('ZREM', keys.by_queue(job.queue), job.id)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from tasks_pkg.model.states import Status
+from tasks_pkg.model.states import Priority, Status
 from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.scripting.script import Script
 
@@ -44,6 +44,11 @@ class Resume(JobRequest, frozen=True):
     queue: str | None
 
 
+class Move(JobRequest, frozen=True):
+    priority: Priority | None
+    queue: str | None
+
+
 class Reset(JobRequest, frozen=True):
     pass
 
@@ -62,6 +67,9 @@ class Labels(Struct, frozen=True):
     removed_tags: Sequence[str] = ()
     old_name: str | None = None
     """If it is given, only the jobs that have this name get the new one."""
+
+    def __bool__(self) -> bool:
+        return self != Labels()
 
 
 class Relabel(JobRequest, frozen=True):
