@@ -29,11 +29,13 @@ function events.count_listeners(clock)
 end
 
 -- Tells listeners a job's state. Its row has the job's id, whichever ticket is current.
--- Takes {id, name, label, queue, status, detail, traceback, retries, worker, started, runtime}.
+-- Takes {id, name, owner, label, queue, status, detail, traceback, retries, worker, started,
+-- runtime}.
 -- With `started`, the start of the attempt is told too. `worker` is nil if no live worker did this.
 -- `steps_back` is for a return to the queue, which Flower accepts only after a retry.
 function events.announce(clock, task, steps_back)
   local worker = task.worker or POOL
+  local args = task.owner and '(owner: ' .. task.owner .. ')' or '()' -- Flower lists this field.
   local pool_has_spoken = false
 
   local function send(name, sender, fields)
@@ -41,7 +43,7 @@ function events.announce(clock, task, steps_back)
       return
     end
     fields.uuid, fields.name, fields.routing_key = task.id, task.name, task.queue
-    fields.args, fields.kwargs, fields.retries = '()', task.label, task.retries
+    fields.args, fields.kwargs, fields.retries = args, task.label, task.retries
     unheard[name] = publish(clock, 'task', name, sender, fields) == 0
     if sender == POOL and name ~= 'sent' and not unheard[name] then
       pool_has_spoken = true

@@ -45,6 +45,7 @@ function mirror.announce(job, options)
   local task = {
     id = job.id,
     name = job.name,
+    owner = job.owner,
     label = job.label,
     queue = job.queue,
     status = job.status,
