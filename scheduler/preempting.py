@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tasks_pkg.model.owners import UNKNOWN
-from tasks_pkg.model.record import JobState, WorkerInfo
+from tasks_pkg.model.record import JobState, WorkerInfo, queues_of
 from tasks_pkg.scheduling.preemption import Plan, Running, plan
 from tasks_pkg.scheduling.shares import size_of_pool
 from tasks_pkg.store import Store
@@ -27,7 +27,7 @@ def _preempt_for_one(store: Store) -> Plan | None:
     if len(shares.standings) < 2:
         return None
     workers = store.workers.read().workers
-    waiting = store.nodes.waiting(sorted({queue for it in workers for queue in it.queues}))
+    waiting = store.nodes.waiting(queues_of(workers))
     states = store.search.states(jobs)
     running = [
         _running(states[job], worker)

@@ -73,6 +73,14 @@ class Quota(Struct, frozen=True):
     slots: int | None = None
     gpus: float | None = None
 
+    def __str__(self) -> str:
+        limits = {"slot": self.slots, "GPU": self.gpus}
+        return " and ".join(
+            f"{limit:g} {noun}{'' if limit == 1 else 's'}"
+            for noun, limit in limits.items()
+            if limit is not None
+        )
+
 
 class Standing(Struct, frozen=True):
     """What one owner holds and has used. store/sharing/standings.lua keeps it."""

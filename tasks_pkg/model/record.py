@@ -1,6 +1,7 @@
 """What the pool knows of jobs and workers. Times are seconds of the epoch, by Redis's clock."""
 
 import secrets
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct, field, structs
@@ -359,6 +360,10 @@ class WorkerInfo(Struct, frozen=True):
         return "busy" if self.jobs else "idle"
 
 
+def queues_of(workers: Iterable[WorkerInfo]) -> list[str]:
+    return sorted({queue for worker in workers for queue in worker.queues})
+
+
 class BatchState(Struct, frozen=True):
     """A batch at one moment."""
 
@@ -368,6 +373,7 @@ class BatchState(Struct, frozen=True):
     counts: dict[Status, int]
     max_parallel: int | None = None
     paused: bool = False
+    owner: str | None = None
 
     @property
     def size(self) -> int:

@@ -1,17 +1,20 @@
 """Says why a job is in its state."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
+from tasks_pkg.model.owners import Order
 from tasks_pkg.model.record import Activity, JobState, Record, WorkerInfo
-from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
+from tasks_pkg.model.resources import Capacity, FreeSample, Node, ResourceRequest
 from tasks_pkg.model.states import Cause, Hold, Phase, Status
 from tasks_pkg.model.values import images
 from tasks_pkg.model.values.units import counted, show_duration
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements, able_workers, avoided
+from tasks_pkg.scheduling.explain_sharing import explain_preemption, explain_quota, explain_turn
 from tasks_pkg.scheduling.packing import could_ever_fit, headroom_of
+from tasks_pkg.scheduling.shares import Shares, amounts_needed
 
 NO_MONITOR = (
     "No monitor is alive, so a dead worker's jobs and lost tickets are not recovered. "
@@ -35,8 +38,12 @@ class QueueContext(NamedTuple):
     workers: list[WorkerInfo]
     monitored: bool
     ahead: int
-    """How many jobs are before it in its queue."""
+    """How many jobs are before it in its queue. If owners take turns, these are its owner's."""
     lacks: Lacks = Lacks()
+    shares: Shares = Shares()
+    rivals: Collection[str] = ()
+    """The other owners whose jobs wait for the same workers."""
+    has_room_made: bool = False
 
 
 def explain(record: Record, context: QueueContext) -> str:
@@ -49,7 +56,7 @@ def explain(record: Record, context: QueueContext) -> str:
     if status is Status.QUEUED:
         lines = _explain_wait(record, context)
     elif status.active:
-        lines = _explain_run(record, context.workers)
+        lines = _explain_run(record, context.workers, context.shares)
     else:
         return _from_later_version("status", status)
     if not context.monitored:
@@ -130,16 +137,17 @@ def _explain_draft(state: JobState) -> str:
     return f"{origin} It waits to be launched: jobyard launch {state.id}"
 
 
-def _explain_run(record: Record, workers: list[WorkerInfo]) -> list[str]:
+def _explain_run(record: Record, workers: list[WorkerInfo], shares: Shares) -> list[str]:
     state = record.state
     if state.stop:
         left = show_duration(max(0, state.stop.kill_at - record.now))
         lines = [f"Stopping on {record.worker}, with {left} of its grace left: {state.stop.detail}"]
     else:
         lines = [f"Running on {record.worker} for {show_duration(record.elapsed or 0)}."]
+    lines += explain_preemption(record, shares)
     for worker in workers:
         if state.id in worker.jobs:
-            lines += _explain_stage_wait(state.id, worker.view(workers))
+            lines += _explain_stage_wait(state, worker.view(workers), shares)
             if activity := worker.activities.get(state.id):
                 lines += _explain_activity(activity)
     if not any(worker.name == record.worker for worker in workers):
@@ -163,22 +171,31 @@ def _explain_activity(activity: Activity) -> list[str]:
     return lines
 
 
-def _explain_stage_wait(job: str, node: Node) -> list[str]:
+def _explain_stage_wait(state: JobState, node: Node, shares: Shares) -> list[str]:
     for reservation in node.reservations:
-        if reservation.job == job and reservation.waiting:
-            awaited = "its turn to load"
-            if reservation.wants:
-                awaited = f"{reservation.wants}. Free there: {headroom_of(node)}"
-            return [f"At the start of a stage, it waits for {awaited}."]
+        if reservation.job == state.id and reservation.waiting:
+            if not reservation.wants:
+                return ["At the start of a stage, it waits for its turn to load."]
+            awaited = f"{reservation.wants}. Free there: {headroom_of(node)}"
+            size = amounts_needed(reservation.wants, node.capacity, slots=0)
+            quota = explain_quota(state, [size], shares)
+            return [f"At the start of a stage, it waits for {awaited}.", *quota]
     return []
 
 
 def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     state = record.state
     lines = []
+    serving = [worker for worker in context.workers if state.queue in worker.queues]
     if hold := _explain_hold(record):
         lines.append(hold)
-    serving = [worker for worker in context.workers if state.queue in worker.queues]
+    elif context.has_room_made:
+        lines.append("Waits for the jobs that have been preempted for it to stop.")
+    else:
+        capacities = [worker.capacity for worker in serving] or [Capacity()]
+        sizes = [amounts_needed(state.need, capacity) for capacity in capacities]
+        lines += explain_quota(state, sizes, context.shares)
+    is_explained = bool(lines)
     taking = [worker for worker in serving if worker.takes_jobs]
     able = _supporting(state.requires, taking)
     if not serving:
@@ -191,15 +208,18 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
         lines += _explain_lack_of_support(state, taking)
     elif state.hold is Hold.RESOURCES and state.need:
         lines += _explain_shortage(state.need, able, context.workers)
-    elif not hold and state.route:
+    elif not is_explained and state.route:
         lines.append(f"Waits for a slot in {state.queue!r}, on a worker that it does not avoid.")
-    elif not hold:
-        lines.append(_explain_place(state.queue, context.ahead, able))
+    elif not is_explained:
+        lines.append(_explain_place(state.queue, context, able))
+    if able and not is_explained:
+        lines += explain_turn(state, context.rivals, context.shares)
     unwell = [explain_unwell(worker.name, worker.problem) for worker in serving if worker.problem]
     lines += unwell[:_WORKERS_NAMED]
     lines += _explain_avoidance(state, context)[:_WORKERS_NAMED]
     if state.cause:
-        lines.append(f"Attempt {len(state.attempts)} ended ({state.cause}): {state.detail}")
+        cause = state.attempts[-1].cause if state.attempts else state.cause
+        lines.append(f"Attempt {len(state.attempts)} ended ({cause}): {state.detail}")
     return lines
 
 
@@ -283,8 +303,10 @@ def _explain_shortage(
     return lines
 
 
-def _explain_place(queue: str, ahead: int, workers: list[WorkerInfo]) -> str:
-    place = f"{counted(ahead, 'job')} ahead of it" if ahead else "next"
+def _explain_place(queue: str, context: QueueContext, workers: list[WorkerInfo]) -> str:
+    place = f"{counted(context.ahead, 'job')} ahead of it" if context.ahead else "next"
+    if context.rivals and context.shares.rules.order is Order.FAIR:
+        place += " among its owner's"
     if not any(worker.free_slots for worker in workers):
         slots = counted(sum(worker.slots for worker in workers), "slot")
         return f"Waits for a slot: {place} in {queue!r}, with {slots} busy."

@@ -6,11 +6,14 @@ from functools import partial
 from more_itertools import map_reduce
 
 from tasks_pkg.model.errors import QueueBlocked
-from tasks_pkg.model.record import JobState, Record, WorkerInfo
+from tasks_pkg.model.owners import UNKNOWN, Order
+from tasks_pkg.model.record import JobState, Record, WorkerInfo, queues_of
 from tasks_pkg.model.states import Status
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
+from tasks_pkg.scheduling.shares import Shares, size_of_pool
+from tasks_pkg.scheduling.turns import Waiting
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query
 from tasks_pkg.store import Store
@@ -24,14 +27,50 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
     """Say why each job is in its state, with a few reads however many jobs there are."""
     store, states = connection.store, [record.state for record in records]
     workers, monitored = store.workers.read()
-    counts_ahead = store.queues.count_ahead(states)
-    batches = {state.batch for state in states if state.batch and state.status is Status.QUEUED}
-    lacks = store.avoidance.of_batches(list(batches))
-    explanations = []
-    for record, ahead in zip(records, counts_ahead, strict=True):
-        own_lacks = Lacks(record.state.avoids, lacks.get(record.state.batch or "", {}))
-        explanations.append(explain(record, QueueContext(workers, monitored, ahead, own_lacks)))
-    return explanations
+    queued = [state for state in states if state.status is Status.QUEUED]
+    shares, waiting = _read_sharing(store, states, workers)
+    with_tickets = [job for job in waiting if job.has_ticket and shares.rules.order is Order.FAIR]
+    counts_ahead = store.queues.count_ahead(states, with_tickets)
+    lacks = store.avoidance.of_batches(list({state.batch for state in queued if state.batch}))
+    queues = {state.queue for state in queued}
+    rivals = {queue: _owners_waiting(queue, workers, waiting) for queue in queues}
+    with_room = {job.job for job in waiting if job.has_room_made}
+
+    def context_of(state: JobState, ahead: int) -> QueueContext:
+        return QueueContext(
+            workers,
+            monitored,
+            ahead,
+            Lacks(state.avoids, lacks.get(state.batch or "", {})),
+            shares,
+            rivals.get(state.queue, set()) - {state.owner or UNKNOWN},
+            has_room_made=state.id in with_room,
+        )
+
+    return [
+        explain(record, context_of(record.state, ahead))
+        for record, ahead in zip(records, counts_ahead, strict=True)
+    ]
+
+
+def _read_sharing(
+    store: Store, states: Sequence[JobState], workers: Sequence[WorkerInfo]
+) -> tuple[Shares, list[Waiting]]:
+    """Read the shares and each owner's next jobs, as far as they can matter to these jobs."""
+    if all(state.status.final for state in states):
+        return Shares(), []
+    shares = store.owners.shares().in_pool_of(size_of_pool(workers))
+    if len(shares.standings) < 2:
+        return shares, []
+    return shares, store.nodes.waiting(queues_of(workers))
+
+
+def _owners_waiting(
+    queue: str, workers: Sequence[WorkerInfo], waiting: Sequence[Waiting]
+) -> set[str]:
+    """Return the owners whose jobs wait for the workers of a queue."""
+    queues = queues_of([worker for worker in workers if queue in worker.queues])
+    return {job.owner for job in waiting if job.queue in queues}
 
 
 def explain_job(connection: Connection, record: Record) -> str:

@@ -71,6 +71,7 @@ sharing_rules = Key("sharing")  # hash: the fields of its SharingRules that have
 standings = Key("owners")  # hash: each owner's Standing
 holdings = Key("owners:holdings")  # hash: what each job adds to its owner's Standing
 preemptible = Key("owners:preemptible")  # set: those of these jobs that are preemptible
+awaiting_turn = Key("held:turn:{queue}:{priority}:{owner}")  # a wait list; see sharing/turns.lua
 making_room = Key("making_room")  # sorted set: jobs that others yield to, by when that lapses
 
 # What attempts write. An output is shared by an attempt and those that resume it.

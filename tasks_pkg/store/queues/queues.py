@@ -1,10 +1,12 @@
 """Pauses queues, and reads what waits in them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
+from tasks_pkg.model.owners import UNKNOWN
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Priority, Status
+from tasks_pkg.scheduling.turns import Waiting
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged
@@ -62,18 +64,31 @@ class Queues:
         pages = self._client.pipeline([("ZRANGE", index, 0, count - 1) for index in indexes])
         return [job.decode() for page in pages for job in page]
 
-    def count_ahead(self, states: Sequence[JobState]) -> list[int]:
-        """Count, for each queued job, the jobs with tickets that go before it in its queue."""
-        commands = [_counting_commands(state) for state in states]
+    def count_ahead(
+        self, states: Sequence[JobState], first_with_tickets: Sequence[Waiting] = ()
+    ) -> list[int]:
+        """Count, for each queued job, the plain jobs that go before it in its queue.
+
+        Tickets do not count if they are behind one of `first_with_tickets` that is another owner's.
+        """
+        owners = {(job.queue, job.rank): job.owner for job in first_with_tickets}
+        commands = [_counting_commands(state, owners) for state in states]
         replies = iter(self._client.pipeline([command for group in commands for command in group]))
-        return [sum(count or 0 for count in islice(replies, len(group))) for group in commands]
+        return [sum(islice(replies, len(group))) for group in commands]
 
 
-def _counting_commands(state: JobState) -> list[Command]:
-    if state.status is not Status.QUEUED:
+def _counting_commands(
+    state: JobState, owners_of_tickets: Mapping[tuple[str, int], str]
+) -> list[Command]:
+    if state.status is not Status.QUEUED or state.place is None:
         return []
-    higher = [priority for priority in Priority if priority.rank < state.priority.rank]
-    return [
-        ("ZRANK", keys.ready(state.queue, state.priority), state.id),
-        *(("ZCARD", keys.ready(state.queue, priority)) for priority in higher),
-    ]
+    owner = state.owner or UNKNOWN
+    commands: list[Command] = []
+    for priority in Priority:
+        indexes = [keys.awaiting_turn(state.queue, priority, owner)]
+        if owners_of_tickets.get((state.queue, priority.rank), owner) == owner:
+            indexes.append(keys.ready(state.queue, priority))
+        if priority.rank <= state.priority.rank:
+            below = f"({state.place}" if priority is state.priority else "+inf"
+            commands += [("ZCOUNT", index, "-inf", below) for index in indexes]
+    return commands

@@ -1,0 +1,64 @@
+"""Says how turns, quotas and preemption bear on a job."""
+
+import shlex
+from collections.abc import Collection, Sequence
+
+from tasks_pkg.model.owners import UNKNOWN, Amounts, Order, Quota
+from tasks_pkg.model.record import JobState, Record
+from tasks_pkg.model.values.units import show_duration
+from tasks_pkg.scheduling.preemption import protected_for
+from tasks_pkg.scheduling.shares import Shares
+
+RULE = "The owner with the smallest share goes first, and a tie to the one who used least lately."
+NO_OWNER = "(no owner)"
+_OWNERS_NAMED = 5
+
+
+def explain_turn(state: JobState, rivals: Collection[str], shares: Shares) -> list[str]:
+    """Say whose turn comes before that of a job's owner, among the others who wait."""
+    if not rivals or shares.rules.order is Order.FIFO:
+        return []
+    owner = state.owner or UNKNOWN
+    earlier = sorted((it for it in rivals if shares.rank(it) < shares.rank(owner)), key=shares.rank)
+    holds = f"{owner or NO_OWNER} holds {shares.of(owner):.0%} of the pool"
+    if not earlier:
+        return [f"{RULE} {holds}, and is next."]
+    named = [f"{other or NO_OWNER} ({shares.of(other):.0%})" for other in earlier[:_OWNERS_NAMED]]
+    if len(earlier) > _OWNERS_NAMED:
+        named.append(f"{len(earlier) - _OWNERS_NAMED} more")
+    return [f"{RULE} {holds}, and comes after {', '.join(named)}."]
+
+
+def explain_quota(state: JobState, sizes: Sequence[Amounts], shares: Shares) -> list[str]:
+    """Name the quota that keeps a job or its stage back, at each size that it may come to."""
+    owner = state.owner or UNKNOWN
+    standing, needed = shares.standing(owner), min(sizes, key=lambda size: size.gpus)
+    if state.preemptible:
+        if not shares.is_beyond_quota(owner, needed):
+            return []
+        return [f"Waits for idle capacity, being beyond {owner}'s quota of {standing.quota}."]
+    limit = shares.quota_against(owner, needed)
+    if not (limit and standing.quota):
+        return []
+    held, wanted = getattr(standing.held - standing.preemptible, limit), getattr(needed, limit)
+    quota = Quota(**{limit: getattr(standing.quota, limit)})
+    command = f"jobyard quota {shlex.quote(owner)} --{limit} N"
+    return [
+        f"Waits under {owner}'s quota of {quota}: it needs {wanted:.3g}, with {held:.3g} in use.",
+        f"A preemptible job may go beyond the quota. To change that: {command}",
+    ]
+
+
+def explain_preemption(record: Record, shares: Shares) -> list[str]:
+    """Say whether a running job is being preempted, or when it may be."""
+    state = record.state
+    if not state.preemptible or state.stop:
+        return []
+    attempt = state.attempts[-1]
+    if attempt.preemption:
+        left = show_duration(max(0, attempt.preemption.kill_at - record.now))
+        return [f"{attempt.preemption.detail} It has {left} of its grace left, and resumes later."]
+    protected = protected_for(shares.rules.min_run_time, state.preemptions)
+    left_to_run = attempt.started + protected - record.now
+    when = f"in {show_duration(left_to_run)}" if left_to_run > 0 else "at any time"
+    return [f"It may be preempted {when}, for an owner with a smaller share."]
