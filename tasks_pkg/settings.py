@@ -23,7 +23,7 @@ from tasks_pkg.model.environment import MINE, NODE
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.values.address import Address
 from tasks_pkg.model.values.systems import IS_LINUX
-from tasks_pkg.model.values.text import decode_text, one_line
+from tasks_pkg.model.values.text import check_owner, decode_text, one_line
 from tasks_pkg.model.values.units import GB, parse_duration, parse_size
 
 _Parser = Callable[[object, str], Any]
@@ -194,15 +194,6 @@ def _parse_file_store(value: object, source: str) -> str:
     return str(_parse_folder(value, source))
 
 
-def _parse_user(value: object, source: str) -> str:
-    name = value.strip() if isinstance(value, str) else ""
-    if not name or len(name) > 200 or not name.isprintable():
-        raise InvalidInput(
-            f"{source}={value!r:.80} is not a name. Give 1 to 200 characters of text."
-        )
-    return name
-
-
 def _parse_command(value: object, source: str) -> str:
     with contextlib.suppress(ValueError):
         if isinstance(value, str) and shlex.split(value.replace("\\", "/")):
@@ -283,7 +274,7 @@ _PARSERS: dict[str, _Parser] = {
     "memory": parse_size,
     "gpus": _parse_gpus,
     "max_waiting": _positive_parser(int),
-    "user": _parse_user,
+    "user": check_owner,
     "ssh": _parse_command,
     "queue_order": _choice_parser({"listed": "listed", "turns": "turns"}),
 }

@@ -23,6 +23,7 @@ from tasks_pkg.cli.commands import (
     provenance,
     services,
     shards,
+    sharing,
     submit,
     submit_batches,
     workers,
@@ -46,6 +47,7 @@ _MODULES_IN_HELP_ORDER = (
     services,
     nodes,
     workers,
+    sharing,
     admin,
     cache,
 )

@@ -20,6 +20,7 @@ INSPECT = "Inspect jobs"
 BATCHES = "Inspect batches and shards"
 CONTROL = "Control jobs"
 RUN_POOL = "Run a pool"
+SHARE = "Share a pool"
 MAINTAIN = "Maintain a pool"
 
 _GENERAL_OPTIONS = "Options"

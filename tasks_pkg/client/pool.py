@@ -19,7 +19,7 @@ from tasks_pkg.model.shards import Files
 from tasks_pkg.model.sweeps.points import grid
 from tasks_pkg.model.targets.commands import check_line
 from tasks_pkg.model.values.units import Duration, Moment
-from tasks_pkg.service import control
+from tasks_pkg.service import control, sharing
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query, search
 from tasks_pkg.tables.filters import JobFilter
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tasks_pkg.service.upkeep.doctor import Finding
     from tasks_pkg.service.upkeep.prune import PruneReport
     from tasks_pkg.service.upkeep.usage import PoolUsage
+    from tasks_pkg.service.views.owners import SharingView
 
 _T = TypeVar("_T")
 
@@ -212,6 +213,22 @@ class Pool:
     def drain(self, worker: str, *, undo: bool = False) -> list[WorkerInfo]:
         """Let the workers with this name, host or id finish their jobs and take no more."""
         return control.drain(self.connection, worker, undo=undo)
+
+    def sharing(self) -> "SharingView":
+        """Return the rules for sharing, and each owner's share, quota and use in the last week."""
+        from tasks_pkg.service.views.owners import describe_sharing
+
+        return describe_sharing(self.connection)
+
+    def set_sharing(
+        self, *, order: str | None = None, min_run_time: Duration | None = None
+    ) -> None:
+        """Set the `order` to "fair" or "fifo", or the time before a job may first be preempted."""
+        sharing.set_rules(self.connection, order, min_run_time)
+
+    def set_quota(self, owner: str, *, gpus: float | None = None, slots: int | None = None) -> None:
+        """Replace the limits on what an owner's jobs may hold at once. None is no limit."""
+        sharing.set_quota(self.connection, owner, {"gpus": gpus, "slots": slots})
 
     def usage(self) -> "PoolUsage":
         """Add up the space that jobs take in Redis and on disk, by project, batch and owner."""
