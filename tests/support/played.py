@@ -59,7 +59,7 @@ class PlayedPool:
 
     def submit_batch(self, size, max_parallel=None, details=dict, owner="ada"):
         """Return a new batch and its jobs. `details` gives the keywords of each job."""
-        batch = self.store.batches.create("name", max_parallel, None)
+        batch = self.store.batches.create("name", owner, max_parallel, None)
         new_jobs = [self.new_job(batch=batch, index=index, **details()) for index in range(size)]
         jobs = self.store.jobs.submit(new_jobs, owner)
         self.store.batches.publish(batch, "name")

@@ -36,13 +36,19 @@ Lowest = Annotated[
 
 
 @commands.add("jobyard batches", name="batches")
-def list_batches(as_json: AsJson = False) -> None:
+def list_batches(
+    mine: Annotated[bool, Option("--mine", help="Only your own batches.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """List batches, with the newest last."""
     from tasks_pkg.cli.display import print_json
     from tasks_pkg.cli.render.batches import print_batches
     from tasks_pkg.service.views.batches import describe_batches
 
-    batches = describe_batches(connect())[::-1]
+    connection = connect()
+    batches = describe_batches(connection)[::-1]
+    if mine:
+        batches = [batch for batch in batches if batch.owner == connection.settings.owner]
     if as_json:
         print_json(batches)
     else:

@@ -14,7 +14,10 @@ commands = Commands(RUN_POOL)
 
 
 @commands.add("jobyard workers")
-def workers(as_json: AsJson = False) -> None:
+def workers(
+    mine: Annotated[bool, Option("--mine", help="Only those that run a job of yours.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """List the live workers, and the resources of their nodes.
 
     For each resource, it shows how much the node has, and how much is reserved, used and free.
@@ -24,13 +27,17 @@ def workers(as_json: AsJson = False) -> None:
     from tasks_pkg.scheduling.explain import NO_MONITOR
     from tasks_pkg.service.views.workers import describe_fleet
 
-    fleet = describe_fleet(connect())
+    connection = connect()
+    fleet = describe_fleet(connection)
+    listed = [it for it in fleet.workers if not mine or connection.settings.owner in it.owners]
     if as_json:
-        print_json(fleet.workers)
-    elif fleet.workers:
-        print_workers(fleet.workers)
+        print_json(listed)
+    elif listed:
+        print_workers(listed)
         print()
-        print_nodes(fleet.nodes)
+        print_nodes([node for node in fleet.nodes if any(it.node == node.name for it in listed)])
+    elif fleet.workers:
+        say("No worker runs a job of yours.")
     else:
         say("No worker is alive. Start one: jobyard worker")
     if not fleet.monitored:

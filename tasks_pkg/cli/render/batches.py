@@ -12,8 +12,11 @@ _JOBS_SHOWN = 50
 
 def print_batches(batches: Sequence[BatchView]) -> None:
     """Print a table with a row for each batch."""
-    rows = [[batch.id, batch.name, show_time(batch.created), batch.summary] for batch in batches]
-    print_table(["ID", "NAME", "SUBMITTED", "JOBS"], rows)
+    rows = [
+        [batch.id, batch.name, batch.owner or "", show_time(batch.created), batch.summary]
+        for batch in batches
+    ]
+    print_table(["ID", "NAME", "OWNER", "SUBMITTED", "JOBS"], rows)
 
 
 def print_batch_details(batch: BatchDetails) -> None:
@@ -24,6 +27,7 @@ def print_batch_details(batch: BatchDetails) -> None:
             "jobs": [batch.summary],
             "runs": [batch.target],
             "at once": [f"at most {batch.max_parallel}"] if batch.max_parallel else [],
+            "owner": [batch.owner] if batch.owner else [],
             "created": [show_time(batch.created)],
         }
     )

@@ -16,21 +16,23 @@ from tasks_pkg.tables.columns import constant_names
 from tasks_pkg.tables.names import flatten
 
 _LINES_PER_SECTION = 20
+_HEADER = (
+    *("ID", "NAME", "STATUS", "OWNER", "CACHED", "QUEUE"),
+    *("TIME", "PARAMS", "METRICS", "TAGS", "WHY"),
+)
 
 
 def print_jobs(entries: Sequence[JobView | BatchView]) -> None:
     """Print a table with a row for each job or folded batch."""
-    header = ["ID", "NAME", "STATUS", "CACHED", "QUEUE", "TIME", "PARAMS", "METRICS", "TAGS", "WHY"]
     shared = _shared_params([entry for entry in entries if isinstance(entry, JobView)])
     rows = [
         _job_row(entry, shared[entry.name]) if isinstance(entry, JobView) else _batch_row(entry)
         for entry in entries
     ]
-    print_table(
-        header,
-        [[row.get(title, "") for title in header] for row in rows],
-        dispensable=["CACHED", "QUEUE", "TAGS", "TIME", "WHY", "METRICS", "PARAMS", "NAME"],
-    )
+    dispensable = ["CACHED", "QUEUE", "TAGS", "TIME", "WHY", "METRICS", "PARAMS", "NAME"]
+    if len({entry.owner for entry in entries}) == 1:
+        dispensable.insert(0, "OWNER")
+    print_table(_HEADER, [[row.get(title, "") for title in _HEADER] for row in rows], dispensable)
 
 
 def print_details(job: JobDetails) -> None:
@@ -66,6 +68,7 @@ def _job_row(job: JobView, shared_params: set[str]) -> dict[str, str]:
         "ID": job.id,
         "NAME": job.name,
         "STATUS": job.status,
+        "OWNER": job.owner or "",
         "CACHED": "yes" if job.cached else "",
         "QUEUE": "" if job.queue == "default" else job.queue,
         "TIME": "" if job.elapsed is None else show_duration(job.elapsed),
@@ -77,11 +80,18 @@ def _job_row(job: JobView, shared_params: set[str]) -> dict[str, str]:
 
 
 def _batch_row(batch: BatchView) -> dict[str, str]:
-    return {"ID": batch.id, "NAME": batch.name, "STATUS": "batch", "PARAMS": batch.summary}
+    return {
+        "ID": batch.id,
+        "NAME": batch.name,
+        "STATUS": "batch",
+        "OWNER": batch.owner or "",
+        "PARAMS": batch.summary,
+    }
 
 
 def _sections(job: JobDetails) -> dict[str, list[str]]:
     in_place = " (in place)" if job.in_place else ""
+    preemptible = ", preemptible" if job.preemptible else ""
     packages = job.packages or job.environment.packages
     return {
         "job": [f"{job.id}  {job.name}"],
@@ -96,7 +106,7 @@ def _sections(job: JobDetails) -> dict[str, list[str]]:
         "batch": _if_any(job.batch),
         "after": job.after,
         "clone of": _if_any(job.parent),
-        "queue": [f"{job.queue}, {job.priority} priority"],
+        "queue": [f"{job.queue}, {job.priority} priority{preemptible}"],
         "project": [f"{job.project}, from {job.root}{in_place}"],
         "commit": _commit_lines(job),
         "tags": _if_any(", ".join(job.tags)),

@@ -18,11 +18,12 @@ def print_workers(workers: Sequence[WorkerView]) -> None:
             worker.state,
             _show_slots(worker),
             ",".join(worker.queues),
+            ", ".join(f"{owner} ({count})" for owner, count in worker.owners.items()),
             " ".join(worker.jobs),
         ]
         for worker in workers
     ]
-    print_table(["WORKER", "NODE", "STATE", "SLOTS", "QUEUES", "JOBS"], rows)
+    print_table(["WORKER", "NODE", "STATE", "SLOTS", "QUEUES", "OWNERS", "JOBS"], rows)
     for worker in workers:
         if worker.problem:
             print(printable(explain_unwell(worker.name, worker.problem)))

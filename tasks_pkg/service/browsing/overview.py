@@ -1,17 +1,18 @@
 """Describes who holds each node's resources, and what waits in each queue."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from more_itertools import map_reduce
 from msgspec import Struct, structs
 
-from tasks_pkg.model.record import JobState, WorkerInfo
-from tasks_pkg.model.resources import WHOLE, Grant, Usage
-from tasks_pkg.model.states import Status
+from tasks_pkg.model.owners import UNKNOWN, Order
+from tasks_pkg.model.record import JobState, WorkerInfo, queues_of
+from tasks_pkg.model.resources import WHOLE, Usage
+from tasks_pkg.model.states import Hold, Status
+from tasks_pkg.scheduling.shares import Shares, size_of_pool
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.views.jobs import JobView, describe_jobs
-from tasks_pkg.service.views.workers import FleetView, fleet_of
-from tasks_pkg.store import Store
+from tasks_pkg.service.views.workers import FleetView, fleet_of, running_states
 
 _QUEUED_EXAMINED = 10_000
 _FIRST_JOBS = 3
@@ -53,14 +54,17 @@ def describe_pool(connection: Connection) -> Overview:
     paused = store.queues.paused()
     oldest = store.search.oldest(Status.QUEUED, _QUEUED_EXAMINED)
     ready = store.queues.next_to_start(sorted(store.queues.with_tickets()), _FIRST_JOBS)
-    states = store.search.states([*oldest, *ready]).values()
+    of_owners = [job.job for job in store.nodes.waiting(queues_of(workers))]
+    states = store.search.states([*oldest, *ready, *of_owners]).values()
+    shares = store.owners.shares().in_pool_of(size_of_pool(workers))
+    running = running_states(connection, workers)
     queued = map_reduce(
         (state for state in states if state.status is Status.QUEUED), lambda state: state.queue
     )
 
     def describe_queue(name: str) -> QueueView:
         waiting = queued.get(name, [])
-        first = [state.id for state in sorted(waiting, key=_turn)[:_FIRST_JOBS]]
+        first = [state.id for state in _in_turn(waiting, shares)[:_FIRST_JOBS]]
         serving = [worker for worker in workers if name in worker.queues and worker.takes_jobs]
         return QueueView(
             name=name,
@@ -70,10 +74,10 @@ def describe_pool(connection: Connection) -> Overview:
             first_jobs=describe_jobs(connection, list(store.records.get_many(first))),
         )
 
-    names = {*queued, *paused, *(queue for worker in workers for queue in worker.queues)}
+    names = {*queued, *paused, *queues_of(workers)}
     return Overview(
-        **structs.asdict(fleet_of(workers, monitored)),
-        holdings=_holdings(store, workers),
+        **structs.asdict(fleet_of(workers, monitored, running)),
+        holdings=_holdings(workers, running),
         queues=list(map(describe_queue, sorted(names))),
         counts_all_queued=len(oldest) < _QUEUED_EXAMINED,
     )
@@ -81,22 +85,31 @@ def describe_pool(connection: Connection) -> Overview:
 
 def holdings_of(connection: Connection, job: str) -> list[Holding]:
     workers = [worker for worker in connection.store.workers.read().workers if job in worker.jobs]
-    return [holding for holding in _holdings(connection.store, workers) if holding.job == job]
+    return _holdings(workers, connection.store.search.states([job]))
 
 
-def _turn(state: JobState) -> tuple[bool, int, int]:
-    return state.hold is not None, state.priority.rank, state.place or state.seq
+def _in_turn(states: Sequence[JobState], shares: Shares) -> list[JobState]:
+    """Order queued jobs as the shares stand now, with those that are held for a reason last."""
+    ranks = {owner: shares.rank(owner) for owner in shares.standings}
+    if shares.rules.order is Order.FIFO:
+        ranks = {}
+
+    def turn(state: JobState) -> tuple[bool, tuple[float, float], int, int]:
+        is_held = state.hold not in (None, Hold.RESOURCES)
+        rank = ranks.get(state.owner or UNKNOWN, (0, 0))
+        return is_held, rank, state.priority.rank, state.place or state.seq
+
+    return sorted(states, key=turn)
 
 
-def _holdings(store: Store, workers: Sequence[WorkerInfo]) -> list[Holding]:
-    states = store.search.states([job for worker in workers for job in worker.jobs])
+def _holdings(workers: Sequence[WorkerInfo], states: Mapping[str, JobState]) -> list[Holding]:
     return [
         _holding(worker, states[job]) for worker in workers for job in worker.jobs if job in states
     ]
 
 
 def _holding(worker: WorkerInfo, state: JobState) -> Holding:
-    grant = sum((held.total for held in worker.reservations if held.job == state.id), Grant())
+    grant = worker.grant_of(state.id)
     usage = worker.usage.get(state.id, Usage())
     sizes = {gpu.index: gpu.memory for gpu in worker.capacity.gpus}
     shares = {

@@ -115,7 +115,9 @@ class Submission:
         order = list(range(len(self._specs)))
         if options.shuffle is not None:
             random.Random(options.shuffle).shuffle(order)
-        batch = batches.create(name, options.max_parallel, paused_for, shards)
+        batch = batches.create(
+            name, self._connection.settings.owner, options.max_parallel, paused_for, shards
+        )
         self._submit(
             [
                 NewJob(self._specs[index], self._lookups[index].decision, batch, index, len(order))

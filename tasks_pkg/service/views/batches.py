@@ -14,6 +14,7 @@ class BatchView(Struct, frozen=True):
 
     id: str
     name: str
+    owner: str | None
     created: float
     counts: dict[Status, int]
     max_parallel: int | None
@@ -27,6 +28,7 @@ class BatchView(Struct, frozen=True):
         return cls(
             id=state.id,
             name=state.name,
+            owner=state.owner,
             created=state.created,
             counts=state.counts,
             max_parallel=state.max_parallel,

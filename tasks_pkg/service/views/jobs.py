@@ -73,6 +73,7 @@ class JobView(Struct, frozen=True):
     status: Status
     queue: str
     priority: Priority
+    preemptible: bool
     project: str
     tags: tuple[str, ...]
     note: str | None
@@ -177,6 +178,7 @@ def _describe(record: Record, why: str) -> JobView:
         status=state.status,
         queue=state.queue,
         priority=state.priority,
+        preemptible=state.preemptible,
         project=state.project,
         tags=state.tags,
         note=state.note,

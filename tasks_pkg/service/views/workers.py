@@ -1,8 +1,11 @@
 """Defines the JSON form of a worker and of a node."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
 from msgspec import Struct
 
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.record import JobState, WorkerInfo
 from tasks_pkg.model.resources import WHOLE, Node
 from tasks_pkg.scheduling.packing import headroom_of
 from tasks_pkg.service.connection import Connection
@@ -43,6 +46,8 @@ class WorkerView(Struct, frozen=True):
     lent_slots: int
     """How many of its jobs have lent their slots, because they wait for other jobs."""
     jobs: tuple[str, ...]
+    owners: dict[str, int]
+    """How many of those each owner has."""
     python: str
     supports: tuple[str, ...]
     """Its capabilities. It runs only the jobs that require no others."""
@@ -59,11 +64,16 @@ class FleetView(Struct, frozen=True):
 
 def describe_fleet(connection: Connection) -> FleetView:
     """Describe the live workers and their nodes, as of one moment."""
-    return fleet_of(*connection.store.workers.read())
+    alive, monitored = connection.store.workers.read()
+    return fleet_of(alive, monitored, running_states(connection, alive))
 
 
-def fleet_of(alive: list[WorkerInfo], monitored: bool) -> FleetView:
-    workers = [_describe_worker(worker, worker.view(alive)) for worker in alive]
+def running_states(connection: Connection, workers: Sequence[WorkerInfo]) -> dict[str, JobState]:
+    return connection.store.search.states([job for worker in workers for job in worker.jobs])
+
+
+def fleet_of(alive: list[WorkerInfo], monitored: bool, states: Mapping[str, JobState]) -> FleetView:
+    workers = [_describe_worker(worker, worker.view(alive), states) for worker in alive]
     resources_by_node: dict[str, dict[str, ResourceView]] = {}
     for worker in workers:
         resources_by_node.setdefault(worker.node, {}).update(worker.resources)
@@ -101,7 +111,8 @@ def describe_resources(node: Node) -> dict[str, ResourceView]:
     return resources
 
 
-def _describe_worker(worker: WorkerInfo, node: Node) -> WorkerView:
+def _describe_worker(worker: WorkerInfo, node: Node, states: Mapping[str, JobState]) -> WorkerView:
+    owners = (states[job].owner for job in worker.jobs if job in states)
     return WorkerView(
         id=worker.id,
         name=worker.name,
@@ -114,6 +125,7 @@ def _describe_worker(worker: WorkerInfo, node: Node) -> WorkerView:
         slots=worker.slots,
         lent_slots=worker.lent_slots,
         jobs=worker.jobs,
+        owners=dict(Counter(filter(None, owners)).most_common()),
         python=worker.python,
         supports=worker.supports,
         resources=describe_resources(node),

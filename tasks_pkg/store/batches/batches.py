@@ -26,6 +26,7 @@ class Batches:
     def create(
         self,
         name: str,
+        owner: str,
         max_parallel: int | None,
         paused_for: float | None,
         shards: str | None = None,
@@ -38,7 +39,7 @@ class Batches:
             "shards": shards,
         }
         fields = {field: value for field, value in optional.items() if value}
-        self._set(batch, {"name": name, "created": now, **fields})
+        self._set(batch, {"name": name, "owner": owner, "created": now, **fields})
         return batch
 
     def publish(self, batch: str, name: str) -> None:
@@ -100,6 +101,7 @@ class Batches:
             counts=dict(zip(Status, counts, strict=True)),
             max_parallel=int(fields.get(b"max_parallel", 0)) or None,
             paused=b"paused" in fields or float(fields.get(b"paused_until", 0)) > int(now),
+            owner=fields.get(b"owner", b"").decode() or None,
         )
 
     def members(self, batch: str, status: Status | None = None) -> list[str]:
