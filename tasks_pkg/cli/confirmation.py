@@ -2,10 +2,33 @@
 
 import contextlib
 import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import typer
 
+from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from tasks_pkg.service.connection import Connection
+
+
+def mention_others(connection: "Connection", jobs: Sequence[str]) -> bool:
+    """Say how many of these jobs are other people's, and return whether any are."""
+    from tasks_pkg.service.sharing import whose_jobs
+
+    if sentence := whose_jobs(connection, jobs):
+        say(sentence)
+    return bool(sentence)
+
+
+def confirm_others(
+    connection: "Connection", jobs: Sequence[str], action: str, *, yes: bool
+) -> None:
+    """Mention other people's jobs, and in a terminal ask whether to go on."""
+    if mention_others(connection, jobs) and not yes and sys.stdin.isatty():
+        confirm(f"{action} their jobs?")
 
 
 def confirm(question: str) -> None:

@@ -9,6 +9,7 @@ from typer import Option
 
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import split_commas
+from tasks_pkg.cli.confirmation import confirm_others
 from tasks_pkg.cli.signatures import Command, with_flags
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput
@@ -117,7 +118,26 @@ class Selection:
 
     def __init__(self, ids: list[str] | None, filters: Filters) -> None:
         self._ids = ids
+        self._has_filters = filters != Filters()
         self._filter = filters.checked_beside(ids)
+
+    def is_named_in_full(self, jobs: Sequence[str]) -> bool:
+        """Return whether the user gave the id of each of the chosen jobs."""
+        return not self._has_filters and len(jobs) <= len(self._ids or ())
+
+    def whole_batches(self, connection: "Connection") -> list[str]:
+        """Return the batches that are chosen with all their jobs."""
+        from tasks_pkg.service.reading.query import resolve_job_or_batch
+
+        named = [resolve_job_or_batch(connection, word) for word in self._ids or ()]
+        return [its_id for kind, its_id in named if kind == "batch" and not self._has_filters]
+
+    def confirm_others(
+        self, connection: "Connection", jobs: Sequence[str], action: str, *, yes: bool
+    ) -> None:
+        """Ask about other people's jobs, unless the user has named just one job."""
+        if len(jobs) > 1 or not self.is_named_in_full(jobs):
+            confirm_others(connection, jobs, action, yes=yes)
 
     def jobs(self, connection: "Connection", default_statuses: Sequence[Status] = ()) -> list[str]:
         """Return the chosen jobs' ids, oldest first, and say so if a filter matches none.

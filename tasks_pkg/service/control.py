@@ -167,6 +167,13 @@ def delete_batch(connection: Connection, batch: str, *, force: bool = False) -> 
     delete_jobs(connection, connection.store.batches.members(batch), raise_refusal, force=force)
 
 
+def queued_in(connection: Connection, target: query.Named) -> list[str]:
+    """Return the queued jobs of a queue or a batch."""
+    if target.kind == "batch":
+        return connection.store.batches.members(target.id, Status.QUEUED)
+    return query.select_matching(connection, JobFilter((Status.QUEUED,), queue=target.id))
+
+
 def pause(connection: Connection, target: query.Named) -> None:
     """Start no more jobs of a queue or a batch. Running jobs continue."""
     if target.kind == "batch":

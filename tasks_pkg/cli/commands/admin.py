@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from tasks_pkg.cli.arguments import AsJson, Yes, connect
-from tasks_pkg.cli.confirmation import confirm
+from tasks_pkg.cli.confirmation import confirm, mention_others
 from tasks_pkg.cli.filters import ByProject, Filters, takes_filters
 from tasks_pkg.cli.help import MAINTAIN, Commands
 from tasks_pkg.client.display.console import say
@@ -96,6 +96,8 @@ def prune(
     moment = datetime.fromtimestamp(cutoff.before)
     say(f"Looking for jobs{of_project} that ended before {moment:%Y-%m-%d %H:%M}.")
     print_prune_preview(preview)
+    touched = {state.id for state in preview.jobs} | {file.job for file in preview.files}
+    mention_others(connection, list(touched))
     if not preview:
         say("There is nothing to remove.")
     if dry_run:

@@ -8,6 +8,7 @@ from tasks_pkg.cli.arguments import (
     AsJson,
     JobIds,
     Limit,
+    Yes,
     connect,
 )
 from tasks_pkg.cli.filters import Filters, Selection, takes_filters
@@ -74,7 +75,7 @@ def stats(as_json: AsJson = False) -> None:
 
 @subcommands.add("jobyard cache forget 3f2a", "jobyard cache forget --project vision")
 @takes_filters()
-def forget(filters: Filters, ids: JobIds = None) -> None:
+def forget(filters: Filters, ids: JobIds = None, yes: Yes = False) -> None:
     """Remove the entries that jobs made or came from.
 
     The jobs keep their results.
@@ -83,7 +84,9 @@ def forget(filters: Filters, ids: JobIds = None) -> None:
 
     selection = Selection(ids, filters)
     connection = connect()
-    print(f"Forgot {_count_entries(cache.forget(connection, selection.jobs(connection)))}.")
+    jobs = selection.jobs(connection)
+    selection.confirm_others(connection, jobs, "Forget the results of", yes=yes)
+    print(f"Forgot {_count_entries(cache.forget(connection, jobs))}.")
 
 
 def _describe(totals: "CacheStatsView") -> str:

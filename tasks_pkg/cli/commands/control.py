@@ -13,7 +13,7 @@ from tasks_pkg.cli.arguments import (
     Yes,
     connect,
 )
-from tasks_pkg.cli.confirmation import confirm
+from tasks_pkg.cli.confirmation import confirm, confirm_others, mention_others
 from tasks_pkg.cli.filters import Filters, Selection, takes_filters
 from tasks_pkg.cli.help import CONTROL, Commands
 from tasks_pkg.client.display.console import say
@@ -52,6 +52,7 @@ def stop(
         str | None,
         Option(metavar="DURATION", help="The time from SIGTERM to SIGKILL, such as 2m or 0."),
     ] = None,
+    yes: Yes = False,
 ) -> None:
     """Stop jobs, and keep their files and metrics."""
     from tasks_pkg.cli.outcomes import printing_outcomes
@@ -62,6 +63,7 @@ def stop(
     selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection, control.STOPPABLE)
+    selection.confirm_others(connection, jobs, "Stop", yes=yes)
     with printing_outcomes(len(jobs)) as report:
         control.stop_jobs(connection, jobs, seconds, report)
 
@@ -75,6 +77,7 @@ def resume(
         str | None,
         Option(metavar="QUEUE", help="Move them to this queue.", autocompletion=completions.queues),
     ] = None,
+    yes: Yes = False,
 ) -> None:
     """Queue stopped or failed jobs again.
 
@@ -88,6 +91,7 @@ def resume(
     selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection, control.RESUMABLE)
+    selection.confirm_others(connection, jobs, "Resume", yes=yes)
     with printing_outcomes(len(jobs)) as report:
         control.resume_jobs(connection, jobs, to_queue, report)
 
@@ -111,6 +115,8 @@ def reset(
     jobs = selection.jobs(connection)
     if jobs and not yes:
         _confirm_loss(connection, "Reset", jobs, loses_logs=False)
+    else:
+        selection.confirm_others(connection, jobs, "Reset", yes=yes)
     with printing_outcomes(len(jobs)) as report:
         control.reset_jobs(connection, jobs, report)
 
@@ -137,9 +143,10 @@ def rm(
     selection = Selection(ids, filters)
     connection = connect()
     jobs = selection.jobs(connection)
-    is_named_in_full = filters == Filters() and len(jobs) <= len(ids or ())
-    if jobs and not (is_named_in_full or yes):
+    if jobs and not (selection.is_named_in_full(jobs) or yes):
         _confirm_loss(connection, "Delete", jobs, loses_logs=True)
+    else:
+        selection.confirm_others(connection, jobs, "Delete", yes=yes)
     with printing_outcomes(len(jobs)) as report:
         control.delete_jobs(connection, jobs, report, force=force)
 
@@ -147,10 +154,11 @@ def rm(
 @commands.add(
     "jobyard set 3f2a --name baseline --note 'The run of figure 2' --tag paper",
     "jobyard set grid --where 'acc<0.5' --tag diverged --untag paper",
+    "jobyard set grid --priority low --queue gpu",
     name="set",
 )
 @takes_filters(without=["name", "tag", "queue"])
-def set_labels(
+def set_fields(
     filters: Filters,
     ids: JobIds = None,
     name: Annotated[
@@ -165,38 +173,61 @@ def set_labels(
     untag: Annotated[
         list[str] | None, Option(metavar="TAG", help="Remove this tag. Repeatable.")
     ] = None,
+    priority: Annotated[
+        str | None, Option(metavar="LEVEL", help="Give them the priority high, normal or low.")
+    ] = None,
+    queue: Annotated[
+        str | None,
+        Option(
+            "--queue",
+            "-q",
+            "-Q",
+            metavar="QUEUE",
+            help="Move them to this queue.",
+            autocompletion=completions.queues,
+        ),
+    ] = None,
     yes: Yes = False,
 ) -> None:
-    """Change the names, notes and tags of jobs or batches.
+    """Change the labels, priorities and queues of jobs or batches.
 
-    To choose jobs by their name or tag, write --where name=NAME or --where tag=TAG. It asks
-    before it replaces the names or notes of several jobs that a filter has chosen.
+    To choose jobs by their name, tag or queue, write --where name=NAME and so on. It asks before
+    it replaces the names or notes of several jobs that a filter has chosen. Jobs that are running
+    or have completed keep their priorities and queues.
     """
     from tasks_pkg.cli.outcomes import printing_outcomes
     from tasks_pkg.model.values.units import counted
-    from tasks_pkg.service import labels
-    from tasks_pkg.service.reading.query import resolve_job_or_batch
+    from tasks_pkg.service import labels, moves
 
-    if name is None and note is None and not (tag or untag):
-        raise InvalidInput("Say what to change, with --name, --note, --tag or --untag.")
+    destination = moves.Move.of(priority, queue)
     change = labels.check_labels(name, note, add_tags=tag or (), remove_tags=untag or ())
+    if not (destination or change):
+        raise InvalidInput(
+            "Say what to change, with --name, --note, --tag, --untag, --priority or --queue."
+        )
     selection = Selection(ids, filters)
     connection = connect()
-    jobs = selection.jobs(connection)
+    jobs = selection.jobs(connection, () if change else moves.MOVABLE)
+    selection.confirm_others(connection, jobs, "Change", yes=yes)
     if len(jobs) > 1 and filters != Filters() and not yes:
         for label, text in (("name", name), ("note", note)):
             if text is not None:
                 confirm(f"Replace the {label}s of {len(jobs):,} jobs by {text!r:.80}?")
-    named = [resolve_job_or_batch(connection, word) for word in ids or ()]
-    batches = [its_id for kind, its_id in named if kind == "batch" and filters == Filters()]
-    with printing_outcomes(len(jobs), quiet=True) as report:
-        labels.relabel_jobs(connection, jobs, change, report, whole_batches=batches)
+    if destination:
+        movable = selection.jobs(connection, moves.MOVABLE) if change else jobs
+        with printing_outcomes(len(movable), quiet=True) as report:
+            moves.move_jobs(connection, movable, destination, report)
+    if change:
+        with printing_outcomes(len(jobs), quiet=True) as report:
+            labels.relabel_jobs(
+                connection, jobs, change, report, selection.whole_batches(connection)
+            )
     if jobs:
         say(f"Changed {counted(len(jobs), 'job')}.")
 
 
 @commands.add("jobyard pause grid", "jobyard pause --queue gpu")
-def pause(name: QueueOrBatch, as_queue: AsQueue = False) -> None:
+def pause(name: QueueOrBatch, as_queue: AsQueue = False, yes: Yes = False) -> None:
     """Start no more jobs of a queue or a batch.
 
     Running jobs continue.
@@ -205,6 +236,7 @@ def pause(name: QueueOrBatch, as_queue: AsQueue = False) -> None:
 
     connection = connect()
     target = _find_queue_or_batch(connection, name, as_queue)
+    confirm_others(connection, control.queued_in(connection, target), "Hold", yes=yes)
     control.pause(connection, target)
     print(f"{_title(target)} is paused.")
 
@@ -254,4 +286,5 @@ def _confirm_loss(
         print(printable(line), file=sys.stderr)
     if len(jobs) > _JOBS_LISTED:
         print(f"and {len(jobs) - _JOBS_LISTED} more", file=sys.stderr)
+    mention_others(connection, jobs)
     confirm(f"{action} {counted(len(jobs), 'job')}?")

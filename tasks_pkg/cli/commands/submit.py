@@ -9,6 +9,7 @@ from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
     JobId,
     JobIds,
+    Yes,
     open_pool,
 )
 from tasks_pkg.cli.filters import Filters, Selection, takes_filters
@@ -127,6 +128,7 @@ def launch(
             help="Wait, and exit with 1 unless all complete. A single job's log is followed.",
         ),
     ] = False,
+    yes: Yes = False,
 ) -> None:
     """Queue drafts."""
     from tasks_pkg.cli.following import detach_on_ctrl_c, wait_for_jobs
@@ -136,6 +138,7 @@ def launch(
     selection = Selection(ids, filters)
     pool = open_pool()
     jobs = selection.jobs(pool.connection, control.LAUNCHABLE)
+    selection.confirm_others(pool.connection, jobs, "Launch", yes=yes)
     with printing_outcomes(len(jobs), quiet=wait) as report:
         control.launch_jobs(pool.connection, jobs, queue, report)
     if wait and len(jobs) == 1:
