@@ -28,13 +28,14 @@ class Scope(NamedTuple):
         search: str,
         statuses: Sequence[str] | None,
         batch: str | None,
+        owner: str | None,
         jobs: Sequence[str] | None = None,
     ) -> "Scope":
         """Check a user's values. `jobs` are full ids, of which deleted ones are passed over."""
         if short := [job for job in jobs or () if len(job) != ID_LENGTH]:
             raise InvalidInput(f"{short[0]!r:.80} is not a job's whole id.")
         wanted = structs.replace(
-            JobFilter.of(status=statuses),
+            JobFilter.of(status=statuses, owner=owner or None),
             conditions=conditions_in(search),
             batch=connection.store.batches.resolve(batch) if batch else None,
         )

@@ -39,6 +39,7 @@ class RowView(Struct, frozen=True):
     cached: bool = False
     tags: tuple[str, ...] = ()
     created: float | None = None
+    owner: str | None = None
 
 
 class TablePage(Struct, frozen=True):
@@ -123,7 +124,14 @@ def _rows(table: Table, texts: list[TextColumn]) -> list[RowView]:
         if table.layout.over:
             return RowView(jobs, names[index] if names else state.name, cells)
         return RowView(
-            jobs, state.name, cells, state.status, bool(state.source), state.tags, state.created
+            jobs,
+            state.name,
+            cells,
+            state.status,
+            bool(state.source),
+            state.tags,
+            state.created,
+            state.owner,
         )
 
     names = next((column.values for column in table.columns if column.name == "name"), None)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from tasks_pkg.model.record import ID_LENGTH
 from tasks_pkg.model.values.literals import parse_value
-from tasks_pkg.service import control, labels
+from tasks_pkg.service import control, labels, sharing
 from tasks_pkg.service.reading import query
 from tasks_pkg.service.submit.clones import clone_for_someone_else
 from tasks_pkg.service.views.jobs import JobDetails, describe_job_in_full
@@ -42,6 +42,11 @@ class Relabelling(Selection, frozen=True):
     note: str | None = None
     add_tags: _Tags = []
     remove_tags: _Tags = []
+
+
+class Owners(Struct, frozen=True):
+    warning: str | None
+    """It counts the jobs of other people than the server's user, if there are any."""
 
 
 class Outcome(Struct):
@@ -102,6 +107,12 @@ def clone(pool: Pool, job: Job, data: JSONBody[CloneRequest]) -> JobDetails:
     return describe_job_in_full(pool, new_job)
 
 
+@post("/selection/owners", status_code=200, sync_to_thread=True)
+def name_owners(pool: Pool, data: JSONBody[Selection]) -> Owners:
+    """Say whose jobs an action on these would touch. It changes nothing."""
+    return Owners(sharing.whose_jobs(pool, query.expand(pool, data.ids)))
+
+
 @post("/selection/stop", status_code=200, sync_to_thread=True)
 def stop_selection(pool: Pool, data: JSONBody[Selection]) -> Outcome:
     """Stop many jobs."""
@@ -137,5 +148,5 @@ def label_selection(pool: Pool, data: JSONBody[Relabelling]) -> Outcome:
 
 ROUTES = [
     *(stop, resume, reset, launch, clone),
-    *(stop_selection, resume_selection, delete_selection, label_selection),
+    *(name_owners, stop_selection, resume_selection, delete_selection, label_selection),
 ]

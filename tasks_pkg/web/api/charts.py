@@ -16,6 +16,7 @@ from tasks_pkg.web.api.parameters import (
     Batch,
     Job,
     Over,
+    Owner,
     Pool,
     Search,
     Statuses,
@@ -56,13 +57,14 @@ def compare(
     search: Search = "",
     status: Statuses = None,
     batch: Batch = None,
+    owner: Owner = None,
     jobs: Annotated[list[str] | None, QueryParameter(max_items=MOST_NAMED_JOBS)] = None,
     over: Over = None,
     plots: FromQuery[bool] = False,
     goal: Annotated[str | None, QueryParameter(description="The metric to plot.")] = None,
 ) -> comparisons.Comparison:
     """List the entries and the metrics of some jobs, and plot their results if that is asked."""
-    scope = Scope.of(pool, search, split_commas(status), batch, jobs)
+    scope = Scope.of(pool, search, split_commas(status), batch, owner, jobs)
     return comparisons.compare(pool, scope, over, goal, with_plots=plots)
 
 

@@ -17,7 +17,16 @@ from tasks_pkg.service.views.jobs import JobDetails, JobView, describe_job_in_fu
 from tasks_pkg.service.views.listing import list_page
 from tasks_pkg.tables.filters import JobFilter
 from tasks_pkg.tables.table import Layout
-from tasks_pkg.web.api.parameters import Batch, Job, Over, Pool, Search, Statuses, split_commas
+from tasks_pkg.web.api.parameters import (
+    Batch,
+    Job,
+    Over,
+    Owner,
+    Pool,
+    Search,
+    Statuses,
+    split_commas,
+)
 from tasks_pkg.web.responses import AnyRequest, ViewResponse
 
 _LONGEST_LIST = 1000
@@ -38,7 +47,7 @@ def list_jobs(
     tag: FromQuery[list[str] | None] = None,
     project: FromQuery[str | None] = None,
     queue: FromQuery[str | None] = None,
-    owner: FromQuery[str | None] = None,
+    owner: Owner = None,
     since: FromQuery[str | None] = None,
     before: FromQuery[str | None] = None,
     batch: Batch = None,
@@ -75,13 +84,14 @@ def read_table(
     search: Search = "",
     status: Statuses = None,
     batch: Batch = None,
+    owner: Owner = None,
     over: Over = None,
     columns: Annotated[list[str] | None, QueryParameter(max_items=100)] = None,
     sort: Annotated[str | None, QueryParameter(description="A `-` means descending.")] = None,
     page: Annotated[int, QueryParameter(ge=1, le=_LAST_PAGE)] = 1,
 ) -> table_pages.TablePage:
     """Return a page of the table of jobs or of groups, with its cells as text."""
-    scope = Scope.of(pool, search, split_commas(status), batch)
+    scope = Scope.of(pool, search, split_commas(status), batch, owner)
     return table_pages.read_page(pool, scope, Layout.of(over, columns, sort), page)
 
 

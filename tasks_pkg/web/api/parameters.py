@@ -20,6 +20,7 @@ Job = NamedDependency[SkipValidation[Record]]
 Search = Annotated[str, QueryParameter(description="Conditions, such as `acc>0.9 lr=0.1`.")]
 Statuses = Annotated[list[str] | None, QueryParameter(description="Any of these statuses.")]
 Batch = Annotated[str | None, QueryParameter(description="A batch's id or name.")]
+Owner = Annotated[str | None, QueryParameter(description="Only this owner's jobs.")]
 Over = Annotated[
     list[str] | None,
     QueryParameter(description="Group the jobs that differ only in these.", max_items=20),

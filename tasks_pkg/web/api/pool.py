@@ -10,7 +10,7 @@ from tasks_pkg.service import control
 from tasks_pkg.service.browsing import overview
 from tasks_pkg.service.reading import query
 from tasks_pkg.service.upkeep import doctor
-from tasks_pkg.service.views import batches, shards
+from tasks_pkg.service.views import batches, owners, shards
 from tasks_pkg.web.api.parameters import Pool
 
 _Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
@@ -28,6 +28,12 @@ class Drain(Struct, frozen=True, forbid_unknown_fields=True):
 def describe_pool(pool: Pool) -> overview.Overview:
     """Describe the workers and their nodes, what each job holds, and the queues."""
     return overview.describe_pool(pool)
+
+
+@get("/sharing", sync_to_thread=True)
+def describe_sharing(pool: Pool) -> owners.SharingView:
+    """Describe the rules for sharing, and each owner's share, quota and use in the last week."""
+    return owners.describe_sharing(pool)
 
 
 @get("/doctor", sync_to_thread=True)
@@ -74,6 +80,6 @@ def drain(pool: Pool, worker: FromPath[str], data: JSONBody[Drain]) -> None:
 
 
 ROUTES = [
-    *(describe_pool, examine, list_shard_sets, list_batches, describe_batch),
+    *(describe_pool, describe_sharing, examine, list_shard_sets, list_batches, describe_batch),
     *(pause_batch, pause_queue, drain),
 ]

@@ -2,9 +2,10 @@
 import { post } from "../core/api.js";
 import { count, counted } from "../core/format.js";
 import { ask, checkField, field, perform, toast } from "./dialog.js";
+import { notice } from "./states.js";
 
 export function stopAll(ids, what) {
-  ask({
+  askAbout(ids, {
     title: `Stop ${what}?`,
     text: "A running job is told to stop, and is killed after its grace period. It keeps its files and curves, and can be resumed.",
     confirm: "Stop",
@@ -14,11 +15,15 @@ export function stopAll(ids, what) {
 }
 
 export function resumeAll(ids) {
-  perform(() => apply("resume", "Resumed", { ids }));
+  const action = () => apply("resume", "Resumed", { ids });
+  perform(async () => {
+    const text = await whoseJobs(ids);
+    return text ? ask({ title: "Resume their jobs?", text, confirm: "Resume", action }) : action();
+  });
 }
 
 export function tagAll(ids, what) {
-  ask({
+  askAbout(ids, {
     title: `Tag ${what}`,
     text: "Put commas between tags.",
     fields: [field("Add", { name: "add" }), field("Remove", { name: "remove" })],
@@ -32,7 +37,7 @@ export function tagAll(ids, what) {
 
 /** `onDeleted` is called if no job has refused. */
 export function deleteAll(ids, what, onDeleted) {
-  ask({
+  askAbout(ids, {
     title: `Delete ${what}?`,
     text: "Results, curves, logs and files are deleted too. This cannot be undone.",
     fields: checkField("Also kill and delete what is running", { name: "force" }),
@@ -47,6 +52,18 @@ export function tagsIn(text) {
     .split(",")
     .map((tag) => tag.trim())
     .filter(Boolean);
+}
+
+/** Return a sentence that counts other people's jobs among these, if there are any. */
+async function whoseJobs(ids) {
+  return (await post("/selection/owners", { ids })).warning;
+}
+
+function askAbout(ids, question) {
+  perform(async () => {
+    const warning = await whoseJobs(ids);
+    ask({ ...question, fields: [warning && notice(warning), question.fields] });
+  });
 }
 
 async function apply(action, done, body, onSuccess) {

@@ -1,6 +1,7 @@
 // Says which jobs are chosen. Runs and Compare share this, so a search carries over between them.
 import { address, listParam, param } from "../core/address.js";
 import { h } from "../core/dom.js";
+import { live } from "../core/live.js";
 import { menu, searchBox } from "./controls.js";
 
 const AFRESH = { page: "", selected: "" };
@@ -17,8 +18,8 @@ const STATUSES = [
 
 /** Return the API's parameters for the jobs that the address chooses. */
 export function scope() {
-  const [search, batch] = [param("search"), param("batch")];
-  return { search, status: listParam("status"), batch, over: listParam("over") };
+  const [search, batch, owner] = [param("search"), param("batch"), param("owner")];
+  return { search, status: listParam("status"), batch, owner, over: listParam("over") };
 }
 
 /** A job's new values may bring it into a search or onto a sorted page, so those are polled. */
@@ -38,7 +39,16 @@ export function scopeControls(params, ...more) {
     "div.toolbar",
     searchBox("search", "Search jobs", example, AFRESH),
     menu("status", "Status", STATUSES, AFRESH),
+    ownerMenu(),
     menu("over", "Group over", overChoices, { ...AFRESH, sort: "", columns: "", hide: "" }),
     more,
   );
+}
+
+/** A pool that only one person uses needs no such menu. */
+function ownerMenu() {
+  const { owners = [], you } = live("/sharing").data ?? {};
+  const others = owners.map(({ name }) => name).filter((name) => name && name !== you);
+  const choices = [["", "anyone"], [you, `mine (${you})`], ...others.sort().map((it) => [it, it])];
+  return you && (others.length > 0 || param("owner")) && menu("owner", "Owner", choices, AFRESH);
 }

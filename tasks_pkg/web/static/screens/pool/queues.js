@@ -16,6 +16,7 @@ export function queueCard({ name, paused, slots, queued, first_jobs: firstJobs }
       "li",
       { key: job.id, "data-row": job.id },
       namedJobLink(job.id, job.name),
+      job.owner && h("span.quiet", ` · ${job.owner}`),
       h("p.quiet.lines", prose(job.why)),
     ),
   );

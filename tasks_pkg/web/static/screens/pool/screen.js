@@ -1,4 +1,4 @@
-// The Pool screen: the doctor's findings, the nodes, the queues and the shard sets.
+// The Pool screen: the doctor's findings, the owners, the nodes, the queues and the shard sets.
 import { h } from "../../core/dom.js";
 import { count, counted, metric } from "../../core/format.js";
 import { live } from "../../core/live.js";
@@ -6,6 +6,7 @@ import { badge, card, grid, progressBar } from "../../parts/pieces.js";
 import { empty, prose, whenLoaded } from "../../parts/states.js";
 import { findings } from "./doctor.js";
 import { nodeCard } from "./nodes.js";
+import { ownersCard } from "./owners.js";
 import { queueCard } from "./queues.js";
 
 export function poolScreen() {
@@ -14,6 +15,7 @@ export function poolScreen() {
     "div.stack",
     h("div.heading", h("div", h("h1", "Pool"), h("p.quiet", pool.data && summary(pool.data)))),
     findings(),
+    ownersCard(),
     whenLoaded(pool, view),
     shardSets(),
   );

@@ -66,7 +66,7 @@ function batchLink(batch) {
     h("b", name),
     h("span.quiet", paused && "paused · ", `${count(ended)}/${count(sizeOf(batch))}`),
     progressBar(counts, summary),
-    h("span.quiet", time(batch.created)),
+    h("span.quiet", batch.owner && `${batch.owner} · `, time(batch.created)),
   );
 }
 

@@ -65,11 +65,11 @@ function results(table) {
 }
 
 function nothingFound() {
-  const { search, status, batch } = scope();
+  const { search, status, batch, owner } = scope();
   if (param("page")) {
     return empty("This page is empty", h("a", { href: changed({ page: "" }) }, "Go to the first"));
   }
-  if (search || status.length || batch) {
+  if (search || status.length || batch || owner) {
     return empty(
       "No job matches",
       "A job must meet every condition. A bare word is looked for in names.",

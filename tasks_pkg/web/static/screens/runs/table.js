@@ -7,7 +7,9 @@ import { selectBox, selectedJobs } from "./selection.js";
 
 export function runsTable({ columns, rows }) {
   const hasStatus = rows[0].status !== null;
-  const hasDate = hasStatus && !param("columns") && !columns.some(({ name }) => name === "created");
+  const isAdded = (field) =>
+    hasStatus && !param("columns") && !columns.some(({ name }) => name === field);
+  const [hasOwner, hasDate] = [isAdded("owner"), isAdded("created")];
   const selected = selectedJobs(rows);
   const everyJob = rows.flatMap((row) => row.jobs);
   const headings = h(
@@ -16,6 +18,7 @@ export function runsTable({ columns, rows }) {
     heading({ name: "name", kind: "name" }),
     hasStatus && heading({ name: "status" }),
     columns.map(heading),
+    hasOwner && heading({ name: "owner" }),
     hasDate && heading({ name: "created" }),
   );
   const body = rows.map((row) =>
@@ -26,6 +29,7 @@ export function runsTable({ columns, rows }) {
       h("td.name", hasStatus ? jobName(row) : groupName(row)),
       hasStatus && h("td", badge(row.status), row.cached && h("span.tag", "cached")),
       row.cells.map((text, index) => cell(text, columns[index])),
+      hasOwner && h("td.quiet", row.owner),
       hasDate && h("td.quiet", time(row.created)),
     ),
   );
