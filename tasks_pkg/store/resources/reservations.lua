@@ -22,7 +22,7 @@ end
 -- A job that has only a slot concerns no other worker, and leaves the node's version as it is.
 local function is_only_slot(reservation)
   local fields = cjson.decode(reservation or '{}')
-  return not (fields.grant or fields.stage or fields.waiting)
+  return not (next(fields.grant or {}) or next(fields.stage or {}) or fields.waiting)
 end
 
 function reservations.set(job, node, reservation)
