@@ -20,6 +20,7 @@ from benchmarks import (
     peers,
     record,
     scale,
+    sharing,
     targets,
 )
 from benchmarks.stage import Figures
@@ -58,6 +59,7 @@ def with_peers(figures):
 PARTS = {
     "peers": with_peers,
     "scale": scale.measure,
+    "sharing": sharing.measure,
     "large": large_requests.measure,
     "record": record.measure,
     "fleet": fleet.measure,

@@ -5,6 +5,7 @@ from benchmarks import environments as e
 from benchmarks import nodes as n
 from benchmarks import peers as p
 from benchmarks import record as r
+from benchmarks import sharing as s
 from benchmarks.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
 from benchmarks.scale import STEPS
 
@@ -30,6 +31,11 @@ TARGETS = [
     ((p.STOP, "Jobyard"), (p.ROUND_TRIP, "Jobyard"), LESS, 3),
     ((p.LARGE, "Jobyard"), (p.ROUND_TRIP, "Jobyard"), LESS, 5),
     *(((name, "100,000"), (name, "1,000"), LESS, 1.5) for name in STEPS.values()),
+    *(((s.CLAIM, s.case(50, size)), (s.CLAIM, s.case(1, size)), LESS, 1.2) for size in s.SIZES),
+    *(
+        ((s.CLAIM, s.case(owners, 100_000)), (s.CLAIM, s.case(owners, 1000)), LESS, 1.2)
+        for owners in s.OWNERS
+    ),
     *(((LONGEST, who), None, LESS, 100) for who in (*FAN_OUTS, FAN_IN)),
     *(((FROM_AFAR, who), None, LESS, 10) for who in (STOPPING, FETCHING)),
     *(((p.MEMORY, who), None, LESS, 2500) for who in ("alone", "in a batch")),

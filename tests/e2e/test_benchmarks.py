@@ -4,14 +4,24 @@ import sys
 
 import pytest
 
-from benchmarks import dashboard, environments, large_requests, nodes, peers, record, scale, targets
+from benchmarks import (
+    dashboard,
+    environments,
+    large_requests,
+    nodes,
+    peers,
+    record,
+    scale,
+    sharing,
+    targets,
+)
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 
 OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.FROM_AFAR}
 OF_OTHER_PARTS |= {environments.BUILD, environments.ROUND_TRIP, environments.CAPTURE}
 OF_OTHER_PARTS |= {record.SEARCH, record.LONGEST, record.IN_REDIS, dashboard.SHOWN, dashboard.IDLE}
-OF_OTHER_PARTS |= {nodes.SPEED, nodes.GROWTH}
+OF_OTHER_PARTS |= {nodes.SPEED, nodes.GROWTH, sharing.CLAIM}
 
 
 def run_quickly(part):
@@ -44,6 +54,12 @@ def test_the_scale_benchmark_judges_every_step():
     _, verdicts = run_quickly("scale")
     for step in scale.STEPS.values():
         assert f"{step}: 100,000 to 1,000" in verdicts
+
+
+def test_the_benchmark_of_sharing_judges_a_claim_by_owners_and_by_queued_jobs():
+    figures, verdicts = run_quickly("sharing")
+    assert verdicts.count(sharing.CLAIM) == 4
+    assert all(figures[name, "50 owners"] > 0 for name in sharing.JOBS.values())
 
 
 def test_the_benchmark_of_the_record_judges_searches_and_space():

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import redis
@@ -102,6 +103,10 @@ class Cluster:
         self._processes = []
         self.start_server()
         self.pool = Pool(self.url)
+
+    def pool_of(self, owner):
+        with mock.patch.dict(os.environ, JOBYARD_USER=owner):
+            return Pool(self.url)
 
     def env(self, **more):
         return clean_env() | {

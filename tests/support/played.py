@@ -19,9 +19,9 @@ from tests.support.invariants import check_store
 WORKER, NODE = "worker", "node"
 
 
-def broker_list(queue):
-    """The list in which kombu keeps a queue's tasks of normal priority."""
-    return f"{queue}\x06\x163"
+def broker_list(queue, step=3):
+    """The list in which kombu keeps a queue's tasks of one priority, by default the normal one."""
+    return f"{queue}\x06\x16{step}" if step else queue
 
 
 def _raise_refusal(changes):
@@ -83,7 +83,8 @@ class PlayedPool:
 
     def pop_ticket(self, *queues):
         """Take the next ticket as Celery would: from the worker's own queue, or else from these."""
-        for name in (keys.worker_queue(WORKER), *map(broker_list, queues or ["default"])):
+        lists = [broker_list(queue, step) for step in (0, 3, 6) for queue in queues or ["default"]]
+        for name in (keys.worker_queue(WORKER), *lists):
             if message := self.redis.rpop(name):
                 return json.loads(message)["headers"]["id"]
         return None
