@@ -172,6 +172,8 @@ class Reservation(Struct, frozen=True, omit_defaults=True):
     owner: str = ""
     preemptible: bool = False
     """These two are the job's own, by which any worker of the node ranks its waiting stage."""
+    has_room_made: bool = False
+    """Whether jobs are being preempted for that stage. Only a read of the demand fills it in."""
 
     @property
     def total(self) -> Grant:

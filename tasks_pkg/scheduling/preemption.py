@@ -175,8 +175,7 @@ def _best_plan(
     found = [
         (turn.candidate.job, victims)
         for room, turn in options
-        if not (turn.waiting and turn.waiting.has_room_made)
-        and (victims := _fewest_victims(room, turn, ordered, shares))
+        if not turn.has_room_made and (victims := _fewest_victims(room, turn, ordered, shares))
     ]
     if not found:
         return None

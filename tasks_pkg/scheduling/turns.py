@@ -3,7 +3,8 @@
 These are pure functions. The next job is the first in this order that packing.py finds room for:
 
 1. Jobs for which others have been preempted.
-2. Jobs that have been overtaken too often, unless a job of the same size has an earlier turn.
+2. Jobs that have been overtaken too often, unless a job of the same size has an earlier turn. The
+   most overtaken is first.
 3. The jobs of the owner with the smallest share. A tie goes to the one who has used least lately,
    and then to the one who has waited longest.
 4. Preemptible jobs that would take their owners beyond their quotas.
@@ -12,7 +13,8 @@ One owner's jobs go by priority, queue and place, after the stages of their runn
 pool's order is "fifo", so do all jobs. A job that its owner's quota forbids is left out.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from more_itertools import partition, takewhile_inclusive, unique_everseen
@@ -69,6 +71,20 @@ class Turn(NamedTuple):
     amounts: Amounts
     waiting: Waiting | None
     """It is None for a stage."""
+    has_room_made: bool
+
+    @property
+    def is_plain(self) -> bool:
+        return self.waiting is not None and self.waiting.is_plain
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether resources are set aside for it."""
+        return self.candidate.passes >= MOST_PASSES
+
+    @property
+    def place(self) -> int:
+        return self.waiting.place if self.waiting else 0
 
     def is_beyond_quota(self, shares: Shares) -> bool:
         """Return whether it may have only what would otherwise be idle."""
@@ -98,20 +114,15 @@ def decide(
     node: Node, waiting: Sequence[Waiting], shares: Shares, *, has_free_slot: bool
 ) -> Outlook:
     """Choose among a node's waiting stages and these jobs, as `in_queue_order` gave them."""
-    turns = _in_turn(node, waiting, shares)
-    will_fit = [
-        turn.candidate
-        for turn in turns
-        if turn.waiting
-        and turn.candidate.need
-        and packing.grant_after_release(turn.candidate.need, node)
-    ]
+    in_turn = _in_turn(node, waiting, shares)
+    turns = list(takewhile_inclusive(lambda turn: not turn.is_plain, in_turn))
+    will_fit = [turn.candidate for turn in turns if _could_fit_later(turn, node)]
     has_stages = any(it.wants or it.stage != Grant() for it in node.reservations)
     is_starving = has_stages and any(candidate.passes >= MOST_PASSES for candidate in will_fit)
     allowed = {
         turn.candidate.job: turn
         for turn in turns
-        if not turn.waiting or (has_free_slot and not (is_starving and turn.waiting.is_plain))
+        if not turn.waiting or (has_free_slot and not (is_starving and turn.is_plain))
     }
     chosen = packing.choose(node, (turn.candidate for turn in allowed.values()))
     if chosen is None:
@@ -120,10 +131,12 @@ def decide(
     if turn.waiting is None:
         passed = [candidate.job for candidate in will_fit]
     elif turn.candidate.need:
-        passed = chosen.passed + _passed_for_quota(node, waiting, shares, turn)
+        passed = chosen.passed + _passed_by_own(node, waiting, shares, turn)
+        if shares.rules.order is Order.FAIR:
+            passed += _passed_by_turn(node, in_turn, shares, turn)
     else:
         passed = []
-    return Outlook(Choice(turn, chosen.grant, passed), is_starving)
+    return Outlook(Choice(turn, chosen.grant, list(dict.fromkeys(passed))), is_starving)
 
 
 def in_queue_order(
@@ -142,41 +155,84 @@ def in_queue_order(
 
 
 def _in_turn(node: Node, waiting: Sequence[Waiting], shares: Shares) -> list[Turn]:
-    """Order the stages and the jobs, up to the first plain job, which takes any free slot."""
+    """Order the stages and the jobs."""
     turns = [*stages_on(node), *(turn_of(job, node) for job in waiting)]
-    turns = list(_within_quotas(turns, shares))
+    turns = list(_up_to_plain_jobs(_within_quotas(turns, shares)))
     if shares.rules.order is Order.FAIR and len({turn.owner for turn in turns}) > 1:
         turns = _overdue_first(_by_owner(turns, shares))
     turns = _first(turns, lambda turn: not turn.is_beyond_quota(shares))
-    turns = _first(turns, lambda turn: bool(turn.waiting and turn.waiting.has_room_made))
-    return list(
-        takewhile_inclusive(lambda turn: not (turn.waiting and turn.waiting.is_plain), turns)
-    )
+    return _first(turns, lambda turn: turn.has_room_made)
 
 
-def _passed_for_quota(
+def _up_to_plain_jobs(turns: Iterable[Turn]) -> Iterator[Turn]:
+    """Leave out what comes after its owner's first plain job, which any free slot will do for."""
+    with_plain_job: set[str] = set()
+    for turn in turns:
+        if turn.owner not in with_plain_job or turn.has_room_made:
+            yield turn
+        if turn.is_plain:
+            with_plain_job.add(turn.owner)
+
+
+def _could_fit_later(turn: Turn, node: Node) -> bool:
+    """Return whether it is a job with a request that the end of the node's jobs would meet."""
+    need = turn.candidate.need
+    return bool(turn.waiting and need and packing.grant_after_release(need, node))
+
+
+def _passed_by_turn(node: Node, turns: Sequence[Turn], shares: Shares, chosen: Turn) -> list[str]:
+    """Return the older jobs with later turns whose owners will have less of what they wait for.
+
+    An owner who holds many slots and no GPU would otherwise never get one.
+    """
+    winner = shares.standing(chosen.owner).held + chosen.amounts
+
+    def has_less(turn: Turn) -> bool:
+        held, need = shares.standing(turn.owner).held, turn.candidate.need
+        if need.gpus:
+            return held.gpus < winner.gpus
+        return held.cpus < winner.cpus if need.cpus else held.gigabytes < winner.gigabytes
+
+    return [
+        turn.candidate.job
+        for turn in turns[turns.index(chosen) + 1 :]
+        if turn.owner != chosen.owner
+        and turn.place < chosen.place
+        and _size(turn.candidate.need) != _size(chosen.candidate.need)
+        and has_less(turn)
+        and _could_fit_later(turn, node)
+    ]
+
+
+def _passed_by_own(
     node: Node, waiting: Sequence[Waiting], shares: Shares, chosen: Turn
 ) -> list[str]:
-    """Return the earlier jobs that `chosen` overtakes because they need more of the GPU quota."""
-    if chosen.preemptible or not chosen.amounts.gpus or chosen.waiting is None:
-        return []
-    earlier = waiting[: waiting.index(chosen.waiting)]
-    turns = [turn_of(job, node) for job in earlier if job.owner == chosen.owner]
-    return [turn.candidate.job for turn in turns if _waits_for_own_gpus(turn, shares)]
+    """Return the earlier jobs of the same owner, including those that wait for the GPU quota."""
+    earlier = takewhile(lambda job: job != chosen.waiting, waiting)
+    turns = (turn_of(job, node) for job in earlier if job.owner == chosen.owner)
+    return [
+        turn.candidate.job
+        for turn in turns
+        if _could_fit_later(turn, node)
+        and (not turn.is_forbidden(shares) or _waits_for_own_gpus(turn, shares))
+    ]
 
 
 def turn_of(job: Waiting, node: Node) -> Turn:
     need = job.need_on(node)
     candidate = Candidate(job.job, need, MOST_PASSES if job.has_room_made else job.passes)
-    return Turn(candidate, job.owner, job.preemptible, amounts_needed(need, node.capacity), job)
+    amounts = amounts_needed(need, node.capacity)
+    return Turn(candidate, job.owner, job.preemptible, amounts, job, job.has_room_made)
 
 
 def stages_on(node: Node) -> Iterator[Turn]:
     reservations = {reservation.job: reservation for reservation in node.reservations}
     for candidate in packing.stage_candidates(node):
-        reservation = reservations[candidate.job]
+        held = reservations[candidate.job]
+        if held.has_room_made:
+            candidate = candidate._replace(passes=MOST_PASSES)
         amounts = amounts_needed(candidate.need, node.capacity, slots=0)
-        yield Turn(candidate, reservation.owner, reservation.preemptible, amounts, None)
+        yield Turn(candidate, held.owner, held.preemptible, amounts, None, held.has_room_made)
 
 
 def _within_quotas(turns: Sequence[Turn], shares: Shares) -> Iterator[Turn]:
@@ -184,7 +240,7 @@ def _within_quotas(turns: Sequence[Turn], shares: Shares) -> Iterator[Turn]:
     saving_up: set[str] = set()
     for turn in turns:
         if turn.is_forbidden(shares):
-            if turn.candidate.passes >= MOST_PASSES and _waits_for_own_gpus(turn, shares):
+            if turn.is_overdue and _waits_for_own_gpus(turn, shares):
                 saving_up.add(turn.owner)
         elif turn.preemptible or not (turn.amounts.gpus and turn.owner in saving_up):
             yield turn
@@ -201,8 +257,7 @@ def _waits_for_own_gpus(turn: Turn, shares: Shares) -> bool:
 def _by_owner(turns: Sequence[Turn], shares: Shares) -> list[Turn]:
     first_places: dict[str, int] = {}
     for turn in turns:
-        place = turn.waiting.place if turn.waiting else 0
-        first_places[turn.owner] = min(place, first_places.get(turn.owner, place))
+        first_places[turn.owner] = min(turn.place, first_places.get(turn.owner, turn.place))
     ranks = {owner: (*shares.rank(owner), place, owner) for owner, place in first_places.items()}
     return sorted(turns, key=lambda turn: ranks[turn.owner])
 
@@ -210,8 +265,12 @@ def _by_owner(turns: Sequence[Turn], shares: Shares) -> list[Turn]:
 def _overdue_first(turns: Sequence[Turn]) -> list[Turn]:
     """Keep other owners' small jobs from taking, again and again, what a large one waits for."""
     first_of_size = unique_everseen(turns, key=lambda turn: _size(turn.candidate.need))
-    overdue = {turn.candidate.job for turn in first_of_size if turn.candidate.passes >= MOST_PASSES}
-    return _first(turns, lambda turn: turn.candidate.job in overdue)
+    passes = {it.candidate.job: it.candidate.passes for it in first_of_size if it.is_overdue}
+    turns = sorted(turns, key=lambda turn: -passes.get(turn.candidate.job, 0))
+    if any(turn.waiting and turn.is_overdue for turn in turns):
+        # What is set aside for a job must not hold up a stage, whose job may be in its way.
+        return _first(turns, lambda turn: turn.waiting is None)
+    return turns
 
 
 def _size(need: ResourceRequest) -> tuple[object, ...]:

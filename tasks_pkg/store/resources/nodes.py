@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode, quick_decoder
@@ -87,7 +87,7 @@ class ReadDemand(Script, frozen=True):
     node: str
     queues: Sequence[str]
     supports: Sequence[str] | None
-    """None stands for every capability."""
+    """It is None for a reader that is no worker, and wants all the jobs that are next."""
     cursors: Mapping[str, str]
     """Where to start in each queue whose wait lists have yet to be read."""
 
@@ -189,18 +189,20 @@ class Nodes:
         waiting: dict[str, Waiting] = {}
         shares = Shares()
         while True:
-            script = ReadDemand(node, queues, supports, cursors)
-            version, reserved, is_contested, rows, of_page, unfinished = self._client.run(script)
+            reply = self._client.run(ReadDemand(node, queues, supports, cursors))
+            version, reserved, with_room, is_contested, rows, of_owners, unfinished = reply
             waiting |= {row.job: _waiting_of(row) for row in _decode_rows(rows)}
-            if of_page:
-                latest = decode_shares(of_page)
+            if of_owners:
+                latest = decode_shares(of_owners)
                 shares = latest._replace(standings={**shares.standings, **latest.standings})
             cursors = {queue.decode(): cursor.decode() for queue, cursor in unfinished}
             if not cursors:
-                reservations = tuple(map(_decode_reservation, reserved))
-                return Demand(
-                    version, reservations, bool(is_contested), [*waiting.values()], shares
-                )
+                break
+        reservations = tuple(
+            structs.replace(held, has_room_made=True) if held.job.encode() in with_room else held
+            for held in map(_decode_reservation, reserved)
+        )
+        return Demand(version, reservations, bool(is_contested), list(waiting.values()), shares)
 
 
 def _waiting_of(row: _Row) -> Waiting:

@@ -1,8 +1,9 @@
 -- Reads what a worker needs in order to share out its node.
--- Returns the node's version, its reservations, whether a ticket may be out of turn, the waiting
--- jobs as JSON, their owners' shares, and the cursors from which to read on in the queues that have
--- many wait lists. The jobs are the first of each wait list that the worker supports, and (only if
--- there is a choice to make) the first with a ticket in each queue.
+-- Returns the node's version, its reservations, those of their jobs that room is being made for,
+-- whether a ticket may be out of turn, the waiting jobs as JSON, their owners' shares, and the
+-- cursors from which to read on in the queues that have many wait lists. The waiting jobs are the
+-- first of each wait list that the worker supports, and (only if there is a choice to make) the
+-- first with a ticket in each queue.
 local budget = require('store.scripting.budget')
 local capabilities = require('store.workers.capabilities')
 local keys = require('store.keys')
@@ -79,7 +80,8 @@ for queue, cursor in pairs(args.cursors) do
 end
 
 local are_contested = turns.are_contested(args.queues)
-for _, queue in ipairs((are_contested or waiting[1]) and args.queues or {}) do
+local needs_tickets = are_contested or waiting[1] or not args.supports
+for _, queue in ipairs(needs_tickets and args.queues or {}) do
   for priority in pairs(schema.PRIORITY_RANKS) do
     local id, place, owner = turns.first_with_ticket(queue, priority)
     if id then
@@ -88,16 +90,21 @@ for _, queue in ipairs((are_contested or waiting[1]) and args.queues or {}) do
   end
 end
 
+local stages_with_room = {}
 local reserved = redis.call('HVALS', keys.reservations(args.node))
 for _, text in ipairs(reserved) do
   local reservation = cjson.decode(text)
   if reservation.waiting then
     add_owner(reservation.owner or schema.UNKNOWN_OWNER)
+    if redis.call('ZSCORE', keys.making_room(), reservation.job) then
+      table.insert(stages_with_room, reservation.job)
+    end
   end
 end
 return {
   reservations.version(args.node),
   reserved,
+  stages_with_room,
   are_contested,
   '[' .. table.concat(waiting, ',') .. ']',
   owners[1] and shares.as_json(owners) or false,

@@ -2,6 +2,7 @@
 -- Returns true, or false with nothing changed if any of the jobs has moved on since it was chosen.
 local call = require('store.scripting.call')
 local ending = require('store.lifecycle.ending')
+local keys = require('store.keys')
 local preemption = require('store.sharing.preemption')
 local queueing = require('store.lifecycle.queueing')
 local records = require('store.jobs.records')
@@ -11,7 +12,7 @@ local args = ...
 
 local function still_waits(job)
   if args.is_for_stage then
-    return job.status == 'running'
+    return job.status == 'running' and not redis.call('ZSCORE', keys.making_room(), job.id)
   end
   return queueing.waits_for_worker(job) and not preemption.has_room_made(job)
 end
@@ -43,7 +44,7 @@ end
 if not args.is_for_stage then
   queueing.recall(waiting)
   wait_lists.join(waiting, preemption.wait_list(waiting))
-  preemption.keep_room(waiting.id)
   records.save(waiting)
 end
+preemption.keep_room(waiting.id)
 return true

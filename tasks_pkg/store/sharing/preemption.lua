@@ -1,4 +1,5 @@
--- While other jobs are stopped for it, a job waits in a list of its own, and goes before all others.
+-- While jobs are being stopped for it, a job or a stage goes before all others. A queued job then
+-- waits in a list of its own, so that allocators see it even if it is not its owner's first.
 local call = require('store.scripting.call')
 local keys = require('store.keys')
 
