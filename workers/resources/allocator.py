@@ -194,6 +194,8 @@ class NodeAllocator:
 
     def _allocate_one(self) -> bool:
         """Reserve for the next job or stage that fits. Return whether to look for another."""
+        # This is read first, so that a job which starts meanwhile is never left uncounted.
+        running = {allocation.job: allocation for allocation in self._running()}
         queues, free_slots = self._free_slots()
         demand = self._without_avoiders(
             self._store.nodes.demand(self._sampler.node, queues, self._runtimes)
@@ -207,7 +209,6 @@ class NodeAllocator:
             return False
         self._in_demand.set()
 
-        running = {allocation.job: allocation for allocation in self._running()}
         wants_resources = has_stages or any(job.need for job in demand.waiting)
         node = self._full_view(demand) if wants_resources else _NO_RESOURCES
         if (deadlocked := packing.deadlock_victim(node)) in running:
