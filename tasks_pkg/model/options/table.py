@@ -502,9 +502,9 @@ class OptionKeywords(TypedDict, total=False):
     note: str | None
     queue: str | None
     priority: str | None
+    preemptible: bool | None
     after: Dependable | Collection[Dependable] | None
     always: bool | None
-    preemptible: bool | None
     draft: bool | None
     max_parallel: int | None
     shuffle: int | None
