@@ -36,6 +36,7 @@ FAULTS = [
     "add_consumer",
     *MESSY_FAULTS,
 ]
+SLOTS_OF_BOB = 2
 
 
 class Chaos:
@@ -46,6 +47,8 @@ class Chaos:
         self.project = cluster.folder / "project"
         self.project.mkdir()
         self.ledger.touch(), self.accepted.touch()
+        self.pool.set_sharing(min_run_time=0.1)
+        self.pool.set_quota("bob", slots=SLOTS_OF_BOB)
         self.messy = MessyFaults(self)
         self.workers = [self.messy.new_worker() for _ in range(3)]
         self.monitors = [cluster.monitor(wait=False) for _ in range(2)]
@@ -186,6 +189,7 @@ class Chaos:
         assert not faults, "\n".join(
             [f"{len(faults)} of {len(jobs)} jobs are wrong:", *faults[:20]]
         )
+        self.audit_quota([job._state() for job in jobs.values() if job.owner == "bob"])
         causes = Counter(str(each.cause) for job in jobs.values() for each in job.attempts)
         statuses = Counter(str(job.status) for job in jobs.values())
         return {
@@ -199,6 +203,7 @@ class Chaos:
     def audit_job(self, job, events):
         state = job._state()
         last = len(state.attempts)
+        assert state.preemptible or not any(each.preemption for each in state.attempts), state
         if state.after and state.attempts:
             parent = self.pool.get_job(state.after[0].id)._state()
             assert parent.attempts[-1].ended <= state.attempts[0].started, f"{job.id} ran early"
@@ -224,6 +229,12 @@ class Chaos:
                 signed = int(job.download("signature", self.cluster.folder).read_text())
             wrote = (job.result(), signed, job.metric("attempt").last)
             assert wrote == (last,) * 3, f"{job.id} has the outcome of another attempt: {wrote}"
+
+    def audit_quota(self, states):
+        attempts = [each for state in states if not state.preemptible for each in state.attempts]
+        for attempt in attempts:
+            beside = [each for each in attempts if each.started <= attempt.started < each.ended]
+            assert len(beside) <= SLOTS_OF_BOB, f"bob went beyond the quota: {beside}"
 
     def audit_processes(self):
         of_jobs = {line.split()[3] for line in self.ledger.read_text().splitlines()}
