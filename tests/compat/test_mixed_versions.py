@@ -173,3 +173,40 @@ def test_the_versions_resume_each_others_workspace_and_the_release_frees_it(
 def test_either_client_lists_the_workers_of_both_versions(mixed, installations, client):
     source = "from tasks_pkg import Pool; print(len(Pool().list_workers()))"
     assert installations[client].script(source, cluster=mixed) == "2"
+
+
+def test_the_release_lists_and_runs_jobs_that_wait_their_turn_and_they_are_counted(
+    cluster, release, gate
+):
+    jobs = [cluster.pool_of(owner).submit(held, gate) for owner in ("ada", "bob")]
+    assert jobs[1]._state().hold == "resources"
+    assert jobs[1].id in release.jobyard("ls", cluster=cluster).stdout
+    cluster.monitor()
+    for _ in jobs:
+        release.worker(cluster)
+    gate.reached(times=2)
+
+    def slots_held():
+        return [owner.held.slots for owner in cluster.pool.sharing().owners]
+
+    until(lambda: slots_held() == [1, 1])
+    gate.open()
+    until(lambda: slots_held() == [0, 0])
+
+
+def test_the_release_lists_a_job_that_was_preempted(cluster, release, gate):
+    cluster.pool.set_sharing(min_run_time=0)
+    cluster.monitor()
+    cluster.worker()
+    job = cluster.pool_of("ada").options(preemptible=True).submit(held, gate)
+    gate.reached()
+    cluster.pool_of("bob").submit(echo).result(TIMEOUT)
+    assert "shutdown" in release.jobyard("show", job.id, cluster=cluster).stdout
+
+
+def test_a_job_does_not_wait_behind_all_those_that_the_release_queued(cluster, release, gate):
+    source = f"from tasks_pkg import Pool; [Pool().run({gate.until_open!r}) for _ in range(5)]"
+    release.script(source, cluster=cluster)
+    job = cluster.pool_of("bob").submit(echo, 1)
+    cluster.worker(slots=2)
+    assert job.result(TIMEOUT) == 1

@@ -36,7 +36,7 @@ def test_ls_shows_the_name_parameters_and_metrics_of_a_job(shared, project):
     job_id = jobyard("run", *flags, "lr=1e-3", "mode=no", "--", "sh", "train.sh").stdout.split()[0]
     row = jobyard("ls", "--tag", "a", "--status", "completed").stdout.splitlines()[1].split()
     assert row[:3] == [job_id, "first", "completed"]
-    assert row[4:] == ["lr=0.001", "mode=no", "acc=0.25", "score=NaN", "a"]
+    assert row[5:] == ["lr=0.001", "mode=no", "acc=0.25", "score=NaN", "a"]
 
 
 def test_ls_prints_an_empty_json_list_when_no_job_matches(trained):

@@ -82,7 +82,7 @@ def test_resume_moves_jobs_to_another_queue(pool):
     nowhere = pool.options(queue="nowhere")
     first, second, third = (nowhere.submit(echo, number) for number in range(3))
     batch = nowhere.sweep(echo, value=[3]).stop()
-    with pytest.raises(WrongState, match="Stop it first"):
+    with pytest.raises(WrongState, match="use `jobyard set`"):
         first.resume("default")
     assert first.stop().resume(queue="default").result(60) == 0
     jobyard("resume", second.stop().id, "--queue", "default")

@@ -51,6 +51,7 @@ def test_flower_shows_true_states_even_after_its_restart_and_can_stop_a_job(clus
     flower.shows(states)
     tasks = flower.ask("/api/tasks")
     assert (tasks[early.id]["name"], tasks[early.id]["kwargs"]) == ("echo", "{'value': 5}")
+    assert tasks[early.id]["args"] == f"(owner: {early.owner})"
     assert (tasks[early.id]["result"], tasks[failed.id]["exception"]) == (
         "5",
         "ValueError: bad value",

@@ -50,3 +50,26 @@ def test_a_pool_without_workers_says_what_to_start_and_lists_its_shard_sets(clus
     until(lambda: page.texts(cells)[3:7] == ["3", "0", "0", "0"])
     assert len(list(shards)) == 3
     until(lambda: page.texts(cells)[3:7] == ["0", "0", "3", "0"])
+
+
+def test_each_owner_has_a_share_a_quota_a_week_of_use_and_a_link_to_their_jobs(
+    cluster, new_page, gate
+):
+    cluster.worker(slots=4)
+    cluster.pool.set_quota("<b>ada</b>", slots=3)
+    for owner in ("<b>ada</b>", "<b>ada</b>", "bob"):
+        cluster.pool_of(owner).run(gate.until_open)
+    page = new_page(Dashboard(cluster, JOBYARD_USER="bob"))
+    page.open("/pool")
+    expected = ["<b>ada</b>", "50%", "2 slots", "3 slots", "under 0.1 h", "0 h"]
+    expected += ["bob", "25%", "1 slot", "none", "under 0.1 h", "0 h"]
+    until(lambda: page.texts("[aria-label=Owners] td") == expected)
+
+    page.click("<b>ada</b>", "[aria-label=Owners]")
+    until(lambda: page.column("owner") == ["<b>ada</b>"] * 2)
+    page.find("[aria-label='Select all on this page']").click()
+    page.click("Stop", ".selection")
+    page.shows("This includes other people's jobs: 2 jobs of <b>ada</b>.", "dialog")
+    page.click("Cancel")
+    page.choose("owner", "mine (bob)")
+    until(lambda: page.column("owner") == ["bob"])

@@ -12,6 +12,7 @@ import pytest
 
 from tasks_pkg import NotFound, Status, WrongState
 from tasks_pkg.model.shards import ShardPlan
+from tasks_pkg.model.states import Priority
 from tasks_pkg.service.reading.search import find_jobs
 from tasks_pkg.store import keys, schema
 from tasks_pkg.store.attempts.writer import Superseded
@@ -19,6 +20,7 @@ from tasks_pkg.store.scripting.bundle import bundle_of
 from tasks_pkg.tables.filters import JobFilter
 
 QUEUES = "ab"
+OWNERS = ["ada", "bob"]
 STEPS = 80
 SHARDS = 3
 OUTLIVE_JOBS = [
@@ -60,18 +62,24 @@ class World:
 
     def submit(self):
         if self.chance(0.6):
-            self.jobs.append(self.played.submit(**self.details()))
+            self.jobs.append(self.played.submit(self.random.choice(OWNERS), **self.details()))
         else:
             limit = self.random.choice([1, 2, None])
-            batch, jobs = self.played.submit_batch(3, limit, self.details)
+            batch, jobs = self.played.submit_batch(
+                3, limit, self.details, self.random.choice(OWNERS)
+            )
             self.batches.append(batch)
             self.jobs += jobs
 
     def steer(self):
         played = self.played
         actions = [played.resume, played.resume, played.reset, played.launch, played.launch]
-        actions += [played.stop, lambda job: played.delete(job, force=True)]
+        actions += [played.stop, lambda job: played.delete(job, force=True), self.move]
         self.random.choice(actions)(self.random.choice(self.jobs))
+
+    def move(self, job):
+        priority, queue = self.random.choice(list(Priority)), self.random.choice(QUEUES)
+        self.store.jobs.move([job], priority, queue)
 
     def pause(self):
         target, name = self.store.queues, self.random.choice(QUEUES)
@@ -90,7 +98,7 @@ class World:
 
     def claim(self):
         ticket = self.played.pop_ticket(*self.random.sample(QUEUES, 2))
-        if ticket and (writer := self.played.claim(ticket)):
+        if ticket and (writer := self.played.claim(ticket, list(QUEUES))):
             self.check_start(self.store.records.get(writer.job))
             self.writers.append(writer)
         return ticket
@@ -98,7 +106,7 @@ class World:
     def check_start(self, record):
         state = record.state
         assert state.queue not in self.store.queues.paused()
-        assert bool(state.attempts[-1].holding) == bool(record.spec.options.cpus)
+        assert state.attempts[-1].holding or not record.spec.options.cpus
         if state.batch:
             batch = self.store.batches.state(state.batch)
             assert not batch.paused

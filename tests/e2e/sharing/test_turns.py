@@ -1,0 +1,116 @@
+"""Owners take turns on real workers."""
+
+import pytest
+
+from tasks_pkg import Pool, current_job
+from tests.e2e.workers.test_celery_delivery import inspect
+from tests.support.cluster import jobyard
+from tests.support.inside import echo, ended, held, leave_mark, until
+
+
+@pytest.mark.parametrize("options", [{}, {"gpus": 1}], ids=["plain", "with a GPU"])
+def test_a_job_behind_another_owners_10000_starts_at_the_next_free_slot(cluster, new_gate, options):
+    worker = cluster.worker(slots=2, JOBYARD_GPUS="0:8GB,1:8GB")
+    ada, bob = (cluster.pool_of(name).options(cache=False, **options) for name in ("ada", "bob"))
+    gates = [new_gate() for _ in range(3)]
+    first = [ada.submit(held, gate) for gate in gates[:2]]
+    for gate in gates[:2]:
+        gate.reached()
+    batch = ada.options(flags=False, priority="high").sweep(
+        gates[2].until_open, x=list(range(10_000))
+    )
+    job = bob.options(priority="low").submit(held, gates[2])
+    assert "bob holds 0% of the pool, and is next." in job.why()
+    assert "ada holds 100% of the pool, and comes after bob (0%)." in batch[0].why()
+
+    gates[0].open()
+
+    gates[2].reached()
+    assert (first[0].status, job.status, batch[0].status) == ("completed", "running", "queued")
+    active = {task["args"][0] for task in inspect(cluster, worker, "active")}
+    assert active == {first[1].id, job.id}
+    batch.delete()
+
+
+def test_workers_that_start_share_their_slots_and_every_job_runs_once(cluster, gate):
+    batches = [
+        cluster.pool_of(owner).options(cache=False).submit_batch(held, [{"gate": gate}] * 20)
+        for owner in ("ada", "bob", "cy")
+    ]
+    cluster.worker(slots=4, wait=False)
+    cluster.worker(slots=2, wait=False)
+    gate.reached(times=6)
+    assert [owner.held.slots for owner in cluster.pool.sharing().owners] == [2, 2, 2]
+    gate.open()
+    assert [batch.results() for batch in batches] == [[1] * 20] * 3
+
+
+def test_with_the_order_fifo_owners_wait_in_one_line(cluster, gate):
+    assert "The order is fifo." in jobyard("sharing", "--order", "fifo").stdout
+    owners = ["ada", "ada", "ada", "bob", "ada"]
+    jobs = [cluster.pool_of(owner).submit(leave_mark, gate, owner) for owner in owners]
+    assert "smallest share" not in jobs[3].why()
+    cluster.worker()
+    ended(jobs[-1])
+    assert gate.marks("order") == owners
+
+
+def test_a_quota_caps_gpus_and_why_names_it(cluster, gate):
+    cluster.worker(slots=4, JOBYARD_GPUS="0:8GB,1:8GB")
+    assert jobyard("quota", "ada", "--gpus", "1").stdout == "ada may hold at most 1 GPU.\n"
+    ada = cluster.pool_of("ada")
+    jobs = [ada.options(gpu_memory="4GB").submit(held, gate) for _ in range(3)]
+    gate.reached(times=2)
+    assert ada.submit(echo, 1).result() == 1
+    assert (
+        jobs[2].why().startswith("Waits under ada's quota of 1 GPU: it needs 0.5, with 1 in use.")
+    )
+
+    assert jobyard("quota", "ada", "--gpus", "none").stdout == "ada has no quota.\n"
+
+    gate.reached(times=3)
+
+
+def test_a_stage_cannot_get_around_a_quota(cluster, gate):
+    def train():
+        with current_job().stage("train", gpus=1):
+            gate.wait()
+
+    cluster.worker(slots=3, JOBYARD_GPUS="0:8GB,1:8GB")
+    cluster.pool.set_quota("ada", gpus=1)
+    first = cluster.pool_of("ada").submit(train)
+    gate.reached()
+    second = cluster.pool_of("ada").submit(train)
+    until(lambda: "ada's quota of 1 GPU" in second.why())
+    assert cluster.pool.options(gpus=1).submit(echo, 1).result() == 1
+    assert len(gate.marks("started")) == 1
+    gate.open()
+    assert (first.result(), second.result()) == (None, None)
+
+
+def test_a_job_that_waits_for_another_lends_its_place_in_the_quota(cluster):
+    def parent():
+        return Pool().submit(abs, -3).result()
+
+    cluster.worker()
+    cluster.pool.set_quota("ada", slots=1)
+    assert cluster.pool_of("ada").submit(parent).result(60) == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["quota", "ada", "--gpus", "-1"], "Give a number of GPUs"),
+        (["quota", "ada", "--gpus", "nan"], "Give a number of GPUs"),
+        (["quota", "ada", "--slots", "1.5"], "Give a whole number"),
+        (["quota", "ada", "--slots", "many"], "Give a number, or none"),
+        (["quota", " ", "--slots", "1"], "is not a name"),
+        (["sharing", "--order", "fare"], "fair"),
+        (["sharing", "--order", "fifo", "--min-run-time", "soon"], "min_run_time"),
+    ],
+)
+def test_a_wrong_value_is_refused_and_changes_nothing(shared, words, said):
+    before = shared.pool.sharing()
+    assert said in jobyard(*words, code=2).stderr
+    after = shared.pool.sharing()
+    assert (after.order, len(after.owners)) == (before.order, len(before.owners))

@@ -1,0 +1,151 @@
+"""Runs the pure policy for turns and preemption on imagined workers, with no store."""
+
+import itertools
+from dataclasses import dataclass
+
+from hypothesis import strategies as st
+
+from tasks_pkg.model.owners import Amounts, Quota, SharingRules, Standing
+from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.resources import Capacity, FreeSample, Gpu, Reservation, ResourceRequest
+from tasks_pkg.scheduling import preemption, turns
+from tasks_pkg.scheduling.shares import Shares, size_of_pool
+from tasks_pkg.scheduling.turns import Waiting
+
+QUEUE = "default"
+OWNERS = ["ada", "bob", "cy"]
+GPU_SIZE = 8
+PLAIN = ResourceRequest()
+ONE_GPU = ResourceRequest(gpus=1)
+
+needs = st.sampled_from(
+    [
+        *(PLAIN, PLAIN, ONE_GPU, ONE_GPU),
+        *(ResourceRequest(cpus=1), ResourceRequest(cpus=3), ResourceRequest(gpus=2)),
+        *(ResourceRequest(gpus=1, gpu_memory=size) for size in (2, 5)),
+    ]
+)
+submissions = st.tuples(st.sampled_from(OWNERS), needs, st.booleans(), st.integers(0, 2))
+machines = st.lists(st.tuples(st.integers(1, 4), st.integers(0, 3)), min_size=1, max_size=2)
+quotas = st.dictionaries(
+    st.sampled_from(OWNERS),
+    st.builds(Quota, st.none() | st.integers(0, 3), st.none() | st.sampled_from([0, 0.5, 1, 2])),
+    max_size=2,
+)
+
+
+@dataclass
+class Started:
+    waiting: Waiting
+    reservation: Reservation
+    amounts: Amounts
+    time: float
+    is_stopping: bool = False
+
+
+class SimulatedPool:
+    def __init__(self, machines, quotas=(), **rules):
+        """`machines` has the numbers of slots and of GPUs of each. Each also has four CPUs."""
+        self.slots = {str(number): slots for number, (slots, _) in enumerate(machines)}
+        self.capacities = {
+            str(number): Capacity(4, 10, tuple(Gpu(str(index), GPU_SIZE) for index in range(gpus)))
+            for number, (_, gpus) in enumerate(machines)
+        }
+        self.quotas, self.rules = dict(quotas), SharingRules(**{"min_run_time": 0} | rules)
+        self.waiting, self.running, self.now = {}, {}, 0
+        self.recent, self.preemptions = {}, {}
+        self._places = itertools.count(1)
+
+    def submit(self, owner, need=PLAIN, preemptible=False, rank=1):
+        place = next(self._places)
+        is_plain = not (need or preemptible)
+        self.waiting[str(place)] = Waiting(
+            str(place), QUEUE, rank, place, owner, False, is_plain, need, preemptible=preemptible
+        )
+        return str(place)
+
+    def workers(self):
+        found = []
+        for name, capacity in self.capacities.items():
+            held = [it.reservation for it in self.running.values() if it.reservation.worker == name]
+            found.append(
+                WorkerInfo(
+                    *(name, name, name, 1, (QUEUE,), self.slots[name], "3"),
+                    jobs=tuple(reservation.job for reservation in held),
+                    node=name,
+                    capacity=capacity,
+                    free=FreeSample(100),
+                    reservations=tuple(held),
+                )
+            )
+        return found
+
+    def shares(self):
+        standings = {
+            owner: Standing(
+                quota=self.quotas.get(owner),
+                recent=self.recent.get(owner, Amounts()),
+                since=self.now,
+            )
+            for owner in OWNERS
+        }
+        shares = Shares(standings, self.rules, self.now).in_pool_of(size_of_pool(self.workers()))
+        for job in self.running.values():
+            owner, preemptible = job.waiting.owner, job.waiting.preemptible
+            shares = shares.with_more(owner, job.amounts, preemptible=preemptible)
+        return shares
+
+    def choice(self, worker):
+        waiting = turns.in_queue_order([*self.waiting.values()], [QUEUE], queues_are_ranked=True)
+        node, has_free_slot = worker.view([worker]), worker.free_slots > 0
+        return turns.decide(node, waiting, self.shares(), has_free_slot=has_free_slot).choice
+
+    def start_one(self):
+        for worker in self.workers():
+            if choice := self.choice(worker):
+                job = self.waiting.pop(choice.turn.candidate.job)
+                reservation = Reservation(job.job, worker.id, choice.grant)
+                amounts = Amounts.of(choice.grant, worker.capacity)
+                self.running[job.job] = Started(job, reservation, amounts, self.now)
+                for passed in map(self.waiting.get, choice.passed):
+                    self.waiting[passed.job] = passed._replace(passes=passed.passes + 1)
+                return job.job
+        return None
+
+    def start_all(self):
+        return list(iter(self.start_one, None))
+
+    def pass_time(self, seconds):
+        shares, self.now = self.shares(), self.now + seconds
+        self.recent = {owner: shares.standing(owner).recent_use(self.now) for owner in OWNERS}
+
+    def finish(self, job):
+        del self.running[job]
+
+    def plan(self):
+        workers = {worker.id: worker for worker in self.workers()}
+        running = [
+            preemption.Running(
+                *(job, it.waiting.owner, workers[it.reservation.worker], it.time),
+                self.preemptions.get(job, 0),
+                it.is_stopping,
+            )
+            for job, it in self.running.items()
+            if it.waiting.preemptible
+        ]
+        return preemption.plan(
+            [*workers.values()], running, [*self.waiting.values()], self.shares()
+        )
+
+    def order_preemption(self):
+        if plan := self.plan():
+            job = self.waiting[plan.job]
+            self.waiting[plan.job] = job._replace(has_room_made=True, is_plain=False)
+            for victim in plan.victims:
+                self.running[victim].is_stopping = True
+        return plan
+
+    def end_preempted(self, job):
+        waiting = self.running.pop(job).waiting
+        self.waiting[job] = waiting._replace(was_preempted=True, has_room_made=False, passes=0)
+        self.preemptions[job] = self.preemptions.get(job, 0) + 1

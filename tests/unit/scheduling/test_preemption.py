@@ -1,0 +1,145 @@
+import copy
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tasks_pkg.model.owners import Quota
+from tasks_pkg.model.resources import ResourceRequest
+from tasks_pkg.scheduling import packing
+from tests.support.simulated_pool import ONE_GPU, SimulatedPool, machines, quotas, submissions
+
+job_lists = st.lists(submissions, max_size=10)
+
+
+def busy_pool(machines, quotas, earlier, later):
+    pool = SimulatedPool(machines, quotas)
+    for jobs in (earlier, later):
+        for job in jobs:
+            pool.submit(*job)
+            pool.start_all()
+            pool.pass_time(1)
+    return pool
+
+
+def has_room(pool, job, without):
+    pool = copy.deepcopy(pool)
+    for victim in without:
+        pool.finish(victim)
+    need = pool.waiting[job].need
+    return any(
+        worker.free_slots
+        and packing.fit(need, packing.headroom_of(worker.view([worker])), worker.capacity)
+        is not None
+        for worker in pool.workers()
+    )
+
+
+@settings(max_examples=300)
+@given(machines, quotas, job_lists, job_lists, st.randoms())
+def test_every_chain_of_preemptions_ends_and_each_starts_the_job_that_it_was_for(
+    machines, quotas, earlier, later, random
+):
+    pool = busy_pool(machines, quotas, earlier, later)
+    for _ in range(2 * (len(earlier) + len(later)) + 1):
+        if not (plan := pool.order_preemption()):
+            return
+        started = []
+        for victim in random.sample(plan.victims, len(plan.victims)):
+            pool.end_preempted(victim)
+            started += pool.start_all()
+        assert plan.job in started
+        pool.pass_time(1)
+    pytest.fail("Jobs go on preempting each other, although none has ended.")
+
+
+@settings(max_examples=300)
+@given(machines, quotas, job_lists, job_lists)
+def test_only_preemptible_jobs_of_owners_who_have_too_much_stop_and_none_is_spare(
+    machines, quotas, earlier, later
+):
+    pool = busy_pool(machines, quotas, earlier, later)
+    if not (plan := pool.plan()):
+        return
+    shares, owner = pool.shares(), pool.waiting[plan.job].owner
+    for victim in (pool.running[job].waiting for job in plan.victims):
+        assert victim.preemptible
+        assert victim.owner != owner
+        assert victim.owner in quotas or shares.of(victim.owner) > shares.of(owner)
+    assert has_room(pool, plan.job, plan.victims)
+    for fewer in itertools.combinations(plan.victims, len(plan.victims) - 1):
+        assert not has_room(pool, plan.job, fewer)
+
+
+def filled(machines, needs, quotas=(), **rules):
+    pool = SimulatedPool(machines, quotas, **rules)
+    jobs = []
+    for need in needs:
+        jobs.append(pool.submit("ada", need, preemptible=True))
+        assert pool.start_all() == jobs[-1:]
+        pool.pass_time(1)
+    return pool, jobs
+
+
+def test_one_large_job_is_stopped_rather_than_two_small_ones():
+    half = ResourceRequest(gpus=1, gpu_memory=4)
+    pool, jobs = filled([(8, 2)], [ONE_GPU, half, half])
+    pool.submit("bob", ONE_GPU)
+    assert pool.plan().victims == jobs[:1]
+
+
+def test_the_newest_job_is_stopped_since_it_has_least_to_lose():
+    pool, jobs = filled([(8, 2)], [ONE_GPU, ONE_GPU])
+    pool.submit("bob", ONE_GPU)
+    assert pool.plan().victims == jobs[1:]
+
+
+def test_nothing_is_stopped_if_that_would_not_make_room():
+    pool, _ = filled([(8, 2)], [ONE_GPU])
+    pool.submit("ada", ONE_GPU)
+    pool.start_all()
+    pool.submit("bob", ResourceRequest(gpus=2))
+    assert pool.plan() is None
+
+
+def test_nothing_is_stopped_for_a_job_that_another_worker_is_about_to_take():
+    pool, _ = filled([(1, 0), (1, 0)], [ResourceRequest()])
+    pool.submit("bob")
+    assert pool.plan() is None
+
+
+def test_jobs_are_stopped_for_a_large_backlog_only_until_the_shares_are_even():
+    pool, _ = filled([(8, 4)], [ONE_GPU] * 4)
+    for _ in range(10):
+        pool.submit("bob", ONE_GPU)
+    assert len(list(iter(pool.order_preemption, None))) == 2
+
+
+def test_a_job_beyond_its_quota_yields_even_to_a_larger_share():
+    pool, jobs = filled([(4, 0)], [ResourceRequest()], {"ada": Quota(slots=0)})
+    for _ in range(4):
+        pool.submit("bob")
+    pool.start_all()
+    assert pool.plan().victims == jobs
+
+
+@pytest.mark.parametrize("preemptible", [False, True])
+def test_nothing_is_stopped_for_a_job_beyond_its_own_quota(preemptible):
+    pool, _ = filled([(2, 0)], [ResourceRequest()] * 2, {"bob": Quota(slots=0)})
+    pool.submit("bob", preemptible=preemptible)
+    assert pool.plan() is None
+
+
+def test_the_minimum_run_time_doubles_with_each_preemption():
+    pool, [job] = filled([(1, 0)], [ResourceRequest()], min_run_time=60)
+    for protected in (59, 120, 240):
+        other = pool.submit("bob")
+        pool.pass_time(protected - 1)
+        assert pool.plan() is None
+        pool.pass_time(1)
+        assert pool.order_preemption().victims == [job]
+        pool.end_preempted(job)
+        assert pool.start_all() == [other]
+        pool.finish(other)
+        assert pool.start_all() == [job]
