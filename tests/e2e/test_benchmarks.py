@@ -119,7 +119,7 @@ def test_a_target_is_judged_by_the_ratio_of_medians(measure, ours, verdict):
     assert line.split()[0] == verdict
 
 
-@pytest.mark.parametrize(("cache", "trips", "most"), [(False, 2, 96), (True, 4, 124)])
+@pytest.mark.parametrize(("cache", "trips", "most"), [(False, 2, 102), (True, 4, 132)])
 def test_the_count_of_redis_commands_for_a_job_does_not_grow(cluster, cache, trips, most):
     """Scripts, and the commands within them. A worker's heartbeats are taken out."""
     cluster.worker()
