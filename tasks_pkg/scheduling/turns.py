@@ -115,7 +115,9 @@ def decide(
 ) -> Outlook:
     """Choose among a node's waiting stages and these jobs, as `in_queue_order` gave them."""
     in_turn = _in_turn(node, waiting, shares)
+    # A plain job takes any free slot, so only stages, which need none, can go after it.
     turns = list(takewhile_inclusive(lambda turn: not turn.is_plain, in_turn))
+    turns += [turn for turn in in_turn[len(turns) :] if turn.waiting is None]
     will_fit = [turn.candidate for turn in turns if _could_fit_later(turn, node)]
     has_stages = any(it.wants or it.stage != Grant() for it in node.reservations)
     is_starving = has_stages and any(candidate.passes >= MOST_PASSES for candidate in will_fit)

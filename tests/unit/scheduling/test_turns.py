@@ -197,6 +197,20 @@ def test_a_stage_waits_for_a_smaller_share_unless_it_is_larger(gpus, first):
     assert choice.turn.candidate.job == first
 
 
+@given(st.lists(submissions, max_size=6), st.integers(0, packing.MOST_PASSES))
+def test_a_stage_that_fits_goes_on_whoever_waits_for_its_slot(jobs, passes):
+    pool = SimulatedPool([(1, 1)])
+    for job in jobs:
+        pool.submit(*job)
+    [worker] = pool.workers()
+    stage = Reservation("stage", "0", waiting=1, wants=ONE_GPU, owner="ada")
+    shares = pool.shares().with_more("ada", Amounts(slots=1), preemptible=False)
+    waiting = [job._replace(passes=passes) for job in pool.waiting.values()]
+    node = Node(worker.capacity, worker.free, (stage,))
+    choice = turns.decide(node, waiting, shares, has_free_slot=False).choice
+    assert choice.turn.candidate.job == "stage"
+
+
 def test_what_is_set_aside_for_a_job_never_holds_up_a_stage_whose_job_is_in_its_way():
     pool = SimulatedPool([(4, 1)])
     [worker] = pool.workers()
