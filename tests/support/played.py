@@ -8,6 +8,7 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.model.owners import Amounts
 from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
+from tasks_pkg.scheduling.turns import Waiting
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import Outcome
@@ -117,7 +118,8 @@ class PlayedPool:
             version = self.store.nodes.demand(NODE, []).version
         grant = Grant(cpus=self.state(job).need.cpus)
         reservation, amounts = Reservation(job, WORKER, grant), Amounts(1, grant.cpus)
-        self.store.nodes.reserve(NODE, reservation, amounts, Decision(version), 600)
+        waiting = Waiting(job, "default", 1, 0)
+        self.store.nodes.reserve(NODE, waiting, reservation, amounts, Decision(version), 600)
 
     def make_due(self, index):
         """Let the time of every member of a sorted set pass."""

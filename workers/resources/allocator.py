@@ -31,6 +31,8 @@ _PERIOD = 0.25
 _IDLE_PERIOD = 2
 _MIN_AGE_TO_SAMPLE = 0.05
 """A walk of /proc would cost more than a job that is younger than this."""
+_MOST_TRIES_AT_ONCE = 200
+"""The rest waits for the next period, so that refusals cannot keep a slot's thread for ever."""
 _SIZE_KEPT_SECONDS = 5
 _NO_RESOURCES = Node(Capacity(), FreeSample())
 """It stands for the node while no job wants more than a slot, which saves measuring that."""
@@ -189,8 +191,9 @@ class NodeAllocator:
     def _allocate(self) -> None:
         with self._allocating:
             self._allocated_at = time.monotonic()
-            while self._allocate_one():
-                pass
+            for _ in range(_MOST_TRIES_AT_ONCE):
+                if not self._allocate_one():
+                    break
 
     def _allocate_one(self) -> bool:
         """Reserve for the next job or stage that fits. Return whether to look for another."""
@@ -249,7 +252,7 @@ class NodeAllocator:
         amounts = Amounts.of(grant, self._sampler.capacity)
         self._last_queue = job.queue
         return self._store.nodes.reserve(
-            self._sampler.node, reservation, amounts, decision, self._settings.lease / 4
+            self._sampler.node, job, reservation, amounts, decision, self._settings.lease / 4
         )
 
     def _in_queue_order(self, waiting: Sequence[Waiting], queues: Sequence[str]) -> list[Waiting]:

@@ -10,6 +10,7 @@ from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode, quick_decoder
 from tasks_pkg.model.owners import Amounts
 from tasks_pkg.model.resources import Reservation, decode_request
+from tasks_pkg.model.states import Priority
 from tasks_pkg.scheduling.avoidance import BatchLack, Lacks
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.turns import Waiting
@@ -102,6 +103,8 @@ class Reserve(Script, frozen=True):
     amounts: Amounts
     claim_within: float
     passed: Sequence[str]
+    found_in: str
+    """The job's wait list if it is plain. Its record has not been read, and may be damaged."""
 
 
 class UpdateReservation(Script, frozen=True):
@@ -137,6 +140,7 @@ class Nodes:
     def reserve(
         self,
         node: str,
+        job: Waiting,
         reservation: Reservation,
         amounts: Amounts,
         decision: Decision,
@@ -144,7 +148,7 @@ class Nodes:
     ) -> bool:
         """Reserve for a waiting job, and return True, unless the decision is out of date."""
         script = Reserve(
-            job=reservation.job,
+            job=job.job,
             node=node,
             version=decision.node_version,
             owner_version=decision.owner_version,
@@ -153,6 +157,7 @@ class Nodes:
             amounts=amounts,
             claim_within=claim_within,
             passed=decision.passed,
+            found_in=keys.awaiting_turn(job.queue, list(Priority)[job.rank], job.owner),
         )
         return bool(self._client.run(script))
 

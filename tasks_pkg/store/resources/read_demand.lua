@@ -61,6 +61,8 @@ local function add_first_of(queue, wait_list)
     add(id, queue, priority, tonumber(place), owner, false)
   elseif id then
     records.visit(id, add_if_supported, index)
+  else -- Its last job was damaged.
+    redis.call('SREM', keys.resource_wait_lists(queue), wait_list)
   end
   budget.spend_on_commands(4)
 end

@@ -90,12 +90,13 @@ def test_a_quota_holds_back_jobs_that_had_tickets_until_it_is_lifted(played, opt
 
 def test_two_workers_cannot_both_use_what_is_left_of_a_quota(played):
     played.store.owners.set_quota("ada", {"slots": 1})
-    jobs = submit(played, "ada", 2)
+    submit(played, "ada", 2)
+    nodes, reserved = played.store.nodes, []
     decision = Decision(0, played.store.owners.shares().standing("ada").version)
-    reserved = [
-        played.store.nodes.reserve(job, Reservation(job, WORKER), Amounts(1), decision, 600)
-        for job in jobs
-    ]
+    for node in ("first", "second"):
+        [job] = nodes.waiting(["default"])
+        reservation = Reservation(job.job, WORKER)
+        reserved.append(nodes.reserve(node, job, reservation, Amounts(1), decision, 600))
     assert reserved == [True, False]
 
 
@@ -110,6 +111,16 @@ def test_a_job_waits_for_its_owners_identical_one_that_waits_for_its_turn(played
     played.submit("ada")
     first, second = submit(played, "bob", 2, identity="x", version="1")
     assert played.state(second).awaited == first
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_damaged_job_that_waits_its_turn_holds_up_no_other(played, is_deleted):
+    of_ada, damaged = submit(played, "ada", 2), played.submit("bob")
+    played.redis.hset(keys.job(damaged), "head", "{")
+    if is_deleted:
+        played.delete(damaged, force=True)
+    assert PlayedWorker(played, 2).fill() == of_ada
+    played.redis.flushall()  # The damage breaks the invariants.
 
 
 def test_jobs_ahead_are_counted_among_the_owners_own(played):
