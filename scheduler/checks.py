@@ -73,7 +73,7 @@ def recount_shares(store: Store, settings: Settings) -> None:
 def preempt_jobs(store: Store, settings: Settings) -> None:
     """Stop preemptible jobs whose room an owner with a smaller share waits for."""
     for job, victims in preempt(store):
-        logger.info("To make room for job %s, these are preempted: %s.", job, ", ".join(victims))
+        logger.info("Room is made for job %s, by preempting %s.", job, ", ".join(victims) or "none")
 
 
 def brief_flower(store: Store, settings: Settings) -> None:

@@ -8,6 +8,7 @@ The rules are:
   never take the same room from each other in turn.
 - A job first runs for the pool's minimum run time, which doubles each time that it is preempted.
 - As few jobs are stopped as make room, and none if there is room already or will be.
+- A job that others would have to yield to may take what is set aside for an overdue job.
 - Those beyond a quota go first, then those of the largest share, and then the newest.
 """
 
@@ -50,7 +51,7 @@ class Running(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The jobs to stop, and the job that gets their room."""
+    """The jobs to stop, and the job that gets their room. What is set aside may be room enough."""
 
     job: str
     victims: list[str]
@@ -73,9 +74,12 @@ class _Room(NamedTuple):
         slots = worker.slots + worker.lent_slots - len(worker.jobs) - len(unclaimed)
         return cls(worker, worker.view(workers), slots)
 
-    def grant_for(self, turn: Turn) -> Grant | None:
-        has_slot = self.free_slots >= turn.amounts.slots or not turn.amounts.slots
-        choice = packing.choose(self.node, [turn.candidate]) if has_slot else None
+    def grant_for(self, turn: Turn, overdue: Sequence[Turn] = ()) -> Grant | None:
+        """Return what a job would get, beside what is set aside for overdue ones."""
+        if turn.amounts.slots and self.free_slots < turn.amounts.slots:
+            return None
+        ahead = [it.candidate for it in overdue if not packing.choose(self.node, [it.candidate])]
+        choice = packing.choose(self.node, [*ahead, turn.candidate])
         return choice.grant if choice else None
 
     def without(self, jobs: Sequence[Running]) -> "_Room":
@@ -109,14 +113,16 @@ def plan(
     stoppable = [job for job in running if not job.is_stopping and _has_run_enough(job, shares)]
     shares = _without(shares, stopping)
     rooms = {it.id: _Room.of(it, workers).without(stopping) for it in workers if it.takes_jobs}
-    for turns in _in_turn(rooms, waiting, stoppable, shares):
+    overdue = [job for job in waiting if job.passes >= packing.MOST_PASSES]
+    for turns in _wanting_room(rooms, waiting, stoppable, shares):
         options = [
             (rooms[worker], turn)
             for worker, turn in turns.items()
             if not (turn.is_forbidden(shares) or turn.is_beyond_quota(shares))
         ]
         for room, turn in options:
-            if grant := room.grant_for(turn):
+            ahead = [] if turn.has_room_made else _overdue_at(room, overdue)
+            if grant := room.grant_for(turn, ahead):
                 rooms = {id_: it.with_job(turn, grant, room.worker) for id_, it in rooms.items()}
                 shares = shares.with_more(turn.owner, turn.amounts, preemptible=turn.preemptible)
                 break
@@ -124,6 +130,11 @@ def plan(
             if found := _best_plan(options, stoppable, shares):
                 return found
     return None
+
+
+def _overdue_at(room: _Room, overdue: Sequence[Waiting]) -> list[Turn]:
+    jobs = [turn_of(job, room.node) for job in overdue if job.queue in room.worker.queues]
+    return [*(stage for stage in stages_on(room.node) if stage.is_overdue), *jobs]
 
 
 def _has_run_enough(job: Running, shares: Shares) -> bool:
@@ -136,7 +147,7 @@ def _without(shares: Shares, jobs: Sequence[Running]) -> Shares:
     return shares
 
 
-def _in_turn(
+def _wanting_room(
     rooms: Mapping[str, _Room],
     waiting: Sequence[Waiting],
     stoppable: Sequence[Running],
@@ -175,7 +186,8 @@ def _best_plan(
     found = [
         (turn.candidate.job, victims)
         for room, turn in options
-        if not turn.has_room_made and (victims := _fewest_victims(room, turn, ordered, shares))
+        if not turn.has_room_made
+        and (victims := _fewest_victims(room, turn, ordered, shares)) is not None
     ]
     if not found:
         return None
@@ -208,7 +220,7 @@ def _fewest_victims(
     for spared in reversed(eligible):
         if make_room(others := [job for job in needed if job is not spared]):
             needed = others
-    by_size = chain.from_iterable(combinations(eligible, size + 1) for size in range(len(eligible)))
+    by_size = chain.from_iterable(combinations(eligible, size) for size in range(len(eligible) + 1))
     sets = chain(islice(by_size, _SETS_TRIED), [needed])
     return first_true(sets, pred=lambda jobs: make_room(jobs) and all_yield(jobs))
 

@@ -1,5 +1,4 @@
 import copy
-import itertools
 
 import pytest
 from hypothesis import given, settings
@@ -45,7 +44,7 @@ def test_every_chain_of_preemptions_ends_and_each_starts_the_job_that_it_was_for
     for _ in range(2 * (len(earlier) + len(later)) + 1):
         if not (plan := pool.order_preemption()):
             return
-        started = []
+        started = pool.start_all()
         for victim in random.sample(plan.victims, len(plan.victims)):
             pool.end_preempted(victim)
             started += pool.start_all()
@@ -68,8 +67,8 @@ def test_only_preemptible_jobs_of_owners_who_have_too_much_stop_and_none_is_spar
         assert victim.owner != owner
         assert victim.owner in quotas or shares.of(victim.owner) > shares.of(owner)
     assert has_room(pool, plan.job, plan.victims)
-    for fewer in itertools.combinations(plan.victims, len(plan.victims) - 1):
-        assert not has_room(pool, plan.job, fewer)
+    for spared in plan.victims:
+        assert not has_room(pool, plan.job, set(plan.victims) - {spared})
 
 
 def filled(machines, needs, quotas=(), **rules):
@@ -107,6 +106,16 @@ def test_nothing_is_stopped_for_a_job_that_another_worker_is_about_to_take():
     pool, _ = filled([(1, 0), (1, 0)], [ResourceRequest()])
     pool.submit("bob")
     assert pool.plan() is None
+
+
+def test_a_smaller_share_gets_what_is_set_aside_behind_a_preemptible_job():
+    pool, _ = filled([(4, 0)], [ResourceRequest(cpus=3)])
+    large = pool.submit("ada", ResourceRequest(cpus=4))
+    pool.waiting[large] = pool.waiting[large]._replace(passes=packing.MOST_PASSES)
+    job = pool.submit("bob", ResourceRequest(cpus=1))
+    assert pool.start_all() == []
+    assert pool.order_preemption() == (job, [])
+    assert pool.start_all() == [job]
 
 
 def test_jobs_are_stopped_for_a_large_backlog_only_until_the_shares_are_even():
