@@ -1,5 +1,7 @@
 -- Orders some attempts to stop, and keeps their room for a queued job or a running job's stage.
--- Returns true, or false with nothing changed if any of the jobs has moved on since it was chosen.
+-- Returns whether it did. It stops nothing if any of the jobs has moved on since it was chosen, or
+-- if the queued one would not run, because it is in the cache or an identical one is running.
+local admission = require('store.lifecycle.admission')
 local call = require('store.scripting.call')
 local ending = require('store.lifecycle.ending')
 local keys = require('store.keys')
@@ -19,6 +21,11 @@ end
 
 local waiting = records.load(args.job)
 if not (waiting and still_waits(waiting)) then
+  return false
+end
+
+if not args.is_for_stage and admission.keep_back(waiting, { decision = args.decision }) then
+  records.save(waiting)
   return false
 end
 

@@ -8,6 +8,7 @@ from scheduler.preempting import preempt
 from tasks_pkg import Cause
 from tasks_pkg.model.owners import DAY, Amounts, Order
 from tasks_pkg.model.resources import Reservation
+from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys
 from tasks_pkg.store.resources.nodes import Decision
 from tests.support.played import WORKER, broker_list
@@ -28,6 +29,10 @@ def drain(worker, started):
     for job in started:
         started += worker.finish(job)
     return started
+
+
+def plans(played):
+    return list(preempt(played.store, Settings.load().home))
 
 
 def held(played, owner):
@@ -172,9 +177,9 @@ def contested(played):
 
 def test_a_preempted_job_spends_nothing_and_runs_again_after_the_other(played, contested):
     worker, victim, job = contested
-    assert [(plan.job, plan.victims) for plan in preempt(played.store)] == [(job, [victim])]
+    assert [(plan.job, plan.victims) for plan in plans(played)] == [(job, [victim])]
     assert worker.beat() == [victim]
-    assert list(preempt(played.store)) == []
+    assert plans(played) == []
 
     assert worker.finish(victim, "stopped") == [job]
 
@@ -189,7 +194,7 @@ def test_a_preempted_job_spends_nothing_and_runs_again_after_the_other(played, c
 def test_the_room_goes_to_the_job_that_it_was_made_for_even_after_a_tie(played, contested):
     worker, victim, job = contested
     edit_standing(played, "bob", recent={"slots": 1})
-    assert list(preempt(played.store))
+    assert plans(played)
     assert worker.finish(victim, "stopped") == [job]
 
 
@@ -198,14 +203,14 @@ def test_a_job_that_ends_before_it_hears_of_its_preemption_keeps_its_outcome(
     played, contested, cause, status
 ):
     worker, victim, job = contested
-    assert list(preempt(played.store))
+    assert plans(played)
     assert worker.finish(victim, cause) == [job]
     assert (played.state(victim).status, played.state(victim).attempts[0].cause) == (status, cause)
 
 
 def test_a_users_stop_during_a_preemption_stays_a_stop(played, contested):
     worker, victim, _ = contested
-    assert list(preempt(played.store))
+    assert plans(played)
     played.stop(victim)
     worker.finish(victim, "stopped")
     state = played.state(victim)
@@ -214,7 +219,7 @@ def test_a_users_stop_during_a_preemption_stays_a_stop(played, contested):
 
 def test_a_job_that_is_not_given_its_room_in_time_goes_back_to_its_place(played, contested):
     *_, job = contested
-    assert list(preempt(played.store))
+    assert plans(played)
     played.make_due(keys.making_room())
     played.store.maintenance.release_held()
     assert played.state(job).ticket
@@ -226,3 +231,23 @@ def test_the_script_refuses_to_preempt_a_job_that_is_not_preemptible(played):
     tokens = {firm: worker.writers[firm].token}
     assert not played.store.owners.preempt(played.submit("bob"), tokens, is_for_stage=False)
     assert worker.beat() == []
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_nothing_is_preempted_for_a_job_that_another_owners_run_will_serve(played, has_ended):
+    played.store.owners.set_min_run_time(0)
+    played.submit("ada", preemptible=True)
+    original = played.submit("ada", identity="x", version="1")
+    played.submit("ada", preemptible=True)
+    job = played.submit("bob", identity="x", version="1")
+    played.store.owners.set_quota("bob", {"slots": 0})
+    worker = PlayedWorker(played, 2)
+    assert original in worker.fill()
+    if has_ended:
+        worker.finish(original)
+    played.store.owners.set_quota("bob", {"slots": None})
+
+    assert (plans(played), worker.beat()) == ([], [])
+
+    state = played.state(job)
+    assert (state.source.id if has_ended else state.awaited) == original
