@@ -18,6 +18,9 @@ _WAITS_NAMED = 6
 Unfinished = Callable[[str], Sequence[JobState]]
 """Returns a job's state, or those of a batch's running and first queued jobs, unless they ended."""
 
+WithinQuota = Callable[[JobState], Sequence[str]]
+"""Returns the running jobs that use the quota which a queued job waits for, if it waits for one."""
+
 
 class _Wait(NamedTuple):
     """What a job waits for."""
@@ -27,7 +30,9 @@ class _Wait(NamedTuple):
     text: str
 
 
-def explain_deadlock(job: str, workers: Sequence[WorkerInfo], unfinished: Unfinished) -> str | None:
+def explain_deadlock(
+    job: str, workers: Sequence[WorkerInfo], unfinished: Unfinished, within_quota: WithinQuota
+) -> str | None:
     """Name the deadlock that a job is part of or waits for, or return None if there is none."""
     waits: dict[str, _Wait] = {}
     ids = [job]
@@ -36,7 +41,7 @@ def explain_deadlock(job: str, workers: Sequence[WorkerInfo], unfinished: Unfini
         if not states or len(waits) > _MOST_JOBS_EXAMINED:
             return None
         for state in states:
-            if not (wait := _wait_of(state, workers)):
+            if not (wait := _wait_of(state, workers, within_quota)):
                 return None
             waits[state.id] = wait
             ids += [other for other in wait.on if other not in ids]
@@ -44,7 +49,9 @@ def explain_deadlock(job: str, workers: Sequence[WorkerInfo], unfinished: Unfini
     return f"Deadlock: {'; '.join(named)}. None can go on while the others wait, so stop one."
 
 
-def _wait_of(state: JobState, workers: Sequence[WorkerInfo]) -> _Wait | None:
+def _wait_of(
+    state: JobState, workers: Sequence[WorkerInfo], within_quota: WithinQuota
+) -> _Wait | None:
     """Return what a job waits for, or None if it can go on or waits for something else."""
     if state.status is Status.RUNNING:
         return _wait_of_running(state.id, workers)
@@ -57,6 +64,8 @@ def _wait_of(state: JobState, workers: Sequence[WorkerInfo]) -> _Wait | None:
         return _Wait([state.batch], f"is held by the max_parallel of batch {state.batch}")
     if state.hold not in (None, Hold.RESOURCES):
         return None
+    if own_jobs := within_quota(state):
+        return _wait_for_resources("more of its owner's quota", own_jobs)
     holders: list[str] = []
     for worker in able_workers(Requirements.of(state), workers):
         in_the_way = _holders_of(state.need, worker, workers)

@@ -7,12 +7,17 @@ from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.owners import Order
 from tasks_pkg.model.record import Activity, JobState, Record, WorkerInfo
-from tasks_pkg.model.resources import Capacity, FreeSample, Node, ResourceRequest
+from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
 from tasks_pkg.model.states import Cause, Hold, Phase, Status
 from tasks_pkg.model.values import images
 from tasks_pkg.model.values.units import counted, show_duration
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements, able_workers, avoided
-from tasks_pkg.scheduling.explain_sharing import explain_preemption, explain_quota, explain_turn
+from tasks_pkg.scheduling.explain_sharing import (
+    explain_preemption,
+    explain_quota,
+    explain_turn,
+    least_needed,
+)
 from tasks_pkg.scheduling.packing import could_ever_fit, headroom_of
 from tasks_pkg.scheduling.shares import Shares, amounts_needed
 
@@ -178,7 +183,7 @@ def _explain_stage_wait(state: JobState, node: Node, shares: Shares) -> list[str
                 return ["At the start of a stage, it waits for its turn to load."]
             awaited = f"{reservation.wants}. Free there: {headroom_of(node)}"
             size = amounts_needed(reservation.wants, node.capacity, slots=0)
-            quota = explain_quota(state, [size], shares)
+            quota = explain_quota(state, size, shares)
             return [f"At the start of a stage, it waits for {awaited}.", *quota]
     return []
 
@@ -192,9 +197,7 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     elif context.has_room_made:
         lines.append("Waits for the jobs that have been preempted for it to stop.")
     else:
-        capacities = [worker.capacity for worker in serving] or [Capacity()]
-        sizes = [amounts_needed(state.need, capacity) for capacity in capacities]
-        lines += explain_quota(state, sizes, context.shares)
+        lines += explain_quota(state, least_needed(state.need, serving), context.shares)
     is_explained = bool(lines)
     taking = [worker for worker in serving if worker.takes_jobs]
     able = _supporting(state.requires, taking)

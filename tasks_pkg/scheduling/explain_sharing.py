@@ -4,14 +4,36 @@ import shlex
 from collections.abc import Collection, Sequence
 
 from tasks_pkg.model.owners import UNKNOWN, Amounts, Order, Quota
-from tasks_pkg.model.record import JobState, Record
+from tasks_pkg.model.record import JobState, Record, WorkerInfo
+from tasks_pkg.model.resources import Capacity, ResourceRequest
 from tasks_pkg.model.values.units import show_duration
+from tasks_pkg.scheduling.avoidance import able_workers
 from tasks_pkg.scheduling.preemption import protected_for
-from tasks_pkg.scheduling.shares import Shares
+from tasks_pkg.scheduling.shares import Shares, amounts_needed
+from tasks_pkg.scheduling.turns import Waiting
 
 RULE = "The owner with the smallest share goes first, and a tie to the one who used least lately."
 NO_OWNER = "(no owner)"
 _OWNERS_NAMED = 5
+
+
+def least_needed(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> Amounts:
+    """Return what a request counts as against a quota, on the worker where that is least."""
+    capacities = [worker.capacity for worker in workers] or [Capacity()]
+    return min((amounts_needed(need, it) for it in capacities), key=lambda amounts: amounts.gpus)
+
+
+def owners_in_line(
+    waiting: Sequence[Waiting], workers: Sequence[WorkerInfo], shares: Shares
+) -> set[str]:
+    """Return the owners of those waiting jobs that these workers could run within the quotas."""
+
+    def is_in_line(job: Waiting) -> bool:
+        able = able_workers(job.requirements, workers)
+        exceeds = shares.is_beyond_quota if job.preemptible else shares.quota_against
+        return bool(able) and not exceeds(job.owner, least_needed(job.need, able))
+
+    return {job.owner for job in waiting if is_in_line(job)}
 
 
 def explain_turn(state: JobState, rivals: Collection[str], shares: Shares) -> list[str]:
@@ -29,10 +51,10 @@ def explain_turn(state: JobState, rivals: Collection[str], shares: Shares) -> li
     return [f"{RULE} {holds}, and comes after {', '.join(named)}."]
 
 
-def explain_quota(state: JobState, sizes: Sequence[Amounts], shares: Shares) -> list[str]:
-    """Name the quota that keeps a job or its stage back, at each size that it may come to."""
+def explain_quota(state: JobState, needed: Amounts, shares: Shares) -> list[str]:
+    """Name the quota that keeps a job or its stage back, if any does."""
     owner = state.owner or UNKNOWN
-    standing, needed = shares.standing(owner), min(sizes, key=lambda size: size.gpus)
+    standing = shares.standing(owner)
     if state.preemptible:
         if not shares.is_beyond_quota(owner, needed):
             return []
@@ -52,13 +74,13 @@ def explain_quota(state: JobState, sizes: Sequence[Amounts], shares: Shares) -> 
 def explain_preemption(record: Record, shares: Shares) -> list[str]:
     """Say whether a running job is being preempted, or when it may be."""
     state = record.state
-    if not state.preemptible or state.stop:
-        return []
     attempt = state.attempts[-1]
+    if not state.preemptible or state.stop or attempt.in_terminal:
+        return []
     if attempt.preemption:
         left = show_duration(max(0, attempt.preemption.kill_at - record.now))
         return [f"{attempt.preemption.detail} It has {left} of its grace left, and resumes later."]
     protected = protected_for(shares.rules.min_run_time, state.preemptions)
     left_to_run = attempt.started + protected - record.now
     when = f"in {show_duration(left_to_run)}" if left_to_run > 0 else "at any time"
-    return [f"It may be preempted {when}, for an owner with a smaller share."]
+    return [f"It may be preempted {when}, if its owner has more than their share or quota."]

@@ -12,6 +12,7 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
+from tasks_pkg.scheduling.explain_sharing import least_needed, owners_in_line
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
 from tasks_pkg.scheduling.turns import Waiting
 from tasks_pkg.service.connection import Connection
@@ -33,7 +34,10 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
     counts_ahead = store.queues.count_ahead(states, with_tickets)
     lacks = store.avoidance.of_batches(list({state.batch for state in queued if state.batch}))
     queues = {state.queue for state in queued}
-    rivals = {queue: _owners_waiting(queue, workers, waiting) for queue in queues}
+    rivals = {
+        queue: owners_in_line(waiting, [it for it in workers if queue in it.queues], shares)
+        for queue in queues
+    }
     with_room = {job.job for job in waiting if job.has_room_made}
 
     def context_of(state: JobState, ahead: int) -> QueueContext:
@@ -63,14 +67,6 @@ def _read_sharing(
     if len(shares.standings) < 2:
         return shares, []
     return shares, store.nodes.waiting(queues_of(workers))
-
-
-def _owners_waiting(
-    queue: str, workers: Sequence[WorkerInfo], waiting: Sequence[Waiting]
-) -> set[str]:
-    """Return the owners whose jobs wait for the workers of a queue."""
-    queues = queues_of([worker for worker in workers if queue in worker.queues])
-    return {job.owner for job in waiting if job.queue in queues}
 
 
 def explain_job(connection: Connection, record: Record) -> str:
@@ -120,7 +116,17 @@ def find_deadlock(store: Store, job: str, workers: Sequence[WorkerInfo]) -> str 
     activities = [activity for worker in workers for activity in worker.activities.values()]
     if not any(activity.awaited for activity in activities):
         return None
-    return explain_deadlock(job, workers, partial(_unfinished, store))
+    return explain_deadlock(
+        job, workers, partial(_unfinished, store), partial(_within_quota, store, workers)
+    )
+
+
+def _within_quota(store: Store, workers: Sequence[WorkerInfo], state: JobState) -> list[str]:
+    needed, owner = least_needed(state.need, workers), state.owner or UNKNOWN
+    if state.preemptible or not store.owners.shares().quota_against(owner, needed):
+        return []
+    running = store.search.states([job for worker in workers for job in worker.jobs])
+    return [job for job, other in running.items() if other.owner == state.owner]
 
 
 def _unfinished(store: Store, job_or_batch: str) -> list[JobState]:

@@ -97,6 +97,28 @@ def test_a_job_that_waits_for_another_lends_its_place_in_the_quota(cluster):
     assert cluster.pool_of("ada").submit(parent).result(60) == 3
 
 
+def test_why_names_the_deadlock_of_a_job_whose_child_needs_its_gpu_quota(cluster):
+    def parent():
+        return Pool().options(gpus=1).submit(abs, -3).result()
+
+    cluster.worker(slots=2, JOBYARD_GPUS="0:8GB,1:8GB")
+    cluster.pool.set_quota("ada", gpus=1)
+    job = cluster.pool_of("ada").options(gpus=1).submit(parent)
+    until(lambda: f"more of its owner's quota, which {job.id} would have to free" in job.why())
+    cluster.pool.set_quota("ada", gpus=2)
+    assert job.result(60) == 3
+
+
+def test_why_does_not_put_a_job_after_an_owner_whose_jobs_cannot_run(cluster, gate):
+    cluster.worker()
+    cluster.pool.set_quota("bob", slots=0)
+    running, job = (cluster.pool_of("ada").submit(held, gate) for _ in range(2))
+    until(lambda: running.status == "running")
+    cluster.pool_of("bob").submit(echo)
+    cluster.pool_of("cy").options(gpus=1).submit(echo)
+    assert "comes after" not in job.why()
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [
