@@ -34,4 +34,6 @@ for id in pairs(is_uncounted) do
     records.visit(id, count)
   end
 end
-standings.forget_idle()
+if redis.call('EXISTS', keys.by_status('queued')) == 0 then -- An owner who waits must stay known.
+  standings.forget_idle()
+end

@@ -162,7 +162,13 @@ def test_an_owner_who_has_been_idle_for_a_week_is_forgotten_unless_they_have_a_q
     played.store.owners.set_quota("bob", {"gpus": 1})
     for owner in ("ada", "bob"):
         edit_standing(played, owner, since=played.store.client.now() - 8 * DAY)
+    waiting = played.submit("ada")
     played.store.owners.recount()
+    assert len(played.store.owners.shares().standings) == 3
+
+    played.stop(waiting)
+    played.store.owners.recount()
+
     assert set(played.store.owners.shares().standings) == {"bob", "cy"}
 
 
