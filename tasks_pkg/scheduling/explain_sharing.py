@@ -10,7 +10,7 @@ from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.scheduling.avoidance import able_workers
 from tasks_pkg.scheduling.preemption import protected_for
 from tasks_pkg.scheduling.shares import Shares, amounts_needed
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting
 
 RULE = "The owner with the smallest share goes first, and a tie to the one who used least lately."
 NO_OWNER = "(no owner)"

@@ -24,7 +24,7 @@ from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Grant, Node, Reservation
 from tasks_pkg.scheduling import avoidance, packing
 from tasks_pkg.scheduling.shares import Shares
-from tasks_pkg.scheduling.turns import Turn, Waiting, stages_on, turn_of
+from tasks_pkg.scheduling.waiting import Turn, Waiting, stages_on, turn_of
 
 MOST_DOUBLINGS = 6
 _SETS_TRIED = 500

@@ -14,7 +14,7 @@ from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
 from tasks_pkg.scheduling.explain_sharing import least_needed, owners_in_line
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query
 from tasks_pkg.store import Store

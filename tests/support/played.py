@@ -8,7 +8,7 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.model.owners import Amounts
 from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import Outcome

@@ -10,7 +10,7 @@ from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Capacity, FreeSample, Gpu, Reservation, ResourceRequest
 from tasks_pkg.scheduling import preemption, turns
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting
 
 QUEUE = "default"
 OWNERS = ["ada", "bob", "cy"]

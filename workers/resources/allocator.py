@@ -16,7 +16,7 @@ from tasks_pkg.model.resources import Capacity, FreeSample, Grant, Node, Reserva
 from tasks_pkg.model.states import Cause
 from tasks_pkg.scheduling import avoidance, packing, turns
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import Decision, Demand

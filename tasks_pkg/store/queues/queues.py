@@ -6,7 +6,7 @@ from itertools import islice
 from tasks_pkg.model.owners import UNKNOWN
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Priority, Status
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged

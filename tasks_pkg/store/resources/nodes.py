@@ -13,7 +13,7 @@ from tasks_pkg.model.resources import Reservation, decode_request
 from tasks_pkg.model.states import Priority
 from tasks_pkg.scheduling.avoidance import BatchLack, Lacks
 from tasks_pkg.scheduling.shares import Shares
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription

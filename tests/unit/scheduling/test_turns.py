@@ -8,7 +8,7 @@ from tasks_pkg.model.owners import DAY, HALF_LIFE, Amounts, Order, Quota, Standi
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest
 from tasks_pkg.scheduling import packing, turns
 from tasks_pkg.scheduling.shares import amounts_needed
-from tasks_pkg.scheduling.turns import Waiting
+from tasks_pkg.scheduling.waiting import Waiting, turn_of
 from tests.support.simulated_pool import (
     GPU_SIZE,
     ONE_GPU,
@@ -43,7 +43,7 @@ def could_start(pool, worker):
         for job in pool.waiting.values()
         if worker.free_slots
         and packing.fit(job.need, packing.headroom_of(node), node.capacity) is not None
-        and not turns.turn_of(job, node).is_forbidden(shares)
+        and not turn_of(job, node).is_forbidden(shares)
     ]
 
 
