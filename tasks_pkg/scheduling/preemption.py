@@ -4,15 +4,15 @@ The rules are:
 
 - A job yields to one whose owner has a smaller share, or to any other owner's if it is beyond its
   own owner's quota. Nothing yields to a job that would be beyond its owner's quota.
-- A job that has been preempted itself must leave the shares more even than they were. So two jobs
-  never take the same room from each other in turn.
+- A preemptible job must leave the shares more even than they were, unless its owner holds nothing
+  and has no preempted job waiting. So two owners never take the same room from each other in turn.
 - A job first runs for the pool's minimum run time, which doubles each time that it is preempted.
 - As few jobs are stopped as make room, and none if there is room already or will be.
 - A job that others would have to yield to may take what is set aside for an overdue job.
 - Those beyond a quota go first, then those of the largest share, and then the newest.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain, combinations, islice
 from typing import NamedTuple
 
@@ -113,6 +113,7 @@ def plan(
     stoppable = [job for job in running if not job.is_stopping and _has_run_enough(job, shares)]
     shares = _without(shares, stopping)
     rooms = {it.id: _Room.of(it, workers).without(stopping) for it in workers if it.takes_jobs}
+    displaced = {job.owner for job in stopping} | {it.owner for it in waiting if it.was_preempted}
     overdue = [job for job in waiting if job.passes >= packing.MOST_PASSES]
     for turns in _wanting_room(rooms, waiting, stoppable, shares):
         options = [
@@ -127,7 +128,7 @@ def plan(
                 shares = shares.with_more(turn.owner, turn.amounts, preemptible=turn.preemptible)
                 break
         else:
-            if found := _best_plan(options, stoppable, shares):
+            if found := _best_plan(options, stoppable, shares, displaced):
                 return found
     return None
 
@@ -177,7 +178,10 @@ def _wanting_room(
 
 
 def _best_plan(
-    options: Sequence[tuple[_Room, Turn]], stoppable: Sequence[Running], shares: Shares
+    options: Sequence[tuple[_Room, Turn]],
+    stoppable: Sequence[Running],
+    shares: Shares,
+    displaced: Container[str],
 ) -> Plan | None:
     def order_of_stopping(job: Running) -> tuple[bool, float, float]:
         return not _is_beyond_quota(job, shares), -shares.of(job.owner), -job.started
@@ -187,7 +191,7 @@ def _best_plan(
         (turn.candidate.job, victims)
         for room, turn in options
         if not turn.has_room_made
-        and (victims := _fewest_victims(room, turn, ordered, shares)) is not None
+        and (victims := _fewest_victims(room, turn, ordered, shares, displaced)) is not None
     ]
     if not found:
         return None
@@ -196,11 +200,14 @@ def _best_plan(
 
 
 def _fewest_victims(
-    room: _Room, turn: Turn, stoppable: Sequence[Running], shares: Shares
+    room: _Room, turn: Turn, stoppable: Sequence[Running], shares: Shares, displaced: Container[str]
 ) -> Sequence[Running] | None:
-    """Return the first of the smallest sets of jobs that would make room, and that must yield."""
+    """Return the first of the smallest sets of jobs that would make room, and that must yield.
+
+    `displaced` has the owners who have a preempted job that has yet to run again.
+    """
     share_to_exceed = shares.of(turn.owner)
-    if turn.waiting and turn.waiting.was_preempted:
+    if turn.preemptible and (share_to_exceed or turn.owner in displaced):
         afterwards = shares.with_more(turn.owner, turn.amounts, preemptible=turn.preemptible)
         share_to_exceed = afterwards.of(turn.owner)
 

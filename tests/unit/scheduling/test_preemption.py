@@ -125,6 +125,27 @@ def test_jobs_are_stopped_for_a_large_backlog_only_until_the_shares_are_even():
     assert len(list(iter(pool.order_preemption, None))) == 2
 
 
+def test_a_third_owners_job_costs_two_preemptible_sweeps_one_preemption():
+    pool = SimulatedPool([(8, 4)])
+    for owner in ["ada", "bob"] * 5:
+        pool.submit(owner, ONE_GPU, preemptible=True)
+    pool.start_all()
+    job = pool.submit("cy", ONE_GPU)
+    [victim] = pool.order_preemption().victims
+    assert pool.plan() is None
+    pool.end_preempted(victim)
+    assert (pool.start_all(), pool.plan()) == ([job], None)
+
+
+def test_two_preemptible_sweeps_swap_one_gpu_only_once():
+    pool, [victim] = filled([(8, 1)], [ONE_GPU])
+    for owner in ["ada", "bob"] * 3:
+        pool.submit(owner, ONE_GPU, preemptible=True)
+    assert pool.order_preemption().victims == [victim]
+    pool.end_preempted(victim)
+    assert (len(pool.start_all()), pool.plan()) == (1, None)
+
+
 def test_a_job_beyond_its_quota_yields_even_to_a_larger_share():
     pool, jobs = filled([(4, 0)], [ResourceRequest()], {"ada": Quota(slots=0)})
     for _ in range(4):
