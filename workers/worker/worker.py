@@ -18,7 +18,6 @@ from tasks_pkg.files.time_limits import Stalled, within
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolFull, PoolUnreachable
 from tasks_pkg.model.record import Record, WorkerInfo
-from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values.address import redact
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -266,8 +265,8 @@ class Worker:
             for token, attempt in running.items()
         ]
         orders = store.workers.heartbeat(self._describe(), self._settings.lease, leases)
-        for token, grace in orders.stop.items():
-            running[token].stop_token.stop(Cause.STOPPED, grace)
+        for token, (cause, grace) in orders.stop.items():
+            running[token].stop_token.stop(cause, grace)
         for token in orders.superseded:
             running[token].stop_token.supersede()
         self._slots.set_draining(orders.drain)

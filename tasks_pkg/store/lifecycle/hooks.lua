@@ -25,7 +25,7 @@ local handlers = {
   takes_over_dispatch = {}, -- (job): will you send its ticket yourself, later?
   needs_decision = {}, -- (job): must its worker look in the cache before it claims the job?
   blocks_draft = {}, -- (job): must this draft not run in a terminal now?
-  renewed = {}, -- (job, attempt): must this attempt end, though the job goes on? Gives {kill_at}.
+  preemption_order = {}, -- (attempt): as its lease is renewed, must it yield? Gives {kill_at}.
   stop_order = {}, -- (job): has someone outside Jobyard asked to stop it? Gives {cause, detail}.
 }
 

@@ -42,7 +42,7 @@ hooks.on('withdrawn', function(job)
   end
 end)
 
-hooks.on('renewed', function(_, attempt)
+hooks.on('preemption_order', function(attempt)
   if attempt.preemption then
     preemption.keep_room_longer(attempt.preemption.job)
     return attempt.preemption
@@ -52,8 +52,8 @@ end)
 -- A job that ended by itself before it heard the order keeps its own cause.
 hooks.on('reported', function(job, report)
   local order = records.last_attempt(job).preemption
-  if order and (report.cause == 'stopped' or report.cause == 'shutdown') and not job.stop then
-    report.cause, report.detail = 'shutdown', order.detail
+  if order and (report.cause == 'preempted' or report.cause == 'shutdown') and not job.stop then
+    report.cause, report.detail = 'shutdown', order.detail -- See Cause.PREEMPTED.
     job.preemptions = (job.preemptions or 0) + 1
     hooks.fire('set_aside', job) -- Identical jobs of other owners need not wait for it.
   end

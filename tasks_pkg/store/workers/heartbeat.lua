@@ -1,5 +1,6 @@
 -- Keeps a worker listed, renews its leases, and gives it its orders.
--- Returns whether to drain, then for each attempt 'go', 'superseded', or the seconds of grace left.
+-- Returns whether to drain, then for each attempt 'go', 'superseded', or the cause for which it must
+-- end and the seconds of grace left.
 local admission = require('store.lifecycle.admission')
 local backlog = require('store.backlog.backlog')
 local call = require('store.scripting.call')
@@ -33,9 +34,12 @@ local function renew(attempt)
   end
   redis.call('ZADD', keys.leases(), call.now + args.lease, job.id)
   update_deadline(job, attempt.process_alive)
-  local interruption = hooks.ask('renewed', job, records.last_attempt(job))
-  local order = job.stop or interruption
-  return order and tostring(math.max(0, order.kill_at - call.now)) or 'go'
+  local preemption = hooks.ask('preemption_order', records.last_attempt(job))
+  local order = job.stop or preemption
+  if not order then
+    return 'go'
+  end
+  return { job.stop and 'stopped' or 'preempted', tostring(math.max(0, order.kill_at - call.now)) }
 end
 
 call.allow_when_oom()

@@ -12,6 +12,7 @@ from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Reservation
+from tasks_pkg.model.states import Cause
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.connection.pubsub import Subscription
@@ -35,8 +36,8 @@ class Orders(NamedTuple):
     """The store's answer to a heartbeat. Attempts are named by their tokens."""
 
     drain: bool
-    stop: dict[str, float]
-    """The seconds of grace that each attempt which must stop has left."""
+    stop: dict[str, tuple[Cause, float]]
+    """Why each attempt that must end must do so, and the seconds of grace that it has left."""
     superseded: list[str]
 
 
@@ -93,7 +94,8 @@ class WorkerRegistry:
             if reply == b"superseded":
                 orders.superseded.append(attempt.token)
             elif reply != b"go":
-                orders.stop[attempt.token] = float(reply)
+                cause, grace = decoded(reply)
+                orders.stop[attempt.token] = Cause(cause), float(grace)
         return orders
 
     def listen(self, worker: str) -> Subscription:

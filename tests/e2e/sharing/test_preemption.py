@@ -48,6 +48,7 @@ def test_a_job_saves_spends_no_retry_and_resumes_on_another_node(cluster, ada, b
     of_bob.reached()
     assert job.status == "queued"
     assert "Attempt 1 ended (preempted)" in job.why()
+    assert "It was preempted for another owner's job, and will resume." in job.logs()
 
     second = cluster.worker(JOBYARD_GPUS="0:8GB")
 

@@ -187,7 +187,7 @@ def test_a_preempted_job_spends_nothing_and_runs_again_after_the_other(played, c
     assert worker.beat() == [victim]
     assert plans(played) == []
 
-    assert worker.finish(victim, "stopped") == [job]
+    assert worker.finish(victim, "preempted") == [job]
 
     state = played.state(victim)
     assert (state.status, state.errors, state.lost_count) == ("queued", 0, 0)
@@ -201,7 +201,7 @@ def test_the_room_goes_to_the_job_that_it_was_made_for_even_after_a_tie(played, 
     worker, victim, job = contested
     edit_standing(played, "bob", recent={"slots": 1})
     assert plans(played)
-    assert worker.finish(victim, "stopped") == [job]
+    assert worker.finish(victim, "preempted") == [job]
 
 
 @pytest.mark.parametrize(("cause", "status"), [("completed", "completed"), ("exception", "failed")])
@@ -218,7 +218,7 @@ def test_a_users_stop_during_a_preemption_stays_a_stop(played, contested):
     worker, victim, _ = contested
     assert plans(played)
     played.stop(victim)
-    worker.finish(victim, "stopped")
+    worker.finish(victim, "preempted")
     state = played.state(victim)
     assert (state.status, state.attempts[0].cause, state.preemptions) == ("stopped", "stopped", 0)
 

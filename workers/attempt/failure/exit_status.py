@@ -22,6 +22,7 @@ def interrupted(cause: Cause, spec: Spec, worker: str) -> Report:
     details = {
         Cause.TIMEOUT: f"It ran past its timeout of {show_duration(spec.options.timeout or 0)}.",
         Cause.SHUTDOWN: f"The worker {worker} shut down.",
+        Cause.PREEMPTED: "It was preempted for another owner's job, and will resume.",
     }
     return Report(cause, details.get(cause, "It was told to stop."))
 
