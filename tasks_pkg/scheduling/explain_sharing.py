@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Collection, Sequence
 
-from tasks_pkg.model.owners import UNKNOWN, Amounts, Order, Quota
+from tasks_pkg.model.owners import UNKNOWN, Amounts, Order, Quota, Standing
 from tasks_pkg.model.record import JobState, Record, WorkerInfo
 from tasks_pkg.model.resources import Capacity, ResourceRequest
 from tasks_pkg.model.values.units import show_duration
@@ -37,18 +37,39 @@ def owners_in_line(
 
 
 def explain_turn(state: JobState, rivals: Collection[str], shares: Shares) -> list[str]:
-    """Say whose turn comes before that of a job's owner, among the others who wait."""
-    if not rivals or shares.rules.order is Order.FIFO:
-        return []
-    owner = state.owner or UNKNOWN
-    earlier = sorted((it for it in rivals if shares.rank(it) < shares.rank(owner)), key=shares.rank)
-    holds = f"{owner or NO_OWNER} holds {shares.of(owner):.0%} of the pool"
-    if not earlier:
-        return [f"{RULE} {holds}, and is next."]
-    named = [f"{other or NO_OWNER} ({shares.of(other):.0%})" for other in earlier[:_OWNERS_NAMED]]
-    if len(earlier) > _OWNERS_NAMED:
-        named.append(f"{len(earlier) - _OWNERS_NAMED} more")
-    return [f"{RULE} {holds}, and comes after {', '.join(named)}."]
+    """Say whose turn comes before that of a job's owner, and whose jobs may be preempted for it."""
+    owner, lines = state.owner or UNKNOWN, []
+    if rivals and shares.rules.order is Order.FAIR:
+        earlier = [rival for rival in rivals if shares.rank(rival) < shares.rank(owner)]
+        place = f"comes after {_with_shares(earlier, shares)}" if earlier else "is next"
+        lines.append(
+            f"{RULE} {owner or NO_OWNER} holds {shares.of(owner):.0%} of the pool, and {place}."
+        )
+    yielding = [
+        other
+        for other, standing in shares.standings.items()
+        if standing.preemptible.slots and shares.of(other) > shares.of(owner)
+    ]
+    if yielding:
+        lines.append(
+            f"Preemptible jobs of {_with_shares(yielding, shares)} may be stopped for it, "
+            "once they have had their minimum run time."
+        )
+    return lines
+
+
+def _with_shares(owners: Sequence[str], shares: Shares) -> str:
+    named = [f"{it or NO_OWNER} ({shares.of(it):.0%})" for it in sorted(owners, key=shares.rank)]
+    if (hidden := len(named) - _OWNERS_NAMED) > 0:
+        named[_OWNERS_NAMED:] = [f"{hidden} more"]
+    return ", ".join(named)
+
+
+def warn_of_quota(owner: str, needed: Amounts, quota: Quota | None) -> str | None:
+    """Return a warning if a job that is not preemptible needs more than its owner's whole quota."""
+    if not Shares({owner: Standing(quota=quota)}).quota_against(owner, needed):
+        return None
+    return f"It needs more than {owner}'s whole quota of {quota}, so it cannot start under that."
 
 
 def explain_quota(state: JobState, needed: Amounts, shares: Shares) -> list[str]:
@@ -64,10 +85,13 @@ def explain_quota(state: JobState, needed: Amounts, shares: Shares) -> list[str]
         return []
     held, wanted = getattr(standing.held - standing.preemptible, limit), getattr(needed, limit)
     quota = Quota(**{limit: getattr(standing.quota, limit)})
-    command = f"jobyard quota {shlex.quote(owner)} --{limit} N"
+    in_use = (
+        f"Waits under {owner}'s quota of {quota}: it needs {wanted:.3g}, with {held:.3g} in use."
+    )
     return [
-        f"Waits under {owner}'s quota of {quota}: it needs {wanted:.3g}, with {held:.3g} in use.",
-        f"A preemptible job may go beyond the quota. To change that: {command}",
+        warn_of_quota(owner, needed, quota) or in_use,
+        f"Raise the quota with: jobyard quota {shlex.quote(owner)} --{limit} N",
+        "Or submit the job with --preemptible, to use idle capacity beyond the quota.",
     ]
 
 

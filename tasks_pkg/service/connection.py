@@ -16,6 +16,7 @@ from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
 from tasks_pkg.runtime.waiting import waiting_for
 from tasks_pkg.scheduling.avoidance import Requirements
 from tasks_pkg.scheduling.explain import warn_of
+from tasks_pkg.scheduling.explain_sharing import least_needed, warn_of_quota
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 
@@ -53,16 +54,24 @@ class Connection:
         """Pass a message to the `say` callback, unless this connection has done so before."""
         self._messages.say_once(text)
 
-    def warn_if_unserved(self, of_jobs: set[Requirements]) -> None:
-        """Warn of requirements that no live worker can meet. Equal ones are checked only once."""
+    def warn_if_unserved(self, of_jobs: set[Requirements], owner: str | None = None) -> None:
+        """Warn of requirements that no live worker can meet, or that exceed an `owner`'s quota.
+
+        Equal ones are checked only once.
+        """
         unchecked = of_jobs - self._checked_requirements
         if not unchecked:
             return
         self._checked_requirements |= unchecked
         workers = self.store.workers.read().workers
+        quota = self.store.owners.shares().standing(owner).quota if owner else None
         for requirements in sorted(unchecked, key=str):
             if warning := warn_of(requirements, workers):
                 self.say_once(warning)
+            if owner and "preemptible" not in requirements.requires:
+                needed = least_needed(requirements.request, workers)
+                if warning := warn_of_quota(owner, needed, quota):
+                    self.say_once(f"A job waits. {warning}")
 
     def changes(
         self, ids: Sequence[str], timeout: float | None, period: float | None = None

@@ -240,7 +240,8 @@ class Submission:
                 Requirements(spec.options.queue, spec.options.need, required_by(spec))
                 for spec, lookup in zip(self._specs, self._lookups, strict=True)
                 if not (lookup.decision.accept or spec.options.draft)
-            }
+            },
+            self._connection.settings.owner,
         )
 
 

@@ -110,6 +110,7 @@ def test_a_job_is_left_alone_for_its_minimum_run_time(cluster, ada, bob, gate):
     other = bob.submit(echo, 1)
     cluster.await_rounds(10)
     assert "may be preempted in 59m" in job.why() or "may be preempted in 1h" in job.why()
+    assert "Preemptible jobs of ada (100%) may be stopped for it" in other.why()
     assert (len(job.attempts), other.status) == (1, "queued")
     cluster.pool.set_sharing(min_run_time=0)
     assert other.result(60) == 1

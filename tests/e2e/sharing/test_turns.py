@@ -71,6 +71,17 @@ def test_a_quota_caps_gpus_and_why_names_it(cluster, gate):
     gate.reached(times=3)
 
 
+def test_a_job_that_is_larger_than_its_owners_whole_quota_gets_a_warning(cluster):
+    cluster.worker(JOBYARD_GPUS="0:8GB,1:8GB")
+    cluster.pool.set_quota("ada", gpus=1.5)
+    warning, ada = "more than ada's whole quota of 1.5 GPUs", {"JOBYARD_USER": "ada"}
+    done = jobyard("run", "--gpus", "2", "--", "true", env=ada)
+    assert warning in done.stderr
+    assert warning in jobyard("why", done.stdout.strip()).stdout
+    done = jobyard("run", "--gpus", "2", "--preemptible", "--wait", "--", "true", env=ada)
+    assert warning not in done.stderr
+
+
 def test_a_stage_cannot_get_around_a_quota(cluster, gate):
     def train():
         with current_job().stage("train", gpus=1):
