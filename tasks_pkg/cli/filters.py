@@ -135,9 +135,9 @@ class Selection:
     def confirm_others(
         self, connection: "Connection", jobs: Sequence[str], action: str, *, yes: bool
     ) -> None:
-        """Ask about other people's jobs, unless the user has named just one job."""
-        if len(jobs) > 1 or not self.is_named_in_full(jobs):
-            confirm_others(connection, jobs, action, yes=yes)
+        """Mention other people's jobs, and ask unless the user has named just one job."""
+        is_single = len(jobs) == 1 and self.is_named_in_full(jobs)
+        confirm_others(connection, jobs, action, yes=yes or is_single)
 
     def jobs(self, connection: "Connection", default_statuses: Sequence[Status] = ()) -> list[str]:
         """Return the chosen jobs' ids, oldest first, and say so if a filter matches none.

@@ -51,6 +51,8 @@ def list_batches(
         batches = [batch for batch in batches if batch.owner == connection.settings.owner]
     if as_json:
         print_json(batches)
+    elif mine and not batches:
+        say("You have no batches.")
     else:
         print_batches(batches)
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from tasks_pkg.cli.arguments import AsJson, connect
 from tasks_pkg.cli.help import SHARE, Commands
 from tasks_pkg.client.display.console import say
-from tasks_pkg.model.errors import InvalidInput, suggest
+from tasks_pkg.model.errors import InvalidInput
 
 commands = Commands(SHARE)
 
@@ -54,7 +54,7 @@ def quota(
         set_quota(connection, owner, limits)
     print_quota(owner, describe_sharing(connection).owners)
     if known and owner not in known:
-        say(f"{owner!r} has had no job here in the last week. {suggest(owner, known)}")
+        say(f"Check the name: {owner!r} has had no job lately, unlike {', '.join(known[:10])}.")
 
 
 @commands.add(

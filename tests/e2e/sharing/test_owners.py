@@ -80,7 +80,10 @@ def test_in_a_script_it_says_whose_and_goes_on(jobs):
 
 def test_nothing_is_asked_for_ones_own_jobs_or_one_named_job_or_with_yes(jobs):
     assert in_terminal("stop", "--mine", answer=b"n\n") == (0, "")
-    assert in_terminal("stop", jobs[1].id, answer=b"n\n") == (0, "")
+    assert in_terminal("stop", jobs[1].id, answer=b"n\n") == (
+        0,
+        "jobyard: This includes other people's jobs: 1 job of bob.\n",
+    )
     assert in_terminal("stop", "--all", "--yes", answer=b"n\n")[0] == 0
     assert {job.status for job in jobs} == {"stopped"}
 
