@@ -12,7 +12,7 @@ from tasks_pkg.scheduling.preemption import protected_for
 from tasks_pkg.scheduling.shares import Shares, amounts_needed
 from tasks_pkg.scheduling.waiting import Waiting
 
-RULE = "The owner with the smallest share goes first, and a tie to the one who used least lately."
+RULE = "The owner with the smallest share goes first, or in a tie the one who used least lately."
 NO_OWNER = "(no owner)"
 _OWNERS_NAMED = 5
 
