@@ -96,7 +96,15 @@ def _in_turn(node: Node, waiting: Sequence[Waiting], shares: Shares) -> list[Tur
     if shares.rules.order is Order.FAIR and len({turn.owner for turn in turns}) > 1:
         turns = _overdue_first(_by_owner(turns, shares))
     turns = _first(turns, lambda turn: not turn.is_beyond_quota(shares))
+    if any(_is_having_gpus_freed(turn, node) for turn in turns):
+        # Which of the GPUs it will get is not known here, so no other job may have any meanwhile.
+        turns = [turn for turn in turns if turn.has_room_made or not turn.amounts.gpus]
     return _first(turns, lambda turn: turn.has_room_made)
+
+
+def _is_having_gpus_freed(turn: Turn, node: Node) -> bool:
+    need = turn.candidate.need
+    return bool(turn.has_room_made and need.gpus and packing.grant_after_release(need, node))
 
 
 def _up_to_plain_jobs(turns: Iterable[Turn]) -> Iterator[Turn]:

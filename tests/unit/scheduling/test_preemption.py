@@ -88,6 +88,18 @@ def test_one_large_job_is_stopped_rather_than_two_small_ones():
     assert pool.plan().victims == jobs[:1]
 
 
+def test_whichever_gpus_are_freed_for_a_job_are_kept_for_it():
+    pool = SimulatedPool([(8, 3)])
+    jobs = [pool.submit("ada", ONE_GPU, preemptible) for preemptible in (False, True, True)]
+    pool.start_all()
+    large = pool.submit("bob", ResourceRequest(gpus=2))
+    assert set(pool.order_preemption().victims) == set(jobs[1:])
+    pool.end_preempted(jobs[2])
+    assert pool.start_all() == []
+    pool.end_preempted(jobs[1])
+    assert pool.start_all() == [large]
+
+
 def test_the_newest_job_is_stopped_since_it_has_least_to_lose():
     pool, jobs = filled([(8, 2)], [ONE_GPU, ONE_GPU])
     pool.submit("bob", ONE_GPU)
