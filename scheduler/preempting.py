@@ -1,28 +1,25 @@
 """Reads who runs and who waits, and carries out what scheduling/preemption.py plans."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from tasks_pkg.cache.lookup import CacheLookup
 from tasks_pkg.model.owners import UNKNOWN
 from tasks_pkg.model.record import JobState, WorkerInfo, queues_of
 from tasks_pkg.scheduling.preemption import Plan, Running, plan
 from tasks_pkg.scheduling.shares import size_of_pool
 from tasks_pkg.store import Store
-from tasks_pkg.store.cache.entries import CacheDecision
 
 _MOST_PLANS_IN_A_ROUND = 20
 
 
-def preempt(store: Store, home: Path) -> Iterator[Plan]:
+def preempt(store: Store) -> Iterator[Plan]:
     """Stop the preemptible jobs that must yield, and yield each plan that was carried out."""
     for _ in range(_MOST_PLANS_IN_A_ROUND):
-        if not (done := _preempt_for_one(store, home)):
+        if not (done := _preempt_for_one(store)):
             return
         yield done
 
 
-def _preempt_for_one(store: Store, home: Path) -> Plan | None:
+def _preempt_for_one(store: Store) -> Plan | None:
     jobs = store.owners.preemptible_jobs()
     if not jobs:
         return None
@@ -43,17 +40,7 @@ def _preempt_for_one(store: Store, home: Path) -> Plan | None:
         return None
     tokens = {job: states[job].attempts[-1].token for job in found.victims}
     is_for_stage = all(job.job != found.job for job in waiting)
-    decision = None if is_for_stage else _look_up_in_cache(store, home, found.job)
-    is_done = store.owners.preempt(found.job, tokens, is_for_stage=is_for_stage, decision=decision)
-    return found if is_done else None
-
-
-def _look_up_in_cache(store: Store, home: Path, job: str) -> CacheDecision | None:
-    """Look a job up, unless that would hold up the monitor's round to read its outside inputs."""
-    for record in store.records.get_many([job]):
-        if record.state.cache and not record.spec.origin.outside:
-            return CacheLookup(store, home, read_only=True).decide(record.spec)
-    return None
+    return found if store.owners.preempt(found.job, tokens, is_for_stage=is_for_stage) else None
 
 
 def _running(state: JobState, worker: WorkerInfo) -> Running:

@@ -8,7 +8,6 @@ from tasks_pkg.model.codec import quick_decoder
 from tasks_pkg.model.owners import Order, SharingRules, Standing
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.store import keys
-from tasks_pkg.store.cache.entries import CacheDecision
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.scripting.script import Script
@@ -37,7 +36,6 @@ class SeparateOwners(Script, frozen=True):
 class Preempt(Script, frozen=True):
     job: str
     is_for_stage: bool
-    decision: CacheDecision | None
     victims: Mapping[str, str]
     """The token of each one's attempt."""
 
@@ -76,16 +74,9 @@ class Owners:
         """Return the preemptible jobs that run, or are about to."""
         return self._client.set_members(keys.preemptible())
 
-    def preempt(
-        self,
-        job: str,
-        victims: Mapping[str, str],
-        *,
-        is_for_stage: bool,
-        decision: CacheDecision | None = None,
-    ) -> bool:
+    def preempt(self, job: str, victims: Mapping[str, str], *, is_for_stage: bool) -> bool:
         """Stop attempts for a job, unless any of them has moved on. Return whether it did."""
-        return bool(self._client.run(Preempt(job, is_for_stage, decision, victims)))
+        return bool(self._client.run(Preempt(job, is_for_stage, victims)))
 
     def recount(self) -> None:
         self._client.run(Recount())

@@ -1,6 +1,6 @@
 -- Orders some attempts to stop, and keeps their room for a queued job or a running job's stage.
 -- Returns whether it did. It stops nothing if any of the jobs has moved on since it was chosen, or
--- if the queued one would not run, because it is in the cache or an identical one is running.
+-- if the queued one would not run, because an identical one is running.
 local admission = require('store.lifecycle.admission')
 local call = require('store.scripting.call')
 local ending = require('store.lifecycle.ending')
@@ -24,7 +24,7 @@ if not (waiting and still_waits(waiting)) then
   return false
 end
 
-if not args.is_for_stage and admission.keep_back(waiting, { decision = args.decision }) then
+if not args.is_for_stage and admission.keep_back(waiting, {}) then
   records.save(waiting)
   return false
 end

@@ -8,7 +8,6 @@ from scheduler.preempting import preempt
 from tasks_pkg import Cause
 from tasks_pkg.model.owners import DAY, Amounts, Order
 from tasks_pkg.model.resources import Reservation
-from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys
 from tasks_pkg.store.resources.nodes import Decision
 from tests.support.played import WORKER, broker_list
@@ -32,7 +31,7 @@ def drain(worker, started):
 
 
 def plans(played):
-    return list(preempt(played.store, Settings.load().home))
+    return list(preempt(played.store))
 
 
 def held(played, owner):
@@ -239,21 +238,16 @@ def test_the_script_refuses_to_preempt_a_job_that_is_not_preemptible(played):
     assert worker.beat() == []
 
 
-@pytest.mark.parametrize("has_ended", [False, True])
-def test_nothing_is_preempted_for_a_job_that_another_owners_run_will_serve(played, has_ended):
+def test_nothing_is_preempted_for_a_job_that_another_owners_run_will_serve(played):
     played.store.owners.set_min_run_time(0)
     played.submit("ada", preemptible=True)
     original = played.submit("ada", identity="x", version="1")
-    played.submit("ada", preemptible=True)
     job = played.submit("bob", identity="x", version="1")
     played.store.owners.set_quota("bob", {"slots": 0})
     worker = PlayedWorker(played, 2)
     assert original in worker.fill()
-    if has_ended:
-        worker.finish(original)
     played.store.owners.set_quota("bob", {"slots": None})
 
     assert (plans(played), worker.beat()) == ([], [])
 
-    state = played.state(job)
-    assert (state.source.id if has_ended else state.awaited) == original
+    assert played.state(job).awaited == original
