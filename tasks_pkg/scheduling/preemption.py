@@ -24,6 +24,7 @@ from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Grant, Node, Reservation
 from tasks_pkg.scheduling import avoidance, packing
 from tasks_pkg.scheduling.shares import Shares
+from tasks_pkg.scheduling.turns import within_quotas
 from tasks_pkg.scheduling.waiting import Turn, Waiting, stages_on, turn_of
 
 MOST_DOUBLINGS = 6
@@ -119,11 +120,10 @@ def plan(
         options = [
             (rooms[worker], turn)
             for worker, turn in turns.items()
-            if not (turn.is_forbidden(shares) or turn.is_beyond_quota(shares))
+            if _may_have_room(turn, _overdue_before(turn, rooms[worker], overdue), shares)
         ]
         for room, turn in options:
-            ahead = [] if turn.has_room_made else _overdue_at(room, overdue)
-            if grant := room.grant_for(turn, ahead):
+            if grant := room.grant_for(turn, _overdue_before(turn, room, overdue)):
                 rooms = {id_: it.with_job(turn, grant, room.worker) for id_, it in rooms.items()}
                 shares = shares.with_more(turn.owner, turn.amounts, preemptible=turn.preemptible)
                 break
@@ -133,7 +133,14 @@ def plan(
     return None
 
 
-def _overdue_at(room: _Room, overdue: Sequence[Waiting]) -> list[Turn]:
+def _may_have_room(turn: Turn, overdue: Sequence[Turn], shares: Shares) -> bool:
+    return turn in within_quotas([*overdue, turn], shares) and not turn.is_beyond_quota(shares)
+
+
+def _overdue_before(turn: Turn, room: _Room, overdue: Sequence[Waiting]) -> list[Turn]:
+    """Return the stages and jobs for which a worker would set resources aside ahead of this one."""
+    if turn.has_room_made or turn.waiting is None:
+        return []
     jobs = [turn_of(job, room.node) for job in overdue if job.queue in room.worker.queues]
     return [*(stage for stage in stages_on(room.node) if stage.is_overdue), *jobs]
 

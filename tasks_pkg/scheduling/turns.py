@@ -92,7 +92,7 @@ def in_queue_order(
 def _in_turn(node: Node, waiting: Sequence[Waiting], shares: Shares) -> list[Turn]:
     """Order the stages and the jobs."""
     turns = [*stages_on(node), *(turn_of(job, node) for job in waiting)]
-    turns = list(_up_to_plain_jobs(_within_quotas(turns, shares)))
+    turns = list(_up_to_plain_jobs(within_quotas(turns, shares)))
     if shares.rules.order is Order.FAIR and len({turn.owner for turn in turns}) > 1:
         turns = _overdue_first(_by_owner(turns, shares))
     turns = _first(turns, lambda turn: not turn.is_beyond_quota(shares))
@@ -161,7 +161,7 @@ def _passed_by_own(
     ]
 
 
-def _within_quotas(turns: Sequence[Turn], shares: Shares) -> Iterator[Turn]:
+def within_quotas(turns: Sequence[Turn], shares: Shares) -> Iterator[Turn]:
     """Leave out what quotas forbid. An overdue job's owner saves up their GPU quota for it."""
     saving_up: set[str] = set()
     for turn in turns:

@@ -158,6 +158,16 @@ def test_two_preemptible_sweeps_swap_one_gpu_only_once():
     assert (len(pool.start_all()), pool.plan()) == (1, None)
 
 
+def test_nothing_is_stopped_for_a_job_whose_owner_saves_up_their_quota_for_a_larger_one():
+    pool, _ = filled([(8, 4)], [ONE_GPU] * 3, {"bob": Quota(gpus=2)})
+    pool.submit("bob", ONE_GPU)
+    pool.start_all()
+    large, _ = pool.submit("bob", ResourceRequest(gpus=2)), pool.submit("bob", ONE_GPU)
+    assert pool.plan()
+    pool.waiting[large] = pool.waiting[large]._replace(passes=packing.MOST_PASSES)
+    assert pool.plan() is None
+
+
 def test_a_job_beyond_its_quota_yields_even_to_a_larger_share():
     pool, jobs = filled([(4, 0)], [ResourceRequest()], {"ada": Quota(slots=0)})
     for _ in range(4):
