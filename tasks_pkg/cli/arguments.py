@@ -46,6 +46,17 @@ Queues = Annotated[
         help="The queues to serve, as in gpu,default. Earlier ones go first.",
     ),
 ]
+NewQueue = Annotated[
+    str | None,
+    Option(
+        "--queue",
+        "-q",
+        "-Q",
+        metavar="QUEUE",
+        help="Move them to this queue.",
+        autocompletion=completions.queues,
+    ),
+]
 Slots = Annotated[
     int | None,
     Option(

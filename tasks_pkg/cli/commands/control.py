@@ -10,6 +10,7 @@ from typer import Argument, Option
 from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
     JobIds,
+    NewQueue,
     Yes,
     connect,
 )
@@ -176,17 +177,7 @@ def set_fields(
     priority: Annotated[
         str | None, Option(metavar="LEVEL", help="Give them the priority high, normal or low.")
     ] = None,
-    queue: Annotated[
-        str | None,
-        Option(
-            "--queue",
-            "-q",
-            "-Q",
-            metavar="QUEUE",
-            help="Move them to this queue.",
-            autocompletion=completions.queues,
-        ),
-    ] = None,
+    queue: NewQueue = None,
     yes: Yes = False,
 ) -> None:
     """Change the labels, priorities and queues of jobs or batches.

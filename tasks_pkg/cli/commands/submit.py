@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from tasks_pkg.cli import completions
 from tasks_pkg.cli.arguments import (
     JobId,
     JobIds,
+    NewQueue,
     Yes,
     open_pool,
 )
@@ -109,17 +109,7 @@ def clone(
 def launch(
     filters: Filters,
     ids: JobIds = None,
-    queue: Annotated[
-        str | None,
-        Option(
-            "--queue",
-            "-q",
-            "-Q",
-            metavar="QUEUE",
-            help="Move the drafts to this queue.",
-            autocompletion=completions.queues,
-        ),
-    ] = None,
+    queue: NewQueue = None,
     wait: Annotated[
         bool,
         Option(
