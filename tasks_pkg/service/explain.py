@@ -116,14 +116,15 @@ def find_deadlock(store: Store, job: str, workers: Sequence[WorkerInfo]) -> str 
     activities = [activity for worker in workers for activity in worker.activities.values()]
     if not any(activity.awaited for activity in activities):
         return None
-    return explain_deadlock(
-        job, workers, partial(_unfinished, store), partial(_within_quota, store, workers)
-    )
+    within_quota = partial(_within_quota, store, workers, store.owners.shares())
+    return explain_deadlock(job, workers, partial(_unfinished, store), within_quota)
 
 
-def _within_quota(store: Store, workers: Sequence[WorkerInfo], state: JobState) -> list[str]:
+def _within_quota(
+    store: Store, workers: Sequence[WorkerInfo], shares: Shares, state: JobState
+) -> list[str]:
     needed, owner = least_needed(state.need, workers), state.owner or UNKNOWN
-    if state.preemptible or not store.owners.shares().quota_against(owner, needed):
+    if state.preemptible or not shares.quota_against(owner, needed):
         return []
     running = store.search.states([job for worker in workers for job in worker.jobs])
     return [job for job, other in running.items() if other.owner == state.owner]
