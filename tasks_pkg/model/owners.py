@@ -88,6 +88,8 @@ class Standing(Struct, frozen=True):
     held: Amounts = Amounts()
     preemptible: Amounts = Amounts()
     """The part of `held` that preemptible jobs have."""
+    waiting: Amounts = Amounts()
+    """The part of the rest that jobs keep while they wait for other jobs."""
     quota: Quota | None = None
     version: int = 0
     """It rises whenever the owner gets more, so that no two workers decide on the same figures."""

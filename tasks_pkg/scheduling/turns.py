@@ -22,7 +22,6 @@ from more_itertools import partition, takewhile_inclusive, unique_everseen
 from tasks_pkg.model.owners import Amounts, Order
 from tasks_pkg.model.resources import Grant, Node, ResourceRequest
 from tasks_pkg.scheduling import packing
-from tasks_pkg.scheduling.packing import MOST_PASSES
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.waiting import Turn, Waiting, stages_on, turn_of
 
@@ -51,9 +50,12 @@ def decide(
     # A plain job takes any free slot, so only stages, which need none, can go after it.
     turns = list(takewhile_inclusive(lambda turn: not turn.is_plain, in_turn))
     turns += [turn for turn in in_turn[len(turns) :] if turn.waiting is None]
-    will_fit = [turn.candidate for turn in turns if _could_fit_later(turn, node)]
+    will_fit = [turn for turn in turns if _could_fit_later(turn, node)]
     has_stages = any(it.wants or it.stage != Grant() for it in node.reservations)
-    is_starving = has_stages and any(candidate.passes >= MOST_PASSES for candidate in will_fit)
+    is_starving = has_stages and any(
+        turn.is_overdue and packing.grant_to_set_aside(turn.candidate.need, node)
+        for turn in will_fit
+    )
     allowed = {
         turn.candidate.job: turn
         for turn in turns
@@ -64,7 +66,7 @@ def decide(
         return Outlook(None, is_starving)
     turn = allowed[chosen.job]
     if turn.waiting is None:
-        passed = [candidate.job for candidate in will_fit]
+        passed = [it.candidate.job for it in will_fit]
     elif turn.candidate.need:
         passed = chosen.passed + _passed_by_own(node, waiting, shares, turn)
         if shares.rules.order is Order.FAIR:
@@ -173,9 +175,13 @@ def within_quotas(turns: Sequence[Turn], shares: Shares) -> Iterator[Turn]:
 
 
 def _waits_for_own_gpus(turn: Turn, shares: Shares) -> bool:
-    """Return whether a job is within the GPU quota by itself, but not beside its owner's others."""
-    quota, gpus = shares.standing(turn.owner).quota, turn.amounts.gpus
-    if turn.preemptible or quota is None or quota.gpus is None or gpus > quota.gpus:
+    """Return whether a job will be within the GPU quota once its owner's busy jobs have ended.
+
+    Those that wait for other jobs would never end if the quota were saved up meanwhile.
+    """
+    standing, gpus = shares.standing(turn.owner), turn.amounts.gpus
+    limit = standing.quota.gpus if standing.quota else None
+    if turn.preemptible or limit is None or gpus + standing.waiting.gpus > limit:
         return False
     return shares.quota_against(turn.owner, Amounts(gpus=gpus)) is not None
 

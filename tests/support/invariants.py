@@ -202,7 +202,12 @@ def _check_shares(states, picture, has_release):
     assert set(picture.get("owners:preemptible", ())) == preemptible
     for owner, text in picture.get("owners", {}).items():
         own = [holding for holding in holdings.values() if holding["owner"] == owner]
-        parts = {"held": own, "preemptible": [it for it in own if it.get("preemptible")]}
+        firm = [it for it in own if not it.get("preemptible")]
+        parts = {
+            "held": own,
+            "preemptible": [it for it in own if it.get("preemptible")],
+            "waiting": [it for it in firm if not it["amounts"]["slots"]],
+        }
         for name, part in parts.items():
             expected = sum((Counter(holding["amounts"]) for holding in part), Counter())
             assert json.loads(text).get(name, {}) == pytest.approx(dict(expected), abs=1e-4), owner

@@ -10,7 +10,7 @@ local PRECISION = 1e6
 
 local loaded = {}
 
-local TABLES = { 'held', 'preemptible', 'recent', 'days' }
+local TABLES = { 'held', 'preemptible', 'waiting', 'recent', 'days' }
 
 -- cjson cannot tell an empty map from an empty list, so empty tables are not stored.
 function standings.save(owner)
@@ -82,6 +82,8 @@ function standings.count(holding, sign)
   add(standing.held, holding.amounts, sign)
   if holding.preemptible then
     add(standing.preemptible, holding.amounts, sign)
+  elseif holding.amounts.slots == 0 then -- It has lent its slot.
+    add(standing.waiting, holding.amounts, sign)
   end
   if sign > 0 then
     standing.version = standing.version + 1
