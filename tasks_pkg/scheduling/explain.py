@@ -15,11 +15,13 @@ from tasks_pkg.scheduling.avoidance import Lacks, Requirements, able_workers, av
 from tasks_pkg.scheduling.explain_sharing import (
     explain_preemption,
     explain_quota,
+    explain_saving_up,
     explain_turn,
     least_needed,
 )
 from tasks_pkg.scheduling.packing import could_ever_fit, headroom_of
 from tasks_pkg.scheduling.shares import Shares, amounts_needed
+from tasks_pkg.scheduling.waiting import Waiting
 
 NO_MONITOR = (
     "No monitor is alive, so a dead worker's jobs and lost tickets are not recovered. "
@@ -49,6 +51,8 @@ class QueueContext(NamedTuple):
     rivals: Collection[str] = ()
     """The other owners whose jobs wait for the same workers."""
     has_room_made: bool = False
+    saved_for: Sequence[Waiting] = ()
+    """The jobs for which their owners' GPU quotas are being saved up."""
 
 
 def explain(record: Record, context: QueueContext) -> str:
@@ -197,7 +201,8 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     elif context.has_room_made:
         lines.append("Waits for the jobs that have been preempted for it to stop.")
     else:
-        lines += explain_quota(state, least_needed(state.need, serving), context.shares)
+        quota = explain_quota(state, least_needed(state.need, serving), context.shares)
+        lines += quota or explain_saving_up(state, context.saved_for, context.shares)
     is_explained = bool(lines)
     taking = [worker for worker in serving if worker.takes_jobs]
     able = _supporting(state.requires, taking)

@@ -10,7 +10,8 @@ from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.scheduling.avoidance import able_workers
 from tasks_pkg.scheduling.preemption import protected_for
 from tasks_pkg.scheduling.shares import Shares, amounts_needed
-from tasks_pkg.scheduling.waiting import Waiting
+from tasks_pkg.scheduling.turns import is_saved_up_for
+from tasks_pkg.scheduling.waiting import Waiting, turn_of
 
 RULE = "The owner with the smallest share goes first, or in a tie the one who used least lately."
 NO_OWNER = "(no owner)"
@@ -34,6 +35,18 @@ def owners_in_line(
         return bool(able) and not exceeds(job.owner, least_needed(job.need, able))
 
     return {job.owner for job in waiting if is_in_line(job)}
+
+
+def jobs_saved_up_for(
+    waiting: Sequence[Waiting], workers: list[WorkerInfo], shares: Shares
+) -> list[Waiting]:
+    """Return those waiting jobs for which their owners' GPU quotas are being saved up."""
+
+    def is_saved_for(job: Waiting) -> bool:
+        nodes = (worker.view(workers) for worker in able_workers(job.requirements, workers))
+        return any(is_saved_up_for(turn_of(job, node), shares) for node in nodes)
+
+    return [job for job in waiting if job.passes and is_saved_for(job)]
 
 
 def explain_turn(state: JobState, rivals: Collection[str], shares: Shares) -> list[str]:
@@ -92,6 +105,19 @@ def explain_quota(state: JobState, needed: Amounts, shares: Shares) -> list[str]
         warn_of_quota(owner, needed, quota) or in_use,
         f"Raise the quota with: jobyard quota {shlex.quote(owner)} --{limit} N",
         "Or submit the job with --preemptible, to use idle capacity beyond the quota.",
+    ]
+
+
+def explain_saving_up(state: JobState, saved_for: Sequence[Waiting], shares: Shares) -> list[str]:
+    """Name the earlier job to which a job must leave its owner's GPU quota, if there is one."""
+    if state.preemptible or not state.need.gpus:
+        return []
+    owner, position = state.owner or UNKNOWN, (state.priority.rank, state.place or 0)
+    earlier = [it.job for it in saved_for if it.owner == owner and (it.rank, it.place) < position]
+    quota = shares.standing(owner).quota
+    return [
+        f"Waits under {owner}'s quota of {quota}, which is being saved up for the larger job {job}."
+        for job in earlier[:1]
     ]
 
 

@@ -168,10 +168,15 @@ def within_quotas(turns: Sequence[Turn], shares: Shares) -> Iterator[Turn]:
     saving_up: set[str] = set()
     for turn in turns:
         if turn.is_forbidden(shares):
-            if turn.is_overdue and _waits_for_own_gpus(turn, shares):
+            if is_saved_up_for(turn, shares):
                 saving_up.add(turn.owner)
         elif turn.preemptible or not (turn.amounts.gpus and turn.owner in saving_up):
             yield turn
+
+
+def is_saved_up_for(turn: Turn, shares: Shares) -> bool:
+    """Return whether its owner's later jobs must leave the GPU quota to a job or a stage."""
+    return turn.is_overdue and _waits_for_own_gpus(turn, shares)
 
 
 def _waits_for_own_gpus(turn: Turn, shares: Shares) -> bool:

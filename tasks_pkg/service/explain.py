@@ -12,7 +12,7 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
-from tasks_pkg.scheduling.explain_sharing import least_needed, owners_in_line
+from tasks_pkg.scheduling.explain_sharing import jobs_saved_up_for, least_needed, owners_in_line
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
 from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.service.connection import Connection
@@ -39,6 +39,7 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
         for queue in queues
     }
     with_room = {job.job for job in waiting if job.has_room_made}
+    saved_for = jobs_saved_up_for(waiting, workers, shares)
 
     def context_of(state: JobState, ahead: int) -> QueueContext:
         return QueueContext(
@@ -49,6 +50,7 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
             shares,
             rivals.get(state.queue, set()) - {state.owner or UNKNOWN},
             has_room_made=state.id in with_room,
+            saved_for=saved_for,
         )
 
     return [
@@ -64,7 +66,7 @@ def _read_sharing(
     if all(state.status.final for state in states):
         return Shares(), []
     shares = store.owners.shares().in_pool_of(size_of_pool(workers))
-    if len(shares.standings) < 2:
+    if len(shares.standings) < 2 and not any(it.quota for it in shares.standings.values()):
         return shares, []
     return shares, store.nodes.waiting(queues_of(workers))
 

@@ -82,6 +82,22 @@ def test_a_job_that_is_larger_than_its_owners_whole_quota_gets_a_warning(cluster
     assert warning not in done.stderr
 
 
+def test_why_names_the_large_job_that_a_quota_is_saved_up_for(cluster, gate):
+    cluster.worker(slots=4, JOBYARD_GPUS="0:8GB,1:8GB,2:8GB")
+    cluster.pool.set_quota("ada", gpus=2)
+    ada = cluster.pool_of("ada").options(gpus=1)
+    ada.submit(held, gate)
+    gate.reached()
+    large = ada.options(gpus=2).submit(echo, "large")
+    small = [ada.submit(echo, number) for number in range(9)]
+    small[7].result(60)
+    assert f"quota of 2 GPUs, which is being saved up for the larger job {large.id}." in (
+        small[8].why()
+    )
+    gate.open()
+    assert (large.result(60), small[8].result(60)) == ("large", 8)
+
+
 def test_a_stage_cannot_get_around_a_quota(cluster, gate):
     def train():
         with current_job().stage("train", gpus=1):
