@@ -102,6 +102,16 @@ def test_a_job_yields_to_another_owners_stage(cluster, ada, bob, gate):
     assert job.result(60) == 2
 
 
+def test_why_promises_a_preempted_job_no_preemption_in_return(cluster, ada, bob, gate):
+    cluster.worker()
+    job = ada.submit(held, gate)
+    gate.reached()
+    bob.options(preemptible=True).submit(held, gate)
+    gate.reached(times=2)
+    assert "Attempt 1 ended (preempted)" in job.why()
+    assert "may be stopped for it" not in job.why()
+
+
 def test_a_job_is_left_alone_for_its_minimum_run_time(cluster, ada, bob, gate):
     cluster.pool.set_sharing(min_run_time="1h")
     cluster.worker()
