@@ -72,8 +72,9 @@ def recount_shares(store: Store, settings: Settings) -> None:
 
 def preempt_jobs(store: Store, settings: Settings) -> None:
     """Stop preemptible jobs whose room an owner with a smaller share waits for."""
-    for job, victims in preempt(store):
-        logger.info("Room is made for job %s, by preempting %s.", job, ", ".join(victims) or "none")
+    for plan in preempt(store):
+        victims = ", ".join(plan.victims) or "none"
+        logger.info("Room is made for job %s, by preempting %s.", plan.job, victims)
 
 
 def brief_flower(store: Store, settings: Settings) -> None:

@@ -27,7 +27,7 @@ def _preempt_for_one(store: Store) -> Plan | None:
     if len(shares.standings) < 2:
         return None
     workers = store.workers.read().workers
-    waiting = store.nodes.waiting(queues_of(workers))
+    demand = store.nodes.demand_of_pool(queues_of(workers))
     states = store.search.states(jobs)
     running = [
         _running(states[job], worker)
@@ -35,12 +35,13 @@ def _preempt_for_one(store: Store) -> Plan | None:
         for job in worker.jobs
         if job in states and states[job].status.active and not states[job].attempts[-1].in_terminal
     ]
-    found = plan(workers, running, waiting, shares.in_pool_of(size_of_pool(workers)))
+    shares = shares.in_pool_of(size_of_pool(workers))
+    found = plan(workers, running, demand.waiting, shares, demand.kept)
     if found is None:
         return None
     tokens = {job: states[job].attempts[-1].token for job in found.victims}
-    is_for_stage = all(job.job != found.job for job in waiting)
-    return found if store.owners.preempt(found.job, tokens, is_for_stage=is_for_stage) else None
+    is_for_stage = all(job.job != found.job for job in demand.waiting)
+    return found if store.owners.preempt(found.room, tokens, is_for_stage=is_for_stage) else None
 
 
 def _running(state: JobState, worker: WorkerInfo) -> Running:

@@ -172,8 +172,6 @@ class Reservation(Struct, frozen=True, omit_defaults=True):
     owner: str = ""
     preemptible: bool = False
     """These two are the job's own, by which any worker of the node ranks its waiting stage."""
-    has_room_made: bool = False
-    """Whether jobs are being preempted for that stage. Only a read of the demand fills it in."""
 
     @property
     def total(self) -> Grant:
@@ -183,6 +181,14 @@ class Reservation(Struct, frozen=True, omit_defaults=True):
     def is_empty(self) -> bool:
         """Whether the job has only a slot, and so counts on its node as one with no reservation."""
         return self.total == Grant() and self.waiting is None and not self.pinned
+
+
+class KeptRoom(Struct, frozen=True):
+    """What is kept on a node for a job or a stage, while other jobs are preempted for it."""
+
+    node: str
+    reservation: Reservation
+    """What it will get, and from which worker."""
 
 
 class Node(Struct, frozen=True):

@@ -216,12 +216,18 @@ def _is_suitable(gpu: Gpu, need: ResourceRequest) -> bool:
 # Which job goes next
 
 
-def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
-    """Return the first candidate that fits beside what is set aside for earlier ones."""
+def choose(
+    node: Node, candidates: Iterable[Candidate], kept: Sequence[Reservation] = ()
+) -> Choice | None:
+    """Return the first candidate that fits beside what is set aside for earlier ones.
+
+    Only their own jobs may have the grants that are `kept`.
+    """
     passed: list[str] = []
     set_aside: list[Grant] = []
     for candidate in candidates:
-        headroom = headroom_of(_ignoring_leftovers(node, candidate.pinned))
+        for_others = _kept_from(candidate.job, kept)
+        headroom = headroom_of(with_grants(_ignoring_leftovers(node, candidate.pinned), for_others))
         grant = fit(candidate.need, _subtract(headroom, set_aside), node.capacity)
         if grant is not None:
             return Choice(candidate.job, grant, passed)
@@ -230,6 +236,13 @@ def choose(node: Node, candidates: Iterable[Candidate]) -> Choice | None:
         if candidate.passes >= MOST_PASSES and (later := grant_to_set_aside(candidate.need, node)):
             set_aside.append(later)
     return None
+
+
+def _kept_from(job: str, kept: Sequence[Reservation]) -> list[Grant]:
+    """Jobs that room is kept for may have each other's CPUs and memory, which are all alike."""
+    if any(it.job == job for it in kept):
+        return [Grant(gpus=it.grant.gpus) for it in kept if it.job != job]
+    return [it.grant for it in kept]
 
 
 def stage_candidates(node: Node) -> list[Candidate]:
@@ -327,6 +340,12 @@ def _ignoring_leftovers(node: Node, pinned: Sequence[str]) -> Node:
     if not gpus:
         return node
     return structs.replace(node, free=_without_gpu_samples(node.free, gpus))
+
+
+def with_grants(node: Node, grants: Sequence[Grant]) -> Node:
+    """Return the node as it would be if new jobs had got these grants, and used nothing yet."""
+    added = (Reservation(job="", worker="", grant=grant) for grant in grants)
+    return structs.replace(node, reservations=(*node.reservations, *added))
 
 
 def after_release(node: Node, jobs: Collection[str]) -> Node:

@@ -8,7 +8,8 @@ The rules are:
   and has no preempted job waiting. So two owners never take the same room from each other in turn.
 - A job first runs for the pool's minimum run time, which doubles each time that it is preempted.
 - As few jobs are stopped as make room, and none if there is room already or will be.
-- A job that others would have to yield to may take what is set aside for an overdue job.
+- What is set aside for an overdue job is left to it. If that must in any case wait for the jobs
+  that would have to yield, it is taken before they are stopped.
 - Those beyond a quota go first, then those of the largest share, and then the newest.
 """
 
@@ -16,12 +17,9 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain, combinations, islice
 from typing import NamedTuple
 
-from more_itertools import first_true
-from msgspec import structs
-
 from tasks_pkg.model.owners import Amounts
 from tasks_pkg.model.record import WorkerInfo
-from tasks_pkg.model.resources import Grant, Node, Reservation
+from tasks_pkg.model.resources import Grant, KeptRoom, Node, Reservation
 from tasks_pkg.scheduling import avoidance, packing
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.turns import within_quotas
@@ -52,10 +50,14 @@ class Running(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The jobs to stop, and the job that gets their room. What is set aside may be room enough."""
+    """The jobs to stop, and the room that this makes. What is set aside may be room enough."""
 
-    job: str
+    room: KeptRoom
     victims: list[str]
+
+    @property
+    def job(self) -> str:
+        return self.room.reservation.job
 
 
 class _Room(NamedTuple):
@@ -88,14 +90,92 @@ class _Room(NamedTuple):
         slots = sum(job.held.slots for job in jobs if job.worker.id == self.worker.id)
         return _Room(self.worker, node, self.free_slots + slots)
 
-    def with_job(self, turn: Turn, grant: Grant, worker: WorkerInfo) -> "_Room":
-        """Return what is left once some worker of the pool has given a job this grant."""
-        if worker.node != self.worker.node:
+    def with_only(self, jobs: Sequence[Running]) -> "_Room":
+        """Return what there will be when all other jobs have ended that wait for no other job."""
+        busy = {it.job for it in self.node.reservations if not it.lends_cpus}
+        others = busy - {job.job for job in jobs}
+        return _Room(self.worker, packing.after_release(self.node, others), self.worker.slots)
+
+    def with_job(self, room: KeptRoom, slots: float) -> "_Room":
+        """Return what is left once some worker of the pool has given a job this room."""
+        if room.node != self.worker.node:
             return self
-        added = Reservation(turn.candidate.job, worker.id, grant)
-        node = structs.replace(self.node, reservations=(*self.node.reservations, added))
-        slots = turn.amounts.slots if worker.id == self.worker.id else 0
-        return _Room(self.worker, node, self.free_slots - slots)
+        node = packing.with_grants(self.node, [room.reservation.grant])
+        slots_taken = slots if room.reservation.worker == self.worker.id else 0
+        return _Room(self.worker, node, self.free_slots - slots_taken)
+
+    def kept_for(self, turn: Turn, grant: Grant) -> KeptRoom:
+        reservation = Reservation(
+            turn.candidate.job,
+            self.worker.id,
+            grant,
+            owner=turn.owner,
+            preemptible=turn.preemptible,
+        )
+        return KeptRoom(self.worker.node, reservation)
+
+
+class _Option(NamedTuple):
+    """A worker that could run a job or a stage."""
+
+    room: _Room
+    turn: Turn
+    overdue: list[Turn]
+    """The stages and jobs for which that worker sets resources aside ahead of this one."""
+
+
+class _Forecast:
+    """The pool as it will be once the stopping jobs have ended, and some others have their room."""
+
+    def __init__(self, rooms: dict[str, _Room], shares: Shares) -> None:
+        self.rooms = rooms
+        """The keys are the ids of the workers."""
+        self.shares = shares
+        self.served: set[str] = set()
+
+    def give(self, room: KeptRoom) -> None:
+        given = room.reservation
+        self.served.add(given.job)
+        if given.worker not in self.rooms:
+            return
+        worker = self.rooms[given.worker].worker
+        is_stage = given.job in worker.jobs
+        amounts = Amounts.of(given.grant, worker.capacity, slots=0 if is_stage else 1)
+        self.rooms = {id_: it.with_job(room, amounts.slots) for id_, it in self.rooms.items()}
+        self.shares = self.shares.with_more(given.owner, amounts, preemptible=given.preemptible)
+
+    def options(self, turns: Mapping[str, Turn], waiting: Sequence[Waiting]) -> list[_Option]:
+        """Return those of one job's turns, by the worker's id, that no quota stands against."""
+        options = []
+        for worker, turn in turns.items():
+            room = self.rooms[worker]
+            overdue = self._overdue(room, waiting) if turn.waiting else []
+            in_order = sorted([turn, *overdue], key=lambda it: it.position)
+            allowed = [
+                it
+                for it in within_quotas(in_order, self.shares)
+                if not it.is_beyond_quota(self.shares)
+            ]
+            if turn in allowed:
+                ahead = [it for it in allowed if _is_more_overdue(it, turn)]
+                options.append(_Option(room, turn, ahead))
+        return options
+
+    def _overdue(self, room: _Room, waiting: Sequence[Waiting]) -> list[Turn]:
+        jobs = (
+            turn_of(job, room.node)
+            for job in waiting
+            if job.passes >= packing.MOST_PASSES and job.queue in room.worker.queues
+        )
+        turns = chain(stages_on(room.node), jobs)
+        return [it for it in turns if it.is_overdue and it.candidate.job not in self.served]
+
+
+def _is_more_overdue(turn: Turn, than: Turn) -> bool:
+    """Of two jobs that are both overdue, only one may hold the other back."""
+    if turn.waiting is None:
+        return than.waiting is not None
+    return turn.candidate.passes > than.candidate.passes
 
 
 def protected_for(min_run_time: float, preemptions: int) -> float:
@@ -108,41 +188,26 @@ def plan(
     running: Sequence[Running],
     waiting: Sequence[Waiting],
     shares: Shares,
+    kept: Sequence[KeptRoom],
 ) -> Plan | None:
     """Return the next preemption, for the first job in turn that one would really make room for."""
     stopping = [job for job in running if job.is_stopping]
     stoppable = [job for job in running if not job.is_stopping and _has_run_enough(job, shares)]
-    shares = _without(shares, stopping)
     rooms = {it.id: _Room.of(it, workers).without(stopping) for it in workers if it.takes_jobs}
+    forecast = _Forecast(rooms, _without(shares, stopping))
+    for kept_room in kept:
+        forecast.give(kept_room)
     displaced = {job.owner for job in stopping} | {it.owner for it in waiting if it.was_preempted}
-    overdue = [job for job in waiting if job.passes >= packing.MOST_PASSES]
-    for turns in _wanting_room(rooms, waiting, stoppable, shares):
-        options = [
-            (rooms[worker], turn)
-            for worker, turn in turns.items()
-            if _may_have_room(turn, _overdue_before(turn, rooms[worker], overdue), shares)
-        ]
-        for room, turn in options:
-            if grant := room.grant_for(turn, _overdue_before(turn, room, overdue)):
-                rooms = {id_: it.with_job(turn, grant, room.worker) for id_, it in rooms.items()}
-                shares = shares.with_more(turn.owner, turn.amounts, preemptible=turn.preemptible)
+    for turns in _wanting_room(forecast, waiting, stoppable):
+        options = forecast.options(turns, waiting)
+        for room, turn, overdue in options:
+            if grant := room.grant_for(turn, overdue):
+                forecast.give(room.kept_for(turn, grant))
                 break
         else:
-            if found := _best_plan(options, stoppable, shares, displaced):
+            if found := _best_plan(options, stoppable, forecast.shares, displaced):
                 return found
     return None
-
-
-def _may_have_room(turn: Turn, overdue: Sequence[Turn], shares: Shares) -> bool:
-    return turn in within_quotas([*overdue, turn], shares) and not turn.is_beyond_quota(shares)
-
-
-def _overdue_before(turn: Turn, room: _Room, overdue: Sequence[Waiting]) -> list[Turn]:
-    """Return the stages and jobs for which a worker would set resources aside ahead of this one."""
-    if turn.has_room_made or turn.waiting is None:
-        return []
-    jobs = [turn_of(job, room.node) for job in overdue if job.queue in room.worker.queues]
-    return [*(stage for stage in stages_on(room.node) if stage.is_overdue), *jobs]
 
 
 def _has_run_enough(job: Running, shares: Shares) -> bool:
@@ -156,12 +221,10 @@ def _without(shares: Shares, jobs: Sequence[Running]) -> Shares:
 
 
 def _wanting_room(
-    rooms: Mapping[str, _Room],
-    waiting: Sequence[Waiting],
-    stoppable: Sequence[Running],
-    shares: Shares,
+    forecast: _Forecast, waiting: Sequence[Waiting], stoppable: Sequence[Running]
 ) -> Iterator[dict[str, Turn]]:
     """Yield each job or stage that room may be made for, with its turn at each worker, by id."""
+    rooms, shares = forecast.rooms, forecast.shares
     workers = [room.worker for room in rooms.values()]
 
     def turns_of(job: Waiting) -> dict[str, Turn]:
@@ -169,23 +232,23 @@ def _wanting_room(
         avoided = avoidance.avoided(job.lacks, able)
         return {it.id: turn_of(job, rooms[it.id].node) for it in able if it.id not in avoided}
 
-    yield from (turns_of(job) for job in waiting if job.has_room_made)
     stages = [
         (room.worker.id, stage)
         for room in rooms.values()
         for stage in stages_on(room.node)
-        if stage.candidate.job in room.worker.jobs
+        if stage.candidate.job in room.worker.jobs and stage.candidate.job not in forecast.served
     ]
-    queued = sorted(waiting, key=lambda job: (job.rank, job.place))
+    unserved = (job for job in waiting if job.job not in forecast.served)
+    queued = sorted(unserved, key=lambda job: (job.rank, job.place))
     owners = dict.fromkeys([stage.owner for _, stage in stages] + [job.owner for job in queued])
     for owner in sorted(owners, key=shares.rank):
         if any(_yields(job, owner, shares.of(owner), shares) for job in stoppable):
             yield from ({worker: stage} for worker, stage in stages if stage.owner == owner)
-            yield from (turns_of(it) for it in queued if it.owner == owner and not it.has_room_made)
+            yield from (turns_of(it) for it in queued if it.owner == owner)
 
 
 def _best_plan(
-    options: Sequence[tuple[_Room, Turn]],
+    options: Sequence[_Option],
     stoppable: Sequence[Running],
     shares: Shares,
     displaced: Container[str],
@@ -193,50 +256,76 @@ def _best_plan(
     def order_of_stopping(job: Running) -> tuple[bool, float, float]:
         return not _is_beyond_quota(job, shares), -shares.of(job.owner), -job.started
 
-    ordered = sorted(stoppable, key=order_of_stopping)
+    search = _Search(sorted(stoppable, key=order_of_stopping), shares, displaced)
     found = [
-        (turn.candidate.job, victims)
-        for room, turn in options
-        if not turn.has_room_made
-        and (victims := _fewest_victims(room, turn, ordered, shares, displaced)) is not None
+        (room, turn, clearing)
+        for room, turn, overdue in options
+        if (clearing := search.clear_beside(overdue, room, turn))
     ]
     if not found:
         return None
-    job, victims = min(found, key=lambda it: (len(it[1]), list(map(order_of_stopping, it[1]))))
-    return Plan(job, [victim.job for victim in victims])
+    room, turn, (victims, grant) = min(
+        found, key=lambda it: (len(it[2].victims), list(map(order_of_stopping, it[2].victims)))
+    )
+    return Plan(room.kept_for(turn, grant), [victim.job for victim in victims])
 
 
-def _fewest_victims(
-    room: _Room, turn: Turn, stoppable: Sequence[Running], shares: Shares, displaced: Container[str]
-) -> Sequence[Running] | None:
-    """Return the first of the smallest sets of jobs that would make room, and that must yield.
+class _Clearing(NamedTuple):
+    """The jobs that must stop for another, and what that then gets."""
 
-    `displaced` has the owners who have a preempted job that has yet to run again.
-    """
-    share_to_exceed = shares.of(turn.owner)
-    if turn.preemptible and (share_to_exceed or turn.owner in displaced):
-        afterwards = shares.with_more(turn.owner, turn.amounts, preemptible=turn.preemptible)
-        share_to_exceed = afterwards.of(turn.owner)
+    victims: Sequence[Running]
+    grant: Grant
 
-    def all_yield(jobs: Sequence[Running]) -> bool:
+
+class _Search(NamedTuple):
+    """Looks for the fewest jobs to stop."""
+
+    stoppable: Sequence[Running]
+    """In the order in which they should be stopped."""
+    shares: Shares
+    displaced: Container[str]
+    """The owners who have a preempted job that has yet to run again."""
+
+    def clear_beside(self, overdue: Sequence[Turn], room: _Room, turn: Turn) -> _Clearing | None:
+        """Make room for a job, but leave what overdue ones will get once the other jobs end."""
+        eligible = self._eligible(room, turn)
+        if not eligible:
+            return None
+        later = room.with_only(eligible)
+        theirs = [found.grant for it in overdue if (found := self._clear(later, it))]
+        return self._clear(room._replace(node=packing.with_grants(room.node, theirs)), turn)
+
+    def _clear(self, room: _Room, turn: Turn) -> _Clearing | None:
+        """Take the first of the smallest sets of jobs that would make room, and that must yield."""
+
+        def grant_without(jobs: Sequence[Running]) -> Grant | None:
+            return room.without(jobs).grant_for(turn)
+
+        needed = eligible = self._eligible(room, turn)
+        if not grant_without(eligible):
+            return None
+        for spared in reversed(eligible):
+            if grant_without(others := [job for job in needed if job is not spared]):
+                needed = others
+        by_size = chain.from_iterable(combinations(eligible, n) for n in range(len(eligible) + 1))
+        for jobs in chain(islice(by_size, _SETS_TRIED), [needed]):
+            if (grant := grant_without(jobs)) and self._all_yield(jobs, turn):
+                return _Clearing(jobs, grant)
+        return None
+
+    def _eligible(self, room: _Room, turn: Turn) -> list[Running]:
+        on_node = (job for job in self.stoppable if job.worker.node == room.worker.node)
+        return [job for job in on_node if self._all_yield([job], turn)]
+
+    def _all_yield(self, jobs: Sequence[Running], turn: Turn) -> bool:
+        share_to_exceed = self.shares.of(turn.owner)
+        if turn.preemptible and (share_to_exceed or turn.owner in self.displaced):
+            afterwards = self.shares.with_more(turn.owner, turn.amounts, preemptible=True)
+            share_to_exceed = afterwards.of(turn.owner)
         return all(
-            _yields(job, turn.owner, share_to_exceed, _without(shares, jobs[:position]))
+            _yields(job, turn.owner, share_to_exceed, _without(self.shares, jobs[:position]))
             for position, job in enumerate(jobs)
         )
-
-    def make_room(jobs: Sequence[Running]) -> bool:
-        return room.without(jobs).grant_for(turn) is not None
-
-    eligible = [it for it in stoppable if it.worker.node == room.worker.node and all_yield([it])]
-    if not (eligible and make_room(eligible)):
-        return None
-    needed = eligible
-    for spared in reversed(eligible):
-        if make_room(others := [job for job in needed if job is not spared]):
-            needed = others
-    by_size = chain.from_iterable(combinations(eligible, size) for size in range(len(eligible) + 1))
-    sets = chain(islice(by_size, _SETS_TRIED), [needed])
-    return first_true(sets, pred=lambda jobs: make_room(jobs) and all_yield(jobs))
 
 
 def _yields(job: Running, to_owner: str, share_to_exceed: float, shares: Shares) -> bool:

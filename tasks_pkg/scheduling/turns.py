@@ -2,7 +2,7 @@
 
 These are pure functions. The next job is the first in this order that packing.py finds room for:
 
-1. Jobs for which others have been preempted.
+1. Jobs for which others have been preempted on this node. No other job gets what is kept for them.
 2. Jobs that have been overtaken too often, unless a job of the same size has an earlier turn. The
    most overtaken is first.
 3. The jobs of the owner with the smallest share. A tie goes to the one who has used least lately,
@@ -13,17 +13,32 @@ One owner's jobs go by priority, queue and place, after the stages of their runn
 pool's order is "fifo", so do all jobs. A job that its owner's quota forbids is left out.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from more_itertools import partition, takewhile_inclusive, unique_everseen
 
 from tasks_pkg.model.owners import Amounts, Order
-from tasks_pkg.model.resources import Grant, Node, ResourceRequest
+from tasks_pkg.model.resources import Grant, Node, Reservation, ResourceRequest
 from tasks_pkg.scheduling import packing
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.waiting import Turn, Waiting, stages_on, turn_of
+
+
+class Offer(NamedTuple):
+    """What a worker has to give."""
+
+    worker: str
+    node: Node
+    free_slots: int
+    kept: Sequence[Reservation] = ()
+    """What is kept on the node for the jobs and stages that others are preempted for."""
+
+    def has_slot_for(self, turn: Turn) -> bool:
+        with_slot = {it.job for it in self.node.reservations}  # A stage needs no other.
+        kept_for = {it.job for it in self.kept if it.worker == self.worker} - with_slot
+        return self.free_slots > (0 if turn.candidate.job in kept_for else len(kept_for))
 
 
 class Choice(NamedTuple):
@@ -42,11 +57,10 @@ class Outlook(NamedTuple):
     """Whether stages have kept a job waiting so long that no plain job may be let in."""
 
 
-def decide(
-    node: Node, waiting: Sequence[Waiting], shares: Shares, *, has_free_slot: bool
-) -> Outlook:
+def decide(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> Outlook:
     """Choose among a node's waiting stages and these jobs, as `in_queue_order` gave them."""
-    in_turn = _in_turn(node, waiting, shares)
+    node = offer.node
+    in_turn = _in_turn(node, waiting, shares, {it.job for it in offer.kept})
     # A plain job takes any free slot, so only stages, which need none, can go after it.
     turns = list(takewhile_inclusive(lambda turn: not turn.is_plain, in_turn))
     turns += [turn for turn in in_turn[len(turns) :] if turn.waiting is None]
@@ -59,9 +73,9 @@ def decide(
     allowed = {
         turn.candidate.job: turn
         for turn in turns
-        if not turn.waiting or (has_free_slot and not (is_starving and turn.is_plain))
+        if not turn.waiting or (offer.has_slot_for(turn) and not (is_starving and turn.is_plain))
     }
-    chosen = packing.choose(node, (turn.candidate for turn in allowed.values()))
+    chosen = packing.choose(node, (turn.candidate for turn in allowed.values()), offer.kept)
     if chosen is None:
         return Outlook(None, is_starving)
     turn = allowed[chosen.job]
@@ -91,29 +105,23 @@ def in_queue_order(
     )
 
 
-def _in_turn(node: Node, waiting: Sequence[Waiting], shares: Shares) -> list[Turn]:
+def _in_turn(
+    node: Node, waiting: Sequence[Waiting], shares: Shares, with_room: Container[str]
+) -> list[Turn]:
     """Order the stages and the jobs."""
     turns = [*stages_on(node), *(turn_of(job, node) for job in waiting)]
-    turns = list(_up_to_plain_jobs(within_quotas(turns, shares)))
+    turns = list(_up_to_plain_jobs(within_quotas(turns, shares), with_room))
     if shares.rules.order is Order.FAIR and len({turn.owner for turn in turns}) > 1:
         turns = _overdue_first(_by_owner(turns, shares))
     turns = _first(turns, lambda turn: not turn.is_beyond_quota(shares))
-    if any(_is_having_gpus_freed(turn, node) for turn in turns):
-        # Which of the GPUs it will get is not known here, so no other job may have any meanwhile.
-        turns = [turn for turn in turns if turn.has_room_made or not turn.amounts.gpus]
-    return _first(turns, lambda turn: turn.has_room_made)
+    return _first(turns, lambda turn: turn.candidate.job in with_room)
 
 
-def _is_having_gpus_freed(turn: Turn, node: Node) -> bool:
-    need = turn.candidate.need
-    return bool(turn.has_room_made and need.gpus and packing.grant_after_release(need, node))
-
-
-def _up_to_plain_jobs(turns: Iterable[Turn]) -> Iterator[Turn]:
+def _up_to_plain_jobs(turns: Iterable[Turn], with_room: Container[str]) -> Iterator[Turn]:
     """Leave out what comes after its owner's first plain job, which any free slot will do for."""
     with_plain_job: set[str] = set()
     for turn in turns:
-        if turn.owner not in with_plain_job or turn.has_room_made:
+        if turn.owner not in with_plain_job or turn.candidate.job in with_room:
             yield turn
         if turn.is_plain:
             with_plain_job.add(turn.owner)

@@ -33,8 +33,6 @@ class Waiting(NamedTuple):
     lacks: Lacks = Lacks()
     preemptible: bool = False
     was_preempted: bool = False
-    has_room_made: bool = False
-    """Whether other jobs are being preempted for it."""
 
     @property
     def requirements(self) -> Requirements:
@@ -55,7 +53,6 @@ class Turn(NamedTuple):
     amounts: Amounts
     waiting: Waiting | None
     """It is None for a stage."""
-    has_room_made: bool
 
     @property
     def is_plain(self) -> bool:
@@ -70,6 +67,11 @@ class Turn(NamedTuple):
     def place(self) -> int:
         return self.waiting.place if self.waiting else 0
 
+    @property
+    def position(self) -> tuple[int, int]:
+        """What orders one owner's stages and jobs, apart from their queues."""
+        return (self.waiting.rank, self.waiting.place) if self.waiting else (-1, 0)
+
     def is_beyond_quota(self, shares: Shares) -> bool:
         """Return whether it may have only what would otherwise be idle."""
         return self.preemptible and shares.is_beyond_quota(self.owner, self.amounts)
@@ -80,16 +82,14 @@ class Turn(NamedTuple):
 
 def turn_of(job: Waiting, node: Node) -> Turn:
     need = job.need_on(node)
-    candidate = Candidate(job.job, need, MOST_PASSES if job.has_room_made else job.passes)
+    candidate = Candidate(job.job, need, job.passes)
     amounts = amounts_needed(need, node.capacity)
-    return Turn(candidate, job.owner, job.preemptible, amounts, job, job.has_room_made)
+    return Turn(candidate, job.owner, job.preemptible, amounts, job)
 
 
 def stages_on(node: Node) -> Iterator[Turn]:
     reservations = {reservation.job: reservation for reservation in node.reservations}
     for candidate in packing.stage_candidates(node):
         held = reservations[candidate.job]
-        if held.has_room_made:
-            candidate = candidate._replace(passes=MOST_PASSES)
         amounts = amounts_needed(candidate.need, node.capacity, slots=0)
-        yield Turn(candidate, held.owner, held.preemptible, amounts, None, held.has_room_made)
+        yield Turn(candidate, held.owner, held.preemptible, amounts, None)

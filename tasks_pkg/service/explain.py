@@ -8,6 +8,7 @@ from more_itertools import map_reduce
 from tasks_pkg.model.errors import QueueBlocked
 from tasks_pkg.model.owners import UNKNOWN, Order
 from tasks_pkg.model.record import JobState, Record, WorkerInfo, queues_of
+from tasks_pkg.model.resources import KeptRoom
 from tasks_pkg.model.states import Status
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
@@ -29,7 +30,7 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
     store, states = connection.store, [record.state for record in records]
     workers, monitored = store.workers.read()
     queued = [state for state in states if state.status is Status.QUEUED]
-    shares, waiting = _read_sharing(store, states, workers)
+    shares, waiting, kept = _read_sharing(store, states, workers)
     with_tickets = [job for job in waiting if job.has_ticket and shares.rules.order is Order.FAIR]
     counts_ahead = store.queues.count_ahead(states, with_tickets)
     lacks = store.avoidance.of_batches(list({state.batch for state in queued if state.batch}))
@@ -38,7 +39,7 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
         queue: owners_in_line(waiting, [it for it in workers if queue in it.queues], shares)
         for queue in queues
     }
-    with_room = {job.job for job in waiting if job.has_room_made}
+    with_room = {room.reservation.job for room in kept}
     saved_for = jobs_saved_up_for(waiting, workers, shares)
 
     def context_of(state: JobState, ahead: int) -> QueueContext:
@@ -61,14 +62,15 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
 
 def _read_sharing(
     store: Store, states: Sequence[JobState], workers: Sequence[WorkerInfo]
-) -> tuple[Shares, list[Waiting]]:
+) -> tuple[Shares, list[Waiting], list[KeptRoom]]:
     """Read the shares and each owner's next jobs, as far as they can matter to these jobs."""
     if all(state.status.final for state in states):
-        return Shares(), []
+        return Shares(), [], []
     shares = store.owners.shares().in_pool_of(size_of_pool(workers))
     if len(shares.standings) < 2 and not any(it.quota for it in shares.standings.values()):
-        return shares, []
-    return shares, store.nodes.waiting(queues_of(workers))
+        return shares, [], []
+    demand = store.nodes.demand_of_pool(queues_of(workers))
+    return shares, demand.waiting, demand.kept
 
 
 def explain_job(connection: Connection, record: Record) -> str:

@@ -73,6 +73,7 @@ holdings = Key("owners:holdings")  # hash: what each job adds to its owner's Sta
 preemptible = Key("owners:preemptible")  # set: those of these jobs that are preemptible
 awaiting_turn = Key("held:turn:{queue}:{priority}:{owner}")  # a wait list; see sharing/turns.lua
 making_room = Key("making_room")  # sorted set: jobs that others yield to, by when that lapses
+kept_rooms = Key("making_room:kept")  # hash: the KeptRoom of each of these
 
 # What attempts write. An output is shared by an attempt and those that resume it.
 output = Key("output:{output}")  # hash: the result or failure, and notes on attempts and paths

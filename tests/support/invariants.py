@@ -198,6 +198,7 @@ def _check_shares(states, picture, has_release):
         assert set(holdings) == {*picture.get("leases", ()), *picture.get("promised", ())}
         with_room = {state["id"] for state in states if state.get("gate", "").startswith("room:")}
         assert with_room <= set(picture.get("making_room", ()))
+    assert set(picture.get("making_room:kept", ())) == set(picture.get("making_room", ()))
     preemptible = {job for job, holding in holdings.items() if holding.get("preemptible")}
     assert set(picture.get("owners:preemptible", ())) == preemptible
     for owner, text in picture.get("owners", {}).items():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tasks_pkg.model.owners import Amounts, Quota, SharingRules, Standing
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Capacity, FreeSample, Gpu, Reservation, ResourceRequest
-from tasks_pkg.scheduling import preemption, turns
+from tasks_pkg.scheduling import packing, preemption, turns
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
 from tasks_pkg.scheduling.waiting import Waiting
 
@@ -53,7 +53,7 @@ class SimulatedPool:
         }
         self.quotas, self.rules = dict(quotas), SharingRules(**{"min_run_time": 0} | rules)
         self.waiting, self.running, self.now = {}, {}, 0
-        self.recent, self.preemptions = {}, {}
+        self.recent, self.preemptions, self.kept = {}, {}, {}
         self._places = itertools.count(1)
 
     def submit(self, owner, need=PLAIN, preemptible=False, rank=1):
@@ -97,13 +97,15 @@ class SimulatedPool:
 
     def choice(self, worker):
         waiting = turns.in_queue_order([*self.waiting.values()], [QUEUE], queues_are_ranked=True)
-        node, has_free_slot = worker.view([worker]), worker.free_slots > 0
-        return turns.decide(node, waiting, self.shares(), has_free_slot=has_free_slot).choice
+        kept = [room.reservation for room in self.kept.values() if room.node == worker.node]
+        offer = turns.Offer(worker.id, worker.view([worker]), worker.free_slots, kept)
+        return turns.decide(offer, waiting, self.shares()).choice
 
     def start_one(self):
         for worker in self.workers():
             if choice := self.choice(worker):
                 job = self.waiting.pop(choice.turn.candidate.job)
+                self.kept.pop(job.job, None)
                 reservation = Reservation(job.job, worker.id, choice.grant)
                 amounts = Amounts.of(choice.grant, worker.capacity)
                 self.running[job.job] = Started(job, reservation, amounts, self.now)
@@ -118,6 +120,12 @@ class SimulatedPool:
     def pass_time(self, seconds):
         shares, self.now = self.shares(), self.now + seconds
         self.recent = {owner: shares.standing(owner).recent_use(self.now) for owner in OWNERS}
+
+    def make_overdue(self, job):
+        self.waiting[job] = self.waiting[job]._replace(passes=packing.MOST_PASSES)
+
+    def has_overdue_job(self):
+        return any(job.passes >= packing.MOST_PASSES for job in self.waiting.values())
 
     def finish(self, job):
         del self.running[job]
@@ -134,18 +142,22 @@ class SimulatedPool:
             if it.waiting.preemptible
         ]
         return preemption.plan(
-            [*workers.values()], running, [*self.waiting.values()], self.shares()
+            [*workers.values()],
+            running,
+            [*self.waiting.values()],
+            self.shares(),
+            [*self.kept.values()],
         )
 
     def order_preemption(self):
         if plan := self.plan():
-            job = self.waiting[plan.job]
-            self.waiting[plan.job] = job._replace(has_room_made=True, is_plain=False)
+            self.kept[plan.job] = plan.room
+            self.waiting[plan.job] = self.waiting[plan.job]._replace(is_plain=False)
             for victim in plan.victims:
                 self.running[victim].is_stopping = True
         return plan
 
     def end_preempted(self, job):
         waiting = self.running.pop(job).waiting
-        self.waiting[job] = waiting._replace(was_preempted=True, has_room_made=False, passes=0)
+        self.waiting[job] = waiting._replace(was_preempted=True, passes=0)
         self.preemptions[job] = self.preemptions.get(job, 0) + 1

@@ -224,7 +224,9 @@ class NodeAllocator:
         )
         shares = self._with_size_of_pool(demand.shares)
         waiting = self._in_queue_order(demand.waiting, queues)
-        outlook = turns.decide(node, waiting, shares, has_free_slot=free_slots > 0)
+        kept = [room.reservation for room in demand.kept if room.node == self._sampler.node]
+        offer = turns.Offer(self._worker_id, node, free_slots, kept)
+        outlook = turns.decide(offer, waiting, shares)
         if outlook.is_starving:
             self._starving.set()
         else:

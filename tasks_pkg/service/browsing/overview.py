@@ -54,7 +54,7 @@ def describe_pool(connection: Connection) -> Overview:
     paused = store.queues.paused()
     oldest = store.search.oldest(Status.QUEUED, _QUEUED_EXAMINED)
     ready = store.queues.next_to_start(sorted(store.queues.with_tickets()), _FIRST_JOBS)
-    of_owners = [job.job for job in store.nodes.waiting(queues_of(workers))]
+    of_owners = [job.job for job in store.nodes.demand_of_pool(queues_of(workers)).waiting]
     states = store.search.states([*oldest, *ready, *of_owners]).values()
     shares = store.owners.shares().in_pool_of(size_of_pool(workers))
     running = running_states(connection, workers)

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode, quick_decoder
 from tasks_pkg.model.owners import Amounts
-from tasks_pkg.model.resources import Reservation, decode_request
+from tasks_pkg.model.resources import KeptRoom, Reservation, decode_request
 from tasks_pkg.model.states import Priority
 from tasks_pkg.scheduling.avoidance import BatchLack, Lacks
 from tasks_pkg.scheduling.shares import Shares
@@ -27,6 +27,8 @@ class Demand(NamedTuple):
     version: int
     """The version of the node's reservations. One that was decided on an older one is refused."""
     reservations: tuple[Reservation, ...]
+    kept: list[KeptRoom]
+    """What is kept, on any node, for the jobs and stages that others are preempted for."""
     is_contested: bool
     """Whether the next ticket of the queues may be out of turn, so that its claim would fail."""
     waiting: list[Waiting]
@@ -48,7 +50,6 @@ class _Details(Struct, frozen=True):
     """The fields of a waiting job that is not plain."""
 
     request: str
-    has_room_made: bool
     passes: int = 0
     peak: float = 0
     gpu_peak: float = 0
@@ -73,6 +74,7 @@ class _Row(Struct, frozen=True, array_like=True):
 
 _decode_rows = quick_decoder(list[_Row])
 _decode_lacks = quick_decoder(dict[str, BatchLack])
+_decode_room = quick_decoder(KeptRoom)
 _decode_reservation = quick_decoder(Reservation)
 
 
@@ -133,9 +135,9 @@ class Nodes:
         """Read a node's reservations, and the waiting jobs of some queues that it could run."""
         return self._read_demand(node, queues, capabilities.of_node(runtimes))
 
-    def waiting(self, queues: Sequence[str]) -> list[Waiting]:
+    def demand_of_pool(self, queues: Sequence[str]) -> Demand:
         """Read the jobs of some queues that are next, whatever they require of a worker."""
-        return self._read_demand("", queues, None).waiting
+        return self._read_demand("", queues, None)
 
     def reserve(
         self,
@@ -195,7 +197,7 @@ class Nodes:
         shares = Shares()
         while True:
             reply = self._client.run(ReadDemand(node, queues, supports, cursors))
-            version, reserved, with_room, is_contested, rows, of_owners, unfinished = reply
+            version, reserved, rooms, is_contested, rows, of_owners, unfinished = reply
             waiting |= {row.job: _waiting_of(row) for row in _decode_rows(rows)}
             if of_owners:
                 latest = decode_shares(of_owners)
@@ -203,11 +205,11 @@ class Nodes:
             cursors = {queue.decode(): cursor.decode() for queue, cursor in unfinished}
             if not cursors:
                 break
-        reservations = tuple(
-            structs.replace(held, has_room_made=True) if held.job.encode() in with_room else held
-            for held in map(_decode_reservation, reserved)
+        reservations = tuple(map(_decode_reservation, reserved))
+        kept = list(map(_decode_room, rooms))
+        return Demand(
+            version, reservations, kept, bool(is_contested), list(waiting.values()), shares
         )
-        return Demand(version, reservations, bool(is_contested), list(waiting.values()), shares)
 
 
 def _waiting_of(row: _Row) -> Waiting:
@@ -224,5 +226,4 @@ def _waiting_of(row: _Row) -> Waiting:
         lacks=Lacks(details.avoids, _decode_lacks(details.batch_lacks.encode())),
         preemptible=details.preemptible,
         was_preempted=details.preemptions > 0,
-        has_room_made=details.has_room_made,
     )

@@ -1,5 +1,5 @@
 -- Reads what a worker needs in order to share out its node.
--- Returns the node's version, its reservations, those of their jobs that room is being made for,
+-- Returns the node's version, its reservations, the rooms that are kept anywhere in the pool,
 -- whether a ticket may be out of turn, the waiting jobs as JSON, their owners' shares, and the
 -- cursors from which to read on in the queues that have many wait lists. The waiting jobs are the
 -- first of each wait list that the worker supports, and (only if there is a choice to make) the
@@ -8,7 +8,6 @@ local budget = require('store.scripting.budget')
 local capabilities = require('store.workers.capabilities')
 local keys = require('store.keys')
 local lacks = require('store.avoidance.lacks')
-local preemption = require('store.sharing.preemption')
 local records = require('store.jobs.records')
 local reservations = require('store.resources.reservations')
 local schema = require('store.schema')
@@ -49,7 +48,6 @@ local function add_if_supported(job)
     batch_lacks = job.route and lacks.as_json(job.batch) or nil,
     preemptible = job.preemptible,
     preemptions = job.preemptions,
-    has_room_made = preemption.has_room_made(job),
   })
 end
 
@@ -92,21 +90,17 @@ for _, queue in ipairs(needs_tickets and args.queues or {}) do
   end
 end
 
-local stages_with_room = {}
 local reserved = redis.call('HVALS', keys.reservations(args.node))
 for _, text in ipairs(reserved) do
   local reservation = cjson.decode(text)
   if reservation.waiting then
     add_owner(reservation.owner or schema.UNKNOWN_OWNER)
-    if redis.call('ZSCORE', keys.making_room(), reservation.job) then
-      table.insert(stages_with_room, reservation.job)
-    end
   end
 end
 return {
   reservations.version(args.node),
   reserved,
-  stages_with_room,
+  redis.call('HVALS', keys.kept_rooms()),
   are_contested,
   '[' .. table.concat(waiting, ',') .. ']',
   owners[1] and shares.as_json(owners) or false,

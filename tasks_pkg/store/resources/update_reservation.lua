@@ -3,6 +3,7 @@
 local call = require('store.scripting.call')
 local holdings = require('store.sharing.holdings')
 local keys = require('store.keys')
+local preemption = require('store.sharing.preemption')
 local records = require('store.jobs.records')
 local reservations = require('store.resources.reservations')
 
@@ -22,6 +23,9 @@ end
 call.allow_when_oom()
 reservations.set(job, args.node, args.reservation)
 holdings.set(job, args.amounts)
+if args.version then -- A stage has got its resources.
+  preemption.give_up_room(job.id)
+end
 reservations.count_passes(args.passed)
 records.save(job)
 return 'ok'

@@ -1,5 +1,5 @@
 -- Counts what each owner holds, has jobs wait for their turn, and queues preempted jobs again.
-local admission = require('store.lifecycle.admission')
+local call = require('store.scripting.call')
 local holdings = require('store.sharing.holdings')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
@@ -38,7 +38,7 @@ hooks.on('withdrawn', function(job)
   if job.reservation then
     holdings.release(job.id)
   elseif preemption.has_room_made(job) then
-    redis.call('ZREM', keys.making_room(), job.id)
+    preemption.give_up_room(job.id)
   end
 end)
 
@@ -69,13 +69,17 @@ end)
 
 hooks.on('unreadable_deleted', holdings.release)
 
--- These jobs have not been given the room that was made for them, and go back to their places.
+local function return_to_place(job)
+  if preemption.has_room_made(job) then
+    queueing.dispatch(job, true)
+    records.save(job)
+  end
+end
+
+-- These jobs have not been given the room that was made for them.
 hooks.on('time_passed', function()
-  admission.visit_due(keys.making_room(), function(job)
-    redis.call('ZREM', keys.making_room(), job.id)
-    if preemption.has_room_made(job) then
-      queueing.dispatch(job, true)
-      records.save(job)
-    end
-  end)
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', keys.making_room(), '-inf', call.now)) do
+    preemption.give_up_room(id)
+    records.visit(id, return_to_place)
+  end
 end)

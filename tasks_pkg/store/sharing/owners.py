@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from more_itertools import consume
 
-from tasks_pkg.model.codec import quick_decoder
+from tasks_pkg.model.codec import encode, quick_decoder
 from tasks_pkg.model.owners import Order, SharingRules, Standing
+from tasks_pkg.model.resources import KeptRoom
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient
@@ -35,6 +36,7 @@ class SeparateOwners(Script, frozen=True):
 
 class Preempt(Script, frozen=True):
     job: str
+    room: bytes
     is_for_stage: bool
     victims: Mapping[str, str]
     """The token of each one's attempt."""
@@ -74,9 +76,10 @@ class Owners:
         """Return the preemptible jobs that run, or are about to."""
         return self._client.set_members(keys.preemptible())
 
-    def preempt(self, job: str, victims: Mapping[str, str], *, is_for_stage: bool) -> bool:
+    def preempt(self, room: KeptRoom, victims: Mapping[str, str], *, is_for_stage: bool) -> bool:
         """Stop attempts for a job, unless any of them has moved on. Return whether it did."""
-        return bool(self._client.run(Preempt(job, is_for_stage, victims)))
+        script = Preempt(room.reservation.job, encode(room), is_for_stage, victims)
+        return bool(self._client.run(script))
 
     def recount(self) -> None:
         self._client.run(Recount())

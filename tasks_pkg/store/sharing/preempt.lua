@@ -53,5 +53,5 @@ if not args.is_for_stage then
   wait_lists.join(waiting, preemption.wait_list(waiting))
   records.save(waiting)
 end
-preemption.keep_room(waiting.id)
+preemption.keep_room(waiting.id, args.room)
 return true

@@ -16,8 +16,16 @@ function preemption.has_room_made(job)
   return job.wait_list == preemption.wait_list(job)
 end
 
-function preemption.keep_room(id)
+-- `room` is a KeptRoom of model/resources.py, as JSON.
+function preemption.keep_room(id, room)
   redis.call('ZADD', keys.making_room(), call.now + KEPT_SECONDS, id)
+  redis.call('HSET', keys.kept_rooms(), id, room)
+end
+
+function preemption.give_up_room(id)
+  if redis.call('ZREM', keys.making_room(), id) == 1 then
+    redis.call('HDEL', keys.kept_rooms(), id)
+  end
 end
 
 function preemption.keep_room_longer(id)

@@ -89,6 +89,25 @@ def test_the_gpus_of_two_jobs_are_kept_for_a_large_one_until_both_are_free(clust
     assert (quick.result(60), slow.result(60)) == (2, 2)
 
 
+def test_a_worker_of_another_queue_keeps_the_room_too(cluster, ada, bob, new_gate):
+    def slow_to_save():
+        current_job().on_stop(lambda: until(lambda: of_ada.marks("saved")))
+        return held(of_ada)
+
+    of_ada, of_bob = new_gate(), new_gate()
+    for queue in "ab":
+        cluster.worker(queue, slots=3, JOBYARD_HOME=cluster.folder / "node", JOBYARD_GPUS=TWO_GPUS)
+    on_a = ada.options(queue="a", gpus=1)
+    quick, slow = on_a.submit(held, of_ada), on_a.submit(slow_to_save)
+    of_ada.reached(times=2)
+    bob.options(queue="b", gpus=2).submit(held, of_bob)
+    until(lambda: quick.status == "queued")
+    assert ada.options(queue="a", cpus=0.1).submit(echo, 2).result(60) == 2
+    of_ada.mark("saved")
+    of_bob.reached()
+    assert (len(quick.attempts), len(slow.attempts)) == (1, 1)
+
+
 def test_a_job_yields_to_another_owners_stage(cluster, ada, bob, gate):
     def train():
         with current_job().stage("train", gpus=1) as device:

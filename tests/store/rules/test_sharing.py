@@ -7,7 +7,7 @@ import pytest
 from scheduler.preempting import preempt
 from tasks_pkg import Cause
 from tasks_pkg.model.owners import DAY, Amounts, Order
-from tasks_pkg.model.resources import Reservation
+from tasks_pkg.model.resources import KeptRoom, Reservation
 from tasks_pkg.store import keys
 from tasks_pkg.store.resources.nodes import Decision
 from tests.support.played import WORKER, broker_list
@@ -98,7 +98,7 @@ def test_two_workers_cannot_both_use_what_is_left_of_a_quota(played):
     nodes, reserved = played.store.nodes, []
     decision = Decision(0, played.store.owners.shares().standing("ada").version)
     for node in ("first", "second"):
-        [job] = nodes.waiting(["default"])
+        [job] = nodes.demand_of_pool(["default"]).waiting
         reservation = Reservation(job.job, WORKER)
         reserved.append(nodes.reserve(node, job, reservation, Amounts(1), decision, 600))
     assert reserved == [True, False]
@@ -130,7 +130,8 @@ def test_a_damaged_job_that_waits_its_turn_holds_up_no_other(played, is_deleted)
 def test_jobs_ahead_are_counted_among_the_owners_own(played):
     submit(played, "ada", 3)
     jobs = [*submit(played, "bob", 2), played.submit("bob", priority="high")]
-    with_tickets = [job for job in played.store.nodes.waiting(["default"]) if job.has_ticket]
+    waiting = played.store.nodes.demand_of_pool(["default"]).waiting
+    with_tickets = [job for job in waiting if job.has_ticket]
     states = [played.state(job) for job in jobs]
     assert played.store.queues.count_ahead(states, with_tickets) == [1, 2, 0]
 
@@ -234,7 +235,8 @@ def test_the_script_refuses_to_preempt_a_job_that_is_not_preemptible(played):
     firm, worker = played.submit("ada"), PlayedWorker(played)
     worker.fill()
     tokens = {firm: worker.writers[firm].token}
-    assert not played.store.owners.preempt(played.submit("bob"), tokens, is_for_stage=False)
+    room = KeptRoom("node", Reservation(played.submit("bob"), "worker"))
+    assert not played.store.owners.preempt(room, tokens, is_for_stage=False)
     assert worker.beat() == []
 
 

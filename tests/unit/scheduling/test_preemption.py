@@ -42,13 +42,14 @@ def test_every_chain_of_preemptions_ends_and_each_starts_the_job_that_it_was_for
 ):
     pool = busy_pool(machines, quotas, earlier, later)
     for _ in range(2 * (len(earlier) + len(later)) + 1):
-        if not (plan := pool.order_preemption()):
+        if not (plans := list(iter(pool.order_preemption, None))):
             return
         started = pool.start_all()
-        for victim in random.sample(plan.victims, len(plan.victims)):
+        victims = [victim for plan in plans for victim in plan.victims]
+        for victim in random.sample(victims, len(victims)):
             pool.end_preempted(victim)
             started += pool.start_all()
-        assert plan.job in started
+        assert {plan.job for plan in plans} <= set(started)
         pool.pass_time(1)
     pytest.fail("Jobs go on preempting each other, although none has ended.")
 
@@ -67,6 +68,8 @@ def test_only_preemptible_jobs_of_owners_who_have_too_much_stop_and_none_is_spar
         assert victim.owner != owner
         assert victim.owner in quotas or shares.of(victim.owner) > shares.of(owner)
     assert has_room(pool, plan.job, plan.victims)
+    if pool.has_overdue_job():  # What is set aside for that only looks like room.
+        return
     for spared in plan.victims:
         assert not has_room(pool, plan.job, set(plan.victims) - {spared})
 
@@ -100,6 +103,43 @@ def test_whichever_gpus_are_freed_for_a_job_are_kept_for_it():
     assert pool.start_all() == [large]
 
 
+def test_a_job_that_has_room_made_on_one_node_takes_none_that_is_made_on_another():
+    pool = SimulatedPool([(8, 3), (8, 1)])
+    jobs = [pool.submit("ada", ONE_GPU, preemptible) for preemptible in (False, True, True, True)]
+    pool.start_all()
+    large, small = pool.submit("bob", ResourceRequest(gpus=2)), pool.submit("cy", ONE_GPU)
+    assert [plan.job for plan in iter(pool.order_preemption, None)] == [large, small]
+    for victim, started in zip(jobs[1:], ([], [large], [small]), strict=True):
+        pool.end_preempted(victim)
+        assert pool.start_all() == started
+
+
+@pytest.mark.parametrize(
+    ("owner", "preemptible", "gpus"),
+    [
+        ("ada", ResourceRequest(cpus=4), 2),
+        ("cy", ResourceRequest(cpus=4), 2),
+        ("cy", ResourceRequest(gpus=3), 5),
+    ],
+)
+def test_a_large_job_does_not_starve_beside_a_preemptible_one(owner, preemptible, gpus):
+    pool, _ = filled([(8, gpus)], [preemptible])
+    small = [pool.submit("bob", ONE_GPU) for _ in range(2)]
+    pool.start_all()
+    large = pool.submit(owner, ResourceRequest(gpus=gpus))
+    for _ in range(20):
+        small.append(pool.submit("bob", ONE_GPU))
+        pool.finish(next(job for job in small if job in pool.running))
+        pool.start_all()
+        while plan := pool.order_preemption():
+            for victim in plan.victims:
+                pool.end_preempted(victim)
+            pool.start_all()
+        if large in pool.running:
+            return
+    pytest.fail("It starved.")
+
+
 def test_the_newest_job_is_stopped_since_it_has_least_to_lose():
     pool, jobs = filled([(8, 2)], [ONE_GPU, ONE_GPU])
     pool.submit("bob", ONE_GPU)
@@ -123,10 +163,11 @@ def test_nothing_is_stopped_for_a_job_that_another_worker_is_about_to_take():
 def test_a_smaller_share_gets_what_is_set_aside_behind_a_preemptible_job():
     pool, _ = filled([(4, 0)], [ResourceRequest(cpus=3)])
     large = pool.submit("ada", ResourceRequest(cpus=4))
-    pool.waiting[large] = pool.waiting[large]._replace(passes=packing.MOST_PASSES)
+    pool.make_overdue(large)
     job = pool.submit("bob", ResourceRequest(cpus=1))
     assert pool.start_all() == []
-    assert pool.order_preemption() == (job, [])
+    plan = pool.order_preemption()
+    assert (plan.job, plan.victims) == (job, [])
     assert pool.start_all() == [job]
 
 
@@ -164,8 +205,24 @@ def test_nothing_is_stopped_for_a_job_whose_owner_saves_up_their_quota_for_a_lar
     pool.start_all()
     large, _ = pool.submit("bob", ResourceRequest(gpus=2)), pool.submit("bob", ONE_GPU)
     assert pool.plan()
-    pool.waiting[large] = pool.waiting[large]._replace(passes=packing.MOST_PASSES)
+    pool.make_overdue(large)
     assert pool.plan() is None
+
+
+def test_a_job_of_high_priority_is_not_held_back_by_its_owners_overdue_one():
+    pool, _ = filled([(8, 4)], [ONE_GPU] * 3, {"bob": Quota(gpus=2)})
+    pool.submit("bob", ONE_GPU)
+    pool.start_all()
+    pool.make_overdue(pool.submit("bob", ResourceRequest(gpus=2)))
+    urgent = pool.submit("bob", ONE_GPU, rank=0)
+    assert pool.plan().job == urgent
+
+
+def test_of_two_overdue_jobs_one_gets_room():
+    pool, _ = filled([(8, 2)], [ResourceRequest(gpus=2)])
+    for owner in ("bob", "cy"):
+        pool.make_overdue(pool.submit(owner, ResourceRequest(gpus=2)))
+    assert pool.plan()
 
 
 def test_a_job_beyond_its_quota_yields_even_to_a_larger_share():

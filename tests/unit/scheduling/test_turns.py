@@ -47,10 +47,6 @@ def could_start(pool, worker):
     ]
 
 
-def has_overdue_job(pool):
-    return any(job.passes >= packing.MOST_PASSES for job in pool.waiting.values())
-
-
 @settings(max_examples=200)
 @given(machines, quotas, histories)
 def test_no_node_and_no_quota_is_ever_overcommitted(machines, quotas, history):
@@ -82,7 +78,7 @@ def test_nothing_idles_while_a_job_could_run_unless_it_is_set_aside(machines, qu
         pool.start_all()
         for worker in pool.workers():
             idle = could_start(pool, worker)
-            assert not [job for job in idle if not job.need or not has_overdue_job(pool)]
+            assert not [job for job in idle if not job.need or not pool.has_overdue_job()]
 
 
 @settings(max_examples=200)
@@ -90,7 +86,7 @@ def test_nothing_idles_while_a_job_could_run_unless_it_is_set_aside(machines, qu
 def test_the_next_start_is_of_the_owner_with_the_smallest_share_who_can_use_it(machines, history):
     pool = SimulatedPool(machines)
     for _ in play(pool, history):
-        while not has_overdue_job(pool):
+        while not pool.has_overdue_job():
             for worker in pool.workers():
                 if choice := pool.choice(worker):
                     ranks = [pool.shares().rank(job.owner) for job in could_start(pool, worker)]
@@ -106,7 +102,7 @@ def test_one_owner_and_the_order_fifo_both_go_by_priority_and_age(machines, hist
     for _ in zip(play(alone, of_one_owner), play(fifo, history), strict=True):
         while True:
             for worker in alone.workers():
-                if (choice := alone.choice(worker)) and not has_overdue_job(alone):
+                if (choice := alone.choice(worker)) and not alone.has_overdue_job():
                     first = min(could_start(alone, worker), key=lambda job: (job.rank, job.place))
                     assert choice.turn.waiting == first
             started = alone.start_one()
@@ -193,7 +189,7 @@ def test_a_stage_waits_for_a_smaller_share_unless_it_is_larger(gpus, first):
     node = Node(worker.capacity, worker.free, (stage, Reservation("other", "0", Grant(cpus=1))))
     shares = pool.shares().with_more("ada", Amounts(slots=2), preemptible=False)
     queued = Waiting("queued", "default", 1, 1, "bob", need=ONE_GPU)
-    choice = turns.decide(node, [queued], shares, has_free_slot=True).choice
+    choice = turns.decide(turns.Offer(worker.id, node, free_slots=1), [queued], shares).choice
     assert choice.turn.candidate.job == first
 
 
@@ -207,7 +203,7 @@ def test_a_stage_that_fits_goes_on_whoever_waits_for_its_slot(jobs, passes):
     shares = pool.shares().with_more("ada", Amounts(slots=1), preemptible=False)
     waiting = [job._replace(passes=passes) for job in pool.waiting.values()]
     node = Node(worker.capacity, worker.free, (stage,))
-    choice = turns.decide(node, waiting, shares, has_free_slot=False).choice
+    choice = turns.decide(turns.Offer(worker.id, node, free_slots=0), waiting, shares).choice
     assert choice.turn.candidate.job == "stage"
 
 
@@ -219,7 +215,7 @@ def test_what_is_set_aside_for_a_job_never_holds_up_a_stage_whose_job_is_in_its_
     need = ResourceRequest(memory=8, gpus=1)
     overdue = Waiting("overdue", "default", 1, 1, "bob", need=need, passes=packing.MOST_PASSES)
     node = Node(worker.capacity, worker.free, (stage,))
-    choice = turns.decide(node, [overdue], shares, has_free_slot=True).choice
+    choice = turns.decide(turns.Offer(worker.id, node, free_slots=1), [overdue], shares).choice
     assert choice.turn.candidate.job == "stage"
 
 
