@@ -1,10 +1,11 @@
-"""Reads who runs and who waits, and carries out what scheduling/preemption.py plans."""
+"""Reads who runs and who waits, and carries out what scheduling/preemption plans."""
 
 from collections.abc import Iterator
 
 from tasks_pkg.model.owners import UNKNOWN
 from tasks_pkg.model.record import JobState, WorkerInfo, queues_of
-from tasks_pkg.scheduling.preemption import Plan, Running, plan
+from tasks_pkg.scheduling.preemption.forecast import Running
+from tasks_pkg.scheduling.preemption.planning import Plan, plan
 from tasks_pkg.scheduling.shares import size_of_pool
 from tasks_pkg.store import Store
 

@@ -8,7 +8,7 @@ from tasks_pkg.model.record import JobState, Record, WorkerInfo
 from tasks_pkg.model.resources import Capacity, ResourceRequest
 from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.scheduling.avoidance import able_workers
-from tasks_pkg.scheduling.preemption import protected_for
+from tasks_pkg.scheduling.preemption.planning import protected_for
 from tasks_pkg.scheduling.shares import Shares, amounts_needed
 from tasks_pkg.scheduling.turns import is_saved_up_for
 from tasks_pkg.scheduling.waiting import Waiting, turn_of

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from tasks_pkg.model.owners import Amounts, Quota, SharingRules, Standing
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import Capacity, FreeSample, Gpu, Reservation, ResourceRequest
-from tasks_pkg.scheduling import packing, preemption, turns
+from tasks_pkg.scheduling import packing, turns
+from tasks_pkg.scheduling.preemption import planning
+from tasks_pkg.scheduling.preemption.forecast import Running
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
 from tasks_pkg.scheduling.waiting import Waiting
 
@@ -133,7 +135,7 @@ class SimulatedPool:
     def plan(self):
         workers = {worker.id: worker for worker in self.workers()}
         running = [
-            preemption.Running(
+            Running(
                 *(job, it.waiting.owner, workers[it.reservation.worker], it.time),
                 self.preemptions.get(job, 0),
                 it.is_stopping,
@@ -141,7 +143,7 @@ class SimulatedPool:
             for job, it in self.running.items()
             if it.waiting.preemptible
         ]
-        return preemption.plan(
+        return planning.plan(
             [*workers.values()],
             running,
             [*self.waiting.values()],

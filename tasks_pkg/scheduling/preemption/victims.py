@@ -1,0 +1,81 @@
+"""Finds the fewest jobs that must yield to a waiting one, and would make room for it."""
+
+from collections.abc import Container, Sequence
+from itertools import chain, combinations, islice
+from typing import NamedTuple
+
+from tasks_pkg.model.resources import Grant
+from tasks_pkg.scheduling import packing
+from tasks_pkg.scheduling.preemption.forecast import Room, Running, shares_without
+from tasks_pkg.scheduling.shares import Shares
+from tasks_pkg.scheduling.waiting import Turn
+
+_SETS_TRIED = 500
+"""If none of this many sets of a node's jobs will do, one is taken that has no job to spare."""
+
+
+class Clearing(NamedTuple):
+    """The jobs that must stop for another, and what that then gets."""
+
+    victims: Sequence[Running]
+    grant: Grant
+
+
+class Search(NamedTuple):
+    """Looks for the fewest jobs to stop."""
+
+    stoppable: Sequence[Running]
+    """In the order in which they should be stopped."""
+    shares: Shares
+    displaced: Container[str]
+    """The owners who have a preempted job that has yet to run again."""
+
+    def clear_beside(self, overdue: Sequence[Turn], room: Room, turn: Turn) -> Clearing | None:
+        """Make room for a job, but leave what overdue ones will get once the other jobs end."""
+        eligible = self._eligible(room, turn)
+        if not eligible:
+            return None
+        later = room.with_only(eligible)
+        theirs = [found.grant for it in overdue if (found := self._clear(later, it))]
+        return self._clear(room._replace(node=packing.with_grants(room.node, theirs)), turn)
+
+    def _clear(self, room: Room, turn: Turn) -> Clearing | None:
+        """Take the first of the smallest sets of jobs that would make room, and that must yield."""
+
+        def grant_without(jobs: Sequence[Running]) -> Grant | None:
+            return room.without(jobs).grant_for(turn)
+
+        needed = eligible = self._eligible(room, turn)
+        if not grant_without(eligible):
+            return None
+        for spared in reversed(eligible):
+            if grant_without(others := [job for job in needed if job is not spared]):
+                needed = others
+        by_size = chain.from_iterable(combinations(eligible, n) for n in range(len(eligible) + 1))
+        for jobs in chain(islice(by_size, _SETS_TRIED), [needed]):
+            if (grant := grant_without(jobs)) and self._all_yield(jobs, turn):
+                return Clearing(jobs, grant)
+        return None
+
+    def _eligible(self, room: Room, turn: Turn) -> list[Running]:
+        on_node = (job for job in self.stoppable if job.worker.node == room.worker.node)
+        return [job for job in on_node if self._all_yield([job], turn)]
+
+    def _all_yield(self, jobs: Sequence[Running], turn: Turn) -> bool:
+        share_to_exceed = self.shares.of(turn.owner)
+        if turn.preemptible and (share_to_exceed or turn.owner in self.displaced):
+            afterwards = self.shares.with_more(turn.owner, turn.amounts, preemptible=True)
+            share_to_exceed = afterwards.of(turn.owner)
+        return all(
+            yields(job, turn.owner, share_to_exceed, shares_without(self.shares, jobs[:position]))
+            for position, job in enumerate(jobs)
+        )
+
+
+def yields(job: Running, to_owner: str, share_to_exceed: float, shares: Shares) -> bool:
+    has_more = shares.of(job.owner) > share_to_exceed
+    return job.owner != to_owner and (has_more or is_beyond_quota(job, shares))
+
+
+def is_beyond_quota(job: Running, shares: Shares) -> bool:
+    return shares_without(shares, [job]).is_beyond_quota(job.owner, job.held)
