@@ -11,6 +11,7 @@ from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.states import Hold, Status
 from tasks_pkg.scheduling import packing
 from tasks_pkg.scheduling.avoidance import Requirements, able_workers
+from tasks_pkg.scheduling.waiting import Waiting, turn_of
 
 _MOST_JOBS_EXAMINED = 500
 _WAITS_NAMED = 6
@@ -31,7 +32,11 @@ class _Wait(NamedTuple):
 
 
 def explain_deadlock(
-    job: str, workers: Sequence[WorkerInfo], unfinished: Unfinished, within_quota: WithinQuota
+    job: str,
+    workers: Sequence[WorkerInfo],
+    waiting: Sequence[Waiting],
+    unfinished: Unfinished,
+    within_quota: WithinQuota,
 ) -> str | None:
     """Name the deadlock that a job is part of or waits for, or return None if there is none."""
     waits: dict[str, _Wait] = {}
@@ -41,7 +46,7 @@ def explain_deadlock(
         if not states or len(waits) > _MOST_JOBS_EXAMINED:
             return None
         for state in states:
-            if not (wait := _wait_of(state, workers, within_quota)):
+            if not (wait := _wait_of(state, workers, waiting, within_quota)):
                 return None
             waits[state.id] = wait
             ids += [other for other in wait.on if other not in ids]
@@ -50,7 +55,10 @@ def explain_deadlock(
 
 
 def _wait_of(
-    state: JobState, workers: Sequence[WorkerInfo], within_quota: WithinQuota
+    state: JobState,
+    workers: Sequence[WorkerInfo],
+    waiting: Sequence[Waiting],
+    within_quota: WithinQuota,
 ) -> _Wait | None:
     """Return what a job waits for, or None if it can go on or waits for something else."""
     if state.status is Status.RUNNING:
@@ -69,6 +77,7 @@ def _wait_of(
     holders: list[str] = []
     for worker in able_workers(Requirements.of(state), workers):
         in_the_way = _holders_of(state.need, worker, workers)
+        in_the_way = in_the_way or _set_aside_for(state, worker, workers, waiting)
         if not in_the_way and worker.free_slots:
             return None
         holders += in_the_way or worker.jobs
@@ -97,6 +106,22 @@ def _holders_of(
     if fits_now or packing.grant_after_release(need, node) is None:
         return []
     return [reservation.job for reservation in node.reservations]
+
+
+def _set_aside_for(
+    state: JobState, worker: WorkerInfo, workers: Sequence[WorkerInfo], waiting: Sequence[Waiting]
+) -> list[str]:
+    """Return the overdue jobs for which a worker sets aside what this job needs."""
+    node = worker.view(list(workers))
+    candidate = packing.Candidate(state.id, state.need)
+    others = [
+        turn_of(job, node).candidate
+        for job in waiting
+        if job.job != state.id and able_workers(job.requirements, [worker])
+    ]
+    if not packing.choose(node, [candidate]):
+        return []
+    return [other.job for other in others if not packing.choose(node, [other, candidate])]
 
 
 def _wait_for_resources(what: str, holders: Sequence[str]) -> _Wait | None:

@@ -9,8 +9,7 @@ The rules are:
 - A share goes to the fullest GPU that has room for it, which keeps the other GPUs whole.
 - The first candidate that fits is chosen, so a small job may overtake a large one.
 - Once a job has been overtaken `MOST_PASSES` times, what it needs is set aside for it.
-- Nothing is set aside for a job that would not fit even if the pool's own jobs ended, nor for one
-  that needs what a job holds while it waits for other jobs, which may be those that would overtake.
+- Nothing is set aside for a job that would not fit even if the pool's own jobs ended.
 - A waiting stage has resources set aside at once, unless every job with a reservation is waiting.
 - If the jobs all wait for each other's memory, one of them is stopped.
 - If the node runs out of memory, the job that is furthest over its reservation is stopped.
@@ -190,12 +189,6 @@ def grant_after_release(need: ResourceRequest, node: Node) -> Grant | None:
     return fit(need, headroom_of(after_release(node, jobs)), node.capacity)
 
 
-def grant_to_set_aside(need: ResourceRequest, node: Node) -> Grant | None:
-    """Return what a request would get once those jobs have ended that wait for no other job."""
-    jobs = {reservation.job for reservation in node.reservations if not reservation.lends_cpus}
-    return fit(need, headroom_of(after_release(node, jobs)), node.capacity)
-
-
 def _gpus_with_room(need: ResourceRequest, headroom: Headroom) -> list[str]:
     """Return the GPUs that have room for a request. For a share, the fullest comes first."""
     if need.gpu_memory == WHOLE:
@@ -231,10 +224,11 @@ def choose(
         grant = fit(candidate.need, _subtract(headroom, set_aside), node.capacity)
         if grant is not None:
             return Choice(candidate.job, grant, passed)
-        if grant_after_release(candidate.need, node) is not None:
+        future_grant = grant_after_release(candidate.need, node)
+        if future_grant is not None:
             passed.append(candidate.job)
-        if candidate.passes >= MOST_PASSES and (later := grant_to_set_aside(candidate.need, node)):
-            set_aside.append(later)
+            if candidate.passes >= MOST_PASSES:
+                set_aside.append(future_grant)
     return None
 
 

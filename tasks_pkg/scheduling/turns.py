@@ -66,10 +66,7 @@ def decide(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> Outlook:
     turns += [turn for turn in in_turn[len(turns) :] if turn.waiting is None]
     will_fit = [turn for turn in turns if _could_fit_later(turn, node)]
     has_stages = any(it.wants or it.stage != Grant() for it in node.reservations)
-    is_starving = has_stages and any(
-        turn.is_overdue and packing.grant_to_set_aside(turn.candidate.need, node)
-        for turn in will_fit
-    )
+    is_starving = has_stages and any(turn.is_overdue for turn in will_fit)
     allowed = {
         turn.candidate.job: turn
         for turn in turns

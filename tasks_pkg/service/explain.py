@@ -121,7 +121,8 @@ def find_deadlock(store: Store, job: str, workers: Sequence[WorkerInfo]) -> str 
     if not any(activity.awaited for activity in activities):
         return None
     within_quota = partial(_within_quota, store, workers, store.owners.shares())
-    return explain_deadlock(job, workers, partial(_unfinished, store), within_quota)
+    waiting = store.nodes.demand_of_pool(queues_of(workers)).waiting
+    return explain_deadlock(job, workers, waiting, partial(_unfinished, store), within_quota)
 
 
 def _within_quota(

@@ -63,9 +63,8 @@ class Room(NamedTuple):
         return Room(self.worker, node, self.free_slots + slots)
 
     def with_only(self, jobs: Sequence[Running]) -> "Room":
-        """Return what there will be when all other jobs have ended that wait for no other job."""
-        busy = {it.job for it in self.node.reservations if not it.lends_cpus}
-        others = busy - {job.job for job in jobs}
+        """Return what there will be when all other jobs have ended."""
+        others = {it.job for it in self.node.reservations} - {job.job for job in jobs}
         return Room(self.worker, packing.after_release(self.node, others), self.worker.slots)
 
     def with_job(self, room: KeptRoom, slots: float) -> "Room":

@@ -136,23 +136,31 @@ def test_why_names_the_deadlock_of_a_job_whose_child_needs_its_gpu_quota(cluster
     assert job.result(60) == 3
 
 
-@pytest.mark.parametrize(
-    ("gpus", "owner_of_large"), [(4, "ada"), (2, "bob")], ids=["her quota", "the node's GPUs"]
-)
-def test_nothing_is_saved_for_a_large_job_while_one_in_its_way_waits_for_children(
-    cluster, gate, gpus, owner_of_large
-):
-    def parent():
-        gate.wait()
-        return [Pool().options(gpus=1).submit(abs, -number).result() for number in range(12)]
+def parent_of_twelve(gate):
+    gate.wait()
+    return [Pool().options(gpus=1).submit(abs, -number).result() for number in range(12)]
 
-    cluster.worker(slots=4, JOBYARD_GPUS=",".join(f"{index}:8GB" for index in range(gpus)))
+
+def test_no_quota_is_saved_up_while_a_job_that_holds_some_waits_for_children(cluster, gate):
+    cluster.worker(slots=4, JOBYARD_GPUS="0:8GB,1:8GB,2:8GB")
     cluster.pool.set_quota("ada", gpus=2)
-    job = cluster.pool_of("ada").options(gpus=1).submit(parent)
+    ada = cluster.pool_of("ada")
+    parent = ada.options(gpus=1).submit(parent_of_twelve, gate)
     gate.reached()
-    large = cluster.pool_of(owner_of_large).options(gpus=2).submit(echo, 1)
+    large = ada.options(gpus=2).submit(echo, 1)
     gate.open()
-    assert (job.result(60), large.result(60)) == (list(range(12)), 1)
+    assert (parent.result(60), large.result(60)) == (list(range(12)), 1)
+
+
+def test_why_names_the_deadlock_of_a_child_that_needs_what_is_set_aside(cluster, gate):
+    cluster.worker(slots=4, JOBYARD_GPUS="0:8GB,1:8GB")
+    parent = cluster.pool_of("ada").options(gpus=1).submit(parent_of_twelve, gate)
+    gate.reached()
+    large = cluster.pool_of("bob").options(gpus=2).submit(echo, 1)
+    gate.open()
+    until(lambda: f"needs 1 GPU, which {large.id} would have to free" in parent.why())
+    large.stop()
+    assert parent.result(60) == list(range(12))
 
 
 def test_why_does_not_put_a_job_after_an_owner_whose_jobs_cannot_run(cluster, gate):

@@ -3,6 +3,7 @@ import itertools
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from tasks_pkg.model.owners import DAY, HALF_LIFE, Amounts, Order, Quota, Standing
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest
@@ -137,6 +138,21 @@ def test_a_large_job_starts_despite_an_endless_stream_of_others(large, stream, q
         pool.pass_time(HALF_LIFE)
         pool.finish(next(other for other in pool.running if other not in lasting))
     pytest.fail("It starved.")
+
+
+def test_a_large_job_starts_despite_a_stream_of_jobs_that_wait_for_others():
+    pool = SimulatedPool([(8, 2)])
+    for _ in range(2):
+        pool.submit("ada", ONE_GPU)
+    pool.start_all()
+    large = pool.submit("ada", ResourceRequest(gpus=2))
+    for _ in range(packing.MOST_PASSES + 2):
+        for job in pool.running.values():
+            job.reservation = structs.replace(job.reservation, lends_cpus=True)
+        pool.submit("ada", ONE_GPU)
+        pool.finish(next(iter(pool.running)))
+        pool.start_all()
+    assert large in pool.running
 
 
 def test_large_jobs_of_an_owner_who_holds_most_never_crowd_out_anothers_small_ones():
