@@ -111,6 +111,19 @@ class Standing(Struct, frozen=True):
         return sum((used for day, used in self.days.items() if day >= first_day), uncounted)
 
 
+class KeptRoom(Struct, frozen=True):
+    """What is kept for a job or a stage, while other jobs are preempted for it."""
+
+    job: str
+    owner: str
+    preemptible: bool
+    worker: str
+    node: str
+    grant: Grant
+    amounts: Amounts
+    """What it will add to its owner's share. A stage adds no slot."""
+
+
 class SharingRules(Struct, frozen=True):
     """A pool's settings for sharing it."""
 

@@ -183,14 +183,6 @@ class Reservation(Struct, frozen=True, omit_defaults=True):
         return self.total == Grant() and self.waiting is None and not self.pinned
 
 
-class KeptRoom(Struct, frozen=True):
-    """What is kept on a node for a job or a stage, while other jobs are preempted for it."""
-
-    node: str
-    reservation: Reservation
-    """What it will get, and from which worker."""
-
-
 class Node(Struct, frozen=True):
     """A node as one of its workers sees it."""
 

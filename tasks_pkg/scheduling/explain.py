@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
-from tasks_pkg.model.owners import Order
+from tasks_pkg.model.owners import KeptRoom, Order
 from tasks_pkg.model.record import Activity, JobState, Record, WorkerInfo
 from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
 from tasks_pkg.model.states import Cause, Hold, Phase, Status
@@ -13,6 +13,7 @@ from tasks_pkg.model.values import images
 from tasks_pkg.model.values.units import counted, show_duration
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements, able_workers, avoided
 from tasks_pkg.scheduling.explain_sharing import (
+    explain_kept_room,
     explain_preemption,
     explain_quota,
     explain_saving_up,
@@ -50,7 +51,8 @@ class QueueContext(NamedTuple):
     shares: Shares = Shares()
     rivals: Collection[str] = ()
     """The other owners whose jobs wait for the same workers."""
-    has_room_made: bool = False
+    kept: Sequence[KeptRoom] = ()
+    """What is kept for the jobs that others are being preempted for."""
     saved_for: Sequence[Waiting] = ()
     """The jobs for which their owners' GPU quotas are being saved up."""
 
@@ -198,7 +200,7 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     serving = [worker for worker in context.workers if state.queue in worker.queues]
     if hold := _explain_hold(record):
         lines.append(hold)
-    elif context.has_room_made:
+    elif any(room.job == state.id for room in context.kept):
         lines.append("Waits for the jobs that have been preempted for it to stop.")
     else:
         quota = explain_quota(state, least_needed(state.need, serving), context.shares)
@@ -221,6 +223,7 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     elif not is_explained:
         lines.append(_explain_place(state.queue, context, able))
     if able and not is_explained:
+        lines += explain_kept_room(context.kept, able)[:_WORKERS_NAMED]
         lines += explain_turn(state, context.rivals, context.shares)
     unwell = [explain_unwell(worker.name, worker.problem) for worker in serving if worker.problem]
     lines += unwell[:_WORKERS_NAMED]

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Collection, Sequence
 
-from tasks_pkg.model.owners import UNKNOWN, Amounts, Order, Quota, Standing
+from tasks_pkg.model.owners import UNKNOWN, Amounts, KeptRoom, Order, Quota, Standing
 from tasks_pkg.model.record import JobState, Record, WorkerInfo
 from tasks_pkg.model.resources import Capacity, ResourceRequest
 from tasks_pkg.model.values.units import show_duration
@@ -118,6 +118,16 @@ def explain_saving_up(state: JobState, saved_for: Sequence[Waiting], shares: Sha
     return [
         f"Waits under {owner}'s quota of {quota}, which is being saved up for the larger job {job}."
         for job in earlier[:1]
+    ]
+
+
+def explain_kept_room(kept: Sequence[KeptRoom], workers: Sequence[WorkerInfo]) -> list[str]:
+    """Say why some of what looks free on these workers' nodes is not."""
+    names = {worker.node: worker.name for worker in workers}
+    return [
+        f"Room on {names[room.node]} is kept for job {room.job}, while others stop for it."
+        for room in kept
+        if room.node in names
     ]
 
 

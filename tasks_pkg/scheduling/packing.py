@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tasks_pkg.model.owners import KeptRoom
 from tasks_pkg.model.resources import (
     WHOLE,
     Capacity,
@@ -189,6 +190,18 @@ def grant_after_release(need: ResourceRequest, node: Node) -> Grant | None:
     return fit(need, headroom_of(after_release(node, jobs)), node.capacity)
 
 
+def free_part(grant: Grant, node: Node) -> Grant:
+    """Return as much of a future grant as is free already."""
+    headroom = headroom_of(node)
+    gpus = {
+        index: WHOLE if index in headroom.idle else left
+        for index, left in headroom.shares.items()
+        if index in grant.gpus and (left > 0 or index in headroom.idle)
+    }
+    cpus, memory = min(grant.cpus, headroom.cpus), min(grant.memory, headroom.memory)
+    return Grant(max(0, cpus), max(0, memory), gpus)
+
+
 def _gpus_with_room(need: ResourceRequest, headroom: Headroom) -> list[str]:
     """Return the GPUs that have room for a request. For a share, the fullest comes first."""
     if need.gpu_memory == WHOLE:
@@ -210,7 +223,7 @@ def _is_suitable(gpu: Gpu, need: ResourceRequest) -> bool:
 
 
 def choose(
-    node: Node, candidates: Iterable[Candidate], kept: Sequence[Reservation] = ()
+    node: Node, candidates: Iterable[Candidate], kept: Sequence[KeptRoom] = ()
 ) -> Choice | None:
     """Return the first candidate that fits beside what is set aside for earlier ones.
 
@@ -232,7 +245,7 @@ def choose(
     return None
 
 
-def _kept_from(job: str, kept: Sequence[Reservation]) -> list[Grant]:
+def _kept_from(job: str, kept: Sequence[KeptRoom]) -> list[Grant]:
     """Jobs that room is kept for may have each other's CPUs and memory, which are all alike."""
     if any(it.job == job for it in kept):
         return [Grant(gpus=it.grant.gpus) for it in kept if it.job != job]

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.model.owners import Amounts, Quota, SharingRules, Standing
+from tasks_pkg.model.owners import Amounts, KeptRoom, Quota, SharingRules, Standing
 from tasks_pkg.model.record import WorkerInfo
 from tasks_pkg.model.resources import WHOLE, Capacity, ResourceRequest
 from tasks_pkg.model.values.units import GB
@@ -50,6 +50,9 @@ class Shares(NamedTuple):
         """Return whether all of an owner's jobs, with this much more, would exceed their quota."""
         standing = self.standing(owner)
         return bool(standing.quota and _exceeded(standing.quota, standing.held, more))
+
+    def with_room_given(self, room: KeptRoom) -> "Shares":
+        return self.with_more(room.owner, room.amounts, preemptible=room.preemptible)
 
     def with_more(self, owner: str, more: Amounts, *, preemptible: bool) -> "Shares":
         """Return the shares after an owner has got more, or with negative amounts less."""

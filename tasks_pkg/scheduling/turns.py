@@ -13,14 +13,15 @@ One owner's jobs go by priority, queue and place, after the stages of their runn
 pool's order is "fifo", so do all jobs. A job that its owner's quota forbids is left out.
 """
 
+import functools
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from more_itertools import partition, takewhile_inclusive, unique_everseen
 
-from tasks_pkg.model.owners import Amounts, Order
-from tasks_pkg.model.resources import Grant, Node, Reservation, ResourceRequest
+from tasks_pkg.model.owners import Amounts, KeptRoom, Order
+from tasks_pkg.model.resources import Grant, Node, ResourceRequest
 from tasks_pkg.scheduling import packing
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.waiting import Turn, Waiting, stages_on, turn_of
@@ -30,14 +31,18 @@ class Offer(NamedTuple):
     """What a worker has to give."""
 
     worker: str
+    node_id: str
     node: Node
     free_slots: int
-    kept: Sequence[Reservation] = ()
-    """What is kept on the node for the jobs and stages that others are preempted for."""
+    kept: Sequence[KeptRoom] = ()
+    """What is kept, on any node, for the jobs and stages that others are preempted for."""
+
+    @property
+    def kept_on_node(self) -> list[KeptRoom]:
+        return [room for room in self.kept if room.node == self.node_id]
 
     def has_slot_for(self, turn: Turn) -> bool:
-        with_slot = {it.job for it in self.node.reservations}  # A stage needs no other.
-        kept_for = {it.job for it in self.kept if it.worker == self.worker} - with_slot
+        kept_for = {it.job for it in self.kept if it.worker == self.worker and it.amounts.slots}
         return self.free_slots > (0 if turn.candidate.job in kept_for else len(kept_for))
 
 
@@ -60,7 +65,7 @@ class Outlook(NamedTuple):
 def decide(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> Outlook:
     """Choose among a node's waiting stages and these jobs, as `in_queue_order` gave them."""
     node = offer.node
-    in_turn = _in_turn(node, waiting, shares, {it.job for it in offer.kept})
+    in_turn = _in_turn(offer, waiting, shares)
     # A plain job takes any free slot, so only stages, which need none, can go after it.
     turns = list(takewhile_inclusive(lambda turn: not turn.is_plain, in_turn))
     turns += [turn for turn in in_turn[len(turns) :] if turn.waiting is None]
@@ -72,7 +77,7 @@ def decide(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> Outlook:
         for turn in turns
         if not turn.waiting or (offer.has_slot_for(turn) and not (is_starving and turn.is_plain))
     }
-    chosen = packing.choose(node, (turn.candidate for turn in allowed.values()), offer.kept)
+    chosen = packing.choose(node, (turn.candidate for turn in allowed.values()), offer.kept_on_node)
     if chosen is None:
         return Outlook(None, is_starving)
     turn = allowed[chosen.job]
@@ -102,16 +107,25 @@ def in_queue_order(
     )
 
 
-def _in_turn(
-    node: Node, waiting: Sequence[Waiting], shares: Shares, with_room: Container[str]
-) -> list[Turn]:
+def _in_turn(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> list[Turn]:
     """Order the stages and the jobs."""
-    turns = [*stages_on(node), *(turn_of(job, node) for job in waiting)]
-    turns = list(_up_to_plain_jobs(within_quotas(turns, shares), with_room))
+    with_room = {room.job for room in offer.kept_on_node}
+    turns = [*stages_on(offer.node), *(turn_of(job, offer.node) for job in waiting)]
+    allowed = _leaving_quota_for(offer.kept, within_quotas(turns, shares), shares)
+    turns = list(_up_to_plain_jobs(allowed, with_room))
     if shares.rules.order is Order.FAIR and len({turn.owner for turn in turns}) > 1:
         turns = _overdue_first(_by_owner(turns, shares))
     turns = _first(turns, lambda turn: not turn.is_beyond_quota(shares))
     return _first(turns, lambda turn: turn.candidate.job in with_room)
+
+
+def _leaving_quota_for(
+    kept: Sequence[KeptRoom], turns: Iterable[Turn], shares: Shares
+) -> Iterator[Turn]:
+    """Leave out what would use up the quota that a job needs to take the room made for it."""
+    with_room = {room.job for room in kept}
+    afterwards = functools.reduce(Shares.with_room_given, kept, shares)
+    return (it for it in turns if it.candidate.job in with_room or not it.is_forbidden(afterwards))
 
 
 def _up_to_plain_jobs(turns: Iterable[Turn], with_room: Container[str]) -> Iterator[Turn]:

@@ -6,9 +6,8 @@ from functools import partial
 from more_itertools import map_reduce
 
 from tasks_pkg.model.errors import QueueBlocked
-from tasks_pkg.model.owners import UNKNOWN, Order
+from tasks_pkg.model.owners import UNKNOWN, KeptRoom, Order
 from tasks_pkg.model.record import JobState, Record, WorkerInfo, queues_of
-from tasks_pkg.model.resources import KeptRoom
 from tasks_pkg.model.states import Status
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
@@ -39,7 +38,6 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
         queue: owners_in_line(waiting, [it for it in workers if queue in it.queues], shares)
         for queue in queues
     }
-    with_room = {room.reservation.job for room in kept}
     saved_for = jobs_saved_up_for(waiting, workers, shares)
 
     def context_of(state: JobState, ahead: int) -> QueueContext:
@@ -50,7 +48,7 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
             Lacks(state.avoids, lacks.get(state.batch or "", {})),
             shares,
             rivals.get(state.queue, set()) - {state.owner or UNKNOWN},
-            has_room_made=state.id in with_room,
+            kept=kept,
             saved_for=saved_for,
         )
 

@@ -99,8 +99,8 @@ class SimulatedPool:
 
     def choice(self, worker):
         waiting = turns.in_queue_order([*self.waiting.values()], [QUEUE], queues_are_ranked=True)
-        kept = [room.reservation for room in self.kept.values() if room.node == worker.node]
-        offer = turns.Offer(worker.id, worker.view([worker]), worker.free_slots, kept)
+        node, kept = worker.view([worker]), [*self.kept.values()]
+        offer = turns.Offer(worker.id, worker.node, node, worker.free_slots, kept)
         return turns.decide(offer, waiting, self.shares()).choice
 
     def start_one(self):

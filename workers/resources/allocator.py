@@ -224,8 +224,7 @@ class NodeAllocator:
         )
         shares = self._with_size_of_pool(demand.shares)
         waiting = self._in_queue_order(demand.waiting, queues)
-        kept = [room.reservation for room in demand.kept if room.node == self._sampler.node]
-        offer = turns.Offer(self._worker_id, node, free_slots, kept)
+        offer = turns.Offer(self._worker_id, self._sampler.node, node, free_slots, demand.kept)
         outlook = turns.decide(offer, waiting, shares)
         if outlook.is_starving:
             self._starving.set()

@@ -8,7 +8,7 @@ The rules are:
   and has no preempted job waiting. So two owners never take the same room from each other in turn.
 - A job first runs for the pool's minimum run time, which doubles each time that it is preempted.
 - As few jobs are stopped as make room, and none if there is room already or will be.
-- What is set aside for an overdue job is left to it. If that must in any case wait for the jobs
-  that would have to yield, it is taken before they are stopped.
+- What is set aside for an overdue job stays so, unless the jobs that would have to yield keep that
+  job from starting anyway. Then using it is better than stopping one of them.
 - Those beyond a quota go first, then those of the largest share, and then the newest.
 """

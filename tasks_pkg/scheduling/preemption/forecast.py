@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from tasks_pkg.model.owners import Amounts
+from tasks_pkg.model.owners import Amounts, KeptRoom
 from tasks_pkg.model.record import WorkerInfo
-from tasks_pkg.model.resources import Grant, KeptRoom, Node, Reservation
+from tasks_pkg.model.resources import Grant, Node
 from tasks_pkg.scheduling import packing
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.turns import within_quotas
@@ -62,28 +62,24 @@ class Room(NamedTuple):
         slots = sum(job.held.slots for job in jobs if job.worker.id == self.worker.id)
         return Room(self.worker, node, self.free_slots + slots)
 
-    def with_only(self, jobs: Sequence[Running]) -> "Room":
-        """Return what there will be when all other jobs have ended."""
-        others = {it.job for it in self.node.reservations} - {job.job for job in jobs}
+    def once_others_have_ended(self, than: Sequence[Running]) -> "Room":
+        others = {it.job for it in self.node.reservations} - {job.job for job in than}
         return Room(self.worker, packing.after_release(self.node, others), self.worker.slots)
 
-    def with_job(self, room: KeptRoom, slots: float) -> "Room":
+    def with_grants(self, grants: Sequence[Grant]) -> "Room":
+        return self._replace(node=packing.with_grants(self.node, grants))
+
+    def with_job(self, room: KeptRoom) -> "Room":
         """Return what is left once some worker of the pool has given a job this room."""
         if room.node != self.worker.node:
             return self
-        node = packing.with_grants(self.node, [room.reservation.grant])
-        slots_taken = slots if room.reservation.worker == self.worker.id else 0
-        return Room(self.worker, node, self.free_slots - slots_taken)
+        slots = room.amounts.slots if room.worker == self.worker.id else 0
+        return self.with_grants([room.grant])._replace(free_slots=self.free_slots - slots)
 
     def kept_for(self, turn: Turn, grant: Grant) -> KeptRoom:
-        reservation = Reservation(
-            turn.candidate.job,
-            self.worker.id,
-            grant,
-            owner=turn.owner,
-            preemptible=turn.preemptible,
-        )
-        return KeptRoom(self.worker.node, reservation)
+        worker, job = self.worker, turn.candidate.job
+        amounts = Amounts.of(grant, worker.capacity, int(turn.amounts.slots))
+        return KeptRoom(job, turn.owner, turn.preemptible, worker.id, worker.node, grant, amounts)
 
 
 class Option(NamedTuple):
@@ -105,15 +101,9 @@ class Forecast:
         self.served: set[str] = set()
 
     def give(self, room: KeptRoom) -> None:
-        given = room.reservation
-        self.served.add(given.job)
-        if given.worker not in self.rooms:
-            return
-        worker = self.rooms[given.worker].worker
-        is_stage = given.job in worker.jobs
-        amounts = Amounts.of(given.grant, worker.capacity, slots=0 if is_stage else 1)
-        self.rooms = {id_: it.with_job(room, amounts.slots) for id_, it in self.rooms.items()}
-        self.shares = self.shares.with_more(given.owner, amounts, preemptible=given.preemptible)
+        self.served.add(room.job)
+        self.rooms = {worker: it.with_job(room) for worker, it in self.rooms.items()}
+        self.shares = self.shares.with_room_given(room)
 
     def options(self, turns: Mapping[str, Turn], waiting: Sequence[Waiting]) -> list[Option]:
         """Return those of one job's turns, by the worker's id, that no quota stands against."""
@@ -128,7 +118,7 @@ class Forecast:
                 if not it.is_beyond_quota(self.shares)
             ]
             if turn in allowed:
-                ahead = [it for it in allowed if _is_more_overdue(it, turn)]
+                ahead = [it for it in allowed if _goes_before(it, turn)]
                 options.append(Option(room, turn, ahead))
         return options
 
@@ -142,11 +132,11 @@ class Forecast:
         return [it for it in turns if it.is_overdue and it.candidate.job not in self.served]
 
 
-def _is_more_overdue(turn: Turn, than: Turn) -> bool:
-    """Of two jobs that are both overdue, only one may hold the other back."""
-    if turn.waiting is None:
-        return than.waiting is not None
-    return turn.candidate.passes > than.candidate.passes
+def _goes_before(overdue: Turn, job: Turn) -> bool:
+    """Return whether a worker would serve an overdue job, or a stage, before another job."""
+    if overdue.waiting is None or overdue.owner == job.owner:
+        return overdue.position < job.position
+    return overdue.candidate.passes > job.candidate.passes
 
 
 def shares_without(shares: Shares, jobs: Sequence[Running]) -> Shares:

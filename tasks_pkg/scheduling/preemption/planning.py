@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
+from tasks_pkg.model.owners import KeptRoom
 from tasks_pkg.model.record import WorkerInfo
-from tasks_pkg.model.resources import KeptRoom
 from tasks_pkg.scheduling import avoidance
 from tasks_pkg.scheduling.preemption.forecast import Forecast, Option, Room, Running, shares_without
 from tasks_pkg.scheduling.preemption.victims import Search, is_beyond_quota, yields
@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 
     @property
     def job(self) -> str:
-        return self.room.reservation.job
+        return self.room.job
 
 
 def protected_for(min_run_time: float, preemptions: int) -> float:
@@ -101,7 +101,7 @@ def _best_plan(
     found = [
         (room, turn, clearing)
         for room, turn, overdue in options
-        if (clearing := search.clear_beside(overdue, room, turn))
+        if (clearing := search.make_room(room, turn, overdue))
     ]
     if not found:
         return None

@@ -30,14 +30,19 @@ class Search(NamedTuple):
     displaced: Container[str]
     """The owners who have a preempted job that has yet to run again."""
 
-    def clear_beside(self, overdue: Sequence[Turn], room: Room, turn: Turn) -> Clearing | None:
-        """Make room for a job, but leave what overdue ones will get once the other jobs end."""
+    def make_room(self, room: Room, turn: Turn, overdue: Sequence[Turn]) -> Clearing | None:
+        """Find what must stop for a job, without giving it what is set aside for overdue ones.
+
+        It may have that if the overdue job cannot start anyway before the eligible jobs have ended.
+        """
         eligible = self._eligible(room, turn)
         if not eligible:
             return None
-        later = room.with_only(eligible)
-        theirs = [found.grant for it in overdue if (found := self._clear(later, it))]
-        return self._clear(room._replace(node=packing.with_grants(room.node, theirs)), turn)
+        later = room.once_others_have_ended(than=eligible)
+        for other in overdue:
+            if for_other := self._clear(later, other):
+                room = room.with_grants([packing.free_part(for_other.grant, room.node)])
+        return self._clear(room, turn)
 
     def _clear(self, room: Room, turn: Turn) -> Clearing | None:
         """Take the first of the smallest sets of jobs that would make room, and that must yield."""

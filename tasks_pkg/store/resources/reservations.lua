@@ -2,6 +2,7 @@
 -- reserving the same resources.
 local budget = require('store.scripting.budget')
 local keys = require('store.keys')
+local preemption = require('store.sharing.preemption')
 local records = require('store.jobs.records')
 
 local reservations = {}
@@ -40,6 +41,7 @@ end
 function reservations.drop(job)
   if job.node then
     if not is_only_slot(redis.call('HGET', keys.reservations(job.node), job.id)) then
+      preemption.give_up_room(job.id) -- Its stage may still have been waiting.
       reservations.wake_allocators()
     end
     redis.call('HDEL', keys.reservations(job.node), job.id)

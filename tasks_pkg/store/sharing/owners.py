@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from more_itertools import consume
 
 from tasks_pkg.model.codec import encode, quick_decoder
-from tasks_pkg.model.owners import Order, SharingRules, Standing
-from tasks_pkg.model.resources import KeptRoom
+from tasks_pkg.model.owners import KeptRoom, Order, SharingRules, Standing
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient
@@ -78,7 +77,7 @@ class Owners:
 
     def preempt(self, room: KeptRoom, victims: Mapping[str, str], *, is_for_stage: bool) -> bool:
         """Stop attempts for a job, unless any of them has moved on. Return whether it did."""
-        script = Preempt(room.reservation.job, encode(room), is_for_stage, victims)
+        script = Preempt(room.job, encode(room), is_for_stage, victims)
         return bool(self._client.run(script))
 
     def recount(self) -> None:

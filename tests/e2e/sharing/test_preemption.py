@@ -44,6 +44,9 @@ def test_a_job_saves_spends_no_retry_and_resumes_on_another_node(cluster, ada, b
     of_ada.reached("saving")
     assert f"It was preempted for bob's job {other.id}." in job.why()
     assert "preempted for it" in other.why()
+    later = bob.options(gpus=1).submit(echo)
+    assert f"is kept for job {other.id}, while others stop for it." in later.why()
+    later.stop()
     of_ada.open()
     of_bob.reached()
     assert job.status == "queued"
@@ -119,6 +122,25 @@ def test_a_job_yields_to_another_owners_stage(cluster, ada, bob, gate):
     assert bob.submit(train).result(60) == "cuda:0"
     gate.open()
     assert job.result(60) == 2
+
+
+def test_the_room_for_a_stage_is_given_up_when_its_job_ends(cluster, ada, bob, gate):
+    def slow_to_save():
+        current_job().on_stop(lambda: (gate.mark("saving"), gate.wait()))
+        return held(gate)
+
+    def train():
+        with current_job().stage("train", cpus=3):
+            pass
+
+    cluster.worker(slots=4, JOBYARD_CPUS=4)
+    ada.options(cpus=2, grace="10m").submit(slow_to_save)
+    gate.reached()
+    job = bob.submit(train)
+    gate.reached("saving")
+    job.stop()
+    assert bob.options(cpus=2).submit(echo, 1).result(60) == 1
+    gate.open()
 
 
 def test_why_promises_a_preempted_job_no_preemption_in_return(cluster, ada, bob, gate):

@@ -6,8 +6,8 @@ import pytest
 
 from scheduler.preempting import preempt
 from tasks_pkg import Cause
-from tasks_pkg.model.owners import DAY, Amounts, Order
-from tasks_pkg.model.resources import KeptRoom, Reservation
+from tasks_pkg.model.owners import DAY, Amounts, KeptRoom, Order
+from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.store import keys
 from tasks_pkg.store.resources.nodes import Decision
 from tests.support.played import WORKER, broker_list
@@ -235,7 +235,7 @@ def test_the_script_refuses_to_preempt_a_job_that_is_not_preemptible(played):
     firm, worker = played.submit("ada"), PlayedWorker(played)
     worker.fill()
     tokens = {firm: worker.writers[firm].token}
-    room = KeptRoom("node", Reservation(played.submit("bob"), "worker"))
+    room = KeptRoom(played.submit("bob"), "bob", False, WORKER, "node", Grant(), Amounts(slots=1))
     assert not played.store.owners.preempt(room, tokens, is_for_stage=False)
     assert worker.beat() == []
 

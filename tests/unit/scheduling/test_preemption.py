@@ -218,6 +218,39 @@ def test_a_job_of_high_priority_is_not_held_back_by_its_owners_overdue_one():
     assert pool.plan().job == urgent
 
 
+def test_a_job_of_high_priority_may_have_what_is_set_aside_for_its_owners_other_one():
+    pool, _ = filled([(8, 2)], [ONE_GPU])
+    pool.submit("cy", ONE_GPU)
+    pool.start_all()
+    pool.make_overdue(pool.submit("bob", ResourceRequest(gpus=2)))
+    urgent = pool.submit("bob", ONE_GPU, rank=0)
+    assert pool.plan().job == urgent
+
+
+@pytest.mark.parametrize(
+    "need", [ResourceRequest(cpus=2), ResourceRequest(cpus=2, gpus=1), ResourceRequest(cpus=1)]
+)
+def test_an_overdue_job_that_waits_for_a_firm_one_neither_blocks_nor_adds_a_preemption(need):
+    pool, jobs = filled([(8, 2)], [need] * (4 // need.cpus - 1))
+    pool.submit("ada", need)
+    pool.start_all()
+    pool.make_overdue(pool.submit("ada", need))
+    pool.submit("bob", need)
+    assert pool.plan().victims == jobs[-1:]
+
+
+def test_the_quota_is_kept_for_the_job_that_room_is_made_for():
+    pool, victims = filled([(8, 3)], [ONE_GPU] * 2, {"bob": Quota(gpus=2)})
+    firm = pool.submit("ada", ONE_GPU)
+    pool.start_all()
+    large, _ = pool.submit("bob", ResourceRequest(gpus=2)), pool.submit("bob", ONE_GPU)
+    assert pool.order_preemption().job == large
+    pool.finish(firm)
+    assert pool.start_all() == []
+    pool.end_preempted(victims[0])
+    assert pool.start_all() == [large]
+
+
 def test_of_two_overdue_jobs_one_gets_room():
     pool, _ = filled([(8, 2)], [ResourceRequest(gpus=2)])
     for owner in ("bob", "cy"):

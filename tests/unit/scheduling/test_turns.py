@@ -205,7 +205,9 @@ def test_a_stage_waits_for_a_smaller_share_unless_it_is_larger(gpus, first):
     node = Node(worker.capacity, worker.free, (stage, Reservation("other", "0", Grant(cpus=1))))
     shares = pool.shares().with_more("ada", Amounts(slots=2), preemptible=False)
     queued = Waiting("queued", "default", 1, 1, "bob", need=ONE_GPU)
-    choice = turns.decide(turns.Offer(worker.id, node, free_slots=1), [queued], shares).choice
+    choice = turns.decide(
+        turns.Offer(worker.id, worker.node, node, free_slots=1), [queued], shares
+    ).choice
     assert choice.turn.candidate.job == first
 
 
@@ -219,7 +221,9 @@ def test_a_stage_that_fits_goes_on_whoever_waits_for_its_slot(jobs, passes):
     shares = pool.shares().with_more("ada", Amounts(slots=1), preemptible=False)
     waiting = [job._replace(passes=passes) for job in pool.waiting.values()]
     node = Node(worker.capacity, worker.free, (stage,))
-    choice = turns.decide(turns.Offer(worker.id, node, free_slots=0), waiting, shares).choice
+    choice = turns.decide(
+        turns.Offer(worker.id, worker.node, node, free_slots=0), waiting, shares
+    ).choice
     assert choice.turn.candidate.job == "stage"
 
 
@@ -231,7 +235,9 @@ def test_what_is_set_aside_for_a_job_never_holds_up_a_stage_whose_job_is_in_its_
     need = ResourceRequest(memory=8, gpus=1)
     overdue = Waiting("overdue", "default", 1, 1, "bob", need=need, passes=packing.MOST_PASSES)
     node = Node(worker.capacity, worker.free, (stage,))
-    choice = turns.decide(turns.Offer(worker.id, node, free_slots=1), [overdue], shares).choice
+    choice = turns.decide(
+        turns.Offer(worker.id, worker.node, node, free_slots=1), [overdue], shares
+    ).choice
     assert choice.turn.candidate.job == "stage"
 
 
