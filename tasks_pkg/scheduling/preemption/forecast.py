@@ -59,12 +59,12 @@ class Room(NamedTuple):
 
     def without(self, jobs: Sequence[Running]) -> "Room":
         node = packing.after_release(self.node, {job.job for job in jobs})
-        slots = sum(job.held.slots for job in jobs if job.worker.id == self.worker.id)
-        return Room(self.worker, node, self.free_slots + slots)
+        return Room(self.worker, node, self.free_slots + self._slots_of(jobs))
 
     def once_others_have_ended(self, than: Sequence[Running]) -> "Room":
         others = {it.job for it in self.node.reservations} - {job.job for job in than}
-        return Room(self.worker, packing.after_release(self.node, others), self.worker.slots)
+        free_slots = self.worker.slots - self._slots_of(than)
+        return Room(self.worker, packing.after_release(self.node, others), free_slots)
 
     def with_grants(self, grants: Sequence[Grant]) -> "Room":
         return self._replace(node=packing.with_grants(self.node, grants))
@@ -80,6 +80,9 @@ class Room(NamedTuple):
         worker, job = self.worker, turn.candidate.job
         amounts = Amounts.of(grant, worker.capacity, int(turn.amounts.slots))
         return KeptRoom(job, turn.owner, turn.preemptible, worker.id, worker.node, grant, amounts)
+
+    def _slots_of(self, jobs: Sequence[Running]) -> float:
+        return sum(job.held.slots for job in jobs if job.worker.id == self.worker.id)
 
 
 class Option(NamedTuple):

@@ -239,6 +239,13 @@ def test_an_overdue_job_that_waits_for_a_firm_one_neither_blocks_nor_adds_a_pree
     assert pool.plan().victims == jobs[-1:]
 
 
+def test_nothing_stays_set_aside_for_a_job_whose_slot_preemptible_jobs_hold():
+    pool, jobs = filled([(2, 2)], [ResourceRequest()] * 2)
+    pool.make_overdue(pool.submit("ada", ResourceRequest(gpus=2)))
+    pool.submit("bob", ONE_GPU)
+    assert pool.plan().victims == jobs[1:]
+
+
 def test_the_quota_is_kept_for_the_job_that_room_is_made_for():
     pool, victims = filled([(8, 3)], [ONE_GPU] * 2, {"bob": Quota(gpus=2)})
     firm = pool.submit("ada", ONE_GPU)
