@@ -6,6 +6,7 @@ A job is deadlocked if all that it waits for, directly or not, is waiting too.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tasks_pkg.model.owners import UNKNOWN
 from tasks_pkg.model.record import JobState, WorkerInfo
 from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.states import Hold, Status
@@ -38,7 +39,10 @@ def explain_deadlock(
     unfinished: Unfinished,
     within_quota: WithinQuota,
 ) -> str | None:
-    """Name the deadlock that a job is part of or waits for, or return None if there is none."""
+    """Name the deadlock that a job is part of or waits for, or return None if there is none.
+
+    `waiting` has the jobs that are next, and that no quota holds back.
+    """
     waits: dict[str, _Wait] = {}
     ids = [job]
     for job_or_batch in ids:  # The list grows as it is read.
@@ -77,9 +81,10 @@ def _wait_of(
     holders: list[str] = []
     for worker in able_workers(Requirements.of(state), workers):
         in_the_way = _holders_of(state.need, worker, workers)
-        in_the_way = in_the_way or _set_aside_for(state, worker, workers, waiting)
         if not in_the_way and worker.free_slots:
-            return None
+            in_the_way = _set_aside_for(state, worker, workers, waiting)
+            if not in_the_way:
+                return None
         holders += in_the_way or worker.jobs
     return _wait_for_resources(str(state.need) if state.need else "a slot", holders)
 
@@ -117,11 +122,16 @@ def _set_aside_for(
     others = [
         turn_of(job, node).candidate
         for job in waiting
-        if job.job != state.id and able_workers(job.requirements, [worker])
+        if _goes_before(job, state) and able_workers(job.requirements, [worker])
     ]
     if not packing.choose(node, [candidate]):
         return []
     return [other.job for other in others if not packing.choose(node, [other, candidate])]
+
+
+def _goes_before(overdue: Waiting, state: JobState) -> bool:
+    is_earlier = (overdue.rank, overdue.place) < (state.priority.rank, state.place or 0)
+    return is_earlier or overdue.owner != (state.owner or UNKNOWN)
 
 
 def _wait_for_resources(what: str, holders: Sequence[str]) -> _Wait | None:

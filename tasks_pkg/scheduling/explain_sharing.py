@@ -24,17 +24,17 @@ def least_needed(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> Amount
     return min((amounts_needed(need, it) for it in capacities), key=lambda amounts: amounts.gpus)
 
 
-def owners_in_line(
+def jobs_in_line(
     waiting: Sequence[Waiting], workers: Sequence[WorkerInfo], shares: Shares
-) -> set[str]:
-    """Return the owners of those waiting jobs that these workers could run within the quotas."""
+) -> list[Waiting]:
+    """Return those waiting jobs that these workers could run within the quotas."""
 
     def is_in_line(job: Waiting) -> bool:
         able = able_workers(job.requirements, workers)
         exceeds = shares.is_beyond_quota if job.preemptible else shares.quota_against
         return bool(able) and not exceeds(job.owner, least_needed(job.need, able))
 
-    return {job.owner for job in waiting if is_in_line(job)}
+    return [job for job in waiting if is_in_line(job)]
 
 
 def jobs_saved_up_for(

@@ -12,7 +12,7 @@ from tasks_pkg.model.states import Status
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock
 from tasks_pkg.scheduling.explain import QueueContext, explain
-from tasks_pkg.scheduling.explain_sharing import jobs_saved_up_for, least_needed, owners_in_line
+from tasks_pkg.scheduling.explain_sharing import jobs_in_line, jobs_saved_up_for, least_needed
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
 from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.service.connection import Connection
@@ -34,8 +34,9 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
     counts_ahead = store.queues.count_ahead(states, with_tickets)
     lacks = store.avoidance.of_batches(list({state.batch for state in queued if state.batch}))
     queues = {state.queue for state in queued}
+    serving = {queue: [it for it in workers if queue in it.queues] for queue in queues}
     rivals = {
-        queue: owners_in_line(waiting, [it for it in workers if queue in it.queues], shares)
+        queue: {job.owner for job in jobs_in_line(waiting, serving[queue], shares)}
         for queue in queues
     }
     saved_for = jobs_saved_up_for(waiting, workers, shares)
@@ -118,8 +119,9 @@ def find_deadlock(store: Store, job: str, workers: Sequence[WorkerInfo]) -> str 
     activities = [activity for worker in workers for activity in worker.activities.values()]
     if not any(activity.awaited for activity in activities):
         return None
-    within_quota = partial(_within_quota, store, workers, store.owners.shares())
-    waiting = store.nodes.demand_of_pool(queues_of(workers)).waiting
+    shares = store.owners.shares()
+    within_quota = partial(_within_quota, store, workers, shares)
+    waiting = jobs_in_line(store.nodes.demand_of_pool(queues_of(workers)).waiting, workers, shares)
     return explain_deadlock(job, workers, waiting, partial(_unfinished, store), within_quota)
 
 

@@ -163,6 +163,32 @@ def test_why_names_the_deadlock_of_a_child_that_needs_what_is_set_aside(cluster,
     assert parent.result(60) == list(range(12))
 
 
+def test_why_names_no_deadlock_while_a_child_waits_only_for_a_slot(cluster, gate, new_gate):
+    def parent():
+        gate.wait()
+        return Pool().options(gpus=1, priority="high").submit(abs, -1).result()
+
+    cluster.worker(slots=2, JOBYARD_GPUS="0:8GB,1:8GB")
+    ada, busy = cluster.pool_of("ada"), new_gate()
+    job = ada.options(gpus=1).submit(parent)
+    gate.reached()
+    large = ada.options(gpus=2).submit(echo, 2)
+    for number in range(8):
+        ada.options(gpus=1).submit(echo, number).result(60)
+    ada.set_quota("ada", gpus=1)
+    for _ in range(2):
+        ada.options(priority="high").submit(held, busy)
+    gate.open()
+    busy.reached(times=2)
+    until(lambda: "lends its slot" in job.why())
+    ada.set_quota("ada")
+
+    assert "Deadlock" not in job.why()
+
+    busy.open()
+    assert (job.result(60), large.result(60)) == (1, 2)
+
+
 def test_why_does_not_put_a_job_after_an_owner_whose_jobs_cannot_run(cluster, gate):
     cluster.worker()
     cluster.pool.set_quota("bob", slots=0)
