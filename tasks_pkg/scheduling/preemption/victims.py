@@ -71,10 +71,13 @@ class Search(NamedTuple):
         if turn.preemptible and (share_to_exceed or turn.owner in self.displaced):
             afterwards = self.shares.with_more(turn.owner, turn.amounts, preemptible=True)
             share_to_exceed = afterwards.of(turn.owner)
-        return all(
-            yields(job, turn.owner, share_to_exceed, shares_without(self.shares, jobs[:position]))
-            for position, job in enumerate(jobs)
-        )
+        for position, job in enumerate(jobs):
+            gone = list(jobs[:position])
+            if turn.preemptible:  # A job that need not yield by itself would take its room back.
+                gone += jobs[position + 1 :]
+            if not yields(job, turn.owner, share_to_exceed, shares_without(self.shares, gone)):
+                return False
+        return True
 
 
 def yields(job: Running, to_owner: str, share_to_exceed: float, shares: Shares) -> bool:

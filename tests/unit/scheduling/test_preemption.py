@@ -246,6 +246,17 @@ def test_nothing_stays_set_aside_for_a_job_whose_slot_preemptible_jobs_hold():
     assert pool.plan().victims == jobs[1:]
 
 
+def test_a_preemptible_job_stops_none_that_could_take_the_room_back():
+    large, small = (ResourceRequest(gpus=1, gpu_memory=size) for size in (5, 2))
+    pool, jobs = filled([(8, 2)], [large, small], {"ada": Quota(gpus=0.5)})
+    pool.submit("bob", ONE_GPU)
+    pool.start_all()
+    pool.submit("bob", ONE_GPU, preemptible=True)
+    assert pool.plan() is None
+    pool.submit("bob", ONE_GPU)
+    assert set(pool.plan().victims) == set(jobs)
+
+
 def test_the_quota_is_kept_for_the_job_that_room_is_made_for():
     pool, victims = filled([(8, 3)], [ONE_GPU] * 2, {"bob": Quota(gpus=2)})
     firm = pool.submit("ada", ONE_GPU)
