@@ -41,8 +41,7 @@ def _preempt_for_one(store: Store) -> Plan | None:
     if found is None:
         return None
     tokens = {job: states[job].attempts[-1].token for job in found.victims}
-    is_for_stage = all(job.job != found.job for job in demand.waiting)
-    return found if store.owners.preempt(found.room, tokens, is_for_stage=is_for_stage) else None
+    return found if store.owners.preempt(found.room, tokens) else None
 
 
 def _running(state: JobState, worker: WorkerInfo) -> Running:

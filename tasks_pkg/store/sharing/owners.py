@@ -75,8 +75,9 @@ class Owners:
         """Return the preemptible jobs that run, or are about to."""
         return self._client.set_members(keys.preemptible())
 
-    def preempt(self, room: KeptRoom, victims: Mapping[str, str], *, is_for_stage: bool) -> bool:
+    def preempt(self, room: KeptRoom, victims: Mapping[str, str]) -> bool:
         """Stop attempts for a job, unless any of them has moved on. Return whether it did."""
+        is_for_stage = not room.amounts.slots
         script = Preempt(room.job, encode(room), is_for_stage, victims)
         return bool(self._client.run(script))
 

@@ -236,7 +236,7 @@ def test_the_script_refuses_to_preempt_a_job_that_is_not_preemptible(played):
     worker.fill()
     tokens = {firm: worker.writers[firm].token}
     room = KeptRoom(played.submit("bob"), "bob", False, WORKER, "node", Grant(), Amounts(slots=1))
-    assert not played.store.owners.preempt(room, tokens, is_for_stage=False)
+    assert not played.store.owners.preempt(room, tokens)
     assert worker.beat() == []
 
 
