@@ -119,19 +119,15 @@ def _set_aside_for(
     """Return the overdue jobs for which a worker sets aside what this job needs."""
     node = worker.view(list(workers))
     candidate = packing.Candidate(state.id, state.need)
+    if not packing.choose(node, [candidate]):
+        return []
     others = [
         turn_of(job, node).candidate
         for job in waiting
-        if _goes_before(job, state) and able_workers(job.requirements, [worker])
+        if job.is_earlier_than(state) or job.owner != (state.owner or UNKNOWN)
+        if able_workers(job.requirements, [worker])
     ]
-    if not packing.choose(node, [candidate]):
-        return []
     return [other.job for other in others if not packing.choose(node, [other, candidate])]
-
-
-def _goes_before(overdue: Waiting, state: JobState) -> bool:
-    is_earlier = (overdue.rank, overdue.place) < (state.priority.rank, state.place or 0)
-    return is_earlier or overdue.owner != (state.owner or UNKNOWN)
 
 
 def _wait_for_resources(what: str, holders: Sequence[str]) -> _Wait | None:

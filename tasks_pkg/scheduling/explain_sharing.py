@@ -112,8 +112,8 @@ def explain_saving_up(state: JobState, saved_for: Sequence[Waiting], shares: Sha
     """Name the earlier job to which a job must leave its owner's GPU quota, if there is one."""
     if state.preemptible or not state.need.gpus:
         return []
-    owner, position = state.owner or UNKNOWN, (state.priority.rank, state.place or 0)
-    earlier = [it.job for it in saved_for if it.owner == owner and (it.rank, it.place) < position]
+    owner = state.owner or UNKNOWN
+    earlier = [it.job for it in saved_for if it.owner == owner and it.is_earlier_than(state)]
     quota = shares.standing(owner).quota
     return [
         f"Waits under {owner}'s quota of {quota}, which is being saved up for the larger job {job}."

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tasks_pkg.model.owners import UNKNOWN, Amounts
+from tasks_pkg.model.record import JobState
 from tasks_pkg.model.resources import Node, ResourceRequest
 from tasks_pkg.scheduling import packing, sizing
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
@@ -38,6 +39,14 @@ class Waiting(NamedTuple):
     def requirements(self) -> Requirements:
         return Requirements(self.queue, self.need, self.requires)
 
+    @property
+    def position(self) -> tuple[int, int]:
+        """What orders one owner's jobs, apart from their queues."""
+        return self.rank, self.place
+
+    def is_earlier_than(self, state: JobState) -> bool:
+        return self.position < (state.priority.rank, state.place or 0)
+
     def need_on(self, node: Node) -> ResourceRequest:
         if not self.need.auto:
             return self.need
@@ -69,8 +78,8 @@ class Turn(NamedTuple):
 
     @property
     def position(self) -> tuple[int, int]:
-        """What orders one owner's stages and jobs, apart from their queues."""
-        return (self.waiting.rank, self.waiting.place) if self.waiting else (-1, 0)
+        """That of its job. A stage is before all jobs."""
+        return self.waiting.position if self.waiting else (-1, 0)
 
     def is_beyond_quota(self, shares: Shares) -> bool:
         """Return whether it may have only what would otherwise be idle."""

@@ -80,7 +80,7 @@ def _wanting_room(
         if stage.candidate.job in room.worker.jobs and stage.candidate.job not in forecast.served
     ]
     unserved = (job for job in waiting if job.job not in forecast.served)
-    queued = sorted(unserved, key=lambda job: (job.rank, job.place))
+    queued = sorted(unserved, key=lambda job: job.position)
     owners = dict.fromkeys([stage.owner for _, stage in stages] + [job.owner for job in queued])
     for owner in sorted(owners, key=shares.rank):
         if any(yields(job, owner, shares.of(owner), shares) for job in stoppable):
