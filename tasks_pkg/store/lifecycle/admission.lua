@@ -72,10 +72,15 @@ backlog.register('group', function(wait_list)
   return is_unfinished and 0 -- Those that were admitted have left the list.
 end)
 
--- Calls `action` with the jobs whose time in a sorted set has come, as far as the budget allows.
-function admission.visit_due(index, action)
+-- Calls `action` with the ids whose time in a sorted set has come, as far as the budget allows.
+function admission.for_each_due(index, action)
   local due = redis.call('ZRANGEBYSCORE', index, '-inf', call.now, 'LIMIT', 0, schema.BUDGET)
-  budget.map(due, function(id)
+  budget.map(due, action)
+end
+
+-- Does the same with their jobs.
+function admission.visit_due(index, action)
+  admission.for_each_due(index, function(id)
     records.visit(id, action, index)
   end)
 end

@@ -1,5 +1,5 @@
 -- Counts what each owner holds, has jobs wait for their turn, and queues preempted jobs again.
-local call = require('store.scripting.call')
+local admission = require('store.lifecycle.admission')
 local holdings = require('store.sharing.holdings')
 local hooks = require('store.lifecycle.hooks')
 local keys = require('store.keys')
@@ -78,8 +78,8 @@ end
 
 -- These jobs have not been given the room that was made for them.
 hooks.on('time_passed', function()
-  for _, id in ipairs(redis.call('ZRANGEBYSCORE', keys.making_room(), '-inf', call.now)) do
+  admission.for_each_due(keys.making_room(), function(id)
     preemption.give_up_room(id)
     records.visit(id, return_to_place)
-  end
+  end)
 end)
