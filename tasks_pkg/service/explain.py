@@ -1,9 +1,9 @@
 """Says why jobs wait or have ended. It reads the facts, and `scheduling` words them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
-from more_itertools import map_reduce
+from more_itertools import first_true, map_reduce
 
 from tasks_pkg.model.errors import QueueBlocked
 from tasks_pkg.model.owners import UNKNOWN, KeptRoom, Order
@@ -84,7 +84,7 @@ def explain_job(connection: Connection, record: Record) -> str:
         lines.append(str(QueueBlocked.of(state.queue)))
     if not state.status.final:
         workers = store.workers.read().workers
-        lines += filter(None, [find_deadlock(store, state.id, workers)])
+        lines += filter(None, [find_deadlock(store, [state.id], workers)])
     elif state.output:
         lines += dict.fromkeys([*store.outputs.warnings(state.output), *warn_of_hit(store, record)])
         if pruned := store.outputs.pruned_files(state.output):
@@ -114,15 +114,18 @@ def warn_if_unserved(connection: Connection, jobs: Sequence[str]) -> None:
     connection.warn_if_unserved(queued)
 
 
-def find_deadlock(store: Store, job: str, workers: Sequence[WorkerInfo]) -> str | None:
-    """Name the deadlock that a job is part of or waits for, if there is one."""
+def find_deadlock(store: Store, jobs: Iterable[str], workers: Sequence[WorkerInfo]) -> str | None:
+    """Name the first deadlock that one of these jobs is part of or waits for, if there is one."""
     activities = [activity for worker in workers for activity in worker.activities.values()]
     if not any(activity.awaited for activity in activities):
         return None
     shares = store.owners.shares()
     within_quota = partial(_within_quota, store, workers, shares)
     waiting = jobs_in_line(store.nodes.demand_of_pool(queues_of(workers)).waiting, workers, shares)
-    return explain_deadlock(job, workers, waiting, partial(_unfinished, store), within_quota)
+    unfinished = partial(_unfinished, store)
+    return first_true(
+        explain_deadlock(job, workers, waiting, unfinished, within_quota) for job in jobs
+    )
 
 
 def _within_quota(

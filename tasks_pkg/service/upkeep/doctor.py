@@ -183,8 +183,8 @@ class HealthChecks:
         """Check that no jobs wait for each other, and that no damaged record has been met."""
         problems = [str(DamagedRecord.of(job)) for job in self._store.records.damaged()]
         for worker in self._workers:
-            found = (find_deadlock(self._store, job, self._workers) for job in worker.activities)
-            problems += filter(None, [next(filter(None, found), None)])
+            if deadlock := find_deadlock(self._store, worker.activities, self._workers):
+                problems.append(deadlock)
         for problem in problems:
             yield "problem", problem
         if not problems:
