@@ -8,7 +8,7 @@ from tasks_pkg.batchfile.json_and_toml import parse_toml
 from tasks_pkg.batchfile.reader import Reader
 from tasks_pkg.model.environment import MINE, NODE
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import images
+from tasks_pkg.model.places import images
 from tasks_pkg.model.values.documents import Malformed
 from tasks_pkg.model.values.text import decode_text
 

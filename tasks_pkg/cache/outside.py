@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.places.paths import to_native, to_posix
 from tasks_pkg.model.spec import Origin
-from tasks_pkg.model.values.paths import to_native, to_posix
 from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
 from tasks_pkg.project.saved_digests import saved_digest_of

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tasks_pkg.environments.declared.script_blocks import block_of
+from tasks_pkg.model.places.paths import folders_of
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.spec import Manifest
-from tasks_pkg.model.values.paths import folders_of
 
 _DOCUMENT_SUFFIXES = (".md", ".rst", ".html", ".log", ".out", ".ipynb", ".png", ".pdf")
 """Files of these types are written for people, and a job seldom reads them."""

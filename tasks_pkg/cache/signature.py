@@ -59,7 +59,7 @@ def _describe_default(value: object, root: str) -> object:
 def _without_root(text: str, root: str) -> str:
     """Take the root out of a text. On Windows, what is left of a path becomes as a job has it."""
     if sys.platform == "win32":
-        from tasks_pkg.model.values.paths import relative_to, to_posix
+        from tasks_pkg.model.places.paths import relative_to, to_posix
 
         if relative_to(text, root):
             return to_posix(text)[len(to_posix(root)) :]

@@ -12,7 +12,7 @@ from kombu.utils.scheduling import round_robin_cycle
 from tasks_pkg.celery_bridge.transport import adapt_transports
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.settings import Settings
 
 

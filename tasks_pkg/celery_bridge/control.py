@@ -4,7 +4,7 @@ from typing import Any
 
 from celery.worker.control import control_command, inspect_command, ok
 
-from tasks_pkg.model.values.address import redact
+from tasks_pkg.model.places.address import redact
 
 
 def replace_control_commands() -> None:

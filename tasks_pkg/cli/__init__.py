@@ -32,8 +32,8 @@ from tasks_pkg.cli.help import Group
 from tasks_pkg.cli.submission import parse_command
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, WrongState
-from tasks_pkg.model.values import systems
-from tasks_pkg.model.values.address import STARTS
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.address import STARTS
 
 _MODULES_IN_HELP_ORDER = (
     submit,

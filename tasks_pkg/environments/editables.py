@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.places.paths import is_absolute, relative_to, to_posix
 from tasks_pkg.model.spec import Entry, Origin
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.paths import is_absolute, relative_to, to_posix
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
 from tasks_pkg.project.snapshot import Snapshot, entry_of

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 from tasks_pkg.environments.memo import remembered
-from tasks_pkg.model.values.images import path_of
+from tasks_pkg.model.places.images import path_of
 from tasks_pkg.project.fingerprint import is_settled, stamp_of
 from tasks_pkg.project.saved_digests import saved_digest_of
 from tasks_pkg.project.snapshot import digest_of

@@ -16,7 +16,7 @@ import platformdirs
 
 from tasks_pkg.environments.credentials import passwords_in, without_credentials
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values.systems import IS_WINDOWS
+from tasks_pkg.model.places.systems import IS_WINDOWS
 from tasks_pkg.model.values.text import one_line
 
 if TYPE_CHECKING:

@@ -14,8 +14,9 @@ from tasks_pkg.environments.installed.distributions import (
     own_files,
 )
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import limits, systems
-from tasks_pkg.model.values.paths import with_slashes
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.paths import with_slashes
+from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.units import show_size
 
 PURE = "py3-none-any"

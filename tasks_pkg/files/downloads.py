@@ -8,9 +8,9 @@ from pathlib import Path
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.files.store import FileStore, Target
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, suggest
+from tasks_pkg.model.places.file_names import check_distinct
+from tasks_pkg.model.places.paths import below, posix_relative_to, relative_to, with_slashes
 from tasks_pkg.model.record import JobFile
-from tasks_pkg.model.values.file_names import check_distinct
-from tasks_pkg.model.values.paths import below, posix_relative_to, relative_to, with_slashes
 
 Files = dict[str, JobFile]
 

@@ -23,8 +23,8 @@ from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.files.served.client import FileServer, ServedPath
 from tasks_pkg.files.time_limits import Stalled, TimeLimit, each_within, within
 from tasks_pkg.model.errors import FileUnavailable, PoolUnreachable
+from tasks_pkg.model.places.address import redact
 from tasks_pkg.model.record import Stored
-from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.text import one_line
 
 IN_REDIS = "pool:"

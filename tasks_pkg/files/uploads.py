@@ -21,8 +21,8 @@ from tasks_pkg.files.store import IN_REDIS, RedisChunks, describe_error
 from tasks_pkg.files.time_limits import TimeLimit
 from tasks_pkg.files.urls import write_at
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
+from tasks_pkg.model.places.address import redact
 from tasks_pkg.model.record import Stored
-from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.settings import Settings
 

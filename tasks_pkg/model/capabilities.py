@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterable
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OPTIONS
+from tasks_pkg.model.places import images
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.targets.commands import spreads_a_list
-from tasks_pkg.model.values import images
 
 ENVIRONMENT, IMAGE = "environment", "image"
 FLAG_STYLES, LIST_PLACEHOLDERS = "flag_styles", "list_placeholders"

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.places.ssh_host import SshHost
 from tasks_pkg.model.values.text import one_line
 
 NO_PROMPTS = ("-o", "BatchMode=yes")

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput, JobyardError
-from tasks_pkg.model.values import systems
-from tasks_pkg.model.values.paths import relative_to
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.paths import relative_to
 
 _PRINT_IMPORT_PATHS = """
 import json, sys

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
-from tasks_pkg.model.values.paths import folders_of
+from tasks_pkg.model.places.paths import folders_of
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE
 
 _MODULE_FILE = re.compile(r"((?:.*/)?\w+)(?:\.py|(?:\.[\w-]+)?\.so)")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from tasks_pkg.model.values import systems
+from tasks_pkg.model.places import systems
 
 _T = TypeVar("_T")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.values.paths import folders_of
+from tasks_pkg.model.places.paths import folders_of
 from tasks_pkg.project.fingerprint import stamp_of
 
 _TIMEOUT = 120

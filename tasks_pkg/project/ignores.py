@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values.paths import with_slashes
+from tasks_pkg.model.places.paths import with_slashes
 from tasks_pkg.model.values.text import decode_text
 
 GITIGNORE = ".gitignore"

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from tasks_pkg.model.places.paths import relative_to, to_posix
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.paths import relative_to, to_posix
 from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules

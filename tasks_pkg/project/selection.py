@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.places.paths import folders_of, is_absolute, relative_to, to_posix
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.paths import folders_of, is_absolute, relative_to, to_posix
 from tasks_pkg.model.values.units import show_size
 from tasks_pkg.project import ignores
 from tasks_pkg.project.exclusions import Exclusion, Reason

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.paths import folders_of, is_inside, relative_to, to_native, to_posix
 from tasks_pkg.model.spec import Entry, Manifest
-from tasks_pkg.model.values import systems
-from tasks_pkg.model.values.paths import folders_of, is_inside, relative_to, to_native, to_posix
 from tasks_pkg.project.discovery import is_too_broad
 from tasks_pkg.project.exclusions import Exclusion, Reason
 from tasks_pkg.project.fingerprint import Stamp, WalkFingerprint, is_settled, stamp_of

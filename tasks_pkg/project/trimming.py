@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tasks_pkg.model.values import systems
+from tasks_pkg.model.places import systems
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.project.unpack import PARTIAL
 from tasks_pkg.settings import Settings

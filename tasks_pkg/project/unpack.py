@@ -11,8 +11,8 @@ from typing import BinaryIO, Protocol
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.places.paths import below
 from tasks_pkg.model.spec import Entry, Manifest
-from tasks_pkg.model.values.paths import below
 
 PARTIAL = ".partial-"
 """Starts the name of a file that is still being downloaded."""

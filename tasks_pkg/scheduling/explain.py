@@ -6,10 +6,10 @@ from typing import NamedTuple
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
 from tasks_pkg.model.owners import KeptRoom, Order
+from tasks_pkg.model.places import images
 from tasks_pkg.model.record import Activity, JobState, Record, WorkerInfo
 from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
 from tasks_pkg.model.states import Cause, Hold, Phase, Status
-from tasks_pkg.model.values import images
 from tasks_pkg.model.values.units import counted, show_duration
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements, able_workers, avoided
 from tasks_pkg.scheduling.explain_sharing import (

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.places.address import Address
+from tasks_pkg.model.places.systems import IS_WINDOWS, require_linux_without_address
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.address import Address
-from tasks_pkg.model.values.systems import IS_WINDOWS, require_linux_without_address
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
 from tasks_pkg.runtime.waiting import waiting_for

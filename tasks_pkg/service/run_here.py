@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from tasks_pkg.local.services import NEUTRAL_FOLDER, here_command, service_env
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import InvalidInput, WrongState
+from tasks_pkg.model.places import images
+from tasks_pkg.model.places.systems import require_linux
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values import images
-from tasks_pkg.model.values.systems import require_linux
 from tasks_pkg.service.connection import Connection
 
 

@@ -7,7 +7,7 @@ import time
 from tasks_pkg.files.served.folder import ServedFolder
 from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.model.errors import InvalidInput, JobyardError
-from tasks_pkg.model.values.systems import require_linux
+from tasks_pkg.model.places.systems import require_linux
 from tasks_pkg.service.connection import Connection
 
 _SECONDS_AFTER_OUTAGE = 0.5

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.network.link import discard_unsent_on_close
 from tasks_pkg.network.relay import Relay
 from tasks_pkg.network.tunnel import HTTP_SOCKET, REDIS_SOCKET

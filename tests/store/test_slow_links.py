@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tasks_pkg import PoolUnreachable
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.store.connection import client as client_module
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.connection.pubsub import Subscription

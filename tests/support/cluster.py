@@ -17,7 +17,7 @@ from celery import Celery
 
 from tasks_pkg import Pool
 from tasks_pkg.local.server.program import find_server, server_command
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.workers.registry import Lease

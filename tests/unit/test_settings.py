@@ -4,7 +4,7 @@ import ssl
 import pytest
 
 from tasks_pkg import InvalidInput, Pool, PoolUnreachable
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.connection import client
 

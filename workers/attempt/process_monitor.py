@@ -9,8 +9,8 @@ import time
 from functools import partial
 
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.states import Cause
-from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime import processes
 from tasks_pkg.runtime.protocol import Exit
 from workers.attempt.chores import Chores

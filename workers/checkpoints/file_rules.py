@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.places.file_patterns import FilePatterns
+from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.resuming import checkpoint_patterns
-from tasks_pkg.model.values.file_patterns import FilePatterns
-from tasks_pkg.model.values.paths import relative_to
 from workers.workspace.unseen import walk_unseen
 from workers.workspace.whole_files import Statuses
 from workers.workspace.workspace import Workspace

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 
 from more_itertools import map_reduce
 
+from tasks_pkg.model.places.file_patterns import FilePatterns
 from tasks_pkg.model.record import JobFile, Record
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.resuming import checkpoint_patterns, with_checkpoints
-from tasks_pkg.model.values.file_patterns import FilePatterns
 from workers.workspace.workspace import Workspace
 
 _USUAL_CHECKPOINTS = ("*.ckpt", "*.pt", "*.pth", "*.safetensors", "*.keras", "*.h5")

@@ -13,7 +13,7 @@ from tasks_pkg.environments.installed.conda import SUBDIRS
 from tasks_pkg.environments.installed.distributions import metadata_names
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.environment import Environment
-from tasks_pkg.model.values.paths import below
+from tasks_pkg.model.places.paths import below
 from tasks_pkg.model.values.units import counted, show_duration
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.blobs.blobs import Blobs

@@ -16,8 +16,8 @@ from tasks_pkg.files.downloads import LAST_SAVED
 from tasks_pkg.files.store import describe_location
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
+from tasks_pkg.model.places.paths import folders_of, relative_to
 from tasks_pkg.model.record import JobFile, Stored
-from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.model.values.units import KB, counted
 from tasks_pkg.project.ignores import is_environment
 from tasks_pkg.store.outputs.layout import Deleted, Entry, Folder

@@ -13,7 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from tasks_pkg.model.values.paths import below, folders_of, relative_to
+from tasks_pkg.model.places.paths import below, folders_of, relative_to
 from tasks_pkg.project.unpack import CodeCache
 from workers.workspace.removal import remove
 

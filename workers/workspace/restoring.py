@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tasks_pkg.files.store import FileStore, Target
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
+from tasks_pkg.model.places.paths import folders_of
 from tasks_pkg.model.record import JobFile
-from tasks_pkg.model.values.paths import folders_of
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.store.outputs.layout import Deleted, Entry, Folder, content_of
 from workers.workspace.file_times import Attributes, apply_in_order, filesystem_now

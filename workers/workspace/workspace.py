@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tasks_pkg.job_inputs.files import write_configs, write_large_pickles
 from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.spec import Function, Spec
-from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project.fingerprint import stamp_of
 from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.store import Store

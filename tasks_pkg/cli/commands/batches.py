@@ -11,7 +11,7 @@ from tasks_pkg.cli.filters import Filters, takes_filters
 from tasks_pkg.cli.help import BATCHES, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import InvalidInput, NotFound
-from tasks_pkg.model.values.paths import with_slashes
+from tasks_pkg.model.places.paths import with_slashes
 
 if TYPE_CHECKING:
     from tasks_pkg.service.connection import Connection

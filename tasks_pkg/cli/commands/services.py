@@ -10,8 +10,8 @@ from tasks_pkg.cli.arguments import Queues, Slots, connect, parse_queues
 from tasks_pkg.cli.help import RUN_POOL, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.values.address import Address
-from tasks_pkg.model.values.systems import require_linux
+from tasks_pkg.model.places.address import Address
+from tasks_pkg.model.places.systems import require_linux
 
 if TYPE_CHECKING:
     from tasks_pkg.settings import Settings

@@ -19,8 +19,8 @@ from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_
 from tasks_pkg.client.display.console import say
 from tasks_pkg.client.named_dependencies import resolved
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.places.systems import require_linux
 from tasks_pkg.model.states import CacheMode
-from tasks_pkg.model.values.systems import require_linux
 
 if TYPE_CHECKING:
     from tasks_pkg.client.job import Job

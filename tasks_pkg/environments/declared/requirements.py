@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import Environment, Package
-from tasks_pkg.model.values.paths import path_in_url
+from tasks_pkg.model.places.paths import path_in_url
 from tasks_pkg.model.values.text import decode_text
 
 PYTHON_LINE = re.compile(r"^# Python (3\.\d+)\s*$", re.MULTILINE)

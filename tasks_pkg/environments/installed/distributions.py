@@ -16,7 +16,7 @@ from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.memo import FolderStamp, read_once
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.environment import Package
-from tasks_pkg.model.values.paths import path_in_url, with_slashes
+from tasks_pkg.model.places.paths import path_in_url, with_slashes
 
 if TYPE_CHECKING:
     from importlib.metadata import PathDistribution

@@ -18,7 +18,7 @@ from tasks_pkg.environments.installed.distributions import (
 )
 from tasks_pkg.environments.memo import FolderStamp, stamp_of_folder
 from tasks_pkg.model.environment import Environment, Package, providers
-from tasks_pkg.model.values.paths import to_native
+from tasks_pkg.model.places.paths import to_native
 from tasks_pkg.project.discovery import ask_python
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from tasks_pkg.local.nodes.records import Login
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.places.ssh_host import SshHost
 from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.network.ssh import NO_PROMPTS, Ssh, connect_timeout
 from tasks_pkg.settings import Settings

@@ -19,8 +19,8 @@ from tasks_pkg.local.layout import Layout, write_atomically
 from tasks_pkg.local.listening import ensure_password
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.errors import WrongState
+from tasks_pkg.model.places.ssh_host import SshHost
 from tasks_pkg.model.record import WorkerInfo
-from tasks_pkg.model.values.ssh_host import SshHost
 
 
 class Goal(StrEnum):

@@ -13,7 +13,7 @@ from tasks_pkg.local.nodes.account import Account, NodeError
 from tasks_pkg.local.nodes.on_node import messages
 from tasks_pkg.local.nodes.on_node.folder import NodeFolder
 from tasks_pkg.local.nodes.records import NodeRecord
-from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.places.ssh_host import SshHost
 
 _ATTENDANT = "tasks_pkg.local.nodes.on_node.attendant"
 INSTALL_IS_GONE = "Jobyard or its Python has been deleted there. Run jobyard add again"

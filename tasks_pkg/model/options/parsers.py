@@ -14,10 +14,11 @@ from tasks_pkg.model.environment import MINE, NODE, ORIGINAL
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import EVENT_KINDS, Dependable
 from tasks_pkg.model.options.rules import Parser
+from tasks_pkg.model.places import images
+from tasks_pkg.model.places.paths import is_absolute, is_inside, to_posix, with_slashes
 from tasks_pkg.model.resources import AUTO
 from tasks_pkg.model.states import CacheMode
-from tasks_pkg.model.values import images, limits
-from tasks_pkg.model.values.paths import is_absolute, is_inside, to_posix, with_slashes
+from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.to_json import describe, number, plain
 from tasks_pkg.model.values.units import MB, parse_duration, parse_size, show_size
 
@@ -159,7 +160,7 @@ def period(value: object, what: str) -> float:
 
 def file_patterns(value: object, what: str) -> tuple[str, ...]:
     """Return patterns for a job's files, which are written as in .gitignore."""
-    from tasks_pkg.model.values.file_patterns import FilePatterns  # It is slow to import.
+    from tasks_pkg.model.places.file_patterns import FilePatterns  # It is slow to import.
 
     checked = []
     for given in paths(value, what):

@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import limits, systems
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.units import counted, show_size
 
 _BYTES_AROUND_TEXT = 9

@@ -9,9 +9,9 @@ from typing import Any
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import check_argument
+from tasks_pkg.model.places.paths import with_slashes
 from tasks_pkg.model.targets.command_size import check_words_fit
 from tasks_pkg.model.targets.flags import as_text, as_words
-from tasks_pkg.model.values.paths import with_slashes
 
 Line = str | tuple[str, ...]
 """A command, as a shell line or as an argv."""

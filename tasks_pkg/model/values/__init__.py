@@ -1,1 +1,1 @@
-"""Small values that users write and read: text, units, paths, addresses and JSON."""
+"""Small values that users write and read: text, units, YAML, JSON and pickles."""

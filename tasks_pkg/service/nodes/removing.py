@@ -10,7 +10,7 @@ from tasks_pkg.local.nodes.account import Account, NodeError, current_login
 from tasks_pkg.local.nodes.records import Goal, LinkState, NodeRecord, NodeRecords
 from tasks_pkg.local.nodes.session import INSTALL_IS_GONE
 from tasks_pkg.model.errors import NotFound, suggest
-from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.places.ssh_host import SshHost
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.service.connection import Say
 from tasks_pkg.service.nodes.pool import PoolOfNodes

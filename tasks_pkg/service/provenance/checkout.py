@@ -11,11 +11,11 @@ from msgspec import structs
 
 from tasks_pkg.job_inputs.files import write_configs
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound, WrongState
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.file_names import check_distinct
+from tasks_pkg.model.places.paths import below
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function, Manifest, Spec
-from tasks_pkg.model.values import systems
-from tasks_pkg.model.values.file_names import check_distinct
-from tasks_pkg.model.values.paths import below
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.project.selection import REPORTED_REASONS
 from tasks_pkg.project.unpack import CodeCache

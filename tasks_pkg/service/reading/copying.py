@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tasks_pkg.files import downloads
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.errors import FileUnavailable, NotFound
+from tasks_pkg.model.places.file_names import fit_for_here
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.targets.resuming import checkpoint_patterns
-from tasks_pkg.model.values.file_names import fit_for_here
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query

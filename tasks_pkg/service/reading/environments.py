@@ -17,8 +17,8 @@ from tasks_pkg.model.environment import (
     Source,
 )
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
+from tasks_pkg.model.places.paths import below
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.values.paths import below
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import outputs
 

@@ -12,9 +12,9 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import ResultRef, with_results
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.options.parsers import HYDRA
+from tasks_pkg.model.places.paths import is_absolute, to_posix
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.states import CacheMode
-from tasks_pkg.model.values.paths import is_absolute, to_posix
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 

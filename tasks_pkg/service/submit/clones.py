@@ -13,9 +13,9 @@ from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.handles import with_results
 from tasks_pkg.model.options import OPTIONS, Options, named
 from tasks_pkg.model.options.rules import Override
+from tasks_pkg.model.places.paths import to_native, to_posix
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Command, Function, Spec
-from tasks_pkg.model.values.paths import to_native, to_posix
 from tasks_pkg.project import discovery
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading.environments import original_request

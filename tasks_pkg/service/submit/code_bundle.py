@@ -13,9 +13,9 @@ from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, JobyardError
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.places.paths import folders_of, is_absolute, relative_to
 from tasks_pkg.model.spec import Manifest, Origin
 from tasks_pkg.model.targets.commands import Line
-from tasks_pkg.model.values.paths import folders_of, is_absolute, relative_to
 from tasks_pkg.project import discovery as projects
 from tasks_pkg.project.commits import changes_in, changes_in_place
 from tasks_pkg.project.git import inspect_repository

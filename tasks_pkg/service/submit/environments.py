@@ -32,9 +32,9 @@ from tasks_pkg.model.environment import (
 )
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import Options
+from tasks_pkg.model.places.paths import to_posix
 from tasks_pkg.model.spec import Command, Function
 from tasks_pkg.model.values import limits
-from tasks_pkg.model.values.paths import to_posix
 from tasks_pkg.project.snapshot import Snapshot
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import CodeBundle, ship_snapshot

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tasks_pkg.model.values.paths import relative_to
+from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.project import discovery
 from tasks_pkg.project.snapshot import Snapshot
 from tasks_pkg.runtime.tracing import jobyard_editables as editables

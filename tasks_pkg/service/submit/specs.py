@@ -14,11 +14,12 @@ from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.handles import Dependable, ResultRef, result_refs_in
 from tasks_pkg.model.options import Options, check_argument
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.paths import to_posix
 from tasks_pkg.model.spec import Command, Dependency, Function, Spec
 from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.model.targets.commands import Line, build_argv
-from tasks_pkg.model.values import limits, systems
-from tasks_pkg.model.values.paths import to_posix
+from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import KB
 from tasks_pkg.project.calls import Pickled, pickle_call, pickle_overrides

@@ -8,8 +8,8 @@ import re
 from pathlib import PureWindowsPath
 from typing import Any
 
+from tasks_pkg.model.places.paths import is_absolute, relative_to, to_posix
 from tasks_pkg.model.targets.commands import Line
-from tasks_pkg.model.values.paths import is_absolute, relative_to, to_posix
 
 _NAME = re.compile(r"([\w.-]+=)?")
 _FROM_HERE = re.compile(r"\.\.?\\[\w .,={}\\-]*")

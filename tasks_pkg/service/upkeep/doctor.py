@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from tasks_pkg.local.embedded import EmbeddedPool
 from tasks_pkg.model.errors import DamagedRecord, InvalidInput, JobyardError, QueueBlocked, suggest
+from tasks_pkg.model.places.systems import require_linux_without_address
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.systems import require_linux_without_address
 from tasks_pkg.model.values.units import counted, show_size
 from tasks_pkg.scheduling.explain import NO_MONITOR, explain_gpu_errors, explain_unwell
 from tasks_pkg.service.explain import find_deadlock

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from tasks_pkg.files.probes import probe, probe_server
 from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.model import capabilities
+from tasks_pkg.model.places.address import redact
 from tasks_pkg.model.record import WorkerInfo
-from tasks_pkg.model.values.address import redact
 from tasks_pkg.model.values.units import MB, show_size
 from tasks_pkg.service.upkeep.verdicts import Results
 from tasks_pkg.settings import Settings

@@ -8,9 +8,9 @@ from more_itertools import map_reduce
 from tasks_pkg.files import downloads
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import parsers
+from tasks_pkg.model.places.file_patterns import FilePatterns
 from tasks_pkg.model.record import JobFile, Record, Stored
 from tasks_pkg.model.states import Status
-from tasks_pkg.model.values.file_patterns import FilePatterns
 from tasks_pkg.model.values.units import parse_size
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.upkeep.cutoff import Cutoff

@@ -15,7 +15,7 @@ from redis import exceptions
 
 from tasks_pkg.files.parallel import in_background
 from tasks_pkg.model.errors import InvalidInput, PoolFull, PoolUnreachable
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.model.values.units import MB, show_size
 from tasks_pkg.network.link import Link
 from tasks_pkg.network.ssh import Ssh

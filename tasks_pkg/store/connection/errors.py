@@ -5,7 +5,7 @@ import re
 from redis import exceptions
 
 from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolFull, PoolUnreachable
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.network.link import ConnectionLost
 from tasks_pkg.store.schema import FORMAT
 from tasks_pkg.store.scripting.bundle import Bundle

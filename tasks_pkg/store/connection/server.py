@@ -8,7 +8,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from tasks_pkg.model.errors import InvalidInput, JobyardError
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.network.link import Link
 from tasks_pkg.network.tunnel import Tunnel
 from tasks_pkg.store import keys, schema

@@ -9,9 +9,9 @@ from more_itertools import chunked
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import RanWith
+from tasks_pkg.model.places.paths import path_from_bytes
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.model.record import Attempt, JobFile, JobState, Stage, Stored
-from tasks_pkg.model.values.paths import path_from_bytes
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged

@@ -8,8 +8,8 @@ from msgspec import Struct, structs
 
 from tasks_pkg.celery_bridge.formats import BACKEND_PREFIX
 from tasks_pkg.model.codec import encode
+from tasks_pkg.model.places.paths import path_to_bytes
 from tasks_pkg.model.record import JobState, Record, Stored
-from tasks_pkg.model.values.paths import path_to_bytes
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import PAGE, RedisClient
 from tasks_pkg.store.scripting.script import Script

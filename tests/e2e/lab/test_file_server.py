@@ -12,7 +12,7 @@ import pytest
 
 from tasks_pkg import FileUnavailable, Pool, current_job
 from tasks_pkg.files.hashing_reader import HashingReader
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store

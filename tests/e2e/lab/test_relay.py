@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tasks_pkg import Pool
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.relay import PoolRelay

@@ -7,7 +7,7 @@ import pytest
 import redis
 
 from tasks_pkg import InvalidInput, JobyardError, Pool, PoolUnreachable
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tests.support.cluster import BIN, jobyard, marked_processes
 from tests.support.inside import echo, held, until
 from tests.support.invariants import check_store

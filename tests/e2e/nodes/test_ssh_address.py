@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tasks_pkg import Pool, PoolUnreachable
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.network import tunnel
 from tests.support.cluster import BIN, REPOSITORY, jobyard, server_program

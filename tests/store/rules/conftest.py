@@ -5,7 +5,7 @@ import contextlib
 import fakeredis
 import pytest
 
-from tasks_pkg.model.values.address import Address
+from tasks_pkg.model.places.address import Address
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection import client as client_module
 from tests.support.cluster import Cluster

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import parsers
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.file_names import fit_for_here
+from tasks_pkg.model.places.paths import below, path_in_url, relative_to, to_native, to_posix
 from tasks_pkg.model.spec import Origin
-from tasks_pkg.model.values import systems
-from tasks_pkg.model.values.file_names import fit_for_here
-from tasks_pkg.model.values.paths import below, path_in_url, relative_to, to_native, to_posix
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -7,7 +7,7 @@ import types
 
 import pytest
 
-from tasks_pkg.model.values import systems
+from tasks_pkg.model.places import systems
 from tasks_pkg.project.fingerprint import is_settled
 from tasks_pkg.project.snapshot import Snapshot
 from tasks_pkg.runtime.pickles import loading

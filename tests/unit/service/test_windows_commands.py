@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tasks_pkg.model.values import systems
+from tasks_pkg.model.places import systems
 from tasks_pkg.service.submit.windows_commands import line_for_linux, value_for_linux
 
 ROOT = "/C/Project"

@@ -7,8 +7,8 @@ import socket
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from tasks_pkg.model.places.paths import folders_of, relative_to
 from tasks_pkg.model.spec import Origin
-from tasks_pkg.model.values.paths import folders_of, relative_to
 from tasks_pkg.project import exclusions
 from tasks_pkg.project.ignores import JOBYARDIGNORE
 

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.spec import Origin
-from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project.ignores import JOBYARDIGNORE, is_clutter
 from workers.workspace.project_copy import TreeDiff
 from workers.workspace.workspace import Workspace

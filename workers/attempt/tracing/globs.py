@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from tasks_pkg.model.values.paths import folders_of
+from tasks_pkg.model.places.paths import folders_of
 
 _WILDCARD = re.compile(r"[*?\[\]]")
 _LAST_CHARACTER = chr(0x10FFFF)

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 
-from tasks_pkg.model.values.paths import folders_of, relative_to
+from tasks_pkg.model.places.paths import folders_of, relative_to
 from tasks_pkg.project import ignores
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.links import is_source_folder

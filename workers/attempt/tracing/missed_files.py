@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 
-from tasks_pkg.model.values.paths import folders_of
+from tasks_pkg.model.places.paths import folders_of
 from tasks_pkg.project.exclusions import Reason, left_out_as, module_files, say_looked_for, withheld
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing import globs

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function
-from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.project.exclusions import Reason, withheld
 from tasks_pkg.runtime.messages import read_bytes
 from tasks_pkg.runtime.tracing import jobyard_editables as editables

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from tasks_pkg.environments.images import find_digest, pinned_digest
-from tasks_pkg.model.values import images
+from tasks_pkg.model.places import images
 from workers.environments.builder import Builder
 from workers.environments.folders import BuiltFolders
 from workers.launchers.container.runtime import Container, HostCommand, check_fetched, mount_flags

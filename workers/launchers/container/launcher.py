@@ -13,9 +13,9 @@ from typing import NamedTuple
 from tasks_pkg.cache.packages import Prospect
 from tasks_pkg.model.environment import Source
 from tasks_pkg.model.errors import InvalidInput, JobyardError
+from tasks_pkg.model.places import images
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function, Spec
-from tasks_pkg.model.values import images
 from tasks_pkg.project.fingerprint import stamp_of
 from tasks_pkg.runtime import messages, protocol
 from tasks_pkg.runtime.messages import Kind, Message

@@ -12,7 +12,7 @@ from pathlib import Path
 from tasks_pkg.environments.images import find_digest, podman_id
 from tasks_pkg.files.locks import is_locked, locked
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.values import images
+from tasks_pkg.model.places import images
 from workers.environments.builder import Builder
 from workers.launchers.container.runtime import Container, HostCommand, check_fetched, mount_flags
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasks_pkg.model.handles import with_results
+from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.spec import Command, Function
 from tasks_pkg.model.targets.command_size import check_fits_here
 from tasks_pkg.model.targets.commands import build_argv
 from tasks_pkg.model.targets.resuming import resumed_argv
-from tasks_pkg.model.values.paths import relative_to
 from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
 from tasks_pkg.store.blobs import payloads
 from workers.launchers.host.variables import job_variables

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import systems
+from tasks_pkg.model.places import systems
 
 _NOT_ON_WINDOWS = re.compile(
     r"""

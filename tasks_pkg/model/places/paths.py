@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values import systems
-from tasks_pkg.model.values.file_names import fit_for_here
+from tasks_pkg.model.places import systems
+from tasks_pkg.model.places.file_names import fit_for_here
 
 _DRIVE = re.compile(r"(?://\?/)?([A-Za-z]):(?=/)")
 _SHARE = re.compile(r"//(?:\?/UNC/)?(?=[^/])")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pathspec import GitIgnoreSpec
 
-from tasks_pkg.model.values.paths import folders_of
+from tasks_pkg.model.places.paths import folders_of
 
 
 class FilePatterns:

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.values.ssh_host import SshHost
+from tasks_pkg.model.places.ssh_host import SshHost
 
 _HOST_SCHEMES = ("redis", "rediss")
 _SOCKET_SCHEMES = ("redis+socket", "unix")
