@@ -8,8 +8,8 @@ from tasks_pkg.curves.collector import Curves
 from tasks_pkg.files.store import FileStore
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.errors import FileUnavailable
+from tasks_pkg.model.logs.patterns import Patterns
 from tasks_pkg.model.metrics import STEP
-from tasks_pkg.model.patterns import Patterns
 from tasks_pkg.model.record import Attempt, Record
 from tasks_pkg.model.spec import Function
 from tasks_pkg.model.values.to_json import numbers_in_result

@@ -9,9 +9,9 @@ from tasks_pkg.curves.collector import Curves
 from tasks_pkg.curves.history import History
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.errors import PoolFull
+from tasks_pkg.model.logs.patterns import Patterns
+from tasks_pkg.model.logs.ranks import of_first_rank
 from tasks_pkg.model.metrics import Series, TimedSample
-from tasks_pkg.model.patterns import Patterns
-from tasks_pkg.model.ranks import of_first_rank
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable

@@ -1,6 +1,6 @@
 import pytest
 
-from tasks_pkg.model.ranks import of_first_rank
+from tasks_pkg.model.logs.ranks import of_first_rank
 
 
 @pytest.mark.parametrize(

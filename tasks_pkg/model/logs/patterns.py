@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 
 import regex
 
+from tasks_pkg.model.logs.ranks import of_first_rank
 from tasks_pkg.model.metrics import STEP
-from tasks_pkg.model.ranks import of_first_rank
 from tasks_pkg.model.values.text import printable
 
 _MAX_MATCHED_BYTES = 4000
