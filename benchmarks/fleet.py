@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.stage import stage, timed
 from scheduler.monitor import Monitor
 from tasks_pkg.curves.collector import Curves
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.attempts.writer import LogText, OutputDelta
 from tasks_pkg.store.workers.registry import Lease

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from tasks_pkg.model.owners import UNKNOWN
-from tasks_pkg.model.record import JobState, WorkerInfo, queues_of
+from tasks_pkg.model.pool.owners import UNKNOWN
+from tasks_pkg.model.pool.worker_info import WorkerInfo, queues_of
+from tasks_pkg.model.record import JobState
 from tasks_pkg.scheduling.preemption.forecast import Running
 from tasks_pkg.scheduling.preemption.planning import Plan, plan
 from tasks_pkg.scheduling.shares import size_of_pool

@@ -10,7 +10,7 @@ from tasks_pkg.environments.installed.installation import find_installation, pin
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import MINE, Environment, Imported, Source, providers
 from tasks_pkg.model.errors import FileUnavailable
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.spec import Spec
 from tasks_pkg.store import Store
 

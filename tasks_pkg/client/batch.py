@@ -13,7 +13,8 @@ from tasks_pkg.client.display.transfers import transfer_bar
 from tasks_pkg.client.job import Job
 from tasks_pkg.model.errors import JobyardError, NotFound, WaitTimeout, suggest
 from tasks_pkg.model.handles import ResultRef
-from tasks_pkg.model.record import BatchState, Change, Record
+from tasks_pkg.model.pool.batch_state import BatchState
+from tasks_pkg.model.record import Change, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import Duration, parse_duration

@@ -14,7 +14,7 @@ from tasks_pkg.client.shards import Shards
 from tasks_pkg.client.submitting import Points, Target, call_of
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import OptionKeywords, Options, named
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.shards import Files
 from tasks_pkg.model.sweeps.points import grid
 from tasks_pkg.model.targets.commands import check_line

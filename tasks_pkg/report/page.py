@@ -10,7 +10,8 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from tasks_pkg.model.record import BatchState, Record
+from tasks_pkg.model.pool.batch_state import BatchState
+from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import printable
 from tasks_pkg.model.values.units import counted, show_duration, show_time

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tasks_pkg.model import capabilities
-from tasks_pkg.model.record import Attempt, JobState, WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import Attempt, JobState
 from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.states import Cause
 from tasks_pkg.scheduling.packing import could_ever_fit

@@ -6,8 +6,9 @@ A job is deadlocked if all that it waits for, directly or not, is waiting too.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tasks_pkg.model.owners import UNKNOWN
-from tasks_pkg.model.record import JobState, WorkerInfo
+from tasks_pkg.model.pool.owners import UNKNOWN
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import JobState
 from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.model.states import Hold, Status
 from tasks_pkg.scheduling import packing

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import suggest
-from tasks_pkg.model.owners import KeptRoom, Order
 from tasks_pkg.model.places import images
-from tasks_pkg.model.record import Activity, JobState, Record, WorkerInfo
+from tasks_pkg.model.pool.owners import KeptRoom, Order
+from tasks_pkg.model.pool.worker_info import Activity, WorkerInfo
+from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.model.resources import FreeSample, Node, ResourceRequest
 from tasks_pkg.model.states import Cause, Hold, Phase, Status
 from tasks_pkg.model.values.units import counted, show_duration

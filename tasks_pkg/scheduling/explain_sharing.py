@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Collection, Sequence
 
-from tasks_pkg.model.owners import UNKNOWN, Amounts, KeptRoom, Order, Quota, Standing
-from tasks_pkg.model.record import JobState, Record, WorkerInfo
+from tasks_pkg.model.pool.owners import UNKNOWN, Amounts, KeptRoom, Order, Quota, Standing
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.model.resources import Capacity, ResourceRequest
 from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.scheduling.avoidance import able_workers

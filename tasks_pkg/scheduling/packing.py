@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.model.owners import KeptRoom
+from tasks_pkg.model.pool.owners import KeptRoom
 from tasks_pkg.model.resources import (
     WHOLE,
     Capacity,

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from tasks_pkg.model.owners import Amounts, KeptRoom, Quota, SharingRules, Standing
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.owners import Amounts, KeptRoom, Quota, SharingRules, Standing
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.resources import WHOLE, Capacity, ResourceRequest
 from tasks_pkg.model.values.units import GB
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from more_itertools import partition, takewhile_inclusive, unique_everseen
 
-from tasks_pkg.model.owners import Amounts, KeptRoom, Order
+from tasks_pkg.model.pool.owners import Amounts, KeptRoom, Order
 from tasks_pkg.model.resources import Grant, Node, ResourceRequest
 from tasks_pkg.scheduling import packing
 from tasks_pkg.scheduling.shares import Shares

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tasks_pkg.model.owners import UNKNOWN, Amounts
+from tasks_pkg.model.pool.owners import UNKNOWN, Amounts
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.resources import Node, ResourceRequest
 from tasks_pkg.scheduling import packing, sizing

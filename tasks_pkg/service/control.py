@@ -11,7 +11,7 @@ from more_itertools import chunked
 
 from tasks_pkg.model.errors import QueueBlocked, WrongState
 from tasks_pkg.model.options import check_queue
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query

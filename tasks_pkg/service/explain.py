@@ -6,8 +6,9 @@ from functools import partial
 from more_itertools import first_true, map_reduce
 
 from tasks_pkg.model.errors import QueueBlocked
-from tasks_pkg.model.owners import UNKNOWN, KeptRoom, Order
-from tasks_pkg.model.record import JobState, Record, WorkerInfo, queues_of
+from tasks_pkg.model.pool.owners import UNKNOWN, KeptRoom, Order
+from tasks_pkg.model.pool.worker_info import WorkerInfo, queues_of
+from tasks_pkg.model.record import JobState, Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.scheduling.avoidance import Lacks, Requirements
 from tasks_pkg.scheduling.deadlocks import explain_deadlock

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from tasks_pkg.curves.history import POINT, TIME
-from tasks_pkg.model import owners
+from tasks_pkg.model.pool import owners
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Cause, Priority, Status
 

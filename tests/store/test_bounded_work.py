@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from tasks_pkg import Status
-from tasks_pkg.model.record import JobFile, Stored, WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.model.shards import ShardPlan
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient

@@ -5,7 +5,7 @@ import json
 from tasks_pkg import Cause
 from tasks_pkg.cache.lookup import CacheLookup
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.owners import Amounts
+from tasks_pkg.model.pool.owners import Amounts
 from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.model.spec import Command, Dependency, Origin, Spec
 from tasks_pkg.scheduling.waiting import Waiting

@@ -1,7 +1,7 @@
 """A worker with a real allocator, for which the test plays Celery and the jobs."""
 
 from tasks_pkg.model import capabilities
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys
 from tasks_pkg.store.workers.registry import Lease

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from hypothesis import strategies as st
 
-from tasks_pkg.model.owners import Amounts, Quota, SharingRules, Standing
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.owners import Amounts, Quota, SharingRules, Standing
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.resources import Capacity, FreeSample, Gpu, Reservation, ResourceRequest
 from tasks_pkg.scheduling import packing, turns
 from tasks_pkg.scheduling.preemption import planning

@@ -16,7 +16,7 @@ import psutil
 
 from tasks_pkg.files.time_limits import Stalled, call_while
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.record import Activity
+from tasks_pkg.model.pool.worker_info import Activity
 from tasks_pkg.model.states import Phase
 from workers.stop_token import StopToken
 

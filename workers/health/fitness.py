@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from workers.health.health import Part
 
 

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.errors import InvalidInput, JobyardError
-from tasks_pkg.model.owners import UNKNOWN, Amounts
+from tasks_pkg.model.pool.owners import UNKNOWN, Amounts
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest, Usage
 from tasks_pkg.model.values.units import show_size

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tasks_pkg.model.errors import PoolUnreachable
-from tasks_pkg.model.owners import Amounts
+from tasks_pkg.model.pool.owners import Amounts
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import Capacity, FreeSample, Grant, Node, Reservation, Usage
 from tasks_pkg.model.states import Cause

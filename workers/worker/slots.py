@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from tasks_pkg.model.record import Activity
+from tasks_pkg.model.pool.worker_info import Activity
 from tasks_pkg.model.states import Cause, Phase
 from workers.attempt.clock import PhaseClock
 from workers.stop_token import StopToken

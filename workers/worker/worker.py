@@ -18,7 +18,8 @@ from tasks_pkg.files.time_limits import Stalled, within
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import JobyardError, NewerFormat, PoolFull, PoolUnreachable
 from tasks_pkg.model.places.address import redact
-from tasks_pkg.model.record import Record, WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import Record
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tasks_pkg.cli.display import print_table, print_text
-from tasks_pkg.model.owners import Order, Quota
+from tasks_pkg.model.pool.owners import Order, Quota
 from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.scheduling.explain_sharing import NO_OWNER, RULE
 from tasks_pkg.service.views.owners import OwnerView, SharingView

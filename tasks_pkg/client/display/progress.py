@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from tasks_pkg.client.display.bars import Draw
-from tasks_pkg.model.record import BatchState, Record
+from tasks_pkg.model.pool.batch_state import BatchState
+from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import show_duration

@@ -25,7 +25,7 @@ from tasks_pkg.local.nodes.records import (
 from tasks_pkg.local.nodes.session import Session
 from tasks_pkg.model.environment import MINE
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.network.ssh import REFUSED_LOGIN
 from tasks_pkg.settings import Settings

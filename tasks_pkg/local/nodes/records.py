@@ -20,7 +20,7 @@ from tasks_pkg.local.listening import ensure_password
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.errors import WrongState
 from tasks_pkg.model.places.ssh_host import SshHost
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 
 
 class Goal(StrEnum):

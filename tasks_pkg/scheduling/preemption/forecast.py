@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from tasks_pkg.model.owners import Amounts, KeptRoom
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.owners import Amounts, KeptRoom
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.resources import Grant, Node
 from tasks_pkg.scheduling import packing
 from tasks_pkg.scheduling.shares import Shares

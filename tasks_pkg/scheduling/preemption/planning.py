@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from tasks_pkg.model.owners import KeptRoom
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.owners import KeptRoom
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.scheduling import avoidance
 from tasks_pkg.scheduling.preemption.forecast import Forecast, Option, Room, Running, shares_without
 from tasks_pkg.scheduling.preemption.victims import Search, is_beyond_quota, yields

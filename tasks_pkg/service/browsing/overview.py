@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from more_itertools import map_reduce
 from msgspec import Struct, structs
 
-from tasks_pkg.model.owners import UNKNOWN, Order
-from tasks_pkg.model.record import JobState, WorkerInfo, queues_of
+from tasks_pkg.model.pool.owners import UNKNOWN, Order
+from tasks_pkg.model.pool.worker_info import WorkerInfo, queues_of
+from tasks_pkg.model.record import JobState
 from tasks_pkg.model.resources import WHOLE, Usage
 from tasks_pkg.model.states import Hold, Status
 from tasks_pkg.scheduling.shares import Shares, size_of_pool

@@ -16,7 +16,7 @@ from tasks_pkg.local.nodes.records import Goal, LinkState, NodeRecord
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.places.ssh_host import SshHost
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.service.connection import Say
 from tasks_pkg.service.nodes.pool import PoolOfNodes

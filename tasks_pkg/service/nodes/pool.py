@@ -13,7 +13,7 @@ from tasks_pkg.local.nodes.records import (
     find_worker,
 )
 from tasks_pkg.model.errors import InvalidInput
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.network.sockets import connect_to_file
 from tasks_pkg.service.connection import Say
 from tasks_pkg.settings import Settings

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from msgspec import structs
 
 from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
-from tasks_pkg.model.record import Record, WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import Record
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search

@@ -7,7 +7,7 @@ from tasks_pkg.files.probes import probe, probe_server
 from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.places.address import redact
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.values.units import MB, show_size
 from tasks_pkg.service.upkeep.verdicts import Results
 from tasks_pkg.settings import Settings

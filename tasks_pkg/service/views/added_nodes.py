@@ -16,7 +16,7 @@ from tasks_pkg.local.nodes.records import (
     find_worker,
 )
 from tasks_pkg.model.errors import PoolUnreachable
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 

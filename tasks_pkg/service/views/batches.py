@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from tasks_pkg.model.record import BatchState
+from tasks_pkg.model.pool.batch_state import BatchState
 from tasks_pkg.model.states import Status
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import query

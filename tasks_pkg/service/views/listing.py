@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tasks_pkg.model.errors import NotFound
-from tasks_pkg.model.record import BatchState
+from tasks_pkg.model.pool.batch_state import BatchState
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search
 from tasks_pkg.service.views.batches import BatchView

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tasks_pkg.model.owners import Amounts, Order, Quota
+from tasks_pkg.model.pool.owners import Amounts, Order, Quota
 from tasks_pkg.scheduling.shares import Shares, size_of_pool
 from tasks_pkg.service.connection import Connection
 

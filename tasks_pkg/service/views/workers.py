@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from tasks_pkg.model.record import JobState, WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import JobState
 from tasks_pkg.model.resources import WHOLE, Node
 from tasks_pkg.scheduling.packing import headroom_of
 from tasks_pkg.service.connection import Connection

@@ -4,7 +4,8 @@ import contextlib
 import operator
 
 from tasks_pkg.model.errors import NotFound
-from tasks_pkg.model.record import BatchState, new_id
+from tasks_pkg.model.pool.batch_state import BatchState
+from tasks_pkg.model.record import new_id
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient, pairs

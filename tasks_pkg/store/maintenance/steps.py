@@ -6,7 +6,7 @@ from more_itertools import chunked, consume
 
 from tasks_pkg.celery_bridge.formats import control_channel
 from tasks_pkg.model.codec import decode
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.states import Status
 from tasks_pkg.store import keys
 from tasks_pkg.store.celery_mirror.scripts import BriefListeners, CountListeners, ObeyBackend

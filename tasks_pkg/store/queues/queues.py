@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from tasks_pkg.model.owners import UNKNOWN
+from tasks_pkg.model.pool.owners import UNKNOWN
 from tasks_pkg.model.record import JobState
 from tasks_pkg.model.states import Priority, Status
 from tasks_pkg.scheduling.waiting import Waiting

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode, quick_decoder
-from tasks_pkg.model.owners import Amounts, KeptRoom
+from tasks_pkg.model.pool.owners import Amounts, KeptRoom
 from tasks_pkg.model.resources import Reservation, decode_request
 from tasks_pkg.model.states import Priority
 from tasks_pkg.scheduling.avoidance import BatchLack, Lacks

@@ -21,7 +21,7 @@ function holdings.release(id)
   end
 end
 
--- `amounts` is an Amounts of model/owners.py.
+-- `amounts` is an Amounts of model/pool/owners.py.
 function holdings.set(job, amounts)
   local holding = { owner = records.owner(job), amounts = amounts, preemptible = job.preemptible }
   local text = cjson.encode(holding)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from more_itertools import consume
 
 from tasks_pkg.model.codec import encode, quick_decoder
-from tasks_pkg.model.owners import KeptRoom, Order, SharingRules, Standing
+from tasks_pkg.model.pool.owners import KeptRoom, Order, SharingRules, Standing
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient

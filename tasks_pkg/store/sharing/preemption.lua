@@ -16,7 +16,7 @@ function preemption.has_room_made(job)
   return job.wait_list == preemption.wait_list(job)
 end
 
--- `room` is a KeptRoom of model/owners.py, as JSON.
+-- `room` is a KeptRoom of model/pool/owners.py, as JSON.
 function preemption.keep_room(id, room)
   redis.call('ZADD', keys.making_room(), call.now + KEPT_SECONDS, id)
   redis.call('HSET', keys.kept_rooms(), id, room)

@@ -1,4 +1,4 @@
--- Keeps each owner's Standing, of model/owners.py. Amounts are tables that leave out zeros.
+-- Keeps each owner's Standing, of model/pool/owners.py. Amounts are tables that leave out zeros.
 local call = require('store.scripting.call')
 local keys = require('store.keys')
 local schema = require('store.schema')

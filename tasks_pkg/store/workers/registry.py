@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from tasks_pkg.celery_bridge.formats import control_channel
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.resources import Reservation
 from tasks_pkg.model.states import Cause
 from tasks_pkg.store import keys

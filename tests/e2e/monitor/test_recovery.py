@@ -252,7 +252,7 @@ def test_tickets_that_were_popped_and_never_claimed_are_sent_again_in_order(clus
 
 @pytest.mark.parametrize("status", ["stopped", "failed"])
 def test_the_monitor_ends_an_attempt_whose_live_worker_does_not(cluster, status):
-    from tasks_pkg.model.record import WorkerInfo
+    from tasks_pkg.model.pool.worker_info import WorkerInfo
     from tasks_pkg.store.workers.registry import Lease
 
     cluster.monitor()

@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.preempting import preempt
 from tasks_pkg import Cause
-from tasks_pkg.model.owners import DAY, Amounts, KeptRoom, Order
+from tasks_pkg.model.pool.owners import DAY, Amounts, KeptRoom, Order
 from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.store import keys
 from tasks_pkg.store.resources.nodes import Decision

@@ -7,7 +7,7 @@ import pytest
 from tasks_pkg import JobyardError, Status
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import NewerFormat
-from tasks_pkg.model.record import WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.scheduling.explain import QueueContext, explain
 from tasks_pkg.store import keys, migrations, schema

@@ -1,6 +1,7 @@
 import pytest
 
-from tasks_pkg.model.record import Attempt, WorkerInfo
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.record import Attempt
 from tasks_pkg.model.states import Cause
 from tasks_pkg.scheduling.avoidance import (
     MOST_NODE_FAULTS,

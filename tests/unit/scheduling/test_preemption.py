@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks_pkg.model.owners import Quota
+from tasks_pkg.model.pool.owners import Quota
 from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.scheduling import packing
 from tests.support.simulated_pool import ONE_GPU, SimulatedPool, machines, quotas, submissions

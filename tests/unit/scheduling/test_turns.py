@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from tasks_pkg.model.owners import DAY, HALF_LIFE, Amounts, Order, Quota, Standing
+from tasks_pkg.model.pool.owners import DAY, HALF_LIFE, Amounts, Order, Quota, Standing
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest
 from tasks_pkg.scheduling import packing, turns
 from tasks_pkg.scheduling.shares import amounts_needed
