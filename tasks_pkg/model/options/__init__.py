@@ -1,7 +1,8 @@
 """A job's options: `table` declares them, `rules` has its terms, and `parsers` checks values."""
 
+from tasks_pkg.model.options.keywords import OptionKeywords
 from tasks_pkg.model.options.parsers import check_argument, check_choice, check_queue, named
-from tasks_pkg.model.options.table import OPTIONS, OptionKeywords, Options
+from tasks_pkg.model.options.table import OPTIONS, Options
 
 __all__ = [
     "OPTIONS",
