@@ -12,7 +12,7 @@ from tasks_pkg.model.errors import NotFound, WrongState
 from tasks_pkg.model.record import Record, Stored
 from tasks_pkg.model.spec import Function, Spec
 from tasks_pkg.model.states import Status
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.wire import protocol
 from tasks_pkg.store import Store
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.places.paths import below
 from tasks_pkg.model.spec import Function, Spec
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.wire import protocol
 from tasks_pkg.store import Store
 from tasks_pkg.store.blobs import payloads
 

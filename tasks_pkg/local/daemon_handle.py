@@ -14,7 +14,7 @@ from tasks_pkg.local.scope import own_scope_prefix
 from tasks_pkg.local.services import NEUTRAL_FOLDER
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import PoolUnreachable
-from tasks_pkg.runtime import processes
+from tasks_pkg.runtime.process_tree import processes
 
 _DAEMON = "tasks_pkg.local.daemon"
 _RELEASED_DAEMON = "tasks_pkg.local.steward"

@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from tasks_pkg.model import errors
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput
 from tasks_pkg.model.values.to_json import describe, number, plain
-from tasks_pkg.runtime import protocol, stops
-from tasks_pkg.runtime.channel import LONGEST_NAME, Channel, close_idle_connections
-from tasks_pkg.runtime.messages import Kind
-from tasks_pkg.runtime.stops import StopRequested as StopRequested
+from tasks_pkg.runtime.process_tree import stops
+from tasks_pkg.runtime.process_tree.stops import StopRequested as StopRequested
 from tasks_pkg.runtime.threads import stage_variables
 from tasks_pkg.runtime.tracing.jobyard_loggers import local_rank
+from tasks_pkg.runtime.wire import protocol
+from tasks_pkg.runtime.wire.channel import LONGEST_NAME, Channel, close_idle_connections
+from tasks_pkg.runtime.wire.messages import Kind
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -3,9 +3,10 @@
 import os
 import sys
 
-from tasks_pkg.runtime import current, protocol
+from tasks_pkg.runtime import current
 from tasks_pkg.runtime.awaiting import call_and_await
 from tasks_pkg.runtime.fork_server import function
+from tasks_pkg.runtime.wire import protocol
 
 
 def main() -> None:

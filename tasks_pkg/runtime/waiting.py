@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.wire import protocol
 
 MOST_NAMED = 20
 
@@ -15,7 +15,7 @@ def waiting_for(ids: Sequence[str]) -> Iterator[None]:
     address = os.environ.get(protocol.CHANNEL_VARIABLE, "")
     with contextlib.ExitStack() as stack:
         if address.startswith(protocol.CHANNEL_PREFIX):  # A worker of Jobyard 0.1 lends no slots.
-            from tasks_pkg.runtime.channel import Channel  # Only a job needs this import.
+            from tasks_pkg.runtime.wire.channel import Channel  # Only a job needs this import.
 
             with contextlib.suppress(OSError):  # This process may have outlived its job.
                 request = protocol.WAIT_REQUEST, ids[:MOST_NAMED]

@@ -12,8 +12,8 @@ from tasks_pkg.model.places.address import Address
 from tasks_pkg.model.places.systems import IS_WINDOWS, require_linux_without_address
 from tasks_pkg.model.states import Status
 from tasks_pkg.model.values.units import counted
-from tasks_pkg.runtime.protocol import CHANNEL_VARIABLE
 from tasks_pkg.runtime.waiting import waiting_for
+from tasks_pkg.runtime.wire.protocol import CHANNEL_VARIABLE
 from tasks_pkg.scheduling.avoidance import Requirements
 from tasks_pkg.scheduling.explain import warn_of
 from tasks_pkg.scheduling.explain_sharing import least_needed, warn_of_quota

@@ -9,7 +9,7 @@ from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
-from tasks_pkg.runtime.protocol import Launch
+from tasks_pkg.runtime.wire.protocol import Launch
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import AttemptWriter

@@ -11,8 +11,8 @@ from functools import partial
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime import processes
-from tasks_pkg.runtime.protocol import Exit
+from tasks_pkg.runtime.process_tree import processes
+from tasks_pkg.runtime.wire.protocol import Exit
 from workers.attempt.chores import Chores
 from workers.checkpoints.keeping import CutShort
 from workers.launchers.launcher import JobProcess

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from tasks_pkg.runtime import messages
-from tasks_pkg.runtime.protocol import Report
+from tasks_pkg.runtime.wire import messages
+from tasks_pkg.runtime.wire.protocol import Report
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import JobFile
-from tasks_pkg.runtime import processes
+from tasks_pkg.runtime.process_tree import processes
 from workers.checkpoints.file_rules import FileRules
 from workers.checkpoints.settling import ReplacedSizes, Settling, series_of
 from workers.workspace.job_files import Choice, JobFiles

@@ -9,7 +9,7 @@ from tasks_pkg.cache.packages import Prospect
 from tasks_pkg.model.environment import Environment, RanWith, Source
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
-from tasks_pkg.runtime.protocol import Exit, Launch
+from tasks_pkg.runtime.wire.protocol import Exit, Launch
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.environments.builder import Builder
 from workers.workspace.workspace import Workspace

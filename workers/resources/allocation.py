@@ -15,7 +15,7 @@ from tasks_pkg.model.pool.owners import UNKNOWN, Amounts
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceRequest, Usage
 from tasks_pkg.model.values.units import show_size
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.wire import protocol
 from tasks_pkg.scheduling import sizing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage

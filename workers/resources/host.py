@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tasks_pkg.runtime.messages import read_bytes
+from tasks_pkg.runtime.wire.messages import read_bytes
 
 # For each version of control groups: the limit's file, the usage's file, and the prefix of the
 # names in memory.stat.

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 
 from tasks_pkg.model.resources import Capacity, FreeSample
 from tasks_pkg.model.values.units import GB
-from tasks_pkg.runtime import processes
+from tasks_pkg.runtime.process_tree import processes
 from tasks_pkg.settings import Settings
 from workers.resources.gpus import GpuReading, Gpus
 from workers.resources.host import Host

@@ -12,8 +12,8 @@ import traceback
 from collections.abc import Callable, Mapping
 
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.runtime import legacy, messages, protocol
-from tasks_pkg.runtime.messages import BadMessage, Kind, Message
+from tasks_pkg.runtime.wire import legacy, messages, protocol
+from tasks_pkg.runtime.wire.messages import BadMessage, Kind, Message
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.output.buffer import OutputBuffer
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from tasks_pkg.project.fingerprint import SETTLED_NS, Stamp, stamp_of
-from tasks_pkg.runtime import processes
+from tasks_pkg.runtime.process_tree import processes
 
 _MARKER = "save-began"
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tasks_pkg.local.diagnosis import disk_problem
 from tasks_pkg.local.layout import Layout, Trouble, rotate_log
 from tasks_pkg.local.stop_signals import StopSignals
-from tasks_pkg.runtime.processes import end_with_parent
+from tasks_pkg.runtime.process_tree.processes import end_with_parent
 
 _STABLE_SECONDS = 30
 """A service that has run for this long is restarted without a delay."""

@@ -12,8 +12,8 @@ import sys
 from collections.abc import Iterable
 from typing import NoReturn
 
-from tasks_pkg.runtime import processes
 from tasks_pkg.runtime.fork_server import preloading
+from tasks_pkg.runtime.process_tree import processes
 
 _libc = ctypes.PyDLL(None)
 _libc_exit, _libc_fflush = _libc.exit, _libc.fflush

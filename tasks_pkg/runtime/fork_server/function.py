@@ -18,17 +18,19 @@ from typing import Any, NoReturn
 from tasks_pkg.cache.signature import describe_signature
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.calls import Call
-from tasks_pkg.runtime import current, protocol, stops
+from tasks_pkg.runtime import current
 from tasks_pkg.runtime.awaiting import call_and_await
 from tasks_pkg.runtime.fork_server import preloading
 from tasks_pkg.runtime.fork_server.fast_exit import exit_process
 from tasks_pkg.runtime.fork_server.reporting import report_failure, write_report
 from tasks_pkg.runtime.pickles import loading
 from tasks_pkg.runtime.pickles.rules import Rules
-from tasks_pkg.runtime.protocol import FunctionLaunch, Report
+from tasks_pkg.runtime.process_tree import stops
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
 from tasks_pkg.runtime.tracing import jobyard_loggers, jobyard_packages
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
+from tasks_pkg.runtime.wire import protocol
+from tasks_pkg.runtime.wire.protocol import FunctionLaunch, Report
 
 _tracer = tracer.Tracer()
 _redirector = editables.Redirector()

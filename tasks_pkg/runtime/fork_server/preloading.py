@@ -9,9 +9,10 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tasks_pkg.runtime import current, processes
-from tasks_pkg.runtime.protocol import Readiness
+from tasks_pkg.runtime import current
+from tasks_pkg.runtime.process_tree import processes
 from tasks_pkg.runtime.tracing.jobyard_packages import ImportWatcher
+from tasks_pkg.runtime.wire.protocol import Readiness
 
 SAFE_TO_FORK = ("numpy", "scipy", "pandas", "sklearn", "torch")
 """These are preloaded without being asked for, once a job has been seen to import them."""

@@ -13,11 +13,12 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.to_json import describe, plain
 from tasks_pkg.model.values.units import show_size
-from tasks_pkg.runtime import awaiting, messages
+from tasks_pkg.runtime import awaiting
 from tasks_pkg.runtime.fork_server import preloading
-from tasks_pkg.runtime.messages import Kind, Message
-from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.runtime.tracing import sitecustomize
+from tasks_pkg.runtime.wire import messages
+from tasks_pkg.runtime.wire.messages import Kind, Message
+from tasks_pkg.runtime.wire.protocol import Report
 
 _HIDDEN_IN_TRACEBACKS = (
     __file__,

@@ -16,12 +16,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime import messages, processes, protocol
 from tasks_pkg.runtime.fork_server import function, preloading
-from tasks_pkg.runtime.messages import Kind, Message
-from tasks_pkg.runtime.protocol import Exit, Launch, Report
-from tasks_pkg.runtime.termination import POLL_PERIOD, ContainedTermination, Termination
+from tasks_pkg.runtime.process_tree import processes
+from tasks_pkg.runtime.process_tree.termination import (
+    POLL_PERIOD,
+    ContainedTermination,
+    Termination,
+)
 from tasks_pkg.runtime.tracing import jobyard_ranks
+from tasks_pkg.runtime.wire import messages, protocol
+from tasks_pkg.runtime.wire.messages import Kind, Message
+from tasks_pkg.runtime.wire.protocol import Exit, Launch, Report
 
 _LEFTOVERS_GRACE = 1.0
 """The seconds that a job's other processes get, once its first has ended by itself."""

@@ -18,7 +18,7 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Command, Function, Spec
 from tasks_pkg.model.targets.commands import build_argv
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.runtime import protocol
+from tasks_pkg.runtime.wire import protocol
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.blobs import payloads
 

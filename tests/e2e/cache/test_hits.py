@@ -249,7 +249,7 @@ def test_where_access_times_are_not_kept_the_whole_snapshot_counts(tmp_path, mon
     from tasks_pkg.cache.reads import Tree, differences
     from tasks_pkg.model.reads import Reads
     from tasks_pkg.model.spec import Entry, Manifest
-    from tasks_pkg.runtime.protocol import Launch
+    from tasks_pkg.runtime.wire.protocol import Launch
     from workers.attempt.tracing.read_tracker import ReadTracker
     from workers.workspace.project_copy import TreeDiff
 

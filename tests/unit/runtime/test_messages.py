@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tasks_pkg.runtime import legacy, messages
-from tasks_pkg.runtime.messages import BadMessage, Kind, Message
-from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
+from tasks_pkg.runtime.wire import legacy, messages
+from tasks_pkg.runtime.wire.messages import BadMessage, Kind, Message
+from tasks_pkg.runtime.wire.protocol import FunctionLaunch, Launch
 
 LOG = Message(Kind.LOG, [3, {"loss": 0.5}])
 

@@ -13,7 +13,7 @@ from tasks_pkg.model.environment import Source
 from tasks_pkg.model.options import Options
 from tasks_pkg.model.places.address import Address
 from tasks_pkg.model.spec import Command, Origin, Spec
-from tasks_pkg.runtime import processes
+from tasks_pkg.runtime.process_tree import processes
 from tasks_pkg.settings import Settings
 from workers.environments.folders import BuiltFolders
 from workers.launchers.host import preloads, variables

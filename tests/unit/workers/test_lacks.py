@@ -1,6 +1,6 @@
 import pytest
 
-from tasks_pkg.runtime.protocol import Report
+from tasks_pkg.runtime.wire.protocol import Report
 from workers.attempt.failure.lacks import lack_in
 
 FOLDER = "/work/7"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.runtime.protocol import Report
+from tasks_pkg.runtime.wire.protocol import Report
 from tasks_pkg.scheduling import avoidance
 from workers.attempt.attempt import Attempt
 from workers.attempt.failure import lacks

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import KB
-from tasks_pkg.runtime import protocol
-from tasks_pkg.runtime.protocol import Report
 from tasks_pkg.runtime.tracing.sitecustomize import NOTE_SEPARATOR
+from tasks_pkg.runtime.wire import protocol
+from tasks_pkg.runtime.wire.protocol import Report
 from workers.attempt.failure import exit_status, out_of_memory, real_error
 from workers.attempt.failure.out_of_memory import Shortage
 from workers.attempt.failure.real_error import RealError

@@ -8,7 +8,7 @@ from tasks_pkg.model.states import Cause
 from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.model.values.units import show_duration, show_size
-from tasks_pkg.runtime.protocol import Report
+from tasks_pkg.runtime.wire.protocol import Report
 from workers.output.lines import LastLine
 
 

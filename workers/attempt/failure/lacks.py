@@ -7,7 +7,7 @@ import os
 import re
 
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime.protocol import Report
+from tasks_pkg.runtime.wire.protocol import Report
 
 NO_DISK_SPACE = "it lacks disk space"
 # Each of these is followed by a name.

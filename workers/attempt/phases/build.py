@@ -14,7 +14,7 @@ from tasks_pkg.environments.credentials import passwords_in, without_credentials
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.states import Phase
 from tasks_pkg.model.values.units import KB, show_duration
-from tasks_pkg.runtime.protocol import Launch
+from tasks_pkg.runtime.wire.protocol import Launch
 from workers.attempt.attempt import Attempt
 from workers.environments.builder import BuildFailed, Finished
 from workers.launchers.launcher import JobProcess, Provided

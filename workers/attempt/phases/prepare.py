@@ -12,8 +12,8 @@ from tasks_pkg.job_inputs.dependencies import Dependencies
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.spec import Function, Origin
 from tasks_pkg.project.unpack import space_for
-from tasks_pkg.runtime import legacy, messages, protocol
-from tasks_pkg.runtime.messages import Kind, Message
+from tasks_pkg.runtime.wire import legacy, messages, protocol
+from tasks_pkg.runtime.wire.messages import Kind, Message
 from tasks_pkg.store.outputs.layout import SavedWorkspace
 from workers.attempt.attempt import Attempt
 from workers.attempt.cache_recorder import CacheRecorder

@@ -20,7 +20,7 @@ from tasks_pkg.model.values import limits
 from tasks_pkg.model.values.text import one_line, printable
 from tasks_pkg.model.values.to_json import numbers_in_result
 from tasks_pkg.model.values.units import KB, show_duration
-from tasks_pkg.runtime.protocol import Report
+from tasks_pkg.runtime.wire.protocol import Report
 from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
 from workers.attempt.attempt import Attempt

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime import processes, protocol
-from tasks_pkg.runtime.protocol import Launch, Report
+from tasks_pkg.runtime.process_tree import processes
+from tasks_pkg.runtime.wire import protocol
+from tasks_pkg.runtime.wire.protocol import Launch, Report
 from tasks_pkg.store.attempts.writer import Superseded
 from workers.attempt.attempt import Attempt
 from workers.attempt.chores import Chore, Chores

@@ -11,8 +11,8 @@ from tasks_pkg.environments.installed.installation import find_installation, pin
 from tasks_pkg.model.environment import MINE, Environment, Imported, Source, providers
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.targets.commands import show_line
-from tasks_pkg.runtime.messages import read_bytes
 from tasks_pkg.runtime.tracing import jobyard_packages
+from tasks_pkg.runtime.wire.messages import read_bytes
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.launchers.launcher import Provided
 

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from tasks_pkg.model.reads import Reads
-from tasks_pkg.runtime.protocol import Launch
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
+from tasks_pkg.runtime.wire.protocol import Launch
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
 from workers.workspace.project_copy import TreeDiff, source_of

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tasks_pkg.model.values.units import KB
 from tasks_pkg.project.ignores import is_source
-from tasks_pkg.runtime.protocol import Launch
+from tasks_pkg.runtime.wire.protocol import Launch
 
 _WORD = re.compile(r"[\w./+-]{1,4000}")
 _WRITTEN = re.compile(r"(?:(?<!>)>(?!>)|\bmkdir +-p )\s*[\w./+-]+")

@@ -11,9 +11,9 @@ from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function
 from tasks_pkg.project.exclusions import Reason, withheld
-from tasks_pkg.runtime.messages import read_bytes
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
+from tasks_pkg.runtime.wire.messages import read_bytes
 from workers.workspace.project_copy import ProjectCopy
 from workers.workspace.workspace import Workspace
 

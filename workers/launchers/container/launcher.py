@@ -17,10 +17,10 @@ from tasks_pkg.model.places import images
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function, Spec
 from tasks_pkg.project.fingerprint import stamp_of
-from tasks_pkg.runtime import messages, protocol
-from tasks_pkg.runtime.messages import Kind, Message
-from tasks_pkg.runtime.protocol import Launch
 from tasks_pkg.runtime.tracing import jobyard_packages
+from tasks_pkg.runtime.wire import messages, protocol
+from tasks_pkg.runtime.wire.messages import Kind, Message
+from tasks_pkg.runtime.wire.protocol import Launch
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.environments.builder import Builder

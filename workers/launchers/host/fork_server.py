@@ -13,10 +13,10 @@ from typing import NamedTuple
 import tasks_pkg.runtime
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.runtime import messages
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
-from tasks_pkg.runtime.messages import Kind, Message
-from tasks_pkg.runtime.protocol import Exit, Readiness
+from tasks_pkg.runtime.wire import messages
+from tasks_pkg.runtime.wire.messages import Kind, Message
+from tasks_pkg.runtime.wire.protocol import Exit, Readiness
 from workers.resources.host import memory_of
 
 BOOT = Path(tasks_pkg.runtime.__file__).with_name("boot.py")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tasks_pkg.files.store import describe_error
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.runtime import processes
+from tasks_pkg.runtime.process_tree import processes
 from workers.launchers.host.fork_server import BOOT, ForkServer, ForkServerSpec
 
 _ORPHAN_TIMEOUT = 5

@@ -10,7 +10,7 @@ from tasks_pkg.model.spec import Command, Function
 from tasks_pkg.model.targets.command_size import check_fits_here
 from tasks_pkg.model.targets.commands import build_argv
 from tasks_pkg.model.targets.resuming import resumed_argv
-from tasks_pkg.runtime.protocol import FunctionLaunch, Launch
+from tasks_pkg.runtime.wire.protocol import FunctionLaunch, Launch
 from tasks_pkg.store.blobs import payloads
 from workers.launchers.host.variables import job_variables
 from workers.launchers.launcher import LaunchRequest

@@ -8,9 +8,10 @@ from pathlib import Path
 from tasks_pkg.cache.packages import Prospect
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Spec
-from tasks_pkg.runtime import messages, processes, protocol
-from tasks_pkg.runtime.messages import Kind, Message
-from tasks_pkg.runtime.protocol import Exit, Launch
+from tasks_pkg.runtime.process_tree import processes
+from tasks_pkg.runtime.wire import messages, protocol
+from tasks_pkg.runtime.wire.messages import Kind, Message
+from tasks_pkg.runtime.wire.protocol import Exit, Launch
 from tasks_pkg.settings import Settings
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.environments.builder import Builder

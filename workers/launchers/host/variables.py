@@ -16,10 +16,10 @@ from typing import Any
 from tasks_pkg.environments.credentials import variables_without_credentials
 from tasks_pkg.model.options import check_argument
 from tasks_pkg.model.spec import Command, Origin
-from tasks_pkg.runtime import protocol
 from tasks_pkg.runtime.tracing import jobyard_editables as editables
 from tasks_pkg.runtime.tracing import jobyard_packages, sitecustomize
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
+from tasks_pkg.runtime.wire import protocol
 from tasks_pkg.settings import Settings
 from workers.launchers.host.fork_server import ForkServerSpec
 from workers.launchers.launcher import LaunchRequest, Provided

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from tasks_pkg.runtime import processes
-from tasks_pkg.runtime.termination import POLL_PERIOD, Termination, children_that_save
+from tasks_pkg.runtime.process_tree import processes
+from tasks_pkg.runtime.process_tree.termination import POLL_PERIOD, Termination, children_that_save
 
 _callbacks: list[Callable[[], object]] = []
 

@@ -9,7 +9,7 @@ import marshal
 import socket
 from typing import Any
 
-from tasks_pkg.runtime.messages import BadMessage, Kind, Message, read_bytes, write_bytes
+from tasks_pkg.runtime.wire.messages import BadMessage, Kind, Message, read_bytes, write_bytes
 
 _OPEN_REQUESTS = b"?"
 _PART_SIZE = 32 * 1024

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tasks_pkg.runtime import legacy, messages, protocol
-from tasks_pkg.runtime.messages import Kind, Message
+from tasks_pkg.runtime.wire import legacy, messages, protocol
+from tasks_pkg.runtime.wire.messages import Kind, Message
 
 LONGEST_NAME = 800
 """A metric's or a stage's name is cut to this length, of which the supervisor keeps a quarter."""

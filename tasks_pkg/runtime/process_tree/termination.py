@@ -18,8 +18,8 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from tasks_pkg.runtime import processes
-from tasks_pkg.runtime.processes import Process
+from tasks_pkg.runtime.process_tree import processes
+from tasks_pkg.runtime.process_tree.processes import Process
 
 POLL_PERIOD = 0.05
 _PIPE_DRAIN_SECONDS = 3

@@ -1,0 +1,1 @@
+"""Finds a job's processes, and stops them in an order that lets them save their work."""

@@ -1,0 +1,1 @@
+"""What a worker, its fork servers and its jobs send to each other, and how."""
