@@ -12,22 +12,17 @@ from typing import Annotated
 
 import typer
 
-from tasks_pkg.cli.commands import (
-    admin,
+from tasks_pkg.cli.commands.jobs import (
     batches,
     cache,
     control,
-    dashboard,
     inspect,
-    nodes,
     provenance,
-    services,
     shards,
-    sharing,
     submit,
     submit_batches,
-    workers,
 )
+from tasks_pkg.cli.commands.pool import admin, dashboard, nodes, services, sharing, workers
 from tasks_pkg.cli.help import Group
 from tasks_pkg.cli.submission import parse_command
 from tasks_pkg.client.display.console import say

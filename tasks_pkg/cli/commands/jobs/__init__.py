@@ -1,0 +1,1 @@
+"""Defines the commands that submit, read and change jobs."""

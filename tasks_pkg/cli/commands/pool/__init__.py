@@ -1,0 +1,1 @@
+"""Defines the commands that run and look after the pool itself."""
