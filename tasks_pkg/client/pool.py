@@ -131,7 +131,7 @@ class Pool:
         `files` maps each name to a count or to (start, count). `shuffle` is a seed. After
         `timeout`, which may be "auto", a shard is taken back from a slow consumer.
         """
-        from tasks_pkg.client.consumers import create_set
+        from tasks_pkg.client.sharding.consumers import create_set
 
         return self.get_shards(
             create_set(self.connection, files, size, epochs, shuffle, retries, timeout)

@@ -16,7 +16,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from tasks_pkg.client.display.console import say
-from tasks_pkg.client.shard_exchange import HandOut, Session, ShardExchange
+from tasks_pkg.client.sharding.shard_exchange import HandOut, Session, ShardExchange
 from tasks_pkg.model import shards as rules
 from tasks_pkg.model.errors import InvalidInput, JobyardError, NotFound, ShardsFailed, WrongState
 from tasks_pkg.model.handles import Dependable
@@ -205,7 +205,7 @@ class Shards(Dependable):
 
     def run(self, fn: "Target", workers: int = 1) -> "Batch":
         """Start jobs that each call `fn(shards)`. A command gets the id as its `shards`."""
-        from tasks_pkg.client.consumers import start_consumers
+        from tasks_pkg.client.sharding.consumers import start_consumers
         from tasks_pkg.model.options import Options
 
         count = rules.check_integer(workers, "workers", 1)
@@ -261,7 +261,7 @@ class Shards(Dependable):
         if self._is_supervised:
             return ShardExchange(functools.partial(shard_rpc.RemoteShardSession, self.id))
 
-        from tasks_pkg.client.shard_lease import ShardLease
+        from tasks_pkg.client.sharding.shard_lease import ShardLease
 
         lease = ShardLease.of(self._connect())
         return ShardExchange(functools.partial(lease.session, self.id), lease.keep_alive)
@@ -289,7 +289,7 @@ class Shards(Dependable):
             if counts != previous or counts.doing:
                 previous, last_active = counts, time.monotonic()
             elif self._connection and time.monotonic() > last_active + _STALLED_SECONDS:
-                from tasks_pkg.client.consumers import require_consumers
+                from tasks_pkg.client.sharding.consumers import require_consumers
 
                 require_consumers(self._connection, self.id, counts)
                 last_active = time.monotonic()

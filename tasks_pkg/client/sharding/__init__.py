@@ -1,0 +1,1 @@
+"""What the handles of `client/shards.py` use to hand out shards and to run consumers."""
