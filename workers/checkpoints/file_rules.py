@@ -11,8 +11,8 @@ from tasks_pkg.model.places.file_patterns import FilePatterns
 from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.states import Cause
 from tasks_pkg.model.targets.resuming import checkpoint_patterns
+from workers.saved_files.whole_files import Statuses
 from workers.workspace.unseen import walk_unseen
-from workers.workspace.whole_files import Statuses
 from workers.workspace.workspace import Workspace
 
 _CLOCK_ERROR_NS = 10**9

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tasks_pkg.model.record import JobFile
 from workers.checkpoints.file_rules import FileRules
 from workers.checkpoints.settling import is_as_large, series_of
-from workers.workspace.job_files import Choice
-from workers.workspace.whole_files import is_log
+from workers.saved_files.job_files import Choice
+from workers.saved_files.whole_files import is_log
 from workers.workspace.workspace import Workspace
 
 _MAX_CHECKPOINTS_NAMED = 5

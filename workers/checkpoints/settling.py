@@ -5,7 +5,7 @@ import re
 import time
 from collections import deque
 
-from workers.workspace.whole_files import Statuses, stamp_of_content
+from workers.saved_files.whole_files import Statuses, stamp_of_content
 
 _QUIET_FILE, _QUIET_FOLDER = 1.0, 2.0
 """A checkpoint is whole if it is closed, and has not changed for this many seconds."""

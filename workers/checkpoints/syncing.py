@@ -13,9 +13,9 @@ from tasks_pkg.model.record import JobFile
 from tasks_pkg.runtime.process_tree import processes
 from workers.checkpoints.file_rules import FileRules
 from workers.checkpoints.settling import ReplacedSizes, Settling, series_of
-from workers.workspace.job_files import Choice, JobFiles
-from workers.workspace.unchanged_files import inodes_mapped_for_writing
-from workers.workspace.whole_files import Changed, Statuses, is_log
+from workers.saved_files.job_files import Choice, JobFiles
+from workers.saved_files.unchanged_files import inodes_mapped_for_writing
+from workers.saved_files.whole_files import Changed, Statuses, is_log
 from workers.workspace.workspace import Workspace
 
 TURN_PERIOD = 0.2

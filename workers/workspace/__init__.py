@@ -1,1 +1,1 @@
-"""Manages an attempt's folder: the copy of the project, and the files that the job writes."""
+"""Manages an attempt's folder, with its copy of the project."""

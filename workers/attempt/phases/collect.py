@@ -22,7 +22,7 @@ from workers.checkpoints import keeping
 from workers.checkpoints.syncing import sync_last_in_place
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
-from workers.workspace.job_files import Choice
+from workers.saved_files.job_files import Choice
 from workers.workspace.project_copy import TreeDiff
 from workers.workspace.workdirs import Workdir
 

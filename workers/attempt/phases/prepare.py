@@ -26,10 +26,10 @@ from workers.launchers.launcher import Provided
 from workers.output.auto.feed import CurveFeed
 from workers.output.auto.follower import LogFollower
 from workers.output.buffer import OutputBuffer
-from workers.workspace.file_times import filesystem_now, fit_to_clock
-from workers.workspace.job_files import JobFiles
-from workers.workspace.kept_files import KeptFiles
-from workers.workspace.restoring import Restorer
+from workers.saved_files.file_times import filesystem_now, fit_to_clock
+from workers.saved_files.job_files import JobFiles
+from workers.saved_files.kept_files import KeptFiles
+from workers.saved_files.restoring import Restorer
 from workers.workspace.workdirs import Workdir
 from workers.workspace.workspace import Workspace, bytes_of_code, lay_out, with_editables
 

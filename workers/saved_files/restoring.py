@@ -10,8 +10,8 @@ from tasks_pkg.model.places.paths import folders_of
 from tasks_pkg.model.record import JobFile
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.store.outputs.layout import Deleted, Entry, Folder, content_of
-from workers.workspace.file_times import Attributes, apply_in_order, filesystem_now
-from workers.workspace.kept_files import KeptFiles
+from workers.saved_files.file_times import Attributes, apply_in_order, filesystem_now
+from workers.saved_files.kept_files import KeptFiles
 from workers.workspace.removal import remove
 from workers.workspace.workspace import Workspace
 

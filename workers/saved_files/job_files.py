@@ -21,10 +21,10 @@ from tasks_pkg.model.record import JobFile, Stored
 from tasks_pkg.model.values.units import KB, counted
 from tasks_pkg.project.ignores import is_environment
 from tasks_pkg.store.outputs.layout import Deleted, Entry, Folder
-from workers.workspace.kept_files import ENTRIES_PER_COMMIT, KeptFiles
+from workers.saved_files.kept_files import ENTRIES_PER_COMMIT, KeptFiles
+from workers.saved_files.unchanged_files import UnchangedFiles
+from workers.saved_files.whole_files import Statuses, read_whole
 from workers.workspace.project_copy import TreeDiff
-from workers.workspace.unchanged_files import UnchangedFiles
-from workers.workspace.whole_files import Statuses, read_whole
 from workers.workspace.workspace import Workspace
 
 _SMALL_FILE = 128 * KB
