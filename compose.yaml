@@ -1,4 +1,4 @@
-# A whole pool on one host. docs/lab.md says how to use it.
+# A whole pool on one host. docs/how-to/lab.md says how to use it.
 name: jobyard
 
 x-service: &service

@@ -1,4 +1,7 @@
-"""`make bench`, or `python -m benchmarks [--quick] [PART]...`. See docs/performance.md."""
+"""`make bench`, or `python -m benchmarks [--quick] [PART]...`.
+
+See docs/reference/performance.md.
+"""
 
 import argparse
 import compileall

@@ -32,7 +32,7 @@ _Parser = Callable[[object, str], Any]
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings of one process. docs/reference.md describes each of them."""
+    """The settings of one process. docs/reference/api.md describes each of them."""
 
     url: Address | None = None
     home: Path = field(default_factory=lambda: platformdirs.user_data_path("jobyard"))

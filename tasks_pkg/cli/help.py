@@ -14,7 +14,7 @@ from typer.core import TyperCommand, TyperGroup
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
-# These are the headings of `jobyard --help`. docs/reference.md lists the same groups.
+# These are the headings of `jobyard --help`. docs/reference/api.md lists the same groups.
 SUBMIT = "Submit jobs"
 INSPECT = "Inspect jobs"
 BATCHES = "Inspect batches and shards"

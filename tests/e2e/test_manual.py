@@ -15,7 +15,7 @@ from tasks_pkg.model.options import Options
 from tasks_pkg.settings import Settings
 from tests.support.cluster import BIN, REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 EXAMPLES = [
     pytest.param(*match.groups(), id=f"{page.stem}-{number}")
     for page in PAGES
@@ -57,7 +57,7 @@ def test_the_reference_has_every_public_name_option_command_and_setting():
     names += [*tasks_pkg.__all__, *Options.__struct_fields__]
     names += [name for name, command in commands if not command.hidden]
     names += [f"JOBYARD_{name.upper()}" for name in Settings.__dataclass_fields__]
-    text = (REPOSITORY / "docs/reference.md").read_text()
+    text = (REPOSITORY / "docs/reference/api.md").read_text()
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", text))))
     words |= set(re.findall(r"`([\w-]+)`", text))
     assert {name for name in names if not name.startswith("_")} - words == set()

@@ -1,4 +1,4 @@
-"""The recipes of docs/training.md, and the example project that they run."""
+"""The recipes of docs/how-to/training.md, and the example project that they run."""
 
 import os
 import re
@@ -13,7 +13,9 @@ from tests.support.event_files import event_files, scalars_in
 from tests.support.inside import until
 
 RECIPES = dict(
-    re.findall(r"(?ms)^```sh (\w+)\n(.*?)^```", (REPOSITORY / "docs/training.md").read_text())
+    re.findall(
+        r"(?ms)^```sh (\w+)\n(.*?)^```", (REPOSITORY / "docs/how-to/training.md").read_text()
+    )
 )
 ONLY_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 """`torchrun` listens on every interface, so the worker gets a network with only loopback."""

@@ -1,7 +1,7 @@
 """The table of options. The command line, batch files, clones and cache keys all follow it.
 
 To add an option, give it a field in `Options` and a key in `keywords.py`, use it where it has
-its effect, and describe it in docs/reference.md.
+its effect, and describe it in docs/reference/api.md.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Defines the limits that docs/limits.md states."""
+"""Defines the limits that docs/reference/limits.md states."""
 
 from tasks_pkg.model.values.units import KB, MB
 

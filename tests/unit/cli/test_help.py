@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from tasks_pkg.cli import app
 
 ROOT = typer.main.get_command(app)
-REFERENCE = Path(__file__).parents[3] / "docs/reference.md"
+REFERENCE = Path(__file__).parents[3] / "docs/reference/api.md"
 RAW_TYPE = re.compile(r"\b(TEXT|INTEGER|FLOAT|BOOLEAN|RANGE)\b|<[a-z][^>]*>|x>=")
 
 

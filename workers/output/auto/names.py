@@ -1,4 +1,7 @@
-"""Decides which of a job's curves a logger's scalars belong to. docs/training.md has the rules."""
+"""Decides which of a job's curves a logger's scalars belong to.
+
+docs/how-to/training.md has the rules.
+"""
 
 import itertools
 import posixpath
