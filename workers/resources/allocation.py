@@ -20,7 +20,7 @@ from tasks_pkg.scheduling import sizing
 from tasks_pkg.store import Store
 from tasks_pkg.store.attempts.writer import PeakUsage
 from tasks_pkg.store.resources.nodes import Decision, UpdateResult
-from workers.resources.grant_variables import GrantVariables
+from workers.resources.grant_variables import GrantVariables, shared_thread_variables
 from workers.resources.sampler import NodeSampler
 from workers.resources.stage_requests import stage_request
 from workers.resources.usage import UsageTracker
@@ -40,6 +40,8 @@ class WorkerResources:
     loading_permits: threading.Semaphore | None
     """Under JOBYARD_MAX_WAITING, a job holds one from its first stage until it gets a GPU."""
     usage_by_job: Callable[[], dict[str, Usage]]
+    share_of_cores: Callable[[str, Store], int | None]
+    """Returns the threads for a job that has asked for no CPUs, or None if it will be alone."""
 
 
 class Allocation:
@@ -109,10 +111,14 @@ class Allocation:
         return bool(grant.gpus)
 
     def variables(self) -> GrantVariables:
-        granted = GrantVariables.of(self.reservation.grant, self._sampler.cuda_mask)
-        if not self._shared.manages_gpus:
-            return granted
-        return granted._replace(defaults={"CUDA_VISIBLE_DEVICES": ""} | granted.defaults)
+        """Return the variables that the job starts with."""
+        grant = self.reservation.grant
+        defaults, gpus = GrantVariables.of(grant, self._sampler.cuda_mask)
+        if self._shared.manages_gpus:
+            defaults["CUDA_VISIBLE_DEVICES"] = ""
+        if not grant.cpus and (threads := self._shared.share_of_cores(self.job, self._store)):
+            defaults |= shared_thread_variables(threads)
+        return GrantVariables(defaults, gpus)
 
     def begin_stage(self, asked: Mapping[str, Any]) -> dict[str, Any]:
         """Wait for a stage's resources. Return its variables and device, and if it holds any."""

@@ -22,6 +22,7 @@ from tasks_pkg.store import Store
 from tasks_pkg.store.resources.nodes import Decision, Demand
 from workers.pool_errors import POOL_ERRORS
 from workers.resources.allocation import Allocation, WorkerResources
+from workers.resources.neighbours import Neighbours
 from workers.resources.sampler import NodeSampler
 from workers.stop_token import StopToken
 
@@ -74,8 +75,14 @@ class NodeAllocator:
             loading_permits = threading.Semaphore(settings.max_waiting)
         manages_gpus = has_gpus or settings.gpus is not None
         self._shared = WorkerResources(
-            worker_id, sampler, manages_gpus, loading_permits, self.usage_by_job
+            worker_id,
+            sampler,
+            manages_gpus,
+            loading_permits,
+            self.usage_by_job,
+            self._share_of_cores,
         )
+        self._neighbours = Neighbours(sampler)
 
         self._allocations_lock = threading.Lock()
         """Guards `_allocations`. Nothing waits while it is held."""
@@ -136,6 +143,12 @@ class NodeAllocator:
         if self._in_demand.is_set():
             with contextlib.suppress(*POOL_ERRORS):
                 self._allocate()
+
+    def _share_of_cores(self, job: str, store: Store) -> int | None:
+        if self._in_demand.is_set():
+            with self._allocating:  # The jobs that start beside this one are being chosen.
+                pass
+        return self._neighbours.threads_for(job, store)
 
     def _running(self) -> list[Allocation]:
         with self._allocations_lock:

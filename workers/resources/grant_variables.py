@@ -1,6 +1,7 @@
 """Chooses the environment variables that keep a job's libraries within its grant."""
 
 import math
+import os
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -18,6 +19,18 @@ _THREAD_COUNTS = (
     "TF_NUM_INTRAOP_THREADS",
     "LOKY_MAX_CPU_COUNT",  # joblib's and scikit-learn's n_jobs=-1
 )
+_SHARED_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+"""These are for a job that has asked for no CPUs, and so must stay free to choose for itself.
+
+Each BLAS and NumExpr follow the first, but their own variables would beat a script that sets it.
+Numba's would make `numba.set_num_threads` fail.
+"""
 _GROW_ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 """Without these, JAX and TensorFlow take most of a GPU as they start."""
 
@@ -42,3 +55,8 @@ class GrantVariables(NamedTuple):
             # By default CUDA numbers the GPUs by speed. This makes it number them as NVML does.
             gpus["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
         return cls(defaults, gpus)
+
+
+def shared_thread_variables(threads: int) -> dict[str, str]:
+    """Return the variables for a share of the node's cores, except any that the worker has."""
+    return {name: str(threads) for name in _SHARED_THREAD_COUNTS if name not in os.environ}

@@ -4,18 +4,21 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from msgspec import Struct
+from more_itertools import chunked
+from msgspec import Struct, structs
 
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import encode, quick_decoder
 from tasks_pkg.model.pool.owners import Amounts, KeptRoom
+from tasks_pkg.model.pool.worker_info import WorkerInfo, queues_of
 from tasks_pkg.model.resources import Reservation, decode_request
 from tasks_pkg.model.states import Priority
 from tasks_pkg.scheduling.avoidance import BatchLack, Lacks
+from tasks_pkg.scheduling.cores import Crowd
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.waiting import Waiting
 from tasks_pkg.store import keys
-from tasks_pkg.store.connection.client import RedisClient
+from tasks_pkg.store.connection.client import RedisClient, decoded
 from tasks_pkg.store.connection.pubsub import Subscription
 from tasks_pkg.store.scripting.script import Script
 from tasks_pkg.store.sharing.owners import decode_shares
@@ -138,6 +141,26 @@ class Nodes:
     def demand_of_pool(self, queues: Sequence[str]) -> Demand:
         """Read the jobs of some queues that are next, whatever they require of a worker."""
         return self._read_demand("", queues, None)
+
+    def crowd(self, node: str, workers: Sequence[WorkerInfo]) -> Crowd:
+        """Read what runs on a node and what waits for it. The list of `workers` may be older."""
+        local = [worker for worker in workers if worker.node == node]
+        queues = queues_of(local)
+        reserved, *replies = self._client.read_together(
+            ("HVALS", keys.reservations(node)),
+            *(("SMEMBERS", keys.worker_jobs(worker.id)) for worker in local),
+            *(("ZCARD", keys.ready(queue, priority)) for queue in queues for priority in Priority),
+        )
+        jobs, counts = replies[: len(local)], replies[len(local) :]
+        return Crowd(
+            local=[
+                structs.replace(worker, jobs=tuple(decoded(ids)))
+                for worker, ids in zip(local, jobs, strict=True)
+            ],
+            remote=[worker for worker in workers if worker.node != node],
+            reservations=list(map(_decode_reservation, reserved)),
+            tickets=dict(zip(queues, map(sum, chunked(counts, len(Priority))), strict=True)),
+        )
 
     def reserve(
         self,

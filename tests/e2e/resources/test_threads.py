@@ -7,7 +7,7 @@ import threadpoolctl
 
 from tasks_pkg import current_job
 from tests.support.cluster import BIN
-from tests.support.inside import until
+from tests.support.inside import ended, held, until
 
 
 def blas_threads():
@@ -55,3 +55,38 @@ def test_a_worker_has_a_slot_for_each_cpu_that_it_may_use(cluster, limit):
     cluster.spawn(command, "limited", **env)
     [worker] = until(cluster.pool.list_workers)
     assert (worker.slots, worker.capacity.cpus) == (1, 1)
+
+
+def threads_of_held(pool, gate, count, running):
+    """Submit jobs together, and return the threads of those that start before any has ended."""
+    line = f'echo "${{OMP_NUM_THREADS:-all}}" >> {gate.folder}/started; {gate.until_open}'
+    batch = pool.sweep(["sh", "-c", line, "sh"], n=list(range(count)))
+    gate.reached(times=running)
+    seen = gate.marks("started")
+    gate.open()
+    batch.wait()
+    return seen
+
+
+def test_jobs_that_ask_for_no_cpus_share_the_cores_from_the_first_on(cluster, new_gate):
+    cluster.worker(slots=4, JOBYARD_CPUS=12, JOBYARD_GPUS="0:8GB,1:8GB")
+    pool = cluster.pool
+    assert threads_of_held(pool, new_gate(), 1, running=1) == ["all"]
+    assert threads_of_held(pool, new_gate(), 3, running=3) == ["4"] * 3
+    assert threads_of_held(pool, new_gate(), 9, running=4) == ["3"] * 4
+    assert threads_of_held(pool.options(max_parallel=2), new_gate(), 5, running=2) == ["6"] * 2
+    assert threads_of_held(pool.options(gpus=1), new_gate(), 5, running=2) == ["6"] * 2
+
+
+@pytest.mark.parametrize("whose", ["nobody's", "the job's", "the worker's", "the script's"])
+def test_a_users_own_count_of_threads_beats_the_share(cluster, project, gate, whose):
+    two = {"OMP_NUM_THREADS": "2"}
+    setting = f"import os; os.environ.update({two})\n" if whose == "the script's" else ""
+    show = "import numpy, threadpoolctl; print(threadpoolctl.threadpool_info()[0]['num_threads'])"
+    project.write({"train.py": setting + show})
+    cluster.worker(slots=2, JOBYARD_CPUS=2, **(two if whose == "the worker's" else {}))
+    cluster.pool.submit(held, gate)
+    gate.reached()
+    pool = cluster.pool.options(env=two if whose == "the job's" else {})
+    expected = 1 if whose == "nobody's" else min(2, len(os.sched_getaffinity(0)))
+    assert ended(pool.run(["python", "train.py"])).logs() == f"{expected}\n"

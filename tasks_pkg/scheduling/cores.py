@@ -1,0 +1,53 @@
+"""Shares a node's cores among the jobs that have asked for none."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tasks_pkg.model.pool.worker_info import WorkerInfo
+from tasks_pkg.model.resources import Reservation
+
+
+class Crowd(NamedTuple):
+    """Says what runs on a node, and what may soon."""
+
+    local: Sequence[WorkerInfo]
+    """The node's workers, with their jobs."""
+    remote: Sequence[WorkerInfo]
+    """The other nodes' workers."""
+    reservations: Sequence[Reservation]
+    """The node's. Some may be for jobs that are about to start."""
+    tickets: dict[str, int]
+    """How many jobs of each queue need only a slot, and are free to take one."""
+
+
+def threads_for(job: str, cpus: float, crowd: Crowd) -> int | None:
+    """Return a job's share of a node's `cpus`, or None if it will be alone there."""
+    reserved = {reservation.job: reservation for reservation in crowd.reservations}
+    running = {other for worker in crowd.local for other in worker.jobs}
+    others = [reserved.get(other) for other in (running | reserved.keys()) - {job}]
+    grants = [other.total.cpus if other else 0 for other in others if not _is_waiting(other)]
+    sharers = 1 + grants.count(0) + _arrivals(crowd)
+    if sharers == 1 and not grants:
+        return None
+    return max(1, math.floor((cpus - sum(grants)) / sharers))
+
+
+def _is_waiting(reservation: Reservation | None) -> bool:
+    return reservation is not None and reservation.lends_cpus
+
+
+def _arrivals(crowd: Crowd) -> int:
+    """Estimate how many queued jobs the node's free slots will get, beside those of other nodes."""
+    expected = 0.0
+    for queue, count in crowd.tickets.items():
+        if here := _free_slots(crowd.local, queue):
+            elsewhere = _free_slots(crowd.remote, queue)
+            expected += min(here, count * here / (here + elsewhere))
+    queued = {queue for queue, count in crowd.tickets.items() if count}
+    return min(round(expected), _free_slots(crowd.local, *queued))
+
+
+def _free_slots(workers: Sequence[WorkerInfo], *queues: str) -> int:
+    able = (worker for worker in workers if worker.takes_jobs and set(queues) & set(worker.queues))
+    return sum(worker.free_slots for worker in able)
