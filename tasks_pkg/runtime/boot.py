@@ -9,15 +9,21 @@ that interpreter has installed, and the worker's other packages stay out of its 
 import importlib.util
 import os
 import sys
+from typing import Any
+
+
+def load(module: str) -> Any:
+    """Return a module of the `tasks_pkg.runtime` that this file belongs to."""
+    if "tasks_pkg" not in sys.modules:
+        home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+        spec = importlib.util.spec_from_file_location("tasks_pkg", f"{home}/__init__.py")
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules["tasks_pkg"] = package = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(package)
+    return importlib.import_module(f"tasks_pkg.runtime.{module}")
+
 
 if __name__ == "__main__":
-    home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    spec = importlib.util.spec_from_file_location("tasks_pkg", os.path.join(home, "__init__.py"))
-    assert spec is not None
-    assert spec.loader is not None
-    sys.modules["tasks_pkg"] = package = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(package)
-    importlib.import_module("tasks_pkg.runtime.tracing.jobyard_packages").add_runtime()
-    server = importlib.import_module("tasks_pkg.runtime.fork_server.server")
-    server.run_from_arguments(sys.argv[1:])
-    os._exit(0)
+    load("tracing.jobyard_packages").add_runtime()
+    load("fork_server.main").run_from_arguments(sys.argv[1:])

@@ -4,7 +4,6 @@ It adopts orphans, so all its descendants are the current job's, whatever sessio
 socket to the worker is a lifeline: when that closes, it kills them and exits.
 """
 
-import contextlib
 import gc
 import math
 import os
@@ -12,11 +11,8 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
 
-from tasks_pkg.model.states import Cause
-from tasks_pkg.runtime.fork_server import function, preloading
 from tasks_pkg.runtime.process_tree import processes
 from tasks_pkg.runtime.process_tree.termination import (
     POLL_PERIOD,
@@ -26,24 +22,18 @@ from tasks_pkg.runtime.process_tree.termination import (
 from tasks_pkg.runtime.tracing import jobyard_ranks
 from tasks_pkg.runtime.wire import messages, protocol
 from tasks_pkg.runtime.wire.messages import Kind, Message
-from tasks_pkg.runtime.wire.protocol import Exit, Launch, Report
+from tasks_pkg.runtime.wire.protocol import Exit, Launch, Readiness
 
 _LEFTOVERS_GRACE = 1.0
 """The seconds that a job's other processes get, once its first has ended by itself."""
 _BLOCKED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def run_from_arguments(arguments: list[str]) -> None:
-    """Do what `boot.py` was asked to."""
-    first, *rest = arguments
-    if first == protocol.ONE_JOB:
-        function.prepare()
-        _become_job(*rest)
-    main(int(first), rest)
+def serve(descriptor: int, preload: Callable[[], Readiness]) -> str:
+    """Serve the worker at the other end of the socket `descriptor`, and exit when that closes.
 
-
-def main(descriptor: int, preloads: list[str]) -> None:
-    """Serve the worker at the other end of the socket `descriptor`, until that closes."""
+    This returns only in a job's process, with its standard streams in place, and gives its folder.
+    """
     lifeline = socket.socket(fileno=descriptor)
     lifeline.set_inheritable(False)
     processes.adopt_orphans()
@@ -54,19 +44,33 @@ def main(descriptor: int, preloads: list[str]) -> None:
             signal.signal(signum, signal.SIG_DFL)
     # The handlers for these are the job's. It unblocks them, so even an early stop is not lost.
     signal.pthread_sigmask(signal.SIG_SETMASK, _BLOCKED_SIGNALS)
-    function.prepare()
-    readiness = preloading.preload(preloads)
+    readiness = preload()
     # Python writes to the wakeup pipe only for a signal that has a handler.
     signal.signal(signal.SIGCHLD, lambda *_: None)
     wakeups = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeups[1], warn_on_full_buffer=False)
 
-    with contextlib.suppress(ConnectionError):
+    try:
         messages.send(lifeline, Message(Kind.READY, readiness))
         while True:
             gc.freeze()  # Otherwise a job's collections would copy every page of ours.
             pid = _start_next_job(lifeline, wakeups)
             messages.send(lifeline, Message(Kind.EXITED, _watch(pid, lifeline, wakeups[0])))
+    except _InJob as job:
+        return job.folder
+    except ConnectionError:
+        os._exit(0)
+
+
+def read_launch(folder: str) -> Launch:
+    return Launch.from_body(messages.read_file(f"{folder}/{protocol.LAUNCH}").body)
+
+
+class _InJob(Exception):
+    """Takes a fork out of the server's loop, once it has been given its job."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
 
 
 def _start_next_job(lifeline: socket.socket, wakeups: tuple[int, int]) -> int:
@@ -102,7 +106,7 @@ def _fork_ahead(
 ) -> tuple[int, socket.socket]:
     """Make the next job's process while nobody waits for it. Return its id and a socket to it.
 
-    The fork closes our descriptors and `others`, and never returns.
+    The fork closes our descriptors and `others`, and raises `_InJob` when its job has come.
     """
     near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     if pid := os.fork():
@@ -123,8 +127,7 @@ def _fork_ahead(
         os.dup2(stream, target)
         os.close(stream)
     os.environ[jobyard_ranks.LOG_VARIABLE] = " ".join(map(jobyard_ranks.identify, (1, 2)))
-    del near, far  # A socket object has a finalizer, and would rule out the fast exit.
-    return _become_job(start.body)
+    raise _InJob(start.body)
 
 
 def _watch(pid: int, lifeline: socket.socket, wakeup: int) -> Exit:
@@ -198,32 +201,3 @@ def _receive_order(lifeline: socket.socket) -> Kind | None:
     except ConnectionError:
         return None
     return message.kind if message else None
-
-
-def _become_job(folder: str) -> NoReturn:
-    launch = Launch.from_body(messages.read_file(f"{folder}/{protocol.LAUNCH}").body)
-    os.chdir(launch.cwd)
-    for name, value in launch.env.items():
-        os.environ[name] = value
-    if launch.function:
-        function.run(folder, launch.function)
-    _execute(folder, launch.argv or [])
-
-
-def _execute(folder: str, argv: list[str]) -> NoReturn:
-    """Replace this process with a command, or leave a report of why that failed."""
-    for signum in (*_BLOCKED_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(signum, signal.SIG_DFL)
-    try:
-        os.execvp(argv[0], argv)
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and not os.path.exists(argv[0]):
-            fix = "Install it there, or give its full path."
-        elif isinstance(error, FileNotFoundError) and "/" not in argv[0]:
-            fix = f"It is not on PATH. Write ./{argv[0]}, or name its interpreter first."
-        else:
-            fix = "Make it executable with a valid #! line, or name its interpreter first."
-        detail = f"Cannot run {argv[0]!r} on {socket.gethostname()}: {error.strerror}. {fix}"
-        report = Report(Cause.NOT_STARTED, detail)
-        messages.write_file(f"{folder}/{protocol.REPORT}", Message(Kind.REPORT, report))
-    os._exit(127)
