@@ -45,6 +45,11 @@ _SHORTHANDS = {
         False,
         Flag("--no-flags", Group.CONTENTS, "Append no parameters to the command.", Takes.NOTHING),
     ),
+    "no_preload": _Shorthand(
+        "preload",
+        False,
+        Flag("--no-preload", Group.RESOURCES, "Import everything anew in each job.", Takes.NOTHING),
+    ),
     "refresh": _Shorthand(
         "cache",
         "refresh",
@@ -105,8 +110,9 @@ def _options_of(
     }
     if _SHORTHANDS["refresh"] in shorthands and options.get("cache") is False:
         raise InvalidInput("--refresh writes to the cache. Drop it, or --no-cache.")
-    if _SHORTHANDS["no_flags"] in shorthands and "flags" in options:
-        raise InvalidInput("--no-flags does not go with --flags. Drop one of them.")
+    for name in ("flags", "preload"):
+        if _SHORTHANDS[f"no_{name}"] in shorthands and name in options:
+            raise InvalidInput(f"--no-{name} does not go with --{name}. Drop one of them.")
     options |= {shorthand.option: shorthand.value for shorthand in shorthands}
     # Ids can only be checked against the pool.
     Options().updated({name: options[name] for name in options if not OPTIONS[name].holds_objects})

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tasks_pkg.cache.packages import Prospect
 from tasks_pkg.model.environment import Environment, RanWith, Source
@@ -65,6 +65,18 @@ class LaunchRequest:
     resume_words: Sequence[str] = ()
     """These are added to a command."""
     node_has_gpus: bool = False
+    has_terminal: bool = False
+
+
+class Preloaded(NamedTuple):
+    """Describes what was imported for a job before it started."""
+
+    modules: Sequence[str] = ()
+    """The top-level modules, with any that were looked for in vain."""
+    folders: Sequence[str] = ()
+    """The job would have looked for them in these first."""
+    has_packages: bool = False
+    """Whether any of them may have read the environment as it was imported."""
 
 
 class JobProcess(Protocol):
@@ -75,12 +87,8 @@ class JobProcess(Protocol):
         """The folder, the variables and the command or function that the job is given."""
 
     @property
-    def preloaded_modules(self) -> Sequence[str]:
-        """The top-level modules that were imported for the job before it started."""
-
-    @property
-    def has_preloaded_packages(self) -> bool:
-        """Whether any of those modules may have read the environment as it was imported."""
+    def preloaded(self) -> Preloaded:
+        """What was imported for the job before it started."""
 
     def start(self, streams: Sequence[int]) -> None:
         """Start the job with these descriptors as its stdin, stdout and stderr."""

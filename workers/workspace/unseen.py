@@ -22,7 +22,7 @@ def walk_unseen(path: str) -> Iterator[str]:
     while unvisited:
         folder = unvisited.pop()
         try:
-            entries = _list(folder)
+            entries = list_unseen(folder)
         except OSError as error:
             if isinstance(error, NotADirectoryError):
                 yield folder
@@ -36,7 +36,7 @@ def walk_unseen(path: str) -> Iterator[str]:
                 unvisited.append(f"{folder}/{name}")
 
 
-def _list(folder: str) -> dict[str, bool]:
+def list_unseen(folder: str) -> dict[str, bool]:
     """Return whether each entry of a folder is itself a folder."""
     descriptor = _open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:

@@ -339,7 +339,19 @@ class Options(Struct, frozen=True, omit_defaults=True):
             only_commands=True,
         ),
     ] = ()
-    preload: Annotated[tuple[str, ...] | None, Option(parsers.modules, in_cache_key=False)] = None
+    preload: Annotated[
+        tuple[str, ...] | None,
+        Option(
+            parsers.modules,
+            Flag(
+                "--preload MODULE",
+                Group.RESOURCES,
+                "A package that is safe to import once for many jobs. Repeatable.",
+                Takes.TEXTS,
+            ),
+            in_cache_key=False,
+        ),
+    ] = None
     """The modules to preload besides those known to be safe. If it is empty, none are."""
 
     cpus: Annotated[

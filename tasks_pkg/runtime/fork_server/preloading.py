@@ -1,11 +1,11 @@
 """Imports modules once in a fork server, for all the jobs that it forks."""
 
 import contextlib
-import importlib
 import importlib.util
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -37,7 +37,10 @@ asked_for: list[str] = []
 
 
 def preload(names: Iterable[str]) -> Readiness:
-    """Import these modules, and report what was loaded or why it is not safe to fork."""
+    """Import these modules, and report what was loaded or why it is not safe to fork.
+
+    A name such as `scipy:linalg,stats` stands for `from scipy import linalg, stats`.
+    """
     sys.meta_path.insert(0, watcher := ImportWatcher(asked_for.append))
     try:
         return _preload(names)
@@ -48,14 +51,17 @@ def preload(names: Iterable[str]) -> Readiness:
 def _preload(names: Iterable[str]) -> Readiness:
     global has_packages
     before = set(sys.modules)
-    for name in names:
+    for entry in names:
+        name, _, members = entry.partition(":")
         has_packages |= name not in HELPERS
         top = name.partition(".")[0]
         try:
             found = None if top in sys.modules else importlib.util.find_spec(top)
             if found and not _is_installed(found.origin):
                 return Readiness(problem=f"{top} is not an installed package")
-            importlib.import_module(name)
+            # Python shows a warning about an import only if that is made by `__main__`.
+            statement = f"from {name} import {members}" if members else f"import {name}"
+            exec(statement, {"__name__": "__main__"})
         except (Exception, SystemExit) as error:  # noqa: BLE001 - an import can raise anything
             # A learnt name may be an alias in `sys.modules`, which cannot be imported.
             if name == top or top not in SAFE_TO_FORK:
@@ -70,11 +76,11 @@ def _preload(names: Iterable[str]) -> Readiness:
         return Readiness(problem="it calls current_job() as it is imported")
     if processes.has_other_threads():
         return Readiness(problem="it starts a thread, which a fork would lose")
-    return Readiness(sorted({name.partition(".")[0] for name in loaded}))
+    return Readiness(sorted({name.partition(".")[0] for name in (*loaded, *asked_for)}))
 
 
 def reseed_after_fork() -> None:
-    """Give a new job its own random states, and its own identity in `multiprocessing`.
+    """Give a new job its own random states, start of logging, and identity in `multiprocessing`.
 
     The standard library's `random` reseeds itself in a fork.
     """
@@ -82,6 +88,9 @@ def reseed_after_fork() -> None:
         sys.modules["numpy.random"].seed()
     if "torch" in sys.modules:
         sys.modules["torch"].default_generator.seed()
+    if logging := sys.modules.get("logging"):
+        is_in_seconds = sys.version_info < (3, 13)
+        vars(logging)["_startTime"] = time.time() if is_in_seconds else time.time_ns()
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = sys.modules["__main__"]
         process: Any = sys.modules["multiprocessing.process"]

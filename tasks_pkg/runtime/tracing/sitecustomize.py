@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 PATHS_VARIABLE = "JOBYARD_PATHS"  # the project's import paths
 UNCAUGHT_VARIABLE = "JOBYARD_UNCAUGHT"  # the file of notes on uncaught exceptions
+SERVER_VARIABLE = "JOBYARD_FORK_SERVER"  # makes this Python a fork server: FD [MODULE]...
 
 NOTE_SEPARATOR = "\0"
 _LONGEST_NOTE = 20_000
@@ -38,7 +39,9 @@ def _watch_for_uncaught() -> None:
 
     def excepthook(kind: Any, error: BaseException, traceback: Any) -> None:
         show(kind, error, traceback)
-        note_uncaught(error)
+        # An import here would make Python forget to end itself with SIGINT.
+        if not isinstance(error, KeyboardInterrupt):
+            note_uncaught(error)
 
     def note_if_hook_was_replaced() -> None:
         error = getattr(sys, "last_value", None)
@@ -66,7 +69,13 @@ def _hand_over() -> None:
         sys.modules.setdefault(__name__, ours)
 
 
-def _redirect_and_trace() -> None:
+def _serve_if_asked() -> list[str]:
+    """Return in a job's process, with the modules that were preloaded for it."""
+    arguments = os.environ.pop(SERVER_VARIABLE, None)
+    return __import__("jobyard_forking").serve(arguments) if arguments else []
+
+
+def _redirect_and_trace(preloaded: list[str]) -> None:
     tracer, packages = __import__("jobyard_tracer"), __import__("jobyard_packages")
     if tracer.LIVE_VARIABLE in os.environ:
         redirector = __import__("jobyard_editables").Redirector()
@@ -74,7 +83,7 @@ def _redirect_and_trace() -> None:
     if tracer.TRACE_VARIABLE in os.environ and hasattr(sys, "addaudithook"):
         tracer.Tracer().start()
     packages.add_runtime()
-    packages.note_imports()
+    packages.note_imports(preloaded)
 
 
 def _hook_output() -> None:
@@ -85,7 +94,7 @@ def _hook_output() -> None:
 
 
 if __name__ == "sitecustomize":
-    _redirect_and_trace()
+    _redirect_and_trace(_serve_if_asked())
     _hook_output()
     _hand_over()
     _watch_for_uncaught()

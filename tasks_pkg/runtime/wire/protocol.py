@@ -46,7 +46,7 @@ class Readiness(NamedTuple):
     """Says what a fork server has preloaded, or why jobs must not use it."""
 
     loaded: Sequence[str] = ()
-    """The top-level modules that its preloading has imported."""
+    """The top-level modules that its preloading has imported, or looked for in vain."""
     problem: str | None = None
 
 

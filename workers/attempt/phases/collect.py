@@ -126,7 +126,7 @@ def _examine(
     )
     if not trace.for_cache:
         return Collected(warnings=warnings)
-    reads = ReadTracker(trace, shell).collect(diff, execution.launch, execution.preloaded_modules)
+    reads = ReadTracker(trace, shell).collect(diff, execution.preloaded)
     reads |= Reads(
         live=tuple(live.read_from_originals),
         unshipped=(*cache_recorder.uncovered(live.unshipped), *live.unshipped_beside_source(diff)),

@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tasks_pkg.model.spec import Command
@@ -21,7 +20,7 @@ from workers.attempt.process_monitor import ProcessMonitor
 from workers.attempt.report_file import ReportFile, open_report
 from workers.checkpoints import syncing
 from workers.checkpoints.keeping import CutShort
-from workers.launchers.launcher import JobProcess, LaunchRequest
+from workers.launchers.launcher import JobProcess, LaunchRequest, Preloaded
 from workers.output.auto import follower
 from workers.output.buffer import STDOUT, OutputBuffer
 from workers.output.masking import Mask
@@ -36,7 +35,7 @@ class Execution:
     """Describes how a job's process was started, and whether all of it is known to have ended."""
 
     launch: Launch
-    preloaded_modules: Sequence[str]
+    preloaded: Preloaded
     ended_cleanly: bool
     cut_short: CutShort
 
@@ -96,7 +95,7 @@ def run(
         uncacheable_reason = "It used shards, which another run would find changed."
     elif attempt.attached and not uncacheable_reason:
         uncacheable_reason = "It ran in a terminal, where a debugger may have changed it."
-    execution = Execution(process.launch, process.preloaded_modules, code is not None, cut_short)
+    execution = Execution(process.launch, process.preloaded, code is not None, cut_short)
     return Ran(report, execution, report_file, shortage is Shortage.GPU, uncacheable_reason)
 
 
@@ -129,6 +128,7 @@ def _launch_request(attempt: Attempt, prepared: Prepared, rpc_address: str) -> L
         logger_variables=prepared.log_follower.variables() if prepared.log_follower else {},
         resume_words=prepared.resume_words,
         node_has_gpus=attempt.allocation.node_has_gpus,
+        has_terminal=attempt.attached,
     )
 
 
@@ -225,7 +225,7 @@ def _review_preloading(
     """Tell the launcher what the job did. Return how preloading may have changed its result."""
     changed = report.changed_variable
     attempt.launcher.learn(attempt.spec, report.imported, changed)
-    if not (changed and process.has_preloaded_packages):
+    if not (changed and process.preloaded.has_packages):
         return None
     reason = f"It set {changed} after packages were preloaded."
     output.note(f"{reason} Run it again, or use preload=False.")

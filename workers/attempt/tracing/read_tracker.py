@@ -2,15 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from tasks_pkg.model.reads import Reads
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
-from tasks_pkg.runtime.wire.protocol import Launch
 from workers.attempt.tracing.shell import ShellText
 from workers.attempt.tracing.trace import Trace
+from workers.launchers.launcher import Preloaded
 from workers.workspace.project_copy import TreeDiff, source_of
 
 _MAX_CD_STEPS = 3
@@ -28,7 +28,7 @@ class ReadTracker:
         self._folders = trace.copy.folders
         self._links = trace.copy.links
 
-    def collect(self, diff: TreeDiff, launch: Launch, preloaded: Sequence[str]) -> Reads:
+    def collect(self, diff: TreeDiff, preloaded: Preloaded) -> Reads:
         """Return what the job depended on. If that cannot be known, it is the whole snapshot."""
         has_access_times = _keeps_access_times(os.path.dirname(self._trace.workspace.folder))
         if not has_access_times or not self._trace.is_reliable():
@@ -53,8 +53,8 @@ class ReadTracker:
         probed = (names_of(notes[tracer.PROBED]) | named) - files
         imports = names_of(notes[tracer.IMPORTED])
         # Python would have looked for these modules in the project, had they not been preloaded.
-        for folder in names_of(launch.function.paths if launch.function else []):
-            imports |= {module if folder == "." else f"{folder}/{module}" for module in preloaded}
+        for folder in names_of(preloaded.folders):
+            imports |= {name if folder == "." else f"{folder}/{name}" for name in preloaded.modules}
         return Reads(
             files=tuple(sorted(files - self._configs)),
             listed=tuple(sorted(accessed & self._folders)),

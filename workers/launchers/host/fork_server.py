@@ -1,10 +1,10 @@
 """Starts one fork server, and talks to it. The other end is `tasks_pkg.runtime.fork_server`."""
 
 import contextlib
+import os
 import select
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +14,7 @@ import tasks_pkg.runtime
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
+from tasks_pkg.runtime.tracing.sitecustomize import SERVER_VARIABLE
 from tasks_pkg.runtime.wire import messages
 from tasks_pkg.runtime.wire.messages import Kind, Message
 from tasks_pkg.runtime.wire.protocol import Exit, Readiness
@@ -22,6 +23,8 @@ from workers.resources.host import memory_of
 BOOT = Path(tasks_pkg.runtime.__file__).with_name("boot.py")
 _START_TIMEOUT = 120
 _STOP_CHECK_MILLISECONDS = 20
+_PIPE_SIZE = 1 << 16
+_LONGEST_QUOTE = 300
 
 
 class ForkServerSpec(NamedTuple):
@@ -32,6 +35,10 @@ class ForkServerSpec(NamedTuple):
     preloads: tuple[str, ...] = ()
     packages: object = None
     """A stamp of the installed packages, so that an install retires what was preloaded before."""
+    command: tuple[str, ...] = ()
+    """If it serves one script, the command that runs that, without the script's arguments."""
+    cwd: str = "/"
+    """Where it starts, which is where Python looks for the script."""
 
     @property
     def has_packages(self) -> bool:
@@ -51,18 +58,16 @@ class ForkServer:
         self.memory = 0
         """The bytes that it holds, if it has preloaded anything."""
         self._lifeline, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
-        with far_end:
-            self._process = subprocess.Popen(
-                [spec.interpreter, "-P", BOOT, str(far_end.fileno()), *spec.preloads],
-                env={**inherited, **dict(spec.env)},
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=self._stderr,
-                pass_fds=[far_end.fileno()],
-                start_new_session=True,
-            )
+        # Python's streams remember what kind of file they were made on, and a job gets a pipe.
+        self._output, writer = os.pipe()
+        os.set_blocking(self._output, False)
+        self._printed = b""
+        with far_end, open(writer, "wb") as output:
+            try:
+                self._process = _start(spec, inherited, far_end.fileno(), output.fileno())
+            except OSError:
+                self._close_descriptors()
+                raise
         self.pid = self._process.pid
 
     def fileno(self) -> int:
@@ -78,6 +83,7 @@ class ForkServer:
         poll.register(self._lifeline, select.POLLIN)
         deadline = time.monotonic() + _START_TIMEOUT
         while not poll.poll(_STOP_CHECK_MILLISECONDS):
+            self._read_output()
             if is_stopped():
                 return
             if time.monotonic() > deadline:
@@ -87,6 +93,8 @@ class ForkServer:
             self._failed_to_start()
             return
         self.readiness = Readiness(*message.body)
+        if self.spec.command and self._read_output():  # The script's log would lack that.
+            self.readiness = Readiness(problem="it prints something as it is imported")
         self.is_idle = self.readiness.problem is None
         if self.spec.preloads:
             self.memory = memory_of([self.pid]).held
@@ -118,19 +126,28 @@ class ForkServer:
         exited_cleanly = self._process.returncode == 0
         self._process.kill()
         self._process.wait()
-        self._stderr.close()
+        self._close_descriptors()
         return exited_cleanly
+
+    def _close_descriptors(self) -> None:
+        self._lifeline.close()
+        os.close(self._output)
+
+    def _read_output(self) -> bytes:
+        """Return the end of what the server has printed so far."""
+        with contextlib.suppress(BlockingIOError):
+            self._printed = (self._printed + os.read(self._output, _PIPE_SIZE))[-_LONGEST_QUOTE:]
+        return self._printed
 
     def _failed_to_start(self) -> None:
         """Blame the preloads if there are any, so that the job runs without them. Else raise."""
         if self.spec.preloads:
             self.readiness = Readiness(problem="importing it ended the process, or never ended")
             return
-        self._stderr.seek(0)
-        stderr = one_line(self._stderr.read().decode(errors="replace")[-300:], 300)
+        printed = one_line(self._read_output().decode(errors="replace"), _LONGEST_QUOTE)
         raise JobyardError(
             f"{self.spec.interpreter} cannot run jobs on {socket.gethostname()}; "
-            f"it must be Python 3.11 or newer. It said: {stderr}"
+            f"it must be Python 3.11 or newer. It said: {printed}"
         )
 
     def _receive(self) -> Message | None:
@@ -142,3 +159,21 @@ class ForkServer:
             raise JobyardError(
                 f"Jobyard's files have changed since this worker started, so restart it. {error}"
             ) from None
+
+
+def _start(
+    spec: ForkServerSpec, inherited: Mapping[str, str], lifeline: int, output: int
+) -> subprocess.Popen[bytes]:
+    arguments, variables = [str(lifeline), *spec.preloads], {**inherited, **dict(spec.env)}
+    if spec.command:
+        variables[SERVER_VARIABLE] = " ".join(arguments)
+    return subprocess.Popen(
+        spec.command or [spec.interpreter, "-P", str(BOOT), *arguments],
+        env=variables,
+        cwd=spec.cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        pass_fds=[lifeline],
+        start_new_session=True,
+    )

@@ -22,7 +22,7 @@ from workers.launchers.host.fork_server_pool import ForkServerPool
 from workers.launchers.host.interpreters import Interpreters
 from workers.launchers.host.launch_plan import plan_launch
 from workers.launchers.host.preloads import Preloads
-from workers.launchers.launcher import JobProcess, LaunchRequest, Provided
+from workers.launchers.launcher import JobProcess, LaunchRequest, Preloaded, Provided
 
 
 class HostLauncher:
@@ -49,8 +49,8 @@ class HostLauncher:
         self, request: LaunchRequest, is_stopped: Callable[[], bool], note: Callable[[str], None]
     ) -> Iterator[JobProcess]:
         launch = plan_launch(request, self.inherited)
-        with self._preloads.borrow(request, is_stopped, note) as fork_server:
-            yield ForkedJob(fork_server, launch, request.workspace.folder)
+        with self._preloads.borrow(request, launch, is_stopped, note) as (fork_server, preloaded):
+            yield ForkedJob(fork_server, launch, request.workspace.folder, preloaded)
 
     @contextlib.contextmanager
     def open_tool(
@@ -65,7 +65,7 @@ class HostLauncher:
         If it runs a container, `inner` is the launch of the job in there.
         """
         with self._fork_servers.borrow(ForkServerSpec(sys.executable), is_stopped) as fork_server:
-            yield ForkedJob(fork_server, launch, folder, inner)
+            yield ForkedJob(fork_server, launch, folder, Preloaded(), inner)
 
     def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
         self._preloads.learn(spec, imported, changed_variable)
@@ -86,15 +86,19 @@ class ForkedJob:
     """Implements `JobProcess` with a borrowed fork server."""
 
     def __init__(
-        self, fork_server: ForkServer, launch: Launch, folder: Path, inner: Launch | None = None
+        self,
+        fork_server: ForkServer,
+        launch: Launch,
+        folder: Path,
+        preloaded: Preloaded,
+        inner: Launch | None = None,
     ) -> None:
         self._fork_server = fork_server
         self._folder = folder
         self._forked = launch
         self._has_container = inner is not None
         self.launch = inner or launch
-        self.preloaded_modules = fork_server.readiness.loaded if fork_server.readiness else ()
-        self.has_preloaded_packages = fork_server.spec.has_packages
+        self.preloaded = preloaded
 
     def start(self, streams: Sequence[int]) -> None:
         messages.write_file(f"{self._folder}/{protocol.LAUNCH}", Message(Kind.LAUNCH, self._forked))

@@ -1,6 +1,7 @@
 """Chooses a fork server that has already imported what a job would, if that changes nothing.
 
-What a function imports is learnt from its first job on this worker.
+What a function imports is learnt from its first job on this worker. A script's imports are read
+from its source.
 """
 
 import contextlib
@@ -15,31 +16,35 @@ from typing import Any
 from cachetools import LRUCache
 
 from tasks_pkg.environments.installed.installation import find_installation
-from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.spec import Spec
 from tasks_pkg.runtime.fork_server.preloading import HELPERS
+from tasks_pkg.runtime.wire.protocol import Launch
 from workers.launchers.host import variables
 from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
 from workers.launchers.host.fork_server_pool import ForkServerPool
-from workers.launchers.launcher import LaunchRequest
+from workers.launchers.host.scripts.leading_imports import leading_imports
+from workers.launchers.host.scripts.python_command import PythonCommand, can_be_fork_server
+from workers.launchers.launcher import LaunchRequest, Preloaded
+from workers.workspace.unseen import list_unseen
 
 _MAX_PROFILES = 1000
+_MODULE_SUFFIXES = (".py", ".pyc", ".so")
+_NOT_A_SCRIPT = "the command is not a Python script that starts by importing it"
 
 
 @dataclasses.dataclass(frozen=True)
 class PreloadProfile:
-    """Holds what this worker has learnt about one function in one snapshot."""
+    """Holds what this worker has learnt about one function or script in one snapshot."""
 
     imports: frozenset[str] = frozenset()
     problem: str | None = None
     """Why nothing is preloaded for it."""
     shadows_stdlib: bool | None = None
     """Whether a module of its project is named like a standard one. None means not yet checked."""
-    checked: ForkServerSpec | None = None
-    """The last fork server whose modules were found to hide none of the project's."""
 
 
 class Preloads:
-    """Learns what functions import, and borrows fork servers to match. Any thread may use it."""
+    """Finds what jobs import, and borrows fork servers to match. Any thread may use it."""
 
     def __init__(self, fork_servers: ForkServerPool, home: Path) -> None:
         self._home = home
@@ -50,27 +55,37 @@ class Preloads:
 
     @contextlib.contextmanager
     def borrow(
-        self, request: LaunchRequest, is_stopped: Callable[[], bool], note: Callable[[str], None]
-    ) -> Iterator[ForkServer]:
+        self,
+        request: LaunchRequest,
+        launch: Launch,
+        is_stopped: Callable[[], bool],
+        note: Callable[[str], None],
+    ) -> Iterator[tuple[ForkServer, Preloaded]]:
         """Lend a fork server that has preloaded for this job, or else a plain one."""
         spec = request.record.spec
         plain = variables.plain_server_spec(request)
-        if not isinstance(spec.target, Command):
-            if self._shadows_stdlib(request):
+        if launch.function:
+            folders: Sequence[str] = launch.function.paths
+            if self._shadows_stdlib(request, folders):
                 # Imported later, the helpers would get the project's `string.py`, not Python's.
                 plain = plain._replace(preloads=HELPERS)
-            profile = self.profile(spec)
-            problem = profile.problem
-            if preloaded := _preloaded_spec(plain, profile, request, self._home):
-                with self._fork_servers.borrow(preloaded, is_stopped) as fork_server:
-                    if not (problem := self._check(fork_server, request)):
-                        yield fork_server
-                        return
-                self._update(spec, problem=problem)
-            if spec.options.preload:
-                note(f"Nothing was preloaded: {problem}.")
+            wanted = self._for_function(request, plain)
+        elif command := PythonCommand.of(launch, request.provided.interpreter):
+            folders, wanted = command.folders, self._for_script(request, launch, command)
+        else:
+            folders, wanted = (), None
+
+        problem = self.profile(spec).problem
+        if wanted:
+            with self._fork_servers.borrow(wanted, is_stopped) as fork_server:
+                if not (problem := self._check(fork_server, request, folders)):
+                    yield fork_server, _preloaded_in(fork_server, folders)
+                    return
+            self._update(spec, problem=problem)
+        if spec.options.preload:
+            note(f"Nothing was preloaded: {problem or _NOT_A_SCRIPT}.")
         with self._fork_servers.borrow(plain, is_stopped) as fork_server:
-            yield fork_server
+            yield fork_server, _preloaded_in(fork_server, folders)
 
     def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:
         """Remember a job's imports, or that it sets a variable which packages read on import."""
@@ -88,27 +103,66 @@ class Preloads:
         with self._lock:
             self._profiles[_profile_key(spec)] = dataclasses.replace(self.profile(spec), **changes)
 
-    def _shadows_stdlib(self, request: LaunchRequest) -> bool:
+    def _may_preload(self, spec: Spec) -> bool:
+        is_turned_off = spec.options.preload == ()
+        return not (is_turned_off or self.profile(spec).problem)
+
+    def _for_function(self, request: LaunchRequest, plain: ForkServerSpec) -> ForkServerSpec | None:
+        """Describe a fork server that preloads for a function, or return None if none should."""
+        spec = request.record.spec
+        wanted = self.profile(spec).imports.union(spec.options.preload or ())
+        if not (wanted and self._may_preload(spec)):
+            return None
+        installation = find_installation(plain.interpreter, self._home)
+        preloaded = plain._replace(
+            preloads=tuple(sorted(wanted.union(plain.preloads))),
+            packages=installation and installation.stamps,
+        )
+        if not preloaded.has_packages:
+            return preloaded
+        on_import = variables.import_time_variables(request)
+        return preloaded._replace(env=tuple(sorted(on_import.items())))
+
+    def _for_script(
+        self, request: LaunchRequest, launch: Launch, command: PythonCommand
+    ) -> ForkServerSpec | None:
+        """Describe a fork server that preloads for a script, or return None if none should."""
+        spec, interpreter = request.record.spec, request.provided.interpreter
+        if request.has_terminal or not self._may_preload(spec):
+            return None
+        wanted = leading_imports(command, trusted=spec.options.preload or ())
+        installation = wanted and find_installation(interpreter, self._home)
+        if not (installation and can_be_fork_server(interpreter, installation.stamps)):
+            return None
+        env = tuple(sorted(variables.script_server_variables(request, launch).items()))
+        return ForkServerSpec(
+            interpreter, env, tuple(wanted), installation.stamps, command.words, launch.cwd
+        )
+
+    def _shadows_stdlib(self, request: LaunchRequest, folders: Sequence[str]) -> bool:
         shadows = self.profile(request.record.spec).shadows_stdlib
         if shadows is None:
-            shadows = _find_in_project(sys.stdlib_module_names, request) is not None
+            shadows = _find_in_project(sys.stdlib_module_names, request, folders) is not None
             self._update(request.record.spec, shadows_stdlib=shadows)
         return shadows
 
-    def _check(self, fork_server: ForkServer, request: LaunchRequest) -> str | None:
+    def _check(
+        self, fork_server: ForkServer, request: LaunchRequest, folders: Sequence[str]
+    ) -> str | None:
         """Return why the job must not use this fork server, or None if it may."""
-        spec, readiness = request.record.spec, fork_server.readiness
+        readiness = fork_server.readiness
         if readiness is None:  # The attempt was stopped meanwhile, so the job will not start.
             return None
         if readiness.problem:
             return readiness.problem
-        # A snapshot never changes, but the project of a job that runs in place may have.
-        if request.workspace.copy and self.profile(spec).checked == fork_server.spec:
-            return None
-        if name := _find_in_project(readiness.loaded, request):
+        if name := _find_in_project(readiness.loaded, request, folders):
             return f"the project has a module {name} of its own"
-        self._update(spec, checked=fork_server.spec)
         return None
+
+
+def _preloaded_in(fork_server: ForkServer, folders: Sequence[str]) -> Preloaded:
+    modules = fork_server.readiness.loaded if fork_server.readiness else ()
+    return Preloaded(modules, folders, fork_server.spec.has_packages)
 
 
 def _profile_key(spec: Spec) -> Hashable:
@@ -117,31 +171,15 @@ def _profile_key(spec: Spec) -> Hashable:
     return project, spec.environment and spec.environment.name, spec.title, spec.options.preload
 
 
-def _preloaded_spec(
-    plain: ForkServerSpec, profile: PreloadProfile, request: LaunchRequest, home: Path
-) -> ForkServerSpec | None:
-    """Describe a fork server that preloads for this job, or return None if none should."""
-    named = request.record.spec.options.preload
-    is_turned_off = named == ()
-    wanted = profile.imports.union(named or ())
-    if is_turned_off or profile.problem or not wanted:
-        return None
-    installation = find_installation(plain.interpreter, home)
-    preloaded = plain._replace(
-        preloads=tuple(sorted(wanted.union(plain.preloads))),
-        packages=installation and installation.stamps,
-    )
-    if not preloaded.has_packages:
-        return preloaded
-    on_import = variables.import_time_variables(request)
-    return preloaded._replace(env=tuple(sorted(on_import.items())))
-
-
-def _find_in_project(modules: Collection[str], request: LaunchRequest) -> str | None:
-    """Return one of these top-level modules that the job's import paths also have, if any."""
-    for folder in request.record.spec.origin.paths:
-        for name in modules:
-            path = os.path.join(request.workspace.root, folder, name)
-            if os.path.exists(f"{path}.py") or os.path.exists(f"{path}/__init__.py"):
-                return name
-    return None
+def _find_in_project(
+    modules: Collection[str], request: LaunchRequest, folders: Sequence[str]
+) -> str | None:
+    """Return one of these top-level modules that the job would find in its own code, if any."""
+    own = {name.partition(".")[0] for name in request.record.spec.origin.modules}
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            entries = list_unseen(os.path.realpath(folder))
+            own |= {name.partition(".")[0] for name in entries if name.endswith(_MODULE_SUFFIXES)}
+            packages = entries.keys() & modules
+            own |= {name for name in packages if os.path.exists(f"{folder}/{name}/__init__.py")}
+    return min(own.intersection(modules), default=None)

@@ -80,6 +80,12 @@ def import_time_variables(request: LaunchRequest) -> dict[str, str]:
     }
 
 
+def script_server_variables(request: LaunchRequest, launch: protocol.Launch) -> dict[str, str]:
+    """Return the variables that a script's fork server starts with: all but Jobyard's own."""
+    alike = {name: value for name, value in launch.env.items() if not name.startswith("JOBYARD_")}
+    return import_time_variables(request) | alike
+
+
 def job_variables(
     request: LaunchRequest,
     inherited: Mapping[str, str],
