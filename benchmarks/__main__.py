@@ -20,12 +20,12 @@ from benchmarks import (
     large_requests,
     nodes,
     overheads,
-    peers,
     record,
     scale,
     sharing,
     targets,
 )
+from benchmarks.comparisons import peers
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY, server_program
 from tests.support.programs import program

@@ -3,9 +3,9 @@
 from benchmarks import dashboard as d
 from benchmarks import environments as e
 from benchmarks import nodes as n
-from benchmarks import peers as p
 from benchmarks import record as r
 from benchmarks import sharing as s
+from benchmarks.comparisons import peers as p
 from benchmarks.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
 from benchmarks.scale import STEPS
 

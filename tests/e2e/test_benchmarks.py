@@ -9,12 +9,12 @@ from benchmarks import (
     environments,
     large_requests,
     nodes,
-    peers,
     record,
     scale,
     sharing,
     targets,
 )
+from benchmarks.comparisons import peers
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 

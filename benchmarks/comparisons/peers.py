@@ -8,7 +8,7 @@ import subprocess
 import sys
 from functools import partial
 
-from benchmarks import systems
+from benchmarks.comparisons import systems
 from benchmarks.stage import SLOTS, median_ms, once_running, stage, timed
 from tests.support.cluster import BIN
 
