@@ -13,19 +13,9 @@ import sys
 import sysconfig
 import tempfile
 
-from benchmarks import (
-    dashboard,
-    environments,
-    fleet,
-    large_requests,
-    nodes,
-    overheads,
-    record,
-    scale,
-    sharing,
-    targets,
-)
+from benchmarks import dashboard, environments, nodes, record, targets
 from benchmarks.comparisons import peers
+from benchmarks.load import fleet, large_requests, overheads, scale, sharing
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY, server_program
 from tests.support.programs import program

@@ -4,10 +4,10 @@ from benchmarks import dashboard as d
 from benchmarks import environments as e
 from benchmarks import nodes as n
 from benchmarks import record as r
-from benchmarks import sharing as s
 from benchmarks.comparisons import peers as p
-from benchmarks.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
-from benchmarks.scale import STEPS
+from benchmarks.load import sharing as s
+from benchmarks.load.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
+from benchmarks.load.scale import STEPS
 
 MORE, LESS = "at least", "at most"
 

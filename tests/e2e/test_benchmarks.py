@@ -4,17 +4,9 @@ import sys
 
 import pytest
 
-from benchmarks import (
-    dashboard,
-    environments,
-    large_requests,
-    nodes,
-    record,
-    scale,
-    sharing,
-    targets,
-)
+from benchmarks import dashboard, environments, nodes, record, targets
 from benchmarks.comparisons import peers
+from benchmarks.load import large_requests, scale, sharing
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY
 
