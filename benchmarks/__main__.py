@@ -13,8 +13,9 @@ import sys
 import sysconfig
 import tempfile
 
-from benchmarks import dashboard, environments, nodes, record, targets
+from benchmarks import targets
 from benchmarks.comparisons import peers
+from benchmarks.features import dashboard, environments, nodes, record
 from benchmarks.load import fleet, large_requests, overheads, scale, sharing
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY, server_program

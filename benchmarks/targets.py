@@ -1,10 +1,10 @@
 """The ratios that Jobyard is held to."""
 
-from benchmarks import dashboard as d
-from benchmarks import environments as e
-from benchmarks import nodes as n
-from benchmarks import record as r
 from benchmarks.comparisons import peers as p
+from benchmarks.features import dashboard as d
+from benchmarks.features import environments as e
+from benchmarks.features import nodes as n
+from benchmarks.features import record as r
 from benchmarks.load import sharing as s
 from benchmarks.load.large_requests import FAN_IN, FAN_OUTS, FETCHING, FROM_AFAR, LONGEST, STOPPING
 from benchmarks.load.scale import STEPS

@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from benchmarks import dashboard, environments, nodes, record, targets
+from benchmarks import targets
 from benchmarks.comparisons import peers
+from benchmarks.features import dashboard, environments, nodes, record
 from benchmarks.load import large_requests, scale, sharing
 from benchmarks.stage import Figures
 from tests.support.cluster import REPOSITORY

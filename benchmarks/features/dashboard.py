@@ -9,7 +9,7 @@ import time
 import psutil
 from selenium.webdriver.common.keys import Keys
 
-from benchmarks.record import complete_jobs
+from benchmarks.features.record import complete_jobs
 from benchmarks.stage import stage
 from tasks_pkg.curves.collector import MetricDelta
 from tasks_pkg.curves.history import Packed
