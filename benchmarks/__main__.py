@@ -7,9 +7,6 @@ import argparse
 import compileall
 import importlib.util
 import os
-import socket
-import subprocess
-import sys
 import sysconfig
 import tempfile
 
@@ -17,25 +14,10 @@ from benchmarks import targets
 from benchmarks.comparisons import peers
 from benchmarks.features import dashboard, environments, nodes, record
 from benchmarks.load import fleet, large_requests, overheads, scale, sharing
+from benchmarks.offline import go_offline, is_offline
 from benchmarks.stage import Figures
-from tests.support.cluster import REPOSITORY, server_program
+from tests.support.cluster import REPOSITORY
 from tests.support.programs import program
-
-WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-
-
-def is_offline():
-    return [name for _, name in socket.if_nameindex()] == ["lo"]
-
-
-def go_offline():
-    """Ray tries outside addresses as it starts, so it runs only where there is loopback alone."""
-    server_program()  # It may have to be fetched.
-    for flags in ("-n", "-rn"):
-        prefix = ["unshare", flags, *WITH_LOOPBACK]
-        if subprocess.run(["env", *prefix, "true"], capture_output=True).returncode == 0:
-            os.environ["BENCH_OFFLINE"] = "1"
-            os.execvp("unshare", [*prefix, sys.executable, "-m", "benchmarks", *sys.argv[1:]])
 
 
 def with_peers(figures):
