@@ -1,4 +1,4 @@
-"""`make bench`, or `python -m benchmarks [--quick] [PART]...`.
+"""`make bench`, or `python -m benchmarks [--quick] [--turns N] [PART]...`.
 
 See docs/reference/performance.md.
 """
@@ -51,6 +51,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS | ONLINE_PARTS))
     parser.add_argument("--quick", action="store_true", help="only show that they run")
+    parser.add_argument("--turns", type=int, default=3, metavar="N", help="repeat N times, not 3")
     args = parser.parse_args()
     known = ONLINE_PARTS if args.parts and args.parts[0] in ONLINE_PARTS else PARTS
     if unknown := set(args.parts) - set(known):
@@ -64,7 +65,7 @@ def main():
         for folder in (*ours, sysconfig.get_path("purelib")):
             compileall.compile_dir(folder, quiet=2)
 
-    figures = Figures(args.quick)
+    figures = Figures(args.quick, args.turns)
     with tempfile.TemporaryDirectory() as home:
         os.environ["JOBYARD_HOME"] = home
         for part in args.parts or PARTS:

@@ -18,8 +18,9 @@ SLOTS = 2
 class Figures:
     """Samples by the name of a measure and of who was measured."""
 
-    def __init__(self, quick):
+    def __init__(self, quick, turns=3):
         self.quick = quick
+        self._turns = 1 if quick else turns
         self.samples = defaultdict(list)
 
     def size(self, full):
@@ -27,7 +28,7 @@ class Figures:
         return max(2, full // 200) if self.quick else full
 
     def turns(self):
-        return range(1 if self.quick else 3)
+        return range(self._turns)
 
     def add(self, measure, who, value):
         self.samples[measure, who].append(value)
