@@ -25,6 +25,7 @@ _PACKAGES = {
     "biome": "biome 2.4.*",
     "firefox": "firefox",
     "sshd": "openssh",
+    "parallel": "parallel",
 }
 _BESIDE = {"firefox": ["geckodriver", "gtk3", "alsa-lib", "nss", "xorg-libxtst"]}
 """What a program needs that its own package does not bring."""
