@@ -28,9 +28,10 @@ lint: .venv/dev
 demo: .venv/demo
 	$(BIN)/python examples/demo.py .cache/report.html
 
-bench: .venv/bench
-	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks nodes
+# It has a virtualenv of its own, so that the tests run without the peers and PyTorch.
+bench: .cache/bench/installed
+	.cache/bench/bin/python -m benchmarks
+	.cache/bench/bin/python -m benchmarks nodes
 
 chaos: .venv/dev
 	$(BIN)/python -m tests.chaos.run --jobs $(JOBS) --faults $(FAULTS) $(if $(SEED),--seed $(SEED))
@@ -41,13 +42,13 @@ big-batch: .venv/dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/dev .venv/demo .venv/bench: .venv/%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/dev .venv/demo: .venv/%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[$*]'
 	touch $@
 
-.cache/ml/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .cache/ml
-	.cache/ml/bin/python -m pip install --quiet -c constraints.txt -e '.[ml]'
+.cache/ml/installed .cache/bench/installed: .cache/%/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .cache/$*
+	.cache/$*/bin/python -m pip install --quiet -c constraints.txt -e '.[$*]'
 	touch $@
 
 # Hydra's Optuna sweeper needs an older Optuna than the other tests have.
