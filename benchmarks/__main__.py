@@ -11,7 +11,7 @@ import sysconfig
 import tempfile
 
 from benchmarks import targets
-from benchmarks.comparisons import peers
+from benchmarks.comparisons import peers, sweeps
 from benchmarks.features import dashboard, environments, nodes, record
 from benchmarks.load import fleet, large_requests, overheads, scale, sharing
 from benchmarks.offline import go_offline, is_offline
@@ -34,6 +34,7 @@ def with_peers(figures):
 
 PARTS = {
     "peers": with_peers,
+    "sweeps": sweeps.measure,
     "scale": scale.measure,
     "sharing": sharing.measure,
     "large": large_requests.measure,
@@ -43,22 +44,27 @@ PARTS = {
     "environments": environments.measure,
     "dashboard": dashboard.measure,
 }
+HALVES = {"digits": sweeps.measure_digits, "pytorch": sweeps.measure_pytorch}
+"""These make up `sweeps`, and can be named to run one without the other."""
 ONLINE_PARTS = {"nodes": nodes.measure}
 """These need a package index, so they run only by name, and apart from the others."""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS | ONLINE_PARTS))
+    names = ", ".join(PARTS | HALVES | ONLINE_PARTS)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=names)
     parser.add_argument("--quick", action="store_true", help="only show that they run")
     parser.add_argument("--turns", type=int, default=3, metavar="N", help="repeat N times, not 3")
     args = parser.parse_args()
-    known = ONLINE_PARTS if args.parts and args.parts[0] in ONLINE_PARTS else PARTS
+    known = ONLINE_PARTS if args.parts and args.parts[0] in ONLINE_PARTS else PARTS | HALVES
     if unknown := set(args.parts) - set(known):
         parser.error(f"there is no part {min(unknown)}, or it has to run alone")
     if "dashboard" in (args.parts or PARTS):
         program("firefox")  # It may have to be fetched.
-    if known is PARTS and not (is_offline() or "BENCH_OFFLINE" in os.environ):
+    if not args.quick and {"sweeps", *HALVES} & set(args.parts or PARTS):
+        program("parallel")
+    if known is not ONLINE_PARTS and not (is_offline() or "BENCH_OFFLINE" in os.environ):
         go_offline()
     if not args.quick:
         ours = [REPOSITORY / name for name in ("tasks_pkg", "workers", "scheduler")]

@@ -15,7 +15,10 @@ def is_offline():
 
 
 def go_offline():
-    """Ray tries outside addresses as it starts, so it runs only where there is loopback alone."""
+    """Start again in a namespace with only loopback, if one can be made.
+
+    Ray tries outside addresses as it starts, and HyperQueue listens on all addresses.
+    """
     server_program()  # It may have to be fetched.
     for flags in ("-n", "-rn"):
         prefix = ["unshare", flags, *WITH_LOOPBACK]

@@ -1,6 +1,7 @@
 """The ratios that Jobyard is held to."""
 
 from benchmarks.comparisons import peers as p
+from benchmarks.comparisons import sweeps
 from benchmarks.features import dashboard as d
 from benchmarks.features import environments as e
 from benchmarks.features import nodes as n
@@ -23,6 +24,8 @@ def _on_redis(suffix):
 
 
 TARGETS = [
+    ((sweeps.DIGITS, "xargs"), (sweeps.DIGITS, "Jobyard"), MORE, 2),
+    ((sweeps.CACHED, sweeps.README), None, LESS, 1000),
     *_on_redis(""),
     *_on_redis(", everysec"),
     ((p.SKLEARN, "Jobyard"), (p.SKLEARN, "RQ"), MORE, 30),

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from benchmarks import targets
-from benchmarks.comparisons import peers
+from benchmarks.comparisons import peers, sweeps
 from benchmarks.features import dashboard, environments, nodes, record
 from benchmarks.load import large_requests, scale, sharing
 from benchmarks.stage import Figures
@@ -15,6 +15,7 @@ OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.
 OF_OTHER_PARTS |= {environments.BUILD, environments.ROUND_TRIP, environments.CAPTURE}
 OF_OTHER_PARTS |= {record.SEARCH, record.LONGEST, record.IN_REDIS, dashboard.SHOWN, dashboard.IDLE}
 OF_OTHER_PARTS |= {nodes.SPEED, nodes.GROWTH, sharing.CLAIM}
+OF_OTHER_PARTS |= {sweeps.DIGITS, sweeps.CACHED}
 
 
 def run_quickly(part):
@@ -24,7 +25,7 @@ def run_quickly(part):
     table, _, verdicts = printed.partition("\n\n")
     figures = {}
     for line in table.splitlines():
-        if not line.startswith("Ray is left out"):
+        if " is left out" not in line:
             measure, who, value = line.rsplit(": ", 2)
             figures[measure, who] = float(value.split()[0].replace(",", ""))
     assert all(map(math.isfinite, figures.values())), figures
@@ -41,6 +42,13 @@ def test_the_comparison_with_peers_measures_all_that_its_targets_need():
     }
     assert needed <= set(figures)
     assert "no-op jobs a second: Jobyard to RQ" in verdicts
+
+
+def test_the_benchmark_of_sweeps_judges_a_first_sweep_and_a_cached_one():
+    figures, verdicts = run_quickly("digits")
+    assert figures[sweeps.DIGITS, sweeps.SECOND] > 0
+    assert f"{sweeps.DIGITS}: xargs to Jobyard" in verdicts
+    assert sweeps.CACHED in verdicts
 
 
 def test_the_scale_benchmark_judges_every_step():
