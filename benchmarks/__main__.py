@@ -11,7 +11,7 @@ import sysconfig
 import tempfile
 
 from benchmarks import targets
-from benchmarks.comparisons import peers, sweeps
+from benchmarks.comparisons import no_ops, peers, sweeps
 from benchmarks.features import dashboard, environments, nodes, record
 from benchmarks.load import fleet, large_requests, overheads, scale, sharing
 from benchmarks.offline import go_offline, is_offline
@@ -35,6 +35,7 @@ def with_peers(figures):
 PARTS = {
     "peers": with_peers,
     "sweeps": sweeps.measure,
+    "no-ops": no_ops.measure,
     "scale": scale.measure,
     "sharing": sharing.measure,
     "large": large_requests.measure,
@@ -62,7 +63,7 @@ def main():
         parser.error(f"there is no part {min(unknown)}, or it has to run alone")
     if "dashboard" in (args.parts or PARTS):
         program("firefox")  # It may have to be fetched.
-    if not args.quick and {"sweeps", *HALVES} & set(args.parts or PARTS):
+    if not args.quick and {"sweeps", "no-ops", *HALVES} & set(args.parts or PARTS):
         program("parallel")
     if known is not ONLINE_PARTS and not (is_offline() or "BENCH_OFFLINE" in os.environ):
         go_offline()

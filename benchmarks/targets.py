@@ -1,7 +1,7 @@
 """The ratios that Jobyard is held to."""
 
+from benchmarks.comparisons import no_ops, sweeps
 from benchmarks.comparisons import peers as p
-from benchmarks.comparisons import sweeps
 from benchmarks.features import dashboard as d
 from benchmarks.features import environments as e
 from benchmarks.features import nodes as n
@@ -26,6 +26,7 @@ def _on_redis(suffix):
 TARGETS = [
     ((sweeps.DIGITS, "xargs"), (sweeps.DIGITS, "Jobyard"), MORE, 2),
     ((sweeps.CACHED, sweeps.README), None, LESS, 1000),
+    ((no_ops.COMMANDS, "Jobyard"), (no_ops.COMMANDS, "HyperQueue"), MORE, 0.8),
     *_on_redis(""),
     *_on_redis(", everysec"),
     ((p.SKLEARN, "Jobyard"), (p.SKLEARN, "RQ"), MORE, 30),

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from benchmarks import targets
-from benchmarks.comparisons import peers, sweeps
+from benchmarks.comparisons import no_ops, peers, sweeps
 from benchmarks.features import dashboard, environments, nodes, record
 from benchmarks.load import large_requests, scale, sharing
 from benchmarks.stage import Figures
@@ -15,7 +15,7 @@ OF_OTHER_PARTS = {*scale.STEPS.values(), large_requests.LONGEST, large_requests.
 OF_OTHER_PARTS |= {environments.BUILD, environments.ROUND_TRIP, environments.CAPTURE}
 OF_OTHER_PARTS |= {record.SEARCH, record.LONGEST, record.IN_REDIS, dashboard.SHOWN, dashboard.IDLE}
 OF_OTHER_PARTS |= {nodes.SPEED, nodes.GROWTH, sharing.CLAIM}
-OF_OTHER_PARTS |= {sweeps.DIGITS, sweeps.CACHED}
+OF_OTHER_PARTS |= {sweeps.DIGITS, sweeps.CACHED, no_ops.COMMANDS}
 
 
 def run_quickly(part):
@@ -49,6 +49,11 @@ def test_the_benchmark_of_sweeps_judges_a_first_sweep_and_a_cached_one():
     assert figures[sweeps.DIGITS, sweeps.SECOND] > 0
     assert f"{sweeps.DIGITS}: xargs to Jobyard" in verdicts
     assert sweeps.CACHED in verdicts
+
+
+def test_the_benchmark_of_no_ops_measures_jobyard_and_xargs():
+    figures, _ = run_quickly("no-ops")
+    assert all(figures[no_ops.COMMANDS, who] > 0 for who in ("Jobyard", "xargs"))
 
 
 def test_the_scale_benchmark_judges_every_step():
