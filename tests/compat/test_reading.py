@@ -3,12 +3,15 @@
 import importlib
 import json
 import os
+import pickle
 import subprocess
 
 import pytest
 
 import tasks_pkg
 from tasks_pkg import JobFailed, Status
+from tasks_pkg.runtime.pickles import loading
+from tasks_pkg.runtime.pickles.rules import Rules
 from tests.compat.readings import read_with_api, read_with_command
 from tests.compat.recordings import differences, load
 
@@ -125,3 +128,10 @@ def test_a_path_that_is_stored_in_pools_still_imports(path):
     module, _, name = path.rpartition(".")
     stored = getattr(importlib.import_module(module), name)
     assert stored is getattr(tasks_pkg, name, stored)
+
+
+def test_a_result_that_holds_a_released_point_still_loads():
+    pickled = pickle.dumps(tasks_pkg.Point({"lr": 1}), protocol=0)
+    released = pickled.replace(b"tasks_pkg.model.sweeps.points", b"tasks_pkg.model.points")
+    assert released != pickled
+    assert loading.loads(released, Rules()).params == {"lr": 1}

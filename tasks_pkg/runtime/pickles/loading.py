@@ -22,6 +22,8 @@ _CLASS_BUILDERS = {
     "_class_setstate": "fill",
 }
 """The functions of cloudpickle that a pickle calls, and the matcher's methods that replace them."""
+_MOVED_MODULES = {"tasks_pkg.model.points": "tasks_pkg.model.sweeps.points"}
+"""A result of Jobyard 0.1 may hold a public class under its earlier path."""
 
 
 def loads(data: bytes, rules: Rules) -> Any:
@@ -66,6 +68,7 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if sys.platform == "win32" and name == "PosixPath" and module.startswith("pathlib"):
             module, name = "pathlib", "Path"  # Windows cannot make a PosixPath.
+        module = _MOVED_MODULES.get(module, module)
         if not (name in _CLASS_BUILDERS and module.startswith("cloudpickle")):
             return super().find_class(module, name)
         if self.matcher is None:
