@@ -71,14 +71,14 @@ Slots = Annotated[
 
 
 def open_pool() -> "Pool":
-    """Return a handle on the pool, for a command that submits jobs or works with handles."""
+    """Return a handle on the pool, for a command that needs one of its methods."""
     from tasks_pkg.client.pool import Pool
 
     return Pool()
 
 
 def connect() -> "Connection":
-    """Connect to the pool, for a command that only calls services."""
+    """Connect to the pool, for a command that needs no `Pool`."""
     from tasks_pkg.service.connection import Connection
 
     return Connection(None, say)

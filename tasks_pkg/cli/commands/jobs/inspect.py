@@ -6,14 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tasks_pkg.cli import completions
-from tasks_pkg.cli.arguments import (
-    AsJson,
-    JobIds,
-    JobOrBatch,
-    Limit,
-    connect,
-    open_pool,
-)
+from tasks_pkg.cli.arguments import AsJson, JobIds, JobOrBatch, Limit, connect
 from tasks_pkg.cli.filters import Filters, Selection, takes_filters
 from tasks_pkg.cli.help import INSPECT, Commands
 from tasks_pkg.client.display.console import say
@@ -53,13 +46,14 @@ def ls(
 
     from tasks_pkg.cli.display import print_json
     from tasks_pkg.cli.render.jobs import print_jobs
+    from tasks_pkg.service.reading.query import resolve_batch
     from tasks_pkg.service.views.listing import list_newest
 
-    wanted, pool = filters.checked(), open_pool()
+    wanted, connection = filters.checked(), connect()
     if batch is not None:
-        wanted = structs.replace(wanted, batch=pool.get_batch(batch).id)
+        wanted = structs.replace(wanted, batch=resolve_batch(connection, batch))
     listing = list_newest(
-        pool.connection, wanted, None if everything else limit, may_fold=not (everything or as_json)
+        connection, wanted, None if everything else limit, may_fold=not (everything or as_json)
     )
     if listing.has_more:
         say(f"These are the newest {limit}; --all lists the rest.")
@@ -112,24 +106,25 @@ def logs(
     In a batch, each line starts with the parameters that tell its job apart.
     """
     from tasks_pkg.cli.following import detach_on_ctrl_c, follow_log, print_batch_logs
+    from tasks_pkg.client.job import Job
     from tasks_pkg.service.reading.logs import find_attempt, read
     from tasks_pkg.service.reading.query import resolve_job_before_batch
 
     if follow and attempt is not None:
         raise InvalidInput("Only the latest attempt can be followed. Drop --attempt or --follow.")
-    pool = open_pool()
-    named = resolve_job_before_batch(pool.connection, job_id)
+    connection = connect()
+    named = resolve_job_before_batch(connection, job_id)
     if named.kind == "batch":
         if attempt is not None:
             raise InvalidInput("--attempt is for one job. Drop it, or give a job's id.")
-        print_batch_logs(pool.connection, named.id, tail, follow=follow)
+        print_batch_logs(connection, named.id, tail, follow=follow)
         return
-    job = pool.get_job(named.id)
+    job = Job(connection, named.id)
     if follow:
         with detach_on_ctrl_c([job.id]):
-            follow_log(pool.connection, job, tail)
-    elif chosen := find_attempt(pool.connection, job.id, attempt):
-        sys.stdout.writelines(map(printable, read(pool.connection, chosen, tail)))
+            follow_log(connection, job, tail)
+    elif chosen := find_attempt(connection, job.id, attempt):
+        sys.stdout.writelines(map(printable, read(connection, chosen, tail)))
     else:
         say(f"It has not started. {job.why()}")
 
@@ -140,15 +135,15 @@ def why(job_id: JobOrBatch) -> None:
 
     For a batch, it says so of the first few jobs in each status.
     """
-    from tasks_pkg.service.explain import explain_batch
-    from tasks_pkg.service.reading.query import resolve_job_before_batch
+    from tasks_pkg.service.explain import explain_batch, explain_job
+    from tasks_pkg.service.reading.query import get_record, resolve_job_before_batch
 
-    pool = open_pool()
-    named = resolve_job_before_batch(pool.connection, job_id)
+    connection = connect()
+    named = resolve_job_before_batch(connection, job_id)
     if named.kind == "batch":
-        print(printable(explain_batch(pool.connection, named.id)))
+        print(printable(explain_batch(connection, named.id)))
     else:
-        print(printable(pool.get_job(named.id).why()))
+        print(printable(explain_job(connection, get_record(connection, named.id))))
 
 
 @commands.add("jobyard wait 3f2a 9c1d", "jobyard wait grid --timeout 2h")
@@ -162,19 +157,20 @@ def wait(
 ) -> None:
     """Wait for jobs or batches, and exit with 1 unless all complete."""
     from tasks_pkg.cli.following import detach_on_ctrl_c, wait_for_batch, wait_for_jobs
+    from tasks_pkg.client.batch import Batch
     from tasks_pkg.model.values.units import parse_duration
     from tasks_pkg.service.reading.query import resolve_job_or_batch
 
     seconds = None if timeout is None else parse_duration(timeout, "--timeout")
     if ids and len(ids) == 1 and filters == Filters():
-        pool = open_pool()
-        named = resolve_job_or_batch(pool.connection, ids[0])
+        connection = connect()
+        named = resolve_job_or_batch(connection, ids[0])
         if named.kind == "batch":
             with detach_on_ctrl_c():
-                wait_for_batch(pool.connection, pool.get_batch(named.id), seconds)
+                wait_for_batch(connection, Batch(connection, named.id), seconds)
             return
     selection = Selection(ids, filters)
-    connection = open_pool().connection
+    connection = connect()
     jobs = selection.jobs(connection)
     with detach_on_ctrl_c(jobs):
         wait_for_jobs(connection, jobs, seconds)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tasks_pkg.cli import completions
-from tasks_pkg.cli.arguments import AsJson, JobId, open_pool
+from tasks_pkg.cli.arguments import AsJson, JobId, connect, open_pool
 from tasks_pkg.cli.help import INSPECT, Commands
 from tasks_pkg.client.display.console import say
 from tasks_pkg.model.values.text import printable
@@ -64,9 +64,10 @@ def checkout(
     It also writes the job's lock file, and a script that runs it again without the pool.
     """
     from tasks_pkg.service.provenance.checkout import checkout
+    from tasks_pkg.service.reading.query import resolve_job
 
-    pool = open_pool()
-    written = checkout(pool.connection, pool.get_job(job_id).id, to)
+    connection = connect()
+    written = checkout(connection, resolve_job(connection, job_id), to)
     print(printable(str(written.root)))
     for caveat in written.caveats:
         say(caveat)

@@ -10,6 +10,7 @@ from tasks_pkg.cli.arguments import (
     JobIds,
     NewQueue,
     Yes,
+    connect,
     open_pool,
 )
 from tasks_pkg.cli.filters import Filters, Selection, takes_filters
@@ -25,6 +26,7 @@ from tasks_pkg.model.states import CacheMode
 if TYPE_CHECKING:
     from tasks_pkg.client.job import Job
     from tasks_pkg.client.pool import Pool
+    from tasks_pkg.service.connection import Connection
 
 commands = Commands(SUBMIT)
 
@@ -71,7 +73,7 @@ def run(
     if dry_run:
         print_preview(pool.options(cache=_cache_of_single_job(pool)), command, [values])
     else:
-        _announce_and_follow(pool, pool.run(command, values), wait=wait, here=here)
+        _announce_and_follow(pool.connection, pool.run(command, values), wait=wait, here=here)
 
 
 @commands.add("jobyard clone 3f2a lr=0.1 --launch", "jobyard clone 3f2a --current-code --here")
@@ -101,7 +103,7 @@ def clone(
             job.launch()
         else:
             say(f"It is a draft. Queue it with: jobyard launch {job.id}")
-    _announce_and_follow(pool, job, wait=wait, here=here)
+    _announce_and_follow(pool.connection, job, wait=wait, here=here)
 
 
 @commands.add("jobyard launch 3f2a --wait", "jobyard launch --tag ablation --queue gpu")
@@ -123,19 +125,20 @@ def launch(
     """Queue drafts."""
     from tasks_pkg.cli.following import detach_on_ctrl_c, wait_for_jobs
     from tasks_pkg.cli.outcomes import printing_outcomes
+    from tasks_pkg.client.job import Job
     from tasks_pkg.service import control
 
     selection = Selection(ids, filters)
-    pool = open_pool()
-    jobs = selection.jobs(pool.connection, control.LAUNCHABLE)
-    selection.confirm_others(pool.connection, jobs, "Launch", yes=yes)
+    connection = connect()
+    jobs = selection.jobs(connection, control.LAUNCHABLE)
+    selection.confirm_others(connection, jobs, "Launch", yes=yes)
     with printing_outcomes(len(jobs), quiet=wait) as report:
-        control.launch_jobs(pool.connection, jobs, queue, report)
+        control.launch_jobs(connection, jobs, queue, report)
     if wait and len(jobs) == 1:
-        _announce_and_follow(pool, pool.get_job(jobs[0]), wait=True, here=False)
+        _announce_and_follow(connection, Job(connection, jobs[0]), wait=True, here=False)
     elif wait:
         with detach_on_ctrl_c(jobs):
-            wait_for_jobs(pool.connection, jobs, None)
+            wait_for_jobs(connection, jobs, None)
 
 
 def _check_here(here: bool) -> None:
@@ -144,7 +147,7 @@ def _check_here(here: bool) -> None:
         require_linux("--here", "Use --wait to run the job on the pool and follow its log.")
 
 
-def _announce_and_follow(pool: "Pool", job: "Job", *, wait: bool, here: bool) -> None:
+def _announce_and_follow(connection: "Connection", job: "Job", *, wait: bool, here: bool) -> None:
     """Print a job's id, and then run it here or follow its log if the flags ask for that."""
     print(job.id, flush=True)
     if not (wait or here):
@@ -156,8 +159,8 @@ def _announce_and_follow(pool: "Pool", job: "Job", *, wait: bool, here: bool) ->
         job.run_here()
     with detach_on_ctrl_c([job.id]):
         if not here:
-            follow_log(pool.connection, job)
-        report_end(pool.connection, job, log_shown=not here)
+            follow_log(connection, job)
+        report_end(connection, job, log_shown=not here)
 
 
 def _cache_of_single_job(pool: "Pool") -> Any:
