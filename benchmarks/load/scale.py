@@ -39,7 +39,7 @@ class Filled:
         return timed(self.monitor.run_round)[0]
 
     def ls(self):
-        connection = self.pool.connection
+        connection = self.pool._connection
         return timed(lambda: list_newest(connection, JobFilter(), 50, may_fold=False))[0]
 
     def why(self):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from tasks_pkg.client.display.console import say
+from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def print_preview(pool: "Pool", target: "Target", points: "Points") -> None:
     from tasks_pkg.cli.display import print_table
     from tasks_pkg.client.submitting import prepare_batch
 
-    submission = prepare_batch(pool.connection, pool.defaults, target, points, dry=True)
+    submission = prepare_batch(connection_of(pool), defaults_of(pool), target, points, dry=True)
     rows = [[row.verdict, _in_json(row.params), row.reason] for row in submission.preview_rows()]
     print_table(["WOULD BE", "PARAMS", "WHY"], rows)
     say(f"Nothing was submitted. It would be {submission.tally()}.")

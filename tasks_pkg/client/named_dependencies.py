@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tasks_pkg.client.pool_internals import connection_of
 from tasks_pkg.model.errors import NotFound
 from tasks_pkg.model.handles import Dependable
 
@@ -20,7 +21,7 @@ def _dependency(pool: "Pool", word: str) -> Dependable:
     from tasks_pkg.service.reading.query import resolve_job_or_batch
 
     try:
-        named = resolve_job_or_batch(pool.connection, word)
+        named = resolve_job_or_batch(connection_of(pool), word)
     except NotFound as error:
         try:
             return pool.get_shards(word)

@@ -42,27 +42,17 @@ class Pool:
 
     The pool's address is `url`, or else JOBYARD_URL, or else the one in the config file. With no
     address, the embedded pool is used, and is started if it is down.
-
-    `connection` and `defaults` are there for Jobyard's own commands and integrations, which pass
-    them to the services. They are not part of the stable API.
     """
 
     def __init__(self, url: str | None = None) -> None:
-        self.connection = Connection(url, say)
+        self._connection = Connection(url, say)
         self._options = Options()
         self._given: frozenset[str] = frozenset()
         """The names of the options that were given, which override the project's."""
-        self._store = self.connection.store
+        self._store = self._connection.store
 
     def __repr__(self) -> str:
-        return f"<Pool {self.connection.settings.address}>"
-
-    @property
-    def defaults(self) -> Options:
-        """These are this handle's options, over those that the project has now."""
-        from tasks_pkg.service.project_defaults import with_project_defaults
-
-        return with_project_defaults(self._options, self._given)
+        return f"<Pool {self._connection.settings.address}>"
 
     def options(self, **options: Unpack[OptionKeywords]) -> Self:
         """Return a handle on the same pool that submits jobs with these options by default."""
@@ -73,7 +63,9 @@ class Pool:
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Job:
         """Run `fn(*args, **kwargs)` on a worker, with the project's code as it is now."""
-        return submitting.submit_job(self.connection, self.defaults, call_of(fn, args, kwargs), {})
+        return submitting.submit_job(
+            self._connection, self._defaults(), call_of(fn, args, kwargs), {}
+        )
 
     def run(
         self,
@@ -83,7 +75,7 @@ class Pool:
         """Run argv (a list) or a shell line. `params` fill its {placeholders}, or become flags."""
         line = check_line(command)
         values = named({} if params is None else params, "params")
-        return submitting.submit_job(self.connection, self.defaults, line, values)
+        return submitting.submit_job(self._connection, self._defaults(), line, values)
 
     def sweep(self, target: Target, /, **axes: Any) -> Batch:
         """Run a callable or a command for every combination of the values in these lists."""
@@ -91,12 +83,12 @@ class Pool:
 
     def submit_batch(self, target: Target, points: Points) -> Batch:
         """Submit a job for each dict or `Point`. Only those that miss the cache are run."""
-        return submitting.submit_batch(self.connection, self.defaults, target, points)
+        return submitting.submit_batch(self._connection, self._defaults(), target, points)
 
     def preview(self, target: Target, points: Points) -> "list[PreviewRow]":
         """Say what `submit_batch` would do with each point, without writing anything."""
         submission = submitting.prepare_batch(
-            self.connection, self.defaults, target, points, dry=True
+            self._connection, self._defaults(), target, points, dry=True
         )
         return submission.preview_rows()
 
@@ -109,13 +101,13 @@ class Pool:
         """
         from tasks_pkg.client.mapping import start_map
 
-        return start_map(self.connection, self.defaults, call_of(fn, (), {}), items, chunksize)
+        return start_map(self._connection, self._defaults(), call_of(fn, (), {}), items, chunksize)
 
     def executor(self) -> "Executor":
         """Return a `concurrent.futures.Executor` that submits to this pool, with its options."""
         from tasks_pkg.client.executor import PoolExecutor
 
-        return PoolExecutor(self.connection, self.submit)
+        return PoolExecutor(self._connection, self.submit)
 
     def shards(
         self,
@@ -134,12 +126,12 @@ class Pool:
         from tasks_pkg.client.sharding.consumers import create_set
 
         return self.get_shards(
-            create_set(self.connection, files, size, epochs, shuffle, retries, timeout)
+            create_set(self._connection, files, size, epochs, shuffle, retries, timeout)
         )
 
     def get_shards(self, shards_id: str) -> Shards:
         """Find a shard set by its id, or by the start of its id."""
-        return Shards(shards_id, _connection=self.connection, _options=self.defaults)
+        return Shards(shards_id, _connection=self._connection, _options=self._defaults())
 
     def list_shards(self) -> list[Shards]:
         """List the shard sets, newest first."""
@@ -150,25 +142,25 @@ class Pool:
         if not isinstance(id_or_name, str):
             raise InvalidInput(f"A batch's id or name is text, not {id_or_name!r:.80}.")
         batch = self._store.batches.resolve(id_or_name)
-        return Batch(self.connection, batch, self._options.callbacks)
+        return Batch(self._connection, batch, self._options.callbacks)
 
     def list_batches(self) -> list[Batch]:
         """List the batches, newest first."""
-        return [Batch(self.connection, state.id) for state in self._store.batches.all()]
+        return [Batch(self._connection, state.id) for state in self._store.batches.all()]
 
     def pause(self, queue: str) -> None:
         """Start no more of a queue's jobs. Running jobs continue."""
-        control.pause(self.connection, query.Named("queue", queue))
+        control.pause(self._connection, query.Named("queue", queue))
 
     def unpause(self, queue: str) -> None:
         """Let a queue's jobs start again."""
-        control.unpause(self.connection, query.Named("queue", queue))
+        control.unpause(self._connection, query.Named("queue", queue))
 
     def get_job(self, job_id: str) -> Job:
         """Find a job by its id, or by the start of its id."""
         if not isinstance(job_id, str):
             raise InvalidInput(f"A job's id is text, not {job_id!r:.80}.")
-        return Job(self.connection, self._store.records.resolve(job_id))
+        return Job(self._connection, self._store.records.resolve(job_id))
 
     def list_jobs(
         self,
@@ -200,11 +192,11 @@ class Pool:
             before=before,
             where=where,
         )
-        return [Job(self.connection, job) for job in search.find_ids(self._store, wanted, limit)]
+        return [Job(self._connection, job) for job in search.find_ids(self._store, wanted, limit)]
 
     def compare(self, *things: Comparable | Iterable[Comparable]) -> Comparison:
         """Put batches and jobs together, for one table or report. Give handles, ids or names."""
-        return Comparison(self.connection, things)
+        return Comparison(self._connection, things)
 
     def list_workers(self) -> list[WorkerInfo]:
         """List the live workers. Each has `name`, `host`, `queues`, `slots`, `jobs` and `state`."""
@@ -212,29 +204,29 @@ class Pool:
 
     def drain(self, worker: str, *, undo: bool = False) -> list[WorkerInfo]:
         """Let the workers with this name, host or id finish their jobs and take no more."""
-        return control.drain(self.connection, worker, undo=undo)
+        return control.drain(self._connection, worker, undo=undo)
 
     def sharing(self) -> "SharingView":
         """Return the rules for sharing, and each owner's share, quota and use in the last week."""
         from tasks_pkg.service.views.owners import describe_sharing
 
-        return describe_sharing(self.connection)
+        return describe_sharing(self._connection)
 
     def set_sharing(
         self, *, order: str | None = None, min_run_time: Duration | None = None
     ) -> None:
         """Set the `order` to "fair" or "fifo", or the time before a job may first be preempted."""
-        sharing.set_rules(self.connection, order, min_run_time)
+        sharing.set_rules(self._connection, order, min_run_time)
 
     def set_quota(self, owner: str, *, gpus: float | None = None, slots: int | None = None) -> None:
         """Replace the limits on what an owner's jobs may hold at once. None is no limit."""
-        sharing.set_quota(self.connection, owner, {"gpus": gpus, "slots": slots})
+        sharing.set_quota(self._connection, owner, {"gpus": gpus, "slots": slots})
 
     def usage(self) -> "PoolUsage":
         """Add up the space that jobs take in Redis and on disk, by project, batch and owner."""
         from tasks_pkg.service.upkeep.usage import measure_usage
 
-        return measure_usage(self.connection, JobFilter())
+        return measure_usage(self._connection, JobFilter())
 
     def prune(
         self,
@@ -256,8 +248,10 @@ class Pool:
         from tasks_pkg.service.upkeep.cutoff import Cutoff, parse_age
         from tasks_pkg.service.upkeep.prune_files import FileChoice, pruner_for
 
-        cutoff = Cutoff.of(self.connection, parse_age(older_than, "older_than"), project, keep_tags)
-        pruner = pruner_for(self.connection, cutoff, FileChoice.of(files, larger_than))
+        cutoff = Cutoff.of(
+            self._connection, parse_age(older_than, "older_than"), project, keep_tags
+        )
+        pruner = pruner_for(self._connection, cutoff, FileChoice.of(files, larger_than))
         preview = pruner.preview()
         return preview if dry_run else pruner.remove(preview)
 
@@ -268,4 +262,10 @@ class Pool:
         """
         from tasks_pkg.service.upkeep.doctor import examine
 
-        return list(examine(self.connection.settings, checks))
+        return list(examine(self._connection.settings, checks))
+
+    def _defaults(self) -> Options:
+        """Return this handle's options, over those that the project has now."""
+        from tasks_pkg.service.project_defaults import with_project_defaults
+
+        return with_project_defaults(self._options, self._given)

@@ -11,6 +11,7 @@ from joblib.parallel import AutoBatchingMixin, ParallelBackendBase
 
 from tasks_pkg.client.executor import JobFuture, PoolExecutor
 from tasks_pkg.client.pool import Pool
+from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.runtime.chunks import run_calls
 from tasks_pkg.service import control
@@ -32,8 +33,8 @@ class PoolBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
     def __init__(self, pool: Pool | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         pool = pool or Pool()
-        self._pool = pool.options(name=pool.defaults.name or "joblib", cache=False, draft=False)
-        self._executor = PoolExecutor(self._pool.connection, self._pool.submit)
+        self._pool = pool.options(name=defaults_of(pool).name or "joblib", cache=False, draft=False)
+        self._executor = PoolExecutor(connection_of(self._pool), self._pool.submit)
         self._open: dict[JobFuture, Any] = {}
         """Each open future maps to its `Parallel`, since several may share this backend."""
 
@@ -44,7 +45,7 @@ class PoolBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         n_jobs = n_jobs or -1
         if n_jobs > 0:
             return n_jobs
-        slots = query.count_slots(self._pool.connection, self._pool.defaults.queue)
+        slots = query.count_slots(connection_of(self._pool), defaults_of(self._pool).queue)
         return max(2, slots + 1 + n_jobs)  # With 1, joblib would run everything in this process.
 
     def submit(self, func: Callable[[], Any], callback: Any) -> Future[Any]:
@@ -79,7 +80,7 @@ class PoolBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
     def _delete(self, future: JobFuture) -> None:
         with contextlib.suppress(JobyardError):
-            control.delete_with_arguments(self._pool.connection, future.job.id)
+            control.delete_with_arguments(connection_of(self._pool), future.job.id)
 
 
 joblib.register_parallel_backend("jobyard", PoolBackend)

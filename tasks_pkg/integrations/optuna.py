@@ -12,6 +12,7 @@ from optuna.trial import TrialState
 from tasks_pkg.client.display.console import say
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.pool import Pool
+from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.client.submitting import Target
 from tasks_pkg.model.errors import InvalidInput, JobNotFound, JobyardError, NotFound, suggest
 from tasks_pkg.model.options import named
@@ -57,7 +58,7 @@ def optimize(
     parallel = None if parallel is None else check_integer(parallel, "parallel", 1)
 
     def most_at_once() -> int:
-        return parallel or query.count_slots(pool.connection, pool.defaults.queue) or 1
+        return parallel or query.count_slots(connection_of(pool), defaults_of(pool).queue) or 1
 
     jobs: list[Job] = []
     runs: list[_TrialRun] = []
@@ -66,7 +67,7 @@ def optimize(
             while len(jobs) < n_trials and len(runs) < most_at_once():
                 runs.append(_TrialRun(study, pool, target, space, metrics))
                 jobs.append(runs[-1].job)
-            for _ in pool.connection.changes([run.job.id for run in runs], None):
+            for _ in connection_of(pool).changes([run.job.id for run in runs], None):
                 for run in runs:
                     run.update()
                 if any(run.has_ended for run in runs):
@@ -91,7 +92,7 @@ class _TrialRun:
     ) -> None:
         self._study = study
         self._metrics = metrics
-        self._connection = pool.connection.patient()
+        self._connection = connection_of(pool).patient()
         self._is_told = False
         self._last_step = -1
         self.has_ended = False

@@ -29,7 +29,7 @@ def main(seed, ledger, accepted, total):
             if owner not in pools:
                 os.environ["JOBYARD_USER"] = owner
                 pools[owner] = Pool().options(grace=0.3, retries=1)
-            if pools[owner].connection.store.records.count([Status.QUEUED]) >= MOST_QUEUED:
+            if pools[owner]._connection.store.records.count([Status.QUEUED]) >= MOST_QUEUED:
                 time.sleep(0.05)
                 continue
             cpus, preemptible = choose.choice([None, None, 0.25]), choose.random() < 0.4

@@ -71,7 +71,7 @@ def test_the_bindings_of_the_releases_own_queue_go_when_its_dead_worker_is_dropp
 
 
 def allow_the_releases_bindings():
-    allow_keys(Pool().connection.store.client.redis, "_kombu.binding*")
+    allow_keys(Pool()._connection.store.client.redis, "_kombu.binding*")
 
 
 def test_todays_client_uses_an_embedded_pool_that_the_release_started(embedded, release):

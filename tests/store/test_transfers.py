@@ -40,7 +40,7 @@ def at_most(proxy):
 
 def test_a_cold_node_fetches_a_project_in_a_few_round_trips(far, project, tmp_path, at_most):
     project.write(FILES | {"empty": b"", "large": os.urandom(2 * CHUNK)})
-    store = far.connection.store
+    store = far._connection.store
     snapshot = store.records.get(far.run("true").id).spec.origin.snapshot
     cache = CodeCache(tmp_path / "cache", store.blobs)
     with at_most(6):
@@ -53,7 +53,7 @@ def test_a_large_file_is_read_several_chunks_to_a_round_trip(cluster, far, at_mo
     data = os.urandom(20 * CHUNK + 5)
     cluster.store.file_chunks.write("large", len(data), [data])
     with at_most(12):
-        assert b"".join(far.connection.store.file_chunks.read("large", 7)) == data[7:]
+        assert b"".join(far._connection.store.file_chunks.read("large", 7)) == data[7:]
 
 
 def test_a_large_file_does_not_exist_if_redis_refuses_one_of_its_chunks(cluster, monkeypatch):
@@ -72,7 +72,7 @@ def test_a_large_file_is_written_several_chunks_to_a_round_trip(cluster, far, pr
     data = os.urandom(20 * CHUNK)
     proxy.delay = 0.1  # No reply must come back while its page is still being sent.
     with at_most(14):
-        far.connection.store.file_chunks.write("large", len(data), [data])
+        far._connection.store.file_chunks.write("large", len(data), [data])
     assert cluster.store.file_chunks.get("large") == data
 
 
@@ -103,7 +103,7 @@ def place(request, tmp_path):
 def test_many_small_files_are_stored_downloaded_and_deleted_in_a_few_round_trips(
     far, place, tmp_path, at_most
 ):
-    files = far.connection.files
+    files = far._connection.files
     with at_most(10):
         stored = put(files, place)
         download(files, {name: JobFile(stored[name]) for name in FILES}, ".", str(tmp_path / "to"))
@@ -114,7 +114,7 @@ def test_many_small_files_are_stored_downloaded_and_deleted_in_a_few_round_trips
 
 
 def test_saving_many_files_reports_an_unavailable_one_and_saves_the_rest(cluster, place, project):
-    files, failed = cluster.pool.connection.files, []
+    files, failed = cluster.pool._connection.files, []
     stored = list(put(files, place).values())[:3]
     targets = [Target(file, project.root / name) for file, name in zip(stored, "abc", strict=True)]
     files.delete(stored[1])
@@ -123,7 +123,7 @@ def test_saving_many_files_reports_an_unavailable_one_and_saves_the_rest(cluster
 
 
 def test_saving_many_files_leaves_nothing_partial_when_it_is_stopped(cluster, place, project):
-    files = cluster.pool.connection.files
+    files = cluster.pool._connection.files
     stored = put(files, place).values()
     targets = [Target(file, project.root / str(number)) for number, file in enumerate(stored)]
     files.save_many(targets, is_stopped=targets[0].path.exists)
@@ -135,7 +135,7 @@ def test_files_that_cannot_be_stored_are_left_out_of_the_answer(cluster, tmp_pat
     (tmp_path / "file").touch()
     cluster.redis.config_set("maxmemory", 1)
     for place in IN_REDIS, tmp_path / "file":
-        assert put(cluster.pool.connection.files, place) == {}
+        assert put(cluster.pool._connection.files, place) == {}
 
 
 def test_many_dependencies_are_checked_in_a_few_round_trips(cluster, far, at_most):
@@ -152,5 +152,5 @@ def test_the_files_of_many_jobs_are_found_in_a_few_round_trips(cluster, far, at_
     writer.write_files(files)
     states = [cluster.store.records.state(job.id) for job in jobs]
     with at_most(5):
-        found = list(far.connection.store.outputs.references_of_each(states))
+        found = list(far._connection.store.outputs.references_of_each(states))
     assert list(map(len, found)) == [1000] + [0] * 49

@@ -64,7 +64,7 @@ def test_many_files_in_redis_are_deleted_in_a_few_round_trips(cluster, proxy):
     contents = {str(number): b"x" for number in range(3 * PAGE)}
     cluster.store.file_chunks.write_many(len(contents), contents.items())
     discard(cluster, [Stored(f"pool:{name}", 1, "") for name in contents])
-    connection = Pool(proxy.url).connection
+    connection = Pool(proxy.url)._connection
     proxy.delay, before = 0.02, proxy.round_trips
     connection.empty_trash()
     assert proxy.round_trips - before < 20

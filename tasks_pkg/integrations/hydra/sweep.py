@@ -17,6 +17,7 @@ from tasks_pkg.client.batch import Batch
 from tasks_pkg.client.job import Job
 from tasks_pkg.client.named_dependencies import resolved
 from tasks_pkg.client.pool import Pool
+from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.integrations.hydra import in_job, script_jobs
 from tasks_pkg.integrations.hydra.runs import Run
 from tasks_pkg.model.errors import InvalidInput, JobFailed, JobStopped, JobyardError
@@ -71,7 +72,8 @@ class Sweep:
             after = options["after"]
             options["after"] = list(map(str, after if isinstance(after, list) else [after]))
         pool = pool.options(**resolved(pool, options))
-        return pool.options(name=pool.defaults.name or self._config.hydra.job.name, flags="hydra")
+        name = defaults_of(pool).name or self._config.hydra.job.name
+        return pool.options(name=name, flags="hydra")
 
     @functools.cached_property
     def _project(self) -> Project:
@@ -81,7 +83,7 @@ class Sweep:
         self._check()
         self._keep_results_out_of_snapshots()
         if self._is_script:
-            jobs = script_jobs.ScriptJobs(self._config, self._pool.connection.settings.home)
+            jobs = script_jobs.ScriptJobs(self._config, connection_of(self._pool).settings.home)
             points = [jobs.point(run, self._shared_folder(run)) for run in runs]
             return self._pool_for_script(runs).submit_batch(jobs.command(), points)
         # There is no script to run again. The pickles have the time in them, so none is cached.
@@ -99,7 +101,7 @@ class Sweep:
 
     def _pool_for_script(self, runs: Sequence[Run]) -> Pool:
         """Add what the jobs need from outside the project, to compose their configs as we do."""
-        options = self._pool.defaults
+        options = defaults_of(self._pool)
         copied = {name for run in runs for name in run.config.hydra.job.env_copy}
         self._warn_of_variables(runs, passed={*copied, *options.env, *options.secrets})
         return self._pool.options(
@@ -124,7 +126,7 @@ class Sweep:
         # Those that the script has set itself are not among these, and it will set them again.
         exported = psutil.Process().environ().keys() - _OF_ANY_LOGIN
         for name in sorted((read & exported) - passed):
-            self._pool.connection.say_once(
+            connection_of(self._pool).say_once(
                 f"The config reads ${name}, and the jobs will not get your value. To pass it on, "
                 f"add hydra.job.env_copy=[{name}] or hydra.launcher.secrets=[{name}]."
             )
@@ -153,9 +155,8 @@ class Sweep:
 
     def _shared_folder(self, run: Run) -> Path | None:
         """Return a run's folder if its job writes there itself, and not in its workspace."""
-        return (
-            run.folder if self._pool.defaults.in_place or not self._is_inside(run.folder) else None
-        )
+        in_place = defaults_of(self._pool).in_place
+        return run.folder if in_place or not self._is_inside(run.folder) else None
 
     def _is_inside(self, folder: Path) -> bool:
         return self._project.relative(folder) is not None

@@ -27,7 +27,7 @@ def test_a_very_long_name_of_a_stage_is_cut(pool):
 
     job = pool.submit(work)
     job.result()
-    [stage] = pool.connection.store.outputs.stages(job.attempts[0])
+    [stage] = pool._connection.store.outputs.stages(job.attempts[0])
     assert stage.name == "s" * 197 + "..."
 
 

@@ -19,7 +19,7 @@ def stored_bytes(home):
 
 def test_the_file_shrinks_after_much_data_is_deleted(embedded):
     pool = Pool()
-    kept, in_redis = pool.submit(echo, 1), pool.connection.store.file_chunks
+    kept, in_redis = pool.submit(echo, 1), pool._connection.store.file_chunks
     in_redis.write("large", 50 * MB, [os.urandom(50 * MB)])
     assert stored_bytes(embedded) > 50 * MB
     in_redis.delete("large")

@@ -35,7 +35,7 @@ class Lab:
         self.redis = self._closed(Proxy(folder / "far.sock", socket))
         self.http = self._closed(Proxy(folder / "far.http", socket.with_suffix(".http")))
         self.store = Store(RedisClient(Address.parse(self.redis.url)))
-        self.listing = Pool().connection.store.file_directory.listing()
+        self.listing = Pool()._connection.store.file_directory.listing()
         self.pool = Pool()
 
     def elsewhere(self, *words, url=None, **env):
@@ -321,14 +321,14 @@ def test_files_in_redis_are_noticed_and_move_to_a_folder_where_there_is_no_serve
     assert "110 MB of jobs' files are in Redis" in jobyard("doctor", "files").stdout
     assert "Set JOBYARD_FILES" in jobyard("move-files", code=2).stderr
 
-    reading = cluster.pool.connection.files.read(job._files()["model"].content)
+    reading = cluster.pool._connection.files.read(job._files()["model"].content)
     first = next(reading)
     jobyard("move-files", env={"JOBYARD_FILES": str(tmp_path / "store")})
     assert hashlib.sha256(first + b"".join(reading)).hexdigest() == job.result()
     assert "warning" not in jobyard("doctor", "files").stdout
     [path] = tmp_path.glob("store/moved/*/*")
     path.unlink()
-    assert cluster.pool.connection.files.has(job._files()["model"].content) is False
+    assert cluster.pool._connection.files.has(job._files()["model"].content) is False
     with pytest.raises(FileUnavailable):
         job.download("model")
 

@@ -20,7 +20,7 @@ def age_blobs(cluster):
 
 
 def pruner_as_of(cluster, moment):
-    return Pruner(cluster.pool.connection, Cutoff(moment))
+    return Pruner(cluster.pool._connection, Cutoff(moment))
 
 
 def test_the_command_previews_asks_and_then_leaves_nothing(cluster, project, tmp_path):
@@ -132,7 +132,7 @@ def test_constant_pruning_harms_no_submission(cluster, project):
 
     def keep_pruning():
         while not done.is_set():
-            pruner = Pruner(cluster.pool.connection, Cutoff.of(cluster.pool.connection, 0, "old"))
+            pruner = Pruner(cluster.pool._connection, Cutoff.of(cluster.pool._connection, 0, "old"))
             pruner.remove(pruner.preview())
 
     for number in range(15):

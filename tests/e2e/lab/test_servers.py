@@ -118,7 +118,7 @@ def test_a_running_job_rides_out_a_failover(cluster, kind, gate):
     until(lambda: second.info()["slave_repl_offset"] >= offset)
 
     master.kill()
-    assert pool.connection.patient_store().records.state(running.id).status == "running"
+    assert pool._connection.patient_store().records.state(running.id).status == "running"
     assert stopped.stop().wait()
     assert pool.submit(echo, 3).result() == 3
     gate.open()

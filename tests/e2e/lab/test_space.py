@@ -117,7 +117,7 @@ def test_files_stay_for_a_tag_a_newer_hit_or_a_dependent_that_has_yet_to_run(clu
     tagged, shared, needed, free = (ended(cached.submit(train, size)) for size in range(1, 5))
     tagged.update(tags="paper")
     cached.options(after=needed, draft=True).submit(list_files)
-    connection = cached.connection
+    connection = cached._connection
     pruner = FilePruner(
         connection, Cutoff.of(connection, 0, None, "paper"), FileChoice.of("*", None)
     )

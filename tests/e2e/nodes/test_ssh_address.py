@@ -89,7 +89,7 @@ def test_a_waiting_program_outlives_a_dropped_link(desk, network, monkeypatch, h
     assert job.wait()
     assert job.download("out").read_text() == "done\n"
 
-    session = pool.connection.store.client.tunnel._session
+    session = pool._connection.store.client.tunnel._session
     if not has_socket_files:
         with socket.create_connection(("127.0.0.1", session._ends["pool.sock"])) as stranger:
             stranger.sendall(b"PING\r\n" * 20)
@@ -155,7 +155,7 @@ def test_commands_leave_nothing_on_a_connection_that_they_share(desk, network, t
             until(lambda: ssh.num_fds() == before)
 
             pool = Pool("ssh://shared")
-            ours = pool.connection.store.client.tunnel
+            ours = pool._connection.store.client.tunnel
             ours._session._process.terminate()
             ours._session._process.wait()
             until(lambda: _answers(Pool("ssh://shared")))

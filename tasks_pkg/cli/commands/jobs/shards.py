@@ -7,6 +7,7 @@ from typer import Argument, Option
 from tasks_pkg.cli.arguments import AsJson, connect, open_pool
 from tasks_pkg.cli.help import BATCHES, Commands
 from tasks_pkg.client.display.console import say
+from tasks_pkg.client.pool_internals import connection_of
 from tasks_pkg.model.errors import InvalidInput, ShardsFailed
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def shards(
         _list_sets(as_json)
         return
     pool = open_pool()
-    found = pool.get_shards(set_id)
+    connection, found = connection_of(pool), pool.get_shards(set_id)
     if delete:
         found.delete()
         print(found.id, "deleted")
@@ -55,12 +56,12 @@ def shards(
         found.retry()
     if wait:
         with detach_on_ctrl_c():
-            _await_consumer(pool.connection, found, give_up=retry)
+            _await_consumer(connection, found, give_up=retry)
             found.wait()
     if as_json:
-        print_json(describe_shard_set_in_full(pool.connection, found.id))
+        print_json(describe_shard_set_in_full(connection, found.id))
     else:
-        view = describe_shard_set(pool.connection, found.id)
+        view = describe_shard_set(connection, found.id)
         print_shard_set(view, found.failures(_FAILURES_LISTED))
 
 

@@ -19,6 +19,7 @@ from tasks_pkg.cli.job_options import takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.client.display.console import say
 from tasks_pkg.client.named_dependencies import resolved
+from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.places.systems import require_linux
 from tasks_pkg.model.states import CacheMode
@@ -73,7 +74,7 @@ def run(
     if dry_run:
         print_preview(pool.options(cache=_cache_of_single_job(pool)), command, [values])
     else:
-        _announce_and_follow(pool.connection, pool.run(command, values), wait=wait, here=here)
+        _announce_and_follow(connection_of(pool), pool.run(command, values), wait=wait, here=here)
 
 
 @commands.add("jobyard clone 3f2a lr=0.1 --launch", "jobyard clone 3f2a --current-code --here")
@@ -103,7 +104,7 @@ def clone(
             job.launch()
         else:
             say(f"It is a draft. Queue it with: jobyard launch {job.id}")
-    _announce_and_follow(pool.connection, job, wait=wait, here=here)
+    _announce_and_follow(connection_of(pool), job, wait=wait, here=here)
 
 
 @commands.add("jobyard launch 3f2a --wait", "jobyard launch --tag ablation --queue gpu")
@@ -165,5 +166,5 @@ def _announce_and_follow(connection: "Connection", job: "Job", *, wait: bool, he
 
 def _cache_of_single_job(pool: "Pool") -> Any:
     """Return the option `cache` as a single job has it, since a preview's default is on."""
-    mode = pool.defaults.cache
+    mode = defaults_of(pool).cache
     return "refresh" if mode is CacheMode.REFRESH else mode is CacheMode.ON

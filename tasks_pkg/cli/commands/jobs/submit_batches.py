@@ -12,6 +12,7 @@ from tasks_pkg.cli.job_options import takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.client.display.console import say
 from tasks_pkg.client.named_dependencies import resolved
+from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -133,8 +134,9 @@ def _submit(
         print_preview(pool, command, points)
         return
     paused_for = _FIRST_PAUSE_SECONDS if pause_file and pause_file.exists() else None
-    submitted = submit_batch(pool.connection, pool.defaults, command, points, paused_for)
+    connection = connection_of(pool)
+    submitted = submit_batch(connection, defaults_of(pool), command, points, paused_for)
     print(submitted.id, flush=True)
     if wait:
         with detach_on_ctrl_c():
-            wait_for_batch(pool.connection, submitted, None, pause_file)
+            wait_for_batch(connection, submitted, None, pause_file)
