@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tasks_pkg.client.pool import Pool
 
 
-def resolved(pool: "Pool", options: dict[str, Any]) -> dict[str, Any]:
+def resolve_after(pool: "Pool", options: dict[str, Any]) -> dict[str, Any]:
     """Return the options with handles in place of the ids and names of --after."""
     if "after" not in options:
         return options

@@ -49,7 +49,7 @@ def capture(installation: Installation, settings: Settings) -> Captured:
     return captured._replace(environment=environment)
 
 
-def shipped(
+def pack_for_shipping(
     name: str, distribution: Distribution, installation: Installation
 ) -> tuple[Package, bytes]:
     """Return a package that was installed from a path, as one that is shipped, and its wheel."""
@@ -87,6 +87,8 @@ def _capture_here(installation: Installation) -> Captured:
     packages = dict(environment.packages)
     for name, package in environment.packages.items():
         if needs_shipping(name, package):
-            packages[name], data = shipped(name, installation.distributions[name], installation)
+            packages[name], data = pack_for_shipping(
+                name, installation.distributions[name], installation
+            )
             wheels[packages[name].blob] = data
     return Captured(structs.replace(environment, packages=packages), wheels)

@@ -52,7 +52,10 @@ def variables() -> dict[str, str]:
 
 def _has_own_indexes() -> bool:
     folders = ["/etc/uv", platformdirs.site_config_dir("uv"), platformdirs.user_config_dir("uv")]
-    files = [Path(os.environ.get("UV_CONFIG_FILE", "/")), *(Path(it, "uv.toml") for it in folders)]
+    files = [
+        Path(os.environ.get("UV_CONFIG_FILE", "/")),
+        *(Path(folder, "uv.toml") for folder in folders),
+    ]
     has_file = any(file.is_file() and b"index" in file.read_bytes() for file in files)
     return has_file or any(map(os.environ.get, _INDEX_VARIABLES))
 

@@ -29,7 +29,7 @@ class Reviver:
         self._look_at = 0.0
         self._revived_at = -math.inf
 
-    def attend(self) -> None:
+    def revive_if_dead(self) -> None:
         """Start the pool if it has died, or say what keeps it down. Call this while it is away."""
         if time.monotonic() < self._look_at:
             return

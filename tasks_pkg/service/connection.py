@@ -47,7 +47,7 @@ class Connection:
         self.store.connect()
         self.files = self.store.file_store()
         self._messages = _Messages(say)
-        self._on_outage = _attendant(settings, self._messages.say_once)
+        self._on_outage = _outage_handler(settings, self._messages.say_once)
         self._checked_requirements: set[Requirements] = set()
 
     def say_once(self, text: str) -> None:
@@ -132,7 +132,7 @@ class _Messages:
             self._say(text)
 
 
-def _attendant(settings: Settings, say_once: Say) -> Callable[[], None]:
+def _outage_handler(settings: Settings, say_once: Say) -> Callable[[], None]:
     """Return what to call while the pool is out of reach.
 
     A job starts no pool, because that would be among the job's processes, and end with it.
@@ -142,7 +142,7 @@ def _attendant(settings: Settings, say_once: Say) -> Callable[[], None]:
 
     from tasks_pkg.local.revival import Reviver
 
-    return Reviver(settings, say_once).attend
+    return Reviver(settings, say_once).revive_if_dead
 
 
 def _start_embedded(settings: Settings, say: Say) -> Settings:

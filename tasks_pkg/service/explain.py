@@ -35,7 +35,7 @@ def explain_states(connection: Connection, records: Sequence[Record]) -> list[st
     counts_ahead = store.queues.count_ahead(states, with_tickets)
     lacks = store.avoidance.of_batches(list({state.batch for state in queued if state.batch}))
     queues = {state.queue for state in queued}
-    serving = {queue: [it for it in workers if queue in it.queues] for queue in queues}
+    serving = {queue: [worker for worker in workers if queue in worker.queues] for queue in queues}
     rivals = {
         queue: {job.owner for job in jobs_in_line(waiting, serving[queue], shares)}
         for queue in queues
@@ -67,7 +67,8 @@ def _read_sharing(
     if all(state.status.final for state in states):
         return Shares(), [], []
     shares = store.owners.shares().in_pool_of(size_of_pool(workers))
-    if len(shares.standings) < 2 and not any(it.quota for it in shares.standings.values()):
+    standings = shares.standings.values()
+    if len(standings) < 2 and not any(standing.quota for standing in standings):
         return shares, [], []
     demand = store.nodes.demand_of_pool(queues_of(workers))
     return shares, demand.waiting, demand.kept

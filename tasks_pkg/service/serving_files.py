@@ -24,7 +24,7 @@ def announce_files(connection: Connection, port: int) -> Listing:
     return directory.announce(settings.served_folders, settings.redis_total_limit, port=port)
 
 
-def attend_to_files(connection: Connection, listing: Listing, folder: ServedFolder) -> None:
+def start_file_threads(connection: Connection, listing: Listing, folder: ServedFolder) -> None:
     """Start the threads that serve those who reach only Redis, and that drop abandoned uploads."""
     directory = connection.store.without_retries().file_directory
 

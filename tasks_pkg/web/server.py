@@ -12,7 +12,7 @@ from tasks_pkg.files.served.folder import ServedFolder
 from tasks_pkg.files.served.listing import Listing
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.service.connection import Connection
-from tasks_pkg.service.serving_files import attend_to_files
+from tasks_pkg.service.serving_files import start_file_threads
 from tasks_pkg.web.access import Access
 from tasks_pkg.web.api.changes import Streams
 from tasks_pkg.web.app import make_app
@@ -71,7 +71,7 @@ class Server(uvicorn.Server):
         app = make_app(connection, access, self._streams)
         if files:
             folder = ServedFolder(files.folders)
-            attend_to_files(connection, files, folder)
+            start_file_threads(connection, files, folder)
             app = FileRoutes(folder, files.token, app, files.port)
         config = uvicorn.Config(
             app,

@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 
 from tasks_pkg.client.batch import Batch
 from tasks_pkg.client.job import Job
-from tasks_pkg.client.named_dependencies import resolved
+from tasks_pkg.client.named_dependencies import resolve_after
 from tasks_pkg.client.pool import Pool
 from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.integrations.hydra import in_job, script_jobs
@@ -71,7 +71,7 @@ class Sweep:
         if "after" in options:
             after = options["after"]
             options["after"] = list(map(str, after if isinstance(after, list) else [after]))
-        pool = pool.options(**resolved(pool, options))
+        pool = pool.options(**resolve_after(pool, options))
         name = defaults_of(pool).name or self._config.hydra.job.name
         return pool.options(name=name, flags="hydra")
 

@@ -64,7 +64,9 @@ class Build:
             versions[name] = found.version
             for needed in map(Requirement, found.requires or ()):
                 extras = ("", *wanted.extras)
-                if not needed.marker or any(needed.marker.evaluate({"extra": it}) for it in extras):
+                if not needed.marker or any(
+                    needed.marker.evaluate({"extra": extra}) for extra in extras
+                ):
                     unvisited.append(needed)
         del versions["jobyard"]
         return "".join(f"{name}=={version}\n" for name, version in sorted(versions.items()))

@@ -159,7 +159,11 @@ class _Addition:
 
     def _warn_of_shared_machine(self, worker: WorkerInfo) -> None:
         workers = self._pool.store.workers.read().workers
-        others = [it.name for it in workers if it.host == worker.host and it.name != worker.name]
+        others = [
+            other.name
+            for other in workers
+            if other.host == worker.host and other.name != worker.name
+        ]
         if others:
             self._say(
                 f"The worker {others[0]} is on a machine of the same name. If that is this one, "

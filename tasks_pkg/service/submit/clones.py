@@ -21,7 +21,7 @@ from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading.environments import original_request
 from tasks_pkg.service.submit.cache_keys import is_cached
 from tasks_pkg.service.submit.code_bundle import CodeBundle
-from tasks_pkg.service.submit.specs import SpecMaker, dependencies, shown
+from tasks_pkg.service.submit.specs import SpecMaker, dependencies, shown_params
 from tasks_pkg.service.submit.submission import Submission, retry_if_files_change
 
 _FACTS_OF_THE_CALL = ("target", "signature", "params.")
@@ -166,7 +166,7 @@ def _function(
             )
     function, handles = maker.overridden(target, overrides)
     after = dependencies(parent.after, options, handles)
-    params = shown(parent.params | dict(overrides))
+    params = shown_params(parent.params | dict(overrides))
     spec = maker.new_spec(function, options, params, after)
     if not is_cached(options):
         return spec

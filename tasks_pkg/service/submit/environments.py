@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from tasks_pkg.environments import pytorch
-from tasks_pkg.environments.capture import Captured, capture, shipped
+from tasks_pkg.environments.capture import Captured, capture, pack_for_shipping
 from tasks_pkg.environments.declared.script_blocks import block_of
 from tasks_pkg.environments.editables import snapshot_editables
 from tasks_pkg.environments.images import find_digest
@@ -206,7 +206,7 @@ def _local_packages(
     if os.path.isdir(path) and not any(os.path.exists(f"{path}/{name}") for name in _BUILD_FILES):
         # A project's code goes by path. Its version and entry points come from an install here.
         return {
-            name: shipped(name, found, installation)
+            name: pack_for_shipping(name, found, installation)
             for name, found in installation.distributions.items()
             if found.package.build == EDITABLE and os.path.realpath(found.project) == path
         }

@@ -178,7 +178,7 @@ class FunctionSpecFactory:
     def spec(self, params: dict[str, Any], options: Options) -> Spec:
         whole = self._call.overridden(params)
         own = {name: value for name, value in params.items() if name not in self._common}
-        arguments = shown(whole.named())
+        arguments = shown_params(whole.named())
         function, handles = self._maker.overridden(self._target, own)
         after = dependencies((), options, [*self._handles, *handles])
         spec = self._maker.new_spec(function, options, arguments, after)
@@ -220,7 +220,7 @@ def _dependency(handle: Dependable, *, passed: bool) -> Dependency:
     return Dependency(handle.kind, handle.id, passed, handle._job_count())
 
 
-def shown(params: Mapping[str, object]) -> dict[str, Any]:
+def shown_params(params: Mapping[str, object]) -> dict[str, Any]:
     """Return a view of a function's arguments that fits in an environment variable."""
     views, bytes_left = {}, limits.ARGUMENT_TEXT - 1000
     for name, value in params.items():

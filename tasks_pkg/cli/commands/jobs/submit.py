@@ -18,7 +18,7 @@ from tasks_pkg.cli.help import SUBMIT, Commands
 from tasks_pkg.cli.job_options import takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.client.display.console import say
-from tasks_pkg.client.named_dependencies import resolved
+from tasks_pkg.client.named_dependencies import resolve_after
 from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.places.systems import require_linux
@@ -70,7 +70,7 @@ def run(
     pool = open_pool()
     if here:
         options["draft"] = True
-    pool = pool.options(**resolved(pool, options))
+    pool = pool.options(**resolve_after(pool, options))
     if dry_run:
         print_preview(pool.options(cache=_cache_of_single_job(pool)), command, [values])
     else:
@@ -98,7 +98,9 @@ def clone(
     _check_here(here)
     values = parse_params(params, parse_value)
     pool = open_pool()
-    job = pool.get_job(job_id).clone(values, current_code=current_code, **resolved(pool, options))
+    job = pool.get_job(job_id).clone(
+        values, current_code=current_code, **resolve_after(pool, options)
+    )
     if not here:
         if launch or wait:
             job.launch()

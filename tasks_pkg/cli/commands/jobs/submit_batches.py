@@ -11,7 +11,7 @@ from tasks_pkg.cli.help import SUBMIT, Commands
 from tasks_pkg.cli.job_options import takes_job_options
 from tasks_pkg.cli.submission import DryRun, parse_command, parse_params, print_preview
 from tasks_pkg.client.display.console import say
-from tasks_pkg.client.named_dependencies import resolved
+from tasks_pkg.client.named_dependencies import resolve_after
 from tasks_pkg.client.pool_internals import connection_of, defaults_of
 from tasks_pkg.model.errors import InvalidInput
 
@@ -129,7 +129,7 @@ def _submit(
     if options.get("draft") and wait:
         raise InvalidInput("Drafts do not run until they are launched. Drop --draft or --wait.")
     pool = open_pool()
-    pool = pool.options(**resolved(pool, options))
+    pool = pool.options(**resolve_after(pool, options))
     if dry_run:
         print_preview(pool, command, points)
         return

@@ -29,13 +29,15 @@ def workers(
 
     connection = connect()
     fleet = describe_fleet(connection)
-    listed = [it for it in fleet.workers if not mine or connection.settings.owner in it.owners]
+    owner = connection.settings.owner
+    listed = [worker for worker in fleet.workers if not mine or owner in worker.owners]
     if as_json:
         print_json(listed)
     elif listed:
         print_workers(listed)
         print()
-        print_nodes([node for node in fleet.nodes if any(it.node == node.name for it in listed)])
+        their_nodes = {worker.node for worker in listed}
+        print_nodes([node for node in fleet.nodes if node.name in their_nodes])
     elif fleet.workers:
         say("No worker runs a job of yours.")
     else:
