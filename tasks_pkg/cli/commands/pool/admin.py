@@ -120,9 +120,9 @@ def move_files() -> None:
     """
     from tasks_pkg.client.display.transfers import transfer_bar
     from tasks_pkg.model.values.units import counted, show_size
-    from tasks_pkg.service.upkeep import moving
+    from tasks_pkg.service.upkeep.move_files import move_files
 
     connection = connect()
     with transfer_bar("Moving") as on_progress:
-        count, size = moving.move_files(connection, on_progress)
+        count, size = move_files(connection, on_progress)
     say(f"Moved {counted(count, 'file')} of {show_size(size)} in all out of Redis.")
