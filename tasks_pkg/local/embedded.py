@@ -17,10 +17,9 @@ from tasks_pkg.local.layout import Layout, StartOptions, Trouble
 from tasks_pkg.local.listening import (
     Endpoint,
     bind_address,
-    ensure_password,
     parse_endpoint,
-    write_private,
 )
+from tasks_pkg.local.own_files import ensure_password, write_private
 from tasks_pkg.local.server.program import find_server
 from tasks_pkg.local.server.repair import trim_zeros
 from tasks_pkg.local.services import launcher_script, service_env

@@ -1,21 +1,16 @@
 """Names the files in the embedded pool's folder, and reads and writes the small ones."""
 
-import contextlib
-import os
 import socket
-import stat
 from pathlib import Path
 
 from msgspec import Struct
 
-from tasks_pkg.local.listening import write_private
+from tasks_pkg.local.own_files import make_private_folder, write_atomically, write_private
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.options import Options
 from tasks_pkg.network.tunnel import LAUNCHER
 from tasks_pkg.settings import Settings
-
-_MAX_LOG_BYTES = 20_000_000
 
 
 class StartOptions(Struct, frozen=True):
@@ -125,31 +120,3 @@ class Layout:
         """Delete the restart count and the troubles, which a new daemon starts without."""
         self._troubles_file.unlink(missing_ok=True)
         self._restarts_file.unlink(missing_ok=True)
-
-
-def make_private_folder(folder: Path) -> None:
-    """Make a folder for sockets. It may be in /tmp, where another user could have made it first."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    status = folder.lstat()
-    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
-        raise JobyardError(
-            f"{folder} is not a folder that you own, so the pool cannot put its "
-            "socket there. Remove it, or ask its owner to."
-        )
-
-
-def rotate_log(log: Path) -> None:
-    """Move the contents of a large log to a `.old` file.
-
-    The log is copied and truncated instead of renamed, because a process keeps it open.
-    """
-    with contextlib.suppress(OSError):
-        if log.stat().st_size > _MAX_LOG_BYTES:
-            log.with_suffix(".old").write_bytes(log.read_bytes())
-            os.truncate(log, 0)
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)

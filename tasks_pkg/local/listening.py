@@ -1,8 +1,6 @@
 """Opens the embedded pool to other machines, with an address and a password."""
 
-import os
 import re
-import secrets
 import shlex
 import socket
 from pathlib import Path
@@ -43,24 +41,6 @@ def bind_address(endpoint: Endpoint) -> str:
             "with another address, or with none."
         ) from None
     return str(address[0])
-
-
-def ensure_password(path: Path) -> str:
-    """Return the password in this file, after generating one if there is none.
-
-    The password stays the same from start to start, so that other nodes reconnect by themselves.
-    """
-    if not (path.exists() and path.read_text().strip()):
-        write_private(path, secrets.token_hex(24))
-    return path.read_text().strip()
-
-
-def write_private(path: Path, text: str) -> None:
-    """Replace a file with one that only this user can read, from the moment it is created."""
-    path.unlink(missing_ok=True)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with open(descriptor, "wb") as file:
-        file.write(os.fsencode(text))
 
 
 def how_to_join(endpoint: Endpoint, password_file: Path) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tasks_pkg.files.locks import locked
-from tasks_pkg.local.listening import ensure_password
+from tasks_pkg.local.own_files import ensure_password
 
 _TOKEN_BYTES = 24
 _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)]|(?P<name>[\w.-]+))(?::\d+)?")

@@ -9,7 +9,8 @@ import time
 from collections.abc import Sequence
 
 from tasks_pkg.local.diagnosis import disk_problem
-from tasks_pkg.local.layout import Layout, Trouble, rotate_log
+from tasks_pkg.local.layout import Layout, Trouble
+from tasks_pkg.local.own_files import rotate_log
 from tasks_pkg.local.stop_signals import StopSignals
 from tasks_pkg.runtime.process_tree.processes import end_with_parent
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from tasks_pkg.files import disk, locks
-from tasks_pkg.local.layout import Layout, write_atomically
-from tasks_pkg.local.listening import ensure_password
+from tasks_pkg.local.layout import Layout
+from tasks_pkg.local.own_files import ensure_password, write_atomically
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.model.errors import WrongState
 from tasks_pkg.model.places.ssh_host import SshHost

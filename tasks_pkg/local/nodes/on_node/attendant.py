@@ -19,9 +19,9 @@ import psutil
 
 from tasks_pkg.files.locks import locked
 from tasks_pkg.files.served.listing import socket_beside
-from tasks_pkg.local.layout import make_private_folder, rotate_log
 from tasks_pkg.local.nodes.on_node import messages
 from tasks_pkg.local.nodes.on_node.folder import FINISHED, NodeFolder
+from tasks_pkg.local.own_files import make_private_folder, rotate_log
 from tasks_pkg.local.services import NEUTRAL_FOLDER, worker_command
 from tasks_pkg.model.errors import JobyardError
 
