@@ -12,8 +12,8 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.places.paths import to_native, to_posix
 from tasks_pkg.model.spec import Origin
 from tasks_pkg.project import ignores
+from tasks_pkg.project.digests import saved_digest_of
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
-from tasks_pkg.project.saved_digests import saved_digest_of
 
 CODE_ONLY = "/**/*.py"
 """A suffix for a folder's path, which selects only the Python source in that folder."""

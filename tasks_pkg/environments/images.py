@@ -10,9 +10,8 @@ from pathlib import Path
 
 from tasks_pkg.environments.memo import remembered
 from tasks_pkg.model.places.images import path_of
+from tasks_pkg.project.digests import digest_of, saved_digest_of
 from tasks_pkg.project.fingerprint import is_settled, stamp_of
-from tasks_pkg.project.saved_digests import saved_digest_of
-from tasks_pkg.project.snapshot import digest_of
 
 _PINNED = re.compile(r"@(sha256:[0-9a-f]{64})$")
 _INSPECT_TIMEOUT = 60

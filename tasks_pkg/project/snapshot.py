@@ -12,19 +12,18 @@ from pathlib import Path
 from tasks_pkg.model.codec import encode
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.places import systems
-from tasks_pkg.model.places.paths import folders_of, is_inside, relative_to, to_native, to_posix
+from tasks_pkg.model.places.paths import folders_of, is_inside, relative_to, to_native
 from tasks_pkg.model.spec import Entry, Manifest
+from tasks_pkg.project.digests import digest_of, forget_digest
 from tasks_pkg.project.discovery import is_too_broad
 from tasks_pkg.project.exclusions import Exclusion, Reason
-from tasks_pkg.project.fingerprint import Stamp, WalkFingerprint, is_settled, stamp_of
+from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.ignores import is_clutter
 from tasks_pkg.project.selection import REPORTED_REASONS, Selection, select
 
 _MAX_LEFT_OUT_LISTED = 500
-_BLOCK_BYTES = 1 << 20
 
-_known_digests: dict[str, tuple[Stamp, str]] = {}
-"""The stamp and digest of each file that this process has hashed, by its absolute path."""
+
 _last_snapshot: "dict[object, tuple[WalkFingerprint, Snapshot]]" = {}
 """The latest snapshot, if it can be reused, under the arguments that `freeze` was given."""
 
@@ -130,7 +129,7 @@ class Snapshot:
             except OSError:
                 raise FileChanged(path) from None
             if hashlib.sha256(data).hexdigest() != digest:
-                _known_digests.pop(to_posix(self._full_path(path)), None)
+                forget_digest(self._full_path(path))
                 _last_snapshot.clear()
                 raise FileChanged(path)
             yield digest, data
@@ -198,26 +197,3 @@ def _is_executable(path: str, status: os.stat_result) -> bool:
         return bool(status.st_mode & stat.S_IXUSR)
     with open(path, "rb", buffering=0) as file:
         return file.read(2) == b"#!"
-
-
-def digest_of(path: str, status: os.stat_result) -> str:
-    """Return the SHA-256 of a file's first `status.st_size` bytes.
-
-    This process does not read a settled file again until its stamp changes.
-    """
-    key, stamp = to_posix(path), stamp_of(status)
-    if known := _known_digests.get(key):
-        known_stamp, known_digest = known
-        if known_stamp == stamp:
-            return known_digest
-    was_settled = is_settled(status)
-    hasher = hashlib.sha256()
-    remaining = status.st_size
-    with open(path, "rb", buffering=0) as file:
-        while block := file.read(min(remaining, _BLOCK_BYTES)):
-            hasher.update(block)
-            remaining -= len(block)
-    digest = hasher.hexdigest()
-    if was_settled:
-        _known_digests[key] = (stamp, digest)
-    return digest

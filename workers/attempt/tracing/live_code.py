@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from tasks_pkg.model.places.paths import folders_of, relative_to
 from tasks_pkg.project import ignores
+from tasks_pkg.project.digests import digest_of
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.links import is_source_folder
-from tasks_pkg.project.snapshot import digest_of
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from workers.attempt.tracing.read_tracker import followed_links
 from workers.attempt.tracing.shell import ShellText, is_script
