@@ -30,6 +30,11 @@ class Reason(Enum):
     OUTSIDE_LINK = "stays a link to {detail}"
 
 
+# A manifest stores reasons as phrases, so its readers compare them with these values.
+REPORTED_REASONS = (Reason.SECRET.value, Reason.LARGE_FILE.value, Reason.DATA_FOLDER.value)
+"""The reasons that the user is told about, because no rule of theirs caused them."""
+
+
 class Exclusion(NamedTuple):
     """Records why one path was left out."""
 

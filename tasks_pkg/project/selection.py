@@ -23,11 +23,6 @@ from tasks_pkg.project.git import inspect_nested_repository, inspect_repository
 from tasks_pkg.project.ignores import GITIGNORE, JOBYARDIGNORE, Match, Rules
 from tasks_pkg.project.links import LinkWalk
 
-# A manifest stores reasons as phrases, so its readers compare them with these.
-REPORTED_REASONS = (Reason.SECRET.value, Reason.LARGE_FILE.value, Reason.DATA_FOLDER.value)
-"""The reasons that the user is told about, because no rule of theirs caused them."""
-ENVIRONMENT = Reason.ENVIRONMENT.value
-
 _MAX_ENTRIES_VISITED = 3 * limits.CODE_FILES
 _MAX_DATA_SUBFOLDERS = 3
 """A folder with this many subfolders of data, and no source so far, is taken for a data set."""

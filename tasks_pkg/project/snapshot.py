@@ -16,10 +16,10 @@ from tasks_pkg.model.places.paths import folders_of, is_inside, relative_to, to_
 from tasks_pkg.model.spec import Entry, Manifest
 from tasks_pkg.project.digests import digest_of, forget_digest
 from tasks_pkg.project.discovery import is_too_broad
-from tasks_pkg.project.exclusions import Exclusion, Reason
+from tasks_pkg.project.exclusions import REPORTED_REASONS, Exclusion, Reason
 from tasks_pkg.project.fingerprint import WalkFingerprint
 from tasks_pkg.project.ignores import is_clutter
-from tasks_pkg.project.selection import REPORTED_REASONS, Selection, select
+from tasks_pkg.project.selection import Selection, select
 
 _MAX_LEFT_OUT_LISTED = 500
 

@@ -17,7 +17,7 @@ from tasks_pkg.model.places.paths import below
 from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function, Manifest, Spec
 from tasks_pkg.model.values.text import one_line
-from tasks_pkg.project.selection import REPORTED_REASONS
+from tasks_pkg.project.exclusions import REPORTED_REASONS
 from tasks_pkg.project.unpack import CodeCache
 from tasks_pkg.runtime.tracing import jobyard_editables
 from tasks_pkg.service.connection import Connection

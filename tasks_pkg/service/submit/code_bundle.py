@@ -18,8 +18,8 @@ from tasks_pkg.model.spec import Manifest, Origin
 from tasks_pkg.model.targets.commands import Line
 from tasks_pkg.project import discovery as projects
 from tasks_pkg.project.commits import changes_in, changes_in_place
+from tasks_pkg.project.exclusions import REPORTED_REASONS, Reason
 from tasks_pkg.project.git import inspect_repository
-from tasks_pkg.project.selection import ENVIRONMENT, REPORTED_REASONS
 from tasks_pkg.project.snapshot import FileChanged, Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.imports import find_imports, link_trees
@@ -121,7 +121,8 @@ class CodeBundle:
         program = os.path.abspath(line[0])
         relative = relative_to(program, self.origin.root)
         reasons = [self.snapshot.left_out.get(f"{path}/") for path in folders_of(relative or "")]
-        return (program, *line[1:]) if relative is None or ENVIRONMENT in reasons else line
+        is_in_environment = Reason.ENVIRONMENT.value in reasons
+        return (program, *line[1:]) if relative is None or is_in_environment else line
 
     def paths_into_project(self, values: Iterable[object]) -> tuple[str, ...]:
         """Return the values that are paths into the snapshot, alone or as in --config=PATH."""
