@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -17,6 +18,7 @@ from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.states import CacheMode
 from tasks_pkg.model.values.to_json import describe
 from tasks_pkg.service.submit.code_bundle import CodeBundle
+from tasks_pkg.service.submit.input_digests import InputDigests
 
 
 def is_cached(options: Options) -> bool:
@@ -35,8 +37,9 @@ class _ProjectFacts(NamedTuple):
 class CacheKeyBuilder:
     """Identifies the jobs of one submission, and hashes what they share only once."""
 
-    def __init__(self, code: CodeBundle) -> None:
+    def __init__(self, code: CodeBundle, home: Path) -> None:
         self._code = code
+        self._digests = InputDigests(code, home)
         self._known: KnownDigests = {}
         self._project_facts: dict[bool, _ProjectFacts] = {}
 
@@ -79,18 +82,18 @@ class CacheKeyBuilder:
 
     def _facts_of_project(self, with_code: bool) -> _ProjectFacts:
         if with_code not in self._project_facts:
-            code, origin = self._code, self._code.origin
+            digests, origin = self._digests, self._code.origin
             outside: dict[str, str] = {}
             facts: dict[str, Any] = {
                 "inputs": {
-                    to_posix(path): code.input_contents(path, outside) for path in origin.inputs
+                    to_posix(path): digests.input_contents(path, outside) for path in origin.inputs
                 },
                 "folder": to_posix(origin.folder),
             }
             if with_code:
                 inside = [path for path in origin.paths if not is_absolute(path)]
-                facts["imports"] = [*inside, *code.code_outside(outside)]
-                facts["imports"] += code.editable_modules(outside)
+                facts["imports"] = [*inside, *digests.code_outside(outside)]
+                facts["imports"] += digests.editable_modules(outside)
             outside = {to_posix(path): digest for path, digest in outside.items()}
             self._project_facts[with_code] = _ProjectFacts(facts, outside)
         return self._project_facts[with_code]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tasks_pkg.cache.outside import CODE_ONLY, digest_files, list_files
 from tasks_pkg.cache.reads import Tree
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.codec import decode
@@ -44,7 +43,6 @@ class CodeBundle:
         self.script = script
         """The submitter's main script, relative to the project."""
         self._is_current = is_current
-        self._outside: dict[str, str] = {}
 
     @classmethod
     def now(cls, connection: Connection, options: Options, *, for_command: bool) -> "CodeBundle":
@@ -133,41 +131,6 @@ class CodeBundle:
             word for word in words if snapshot.workspace_path(re.sub(r"^[\w.-]+=", "", word))
         )
 
-    def input_contents(self, path: str, outside: dict[str, str]) -> object:
-        """Return the digests of an input, and add those of its unshipped parts to `outside`."""
-        if is_absolute(path):
-            if path not in self._outside:
-                try:
-                    files = list_files(path, self.origin.root)
-                    self._outside[path] = digest_files(path, files, self._connection.settings.home)
-                except OSError as error:
-                    raise InvalidInput(
-                        f"Cannot read {error.filename} to hash it: {error.strerror}. "
-                        "Submit from a machine that has it, or turn the cache off."
-                    ) from None
-            outside[path] = self._outside[path]
-            return outside[path]
-        return self._shipped_contents(path, outside, frozenset())
-
-    def code_outside(self, outside: dict[str, str]) -> list[object]:
-        """Return the digests of the importable source that is neither shipped nor installed."""
-        paths = [path + CODE_ONLY for path in self.origin.paths if is_absolute(path)]
-        return [self.input_contents(path, outside) for path in paths]
-
-    def editable_modules(self, outside: dict[str, str]) -> list[object]:
-        """Return the place or else the digest of each module that no import path leads to."""
-        facts: list[object] = []
-        for name, location in self.origin.modules.items():
-            folder, last_part = os.path.split(location)
-            if last_part == name and (folder or ".") in self.origin.paths:
-                continue
-            if is_absolute(location):
-                source = location if os.path.isdir(location) else f"{location}.py"
-                facts.append([name, self.input_contents(source + CODE_ONLY, outside)])
-            else:
-                facts.append([name, location])
-        return facts
-
     def declare_inputs(self, inputs: Iterable[str]) -> None:
         """Replace the inputs of an earlier job. The paths are relative to its working folder."""
         origin, located = self.origin, []
@@ -181,27 +144,6 @@ class CodeBundle:
                 )
             located.append(relative or full)
         self.origin = structs.replace(origin, inputs=tuple(located))
-
-    def _shipped_contents(self, path: str, outside: dict[str, str], via: frozenset[str]) -> object:
-        """Return the digests of the files under a path. `via` has the links followed so far."""
-        assert self.snapshot is not None
-        contents: dict[str, object] = {}
-        for name, entry in self.snapshot.entries.items():
-            # A link above the input leads to it, too.
-            below = relative_to(path, name) if entry.link else None
-            if name in via or not (below or path == "." or relative_to(name, path)):
-                continue
-            contents[name] = entry.digest
-            if entry.link:
-                target = os.path.normpath(
-                    os.path.join(os.path.dirname(name), entry.link, below or ".")
-                )
-                contents[name] = (
-                    self.input_contents(target, outside)
-                    if is_absolute(target)
-                    else self._shipped_contents(target, outside, via | {name})
-                )
-        return contents
 
 
 def ship_snapshot(blobs: Blobs, snapshot: Snapshot, on_progress: OnProgress | None) -> None:

@@ -51,7 +51,7 @@ class SpecMaker:
         self.environments = Environments(connection, code)
         self.blobs: dict[str, bytes] = {}
         """The pickles that the specs refer to, which are still to be uploaded."""
-        self.key_builder = CacheKeyBuilder(code)
+        self.key_builder = CacheKeyBuilder(code, connection.settings.home)
 
     def forget(self) -> None:
         """Let go of what the specs so far needed, once they have been submitted."""
