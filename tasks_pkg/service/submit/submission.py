@@ -9,18 +9,16 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
-from tasks_pkg.cache.identity import instabilities
 from tasks_pkg.cache.lookup import CacheLookup, LookupResult
 from tasks_pkg.cache.misses import explain_miss
 from tasks_pkg.files.progress import OnProgress
 from tasks_pkg.model.capabilities import required_by
 from tasks_pkg.model.errors import FileUnavailable, InvalidInput, NotFound
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.spec import Command, Spec
+from tasks_pkg.model.spec import Spec
 from tasks_pkg.model.states import CacheMode, Status
 from tasks_pkg.model.targets.calls import Call
-from tasks_pkg.model.targets.commands import Line, has_placeholder, unused
-from tasks_pkg.model.targets.resuming import has_unclear_end
+from tasks_pkg.model.targets.commands import Line
 from tasks_pkg.model.values.units import counted
 from tasks_pkg.project.snapshot import FileChanged
 from tasks_pkg.runtime.current import LOADING_VARIABLE
@@ -28,6 +26,7 @@ from tasks_pkg.scheduling.avoidance import Requirements
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.code_bundle import CodeBundle
 from tasks_pkg.service.submit.empty_cells import EmptyCells
+from tasks_pkg.service.submit.mistakes import likely_mistakes
 from tasks_pkg.service.submit.specs import Request, SpecMaker
 from tasks_pkg.store.blobs import payloads
 from tasks_pkg.store.jobs.control import NewJob
@@ -213,28 +212,8 @@ class Submission:
         return ""
 
     def _warn(self) -> None:
-        first, options = self._specs[0], self._specs[0].options
-        line = first.target.line if isinstance(first.target, Command) else None
-        if isinstance(line, str) and options.flags and (names := unused(line, first.params)):
-            self._connection.say_once(
-                f"A shell line gets no flags, so only $JOBYARD_PARAMS has {', '.join(names)}. "
-                f"Put {{{names[0]}}} in the line, or set flags=False (--no-flags) to quiet this."
-            )
-        is_name_unfilled = line and has_placeholder(line, "name") and "name" not in first.params
-        if is_name_unfilled and len({spec.options.name for spec in self._specs}) > 1:
-            self._connection.say_once(
-                "{name} stays as it is, because a point's name is no parameter. "
-                "Give the parameter as params.name."
-            )
-        if line and options.resume_args and has_unclear_end(line):
-            self._connection.say_once(
-                'resume_args go at the end of the shell line. Put "$@" after the script.'
-            )
-        if options.in_place and options.cache in (CacheMode.ON, CacheMode.REFRESH):
-            self._connection.say_once("A job that runs in place is not cached.")
-        for spec in self._specs:
-            for instability in instabilities(spec.identity):
-                self._connection.say_once(instability)
+        for warning in likely_mistakes(self._specs):
+            self._connection.say_once(warning)
         self._connection.warn_if_unserved(
             {
                 Requirements(spec.options.queue, spec.options.need, required_by(spec))
