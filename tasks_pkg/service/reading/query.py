@@ -10,10 +10,12 @@ from msgspec import structs
 from tasks_pkg.model.errors import InvalidInput, NotFound, suggest
 from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.states import Status
+from tasks_pkg.model.states import Hold, Status
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search
 from tasks_pkg.tables.filters import JobFilter
+
+_JOBS_EXAMINED = 1000
 
 
 class Named(NamedTuple):
@@ -167,6 +169,18 @@ def count_slots(connection: Connection, queue: str) -> int:
     """Count the slots of the live workers that serve a queue."""
     workers = connection.store.workers.read().workers
     return sum(worker.slots for worker in workers if queue in worker.queues)
+
+
+def any_job_may_run(connection: Connection) -> bool:
+    """Return whether any job is running, or is queued and waits for no dependency.
+
+    If there are too many jobs to look at, the answer is yes.
+    """
+    wanted = JobFilter((Status.RUNNING, Status.QUEUED))
+    unfinished = search.find_jobs(connection.store, wanted, _JOBS_EXAMINED)
+    return len(unfinished) == _JOBS_EXAMINED or any(
+        record.state.hold is not Hold.DEPENDENCY for record in unfinished
+    )
 
 
 def _say_if_name_is_shared(connection: Connection, name: str) -> None:

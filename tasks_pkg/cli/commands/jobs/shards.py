@@ -68,10 +68,12 @@ def shards(
 def _await_consumer(connection: "Connection", found: "Shards", *, give_up: bool) -> None:
     """Wait until something works on a set. If no job could, say so, or with `give_up` raise."""
     from tasks_pkg.model.values.units import counted
+    from tasks_pkg.service.reading.query import any_job_may_run
 
     before = found.progress()
     while not (before.doing or found.wait(_SECONDS_FOR_A_CONSUMER, progress=False)):
-        could_consume = _has_job_that_could_consume(connection)
+        # A job with a dependency does not count, since it may be waiting for this very set.
+        could_consume = any_job_may_run(connection)
         if found.progress() != before:
             return
         idle = f"Nothing is working on {found.id}, which has {counted(before.todo, 'shard')} to do."
@@ -82,19 +84,6 @@ def _await_consumer(connection: "Connection", found: "Shards", *, give_up: bool)
             raise ShardsFailed(f"{idle} {fix}")
         else:
             connection.say_once(f"{idle} {fix} Waiting for them.")
-
-
-def _has_job_that_could_consume(connection: "Connection") -> bool:
-    """Return whether any job runs or may start. One with a dependency may be waiting for us."""
-    from tasks_pkg.model.states import Hold, Status
-    from tasks_pkg.service.reading.search import find_jobs
-    from tasks_pkg.tables.filters import JobFilter
-
-    most = 1000
-    unfinished = find_jobs(connection.store, JobFilter((Status.RUNNING, Status.QUEUED)), most)
-    return len(unfinished) == most or any(
-        record.state.hold is not Hold.DEPENDENCY for record in unfinished
-    )
 
 
 def _list_sets(as_json: bool) -> None:
