@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from tasks_pkg.model.environment import EnvironmentRequest
 from tasks_pkg.model.options import Options
-from tasks_pkg.model.targets.commands import default_name
+from tasks_pkg.model.targets.commands import default_name, show_line
 from tasks_pkg.model.values.text import one_line
 
 
@@ -130,6 +130,12 @@ class Spec(Struct, frozen=True, omit_defaults=True):
         target = self.target
         name = target.name if isinstance(target, Function) else default_name(target.line)
         return one_line(name, 200)
+
+    @property
+    def shown_target(self) -> str:
+        """The command as one would type it, or the function as in `train()`."""
+        target = self.target
+        return show_line(target.line) if isinstance(target, Command) else f"{target.name}()"
 
     @property
     def code_version(self) -> str:

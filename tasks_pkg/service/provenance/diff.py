@@ -9,8 +9,7 @@ import msgspec
 
 from tasks_pkg.model.errors import NotFound
 from tasks_pkg.model.record import Record
-from tasks_pkg.model.spec import Command, Entry, Function
-from tasks_pkg.model.targets.commands import show_line
+from tasks_pkg.model.spec import Entry, Function
 from tasks_pkg.model.values.units import KB, show_size
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.provenance.sources import code_of, job_that_ran
@@ -68,9 +67,9 @@ def _as_json(value: Any) -> str:
 
 
 def _run(connection: Connection, record: Record, ran: Record) -> dict[str, Any]:
-    target, environment = record.spec.target, read_environment(connection, record)
+    environment = read_environment(connection, record)
     return {
-        "target": show_line(target.line) if isinstance(target, Command) else f"{target.name}()",
+        "target": record.spec.shown_target,
         "folder": record.spec.origin.folder,
         "commit": ran.spec.origin.commit,
         "python": environment.environment and environment.environment.python,

@@ -7,9 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from tasks_pkg.model.record import Attempt, Record, Stored
-from tasks_pkg.model.spec import Command
 from tasks_pkg.model.states import Cause, Priority, Status
-from tasks_pkg.model.targets.commands import show_line
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.explain import explain_job, explain_states
 from tasks_pkg.service.reading import outputs
@@ -138,12 +136,12 @@ def describe_job_in_full(connection: Connection, job: str) -> JobDetails:
     """Describe all that is known of the job with this full id."""
     store = connection.store
     record = store.records.get(job)
-    state, spec, target = record.state, record.spec, record.spec.target
+    state, spec = record.state, record.spec
     result = store.outputs.json_result(state.output) if state.output else None
     files = outputs.list_files(connection, record)
     return JobDetails(
         **structs.asdict(_describe(record, explain_job(connection, record))),
-        target=show_line(target.line) if isinstance(target, Command) else f"{target.name}()",
+        target=spec.shown_target,
         root=spec.origin.root,
         folder=spec.origin.folder,
         in_place=spec.options.in_place,
