@@ -13,7 +13,7 @@ from tasks_pkg.local.daemon.child import Service
 from tasks_pkg.local.layout import Trouble
 from tasks_pkg.local.services import trial_command
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.text import last_line, one_line
 from tasks_pkg.store import Store
 
 _TRIAL_TIMEOUT = 30
@@ -135,8 +135,7 @@ def _find_fault() -> str | None:
     try:
         subprocess.run(trial_command(), capture_output=True, timeout=_TRIAL_TIMEOUT, check=True)
     except subprocess.CalledProcessError as error:
-        last_line = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return one_line(last_line, 300) or f"its Python exits with {error.returncode}"
+        return one_line(last_line(error.stderr), 300) or f"its Python exits with {error.returncode}"
     except subprocess.TimeoutExpired:
         return "its Python does not finish importing Jobyard"
     except OSError as error:

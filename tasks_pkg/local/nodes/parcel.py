@@ -16,7 +16,7 @@ from tasks_pkg.environments.installed.conda import SUBDIRS
 from tasks_pkg.local.nodes.account import NodeError
 from tasks_pkg.local.nodes.build import Build
 from tasks_pkg.local.nodes.on_node.folder import LIBRARY, PINS, UV, WHEEL_FOLDER
-from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.text import last_line, one_line
 
 PYTHON = "python"
 """The folder in a parcel that has Python."""
@@ -72,8 +72,7 @@ class Parcel:
             command = [sys.executable, "-P", str(script), *arguments]
             subprocess.run(command, capture_output=True, timeout=_FETCH_TIMEOUT, check=True)
         except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-            said = (error.stderr or b"it took too long").decode(errors="replace").strip()
-            reason = one_line(said.rpartition("\n")[2], 300)
+            reason = one_line(last_line(error.stderr or b"it took too long"), 300)
             raise NodeError(
                 f"This machine could not fetch Python for it ({reason}). {fix}"
             ) from None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.text import last_line, one_line
 from tasks_pkg.model.values.units import show_duration
 from tasks_pkg.store.connection.server import OLDEST_SERVER
 
@@ -89,13 +89,12 @@ def _fetch_valkey(folder: Path) -> None:
     script = Path(__file__).with_name("fetch.py")
     command = [sys.executable, "-P", str(script), str(folder), "valkey", _VALKEY_SPEC]
     try:
-        subprocess.run(command, capture_output=True, text=True, timeout=_FETCH_TIMEOUT, check=True)
+        subprocess.run(command, capture_output=True, timeout=_FETCH_TIMEOUT, check=True)
         return
     except subprocess.TimeoutExpired:
         reason = f"it took over {show_duration(_FETCH_TIMEOUT)}"
     except subprocess.CalledProcessError as error:
-        last_line = error.stderr.strip().rpartition("\n")[2]
-        reason = one_line(last_line, 300) or f"code {error.returncode}"
+        reason = one_line(last_line(error.stderr), 300) or f"code {error.returncode}"
     finally:
         shutil.rmtree(folder / "downloads", ignore_errors=True)
     raise JobyardError(

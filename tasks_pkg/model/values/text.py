@@ -24,6 +24,11 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
+def last_line(output: bytes) -> str:
+    """Return the last line of a program's output, which usually says why it failed."""
+    return output.decode(errors="replace").strip().rpartition("\n")[2]
+
+
 def show_value(value: Any) -> str:
     """Return a parameter or a metric as short text."""
     if isinstance(value, float) and math.isfinite(value):

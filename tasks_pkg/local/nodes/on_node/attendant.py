@@ -24,6 +24,7 @@ from tasks_pkg.local.nodes.on_node.folder import FINISHED, NodeFolder
 from tasks_pkg.local.own_files import make_private_folder, rotate_log
 from tasks_pkg.local.services import NEUTRAL_FOLDER, worker_command
 from tasks_pkg.model.errors import JobyardError
+from tasks_pkg.model.values.text import last_line
 
 _POLL_SECONDS = 0.2
 _LOG_TAIL_BYTES = 2000
@@ -147,7 +148,7 @@ class Attendant:
     def _last_words(self) -> str:
         with contextlib.suppress(OSError), open(self._folder.worker_log, "rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-            return log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            return last_line(log.read())
         return ""
 
 

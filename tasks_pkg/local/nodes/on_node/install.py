@@ -14,6 +14,7 @@ from pathlib import Path
 from tasks_pkg.environments import uv
 from tasks_pkg.local.nodes.on_node.folder import FINISHED, PINS, UV, WHEEL_FOLDER, NodeFolder
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.values.text import last_line
 
 _NO_INDEX = (
     "Jobyard's packages could not be installed. The node needs a package index, which it can be "
@@ -50,8 +51,8 @@ def _require_import(python: str) -> None:
     command = [python, "-I", "-c", "import workers.celery_app"]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
-        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise InvalidInput(f"This build of Jobyard cannot be imported there: {last_line}")
+        reason = last_line(done.stderr)
+        raise InvalidInput(f"This build of Jobyard cannot be imported there: {reason}")
 
 
 def _end_with_connection() -> None:
