@@ -227,10 +227,8 @@ def put_in(store: str | Listing, server: FileServer, name: str, reader: HashingR
 def _server_for(settings: Settings, server: FileServer) -> Listing | None:
     """Return the pool's file server, unless it has none or a worker has a file store of its own."""
     listing = server.pool.listing()
-    is_its_folder = listing and (listing.folder, listing.host) == (
-        settings.files,
-        socket.gethostname(),
-    )
+    own_folder = settings.files, socket.gethostname()
+    is_its_folder = listing and (listing.folder, listing.host) == own_folder
     return listing if is_its_folder or not settings.files else None
 
 

@@ -38,10 +38,8 @@ class Reviver:
             is_recent = time.monotonic() < self._revived_at + 2 * _SECONDS_BETWEEN_STARTS
             if is_recent and self._pool.is_wanted() and not self._pool.is_up():
                 self._say(self._pool.describe_failure())
-                self._revived_at, self._look_at = (
-                    -math.inf,
-                    time.monotonic() + _SECONDS_AFTER_FAILURE,
-                )
+                self._revived_at = -math.inf
+                self._look_at = time.monotonic() + _SECONDS_AFTER_FAILURE
             elif self._pool.revive(self._env):
                 self._revived_at = time.monotonic()
                 self._look_at = time.monotonic() + _SECONDS_BETWEEN_STARTS

@@ -42,9 +42,8 @@ class _LateBar:
         if self._draw is None:
             if now < self._due_at or done == total:
                 return
-            from tasks_pkg.client.display.bars import (
-                open_bar,  # Importing it would slow a short transfer.
-            )
+            # Importing it would slow a short transfer.
+            from tasks_pkg.client.display.bars import open_bar
 
             self._draw = self._stack.enter_context(open_bar())
         if done == total or now >= self._drawn_at + _SECONDS_BETWEEN_DRAWS:

@@ -100,11 +100,12 @@ def stop_together(services: Sequence[Service], signals: StopSignals) -> None:
 
     Each further stop signal that the daemon gets is passed on, to hurry the workers.
     """
-    is_told = False
+    should_signal = True
     while any(service.alive for service in services):
-        for service in () if is_told else services:
-            service.terminate()
-        is_told = not signals.wait()
+        if should_signal:
+            for service in services:
+                service.terminate()
+        should_signal = signals.wait()
 
 
 def write_to_log(line: str) -> None:

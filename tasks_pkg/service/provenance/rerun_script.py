@@ -44,10 +44,8 @@ def write_rerun_script(
     else:
         dependencies.write_results()
         write_large_pickles(target, folder, connection.store)
-        argv, rerun = (
-            ["python", "-P", "-m", "tasks_pkg.runtime.rerun"],
-            _function_rerun(spec, target),
-        )
+        argv = ["python", "-P", "-m", "tasks_pkg.runtime.rerun"]
+        rerun = _function_rerun(spec, target)
     (folder / _RERUN).write_text(json.dumps(rerun._asdict(), indent=2), encoding="utf-8")
     script = folder / SCRIPT
     exports = _exports(record, rerun.params, import_paths)
