@@ -14,7 +14,10 @@ def backend_in(requirements: str) -> str | None:
 
 
 def needs_shipping(name: str, package: Package) -> bool:
-    """Return whether no index has a package. A build of PyTorch has one, even if it was a file."""
+    """Return whether a package must be shipped, because no index has it.
+
+    Every build of PyTorch is on an index, even one that was installed from a file.
+    """
     is_build = backend_in(f"{name}=={package.version}") and package.modules
     return package.is_local and not is_build
 

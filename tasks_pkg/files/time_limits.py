@@ -33,7 +33,10 @@ def call_while(
     action: Callable[[], _T],
     progress: Callable[[], object] = lambda: None,
 ) -> _T:
-    """Return what `action` does, unless `may_go_on` refuses the seconds since its last progress."""
+    """Return the result of `action`, or raise `Stalled` once `may_go_on` returns false.
+
+    `may_go_on` is given the seconds since the value of `progress` last changed.
+    """
     answer = in_background(action)
     last_progress, stalled_for = progress(), 0.0
     while wait([answer], _CHECK_PERIOD).not_done:

@@ -91,7 +91,7 @@ class Layout:
         write_atomically(self._host_file, socket.gethostname().encode())
 
     def write_launcher(self, script: str) -> None:
-        """Leave the script by which a client's tunnel runs the pool's own Jobyard."""
+        """Write the script by which a client's tunnel runs the pool's own Jobyard."""
         write_private(self._home / LAUNCHER, script)
         (self._home / LAUNCHER).chmod(0o700)
 

@@ -1,1 +1,1 @@
-"""Sockets to Redis that notice when the network has dropped them. The store and kombu use them."""
+"""Holds sockets that notice when the network drops them, and ssh's tunnels and relays."""

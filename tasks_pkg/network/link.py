@@ -50,7 +50,7 @@ class Link:
         self.losses = 0
         """How many connections have been found lost. Each loss makes the older ones suspect."""
         self.upload_rate: float = _FASTEST_UPLOAD
-        """The bytes a second that a request is expected to reach, where a tunnel hides its way."""
+        """The expected bytes a second of an upload, whose progress a tunnel may hide."""
 
     def watched(self, connection_class: Any) -> Any:
         """Return a subclass of one of redis-py's connections, which can raise `ConnectionLost`."""

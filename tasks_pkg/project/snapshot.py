@@ -25,7 +25,7 @@ _MAX_LEFT_OUT_LISTED = 500
 
 
 _last_snapshot: "dict[object, tuple[WalkFingerprint, Snapshot]]" = {}
-"""The latest snapshot, if it can be reused, under the arguments that `freeze` was given."""
+"""The latest snapshot, if it can be reused, under the arguments that `take_snapshot` was given."""
 
 
 class FileChanged(Exception):

@@ -1,4 +1,4 @@
-"""Does what a file server has to do beside answering HTTP."""
+"""Announces a file server to its pool, and runs its background threads."""
 
 import contextlib
 import threading

@@ -1,1 +1,1 @@
-"""Defines the commands of `jobyard`. Each module's are under one heading in `--help`."""
+"""Defines the commands of `jobyard`. `--help` lists a module's commands under one heading."""

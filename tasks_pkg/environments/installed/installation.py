@@ -132,7 +132,10 @@ def _ask(interpreter: str, _identity: object) -> Description:
 
 
 def _package_of(distribution: Distribution, conda_builds: Mapping[str, str]) -> Package:
-    """Tell what conda has installed from what pip has. Conda's own sources are its builders'."""
+    """Return a distribution's package, marked as conda's if conda has installed it.
+
+    Its recorded source is then dropped, because that is a path on the machine that built it.
+    """
     if build := conda_builds.get(os.path.basename(distribution.metadata)):
         return structs.replace(
             distribution.package, build=build, url="", is_local=False, from_conda=True

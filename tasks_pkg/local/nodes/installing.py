@@ -60,7 +60,7 @@ def require_room(found: Survey) -> None:
 
 
 def install(account: Account, found: Survey, build: Build, say: Callable[[str], None]) -> None:
-    """Give the node this build beside any other, or leave nothing of it there."""
+    """Install this build on the node, beside any other that it has."""
     folder = found.folder
     prefix = folder.builds / build.name
     if found.is_installed:

@@ -68,7 +68,7 @@ class PoolWatcher:
         return messages
 
     def _read_outline(self) -> object:
-        """Return a value that differs after any change of those that send no message."""
+        """Return a value that changes with the things that send no message, such as workers."""
         store = self._store
         workers, is_monitored = store.workers.read()
         states = [(worker.id, worker.state, worker.problem) for worker in workers]

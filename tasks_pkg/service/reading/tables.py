@@ -59,7 +59,10 @@ def batch_names_of(connection: Connection, records: Sequence[Record]) -> dict[st
 
 
 def _running_first(connection: Connection, wanted: JobFilter, most: int) -> list[str]:
-    """Choose among too many matches. The newest of a large sweep have yet to show anything."""
+    """Choose `most` of the matches: first the running jobs, and then those that have run.
+
+    The newest would not do, because in a large sweep they have not started yet.
+    """
     statuses = wanted.statuses or tuple(Status)
     stages = [
         structs.replace(wanted, statuses=tuple(status for status in statuses if status.active)),

@@ -73,7 +73,7 @@ def clone(
 
 
 def clone_for_someone_else(connection: Connection, parent: Record, params: dict[str, Any]) -> str:
-    """Submit a clone from a server, whose own packages and secrets are not the ones meant."""
+    """Submit a clone with its parent's packages and secrets, and never with this server's."""
     changes = {"environment": ORIGINAL} if parent.spec.options.environment == MINE else {}
     return clone(connection, parent, params, changes, current_code=False, keeps_secrets=True)
 

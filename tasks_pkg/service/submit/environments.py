@@ -53,7 +53,7 @@ class Environments:
         self.interpreter = code.origin.interpreter
         """The Python whose packages are "mine"."""
         self.inherited: EnvironmentRequest | None = None
-        """If it is set, every job gets this one, as a clone may its parent's."""
+        """If it is set, every job gets this request. That is how a clone keeps its parent's."""
         self.known: dict[str, Environment] = {}
         """The environments of the requests so far, by name."""
         self._blobs: dict[str, bytes] = {}

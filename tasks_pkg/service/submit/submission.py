@@ -225,7 +225,7 @@ class Submission:
 
 
 def retry_if_files_change(prepare: Callable[[], _T]) -> _T:
-    """Try again if the project is edited while it is being frozen."""
+    """Try again if the project is edited while its snapshot is being taken."""
     for _ in range(5):
         try:
             return prepare()

@@ -55,7 +55,7 @@ def _large_blobs(blobs: Blobs) -> dict[str, int]:
 def _move(
     connection: Connection, chunks: Chunks, destination: Listing | str, meter: Meter, name: str
 ) -> int | None:
-    """Move one byte string, and return its size, or None if it has been deleted meanwhile."""
+    """Move one file or blob, and return its size, or None if it has been deleted meanwhile."""
     # It must not go to its attempt's folder, where `prune` would take it for an abandoned upload.
     new_name = name_on_server("blobs" if isinstance(chunks, Blobs) else "moved", name)
     with tempfile.SpooledTemporaryFile(_LARGEST_IN_MEMORY) as copy:

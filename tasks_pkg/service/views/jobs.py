@@ -127,7 +127,7 @@ class JobDetails(JobView, frozen=True):
 
 
 def describe_jobs(connection: Connection, records: Sequence[Record]) -> list[JobView]:
-    """Describe jobs for a list, with two reads however many jobs there are."""
+    """Describe jobs for a list, with a few reads however many jobs there are."""
     reasons = explain_states(connection, records)
     return [_describe(record, why) for record, why in zip(records, reasons, strict=True)]
 

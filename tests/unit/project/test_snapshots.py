@@ -25,7 +25,7 @@ from tests.support.inside import until
         "echo d >> .git/info/exclude",
     ],
 )
-def test_a_client_freezes_again_after_any_change_and_only_then(project, monkeypatch, change):
+def test_a_snapshot_is_taken_again_after_any_change_and_only_then(project, monkeypatch, change):
     project.write({"d/a": "a\n", "d/.gitignore": "", "../outside": "1"})
     project.sparse("large", 10**8)
     assert os.system("git init -q; ln -s d/a link; ln -s ../outside far") == 0
