@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 
 import pytest
 import typer
@@ -16,25 +15,43 @@ from tasks_pkg.settings import Settings
 from tests.support.cluster import BIN, REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+TUTORIAL = REPOSITORY / "docs/tutorial.md"
+RUNNABLE_BLOCK = re.compile(r"(?ms)^```(python|sh)\n(.*?)^```")
 EXAMPLES = [
     pytest.param(*match.groups(), id=f"{page.stem}-{number}")
     for page in PAGES
-    for number, match in enumerate(
-        re.finditer(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text())
-    )
+    if page != TUTORIAL
+    for number, match in enumerate(RUNNABLE_BLOCK.finditer(page.read_text()))
 ]
+
+
+def run_blocks(project, blocks):
+    """Run blocks in order, in one shell and beside the digits script, and return their stderr."""
+    project.write({"train.py": (REPOSITORY / "examples/digits/train.py").read_text()})
+    lines = [
+        text if language == "sh" else f"cat > example.py <<'END'\n{text}END\npython example.py\n"
+        for language, text in blocks
+    ]
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["sh", "-ec", "".join(lines)], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
 
 
 @pytest.mark.parametrize(("language", "text"), EXAMPLES)
 def test_an_example_runs(shared, project, language, text):
-    script = REPOSITORY / "examples/digits/train.py"
-    project.write({"example.py": text, "train.py": script.read_text()})
-    command = [sys.executable, "example.py"] if language == "python" else ["sh", "-ec", text]
-    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     before = shared.redis.get("jobyard:sequence")
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    run_blocks(project, [(language, text)])
     assert shared.redis.get("jobyard:sequence") != before, "It submitted nothing."
+
+
+def test_the_tutorial_runs_from_top_to_bottom(shared, project):
+    text = TUTORIAL.read_text()
+    messages = run_blocks(project, RUNNABLE_BLOCK.findall(text))
+    [tally] = re.findall(r"It reports `(.*?)`", text)
+    assert tally in messages
+    assert {job.status for job in shared.pool.list_jobs()} == {"completed"}
+    assert (project.root / "best.joblib").is_file()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
