@@ -1,4 +1,4 @@
-"""Ends a function's process without taking the interpreter apart, if nothing could tell.
+"""Ends a job's process without taking the interpreter apart, if nothing could tell.
 
 Taking it apart writes to every page that the job shares with its fork server, which costs more
 than the whole of a short job.
@@ -7,9 +7,10 @@ than the whole of a short job.
 import atexit
 import ctypes
 import gc
+import itertools
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NoReturn
 
 from tasks_pkg.runtime.fork_server import preloading
@@ -34,6 +35,25 @@ def exit_process(code: int, imported: Iterable[str], marker: list[str]) -> NoRet
         _libc_exit(code)  # Their libraries may have exit handlers of their own.
     _libc_fflush(None)
     os._exit(code)
+
+
+def skip_teardown(keep: Collection[str], imported: Iterable[str], marker: list[str]) -> None:
+    """Hide all modules but `keep` from the interpreter's teardown, if that is safe.
+
+    This is a script's last `atexit` function. It cannot exit by itself, since only the interpreter
+    knows the exit code. The other arguments are those of `exit_process`.
+    """
+    if _needs_full_exit(imported, marker):
+        gc.unfreeze()  # Python could not free what is in a frozen `__main__`, such as an open file.
+        return
+    cycle: list[object] = [sys.modules.pop(name) for name in list(sys.modules) if name not in keep]
+    cycle.append(cycle)
+    gc.freeze()  # The cycle is now never collected.
+
+
+def modules_since(count: int) -> list[str]:
+    """Return the modules that were imported since there were `count` of them."""
+    return list(itertools.islice(reversed(sys.modules), max(0, len(sys.modules) - count)))
 
 
 def _run_exit_hooks() -> bool:

@@ -6,7 +6,6 @@ import faulthandler
 import functools
 import importlib.util
 import io
-import itertools
 import linecache
 import os
 import pickle
@@ -21,7 +20,7 @@ from tasks_pkg.model.targets.calls import Call
 from tasks_pkg.runtime import current
 from tasks_pkg.runtime.awaiting import call_and_await
 from tasks_pkg.runtime.fork_server import preloading
-from tasks_pkg.runtime.fork_server.fast_exit import exit_process
+from tasks_pkg.runtime.fork_server.fast_exit import exit_process, modules_since
 from tasks_pkg.runtime.fork_server.reporting import report_failure, write_report
 from tasks_pkg.runtime.pickles import loading
 from tasks_pkg.runtime.pickles.rules import Rules
@@ -51,10 +50,7 @@ def run(folder: str, launch: FunctionLaunch) -> NoReturn:
     _set_up(launch)
     paths_before = sys.path[:]
     variables_before = dict(os.environb)
-
-    def imported() -> list[str]:
-        count = max(0, len(sys.modules) - inherited_modules)
-        return list(itertools.islice(reversed(sys.modules), count))
+    imported = functools.partial(modules_since, inherited_modules)
 
     try:
         report, value = _load_and_call(folder, launch)

@@ -6,13 +6,12 @@ script. Each job is a fork that returns from there. So Python itself goes on to 
 """
 
 import atexit
-import gc
 import importlib
 import os
 import sys
 from importlib.machinery import PathFinder
 
-from tasks_pkg.runtime.fork_server import preloading, server
+from tasks_pkg.runtime.fork_server import fast_exit, preloading, server
 from tasks_pkg.runtime.wire.protocol import Readiness
 
 _CUSTOMIZERS = ("sitecustomize", "usercustomize")
@@ -22,6 +21,8 @@ def serve(descriptor: int, preloads: list[str], loaded_at_start: set[str]) -> li
     """Return in a job's process, with the top-level modules that preloading has looked for."""
     own_variables = dict(os.environ)
     os.chdir("/")
+    teardown = _Teardown(loaded_at_start)
+    atexit.register(teardown.prepare)  # It is the first, so it runs last.
     launch = server.read_launch(
         server.serve(descriptor, lambda: _preload(preloads, loaded_at_start))
     )
@@ -33,9 +34,24 @@ def serve(descriptor: int, preloads: list[str], loaded_at_start: set[str]) -> li
     sys.orig_argv += arguments
     importlib.invalidate_caches()
     preloading.reseed_after_fork()
-    # While `__main__` is frozen, Python cannot free its objects, such as a file that is still open.
-    atexit.register(gc.unfreeze)
+    teardown.begin_job()
     return preloading.asked_for
+
+
+class _Teardown:
+    """Remembers what a job has inherited, which Python need not take apart as the job exits."""
+
+    def __init__(self, loaded_at_start: set[str]) -> None:
+        self._loaded_at_start = loaded_at_start
+        self._inherited_modules = 0
+        self._marker: list[str] = []
+
+    def begin_job(self) -> None:
+        self._inherited_modules, self._marker = len(sys.modules), []
+
+    def prepare(self) -> None:
+        imported = fast_exit.modules_since(self._inherited_modules)
+        fast_exit.skip_teardown(self._loaded_at_start, imported, self._marker)
 
 
 def _preload(names: list[str], loaded_at_start: set[str]) -> Readiness:
