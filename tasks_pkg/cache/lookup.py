@@ -92,7 +92,7 @@ class CacheLookup:
             if not path.endswith(CODE_ONLY)
         }
         origin = structs.replace(spec.origin, outside=inputs)
-        if problem := InputWatcher(origin, self._home).problem():
+        if problem := InputWatcher(origin, self._home).problem_at_start():
             return CacheDecision(decision.key, miss=one_line(problem, 400))
         return decision
 

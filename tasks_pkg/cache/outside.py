@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,11 @@ CODE_ONLY = "/**/*.py"
 """A suffix for a folder's path, which selects only the Python source in that folder."""
 
 _MAX_CODE_ENTRIES = 100_000
+_OWN_PACKAGES = {
+    f"{Path(__file__).resolve().parents[2]}/{name}"
+    for name in ("tasks_pkg", "workers", "scheduler")
+}
+"""Jobyard counts as installed, even from a checkout."""
 
 
 def list_files(path: str, project: str) -> dict[str, os.stat_result]:
@@ -33,7 +38,8 @@ def list_files(path: str, project: str) -> dict[str, os.stat_result]:
     if not os.path.isdir(top):
         return {".": os.stat(top)}
     files = _python_files(top, project) if code_only else _all_files(top, set())
-    return {to_posix(os.path.relpath(file, top)): os.stat(file) for file in sorted(files)}
+    prefix = os.path.join(top, "")
+    return {to_posix(file[len(prefix) :]): os.stat(file) for file in sorted(files)}
 
 
 def digest_files(path: str, files: dict[str, os.stat_result], home: Path) -> str:
@@ -61,15 +67,22 @@ class InputWatcher:
         self._home = home
         self._initial = {path: self._read_state(path) for path in origin.outside}
 
+    def problem_at_start(self) -> str | None:
+        """Return a sentence about the first input that was unreadable or had changed, or None."""
+        return self._first_problem(self._initial.get)
+
     def problem(self) -> str | None:
-        """Return a sentence about the first input that is unreadable or has changed, or None."""
+        """Do the same, and also report an input that has changed since."""
+        return self._first_problem(self._read_state)
+
+    def _first_problem(self, read_state: Callable[[str], _InputState | None]) -> str | None:
         for path, submitted_digest in self._origin.outside.items():
             initial = self._initial[path]
             if initial is None:
                 return f"The input {path} cannot be read on {socket.gethostname()}."
             if not initial.stamps and path.endswith(CODE_ONLY):
                 continue  # This node has no such code, so the job uses none of it.
-            if initial.digest != submitted_digest or self._read_state(path) != initial:
+            if initial.digest != submitted_digest or read_state(path) != initial:
                 return f"{path.removesuffix(CODE_ONLY)} changed after the job was submitted."
         return None
 
@@ -122,6 +135,6 @@ def _python_files(top: str, project: str) -> Iterator[str]:
 def _may_hold_outside_code(parent: str, name: str, project: str) -> bool:
     """Return whether a folder could be a package that is neither shipped nor installed."""
     path = f"{parent}/{name}"
-    if not name.isidentifier() or to_posix(path) == to_posix(project):
+    if not name.isidentifier() or to_posix(path) == to_posix(project) or path in _OWN_PACKAGES:
         return False
     return not (ignores.is_clutter(name) or ignores.is_environment(path))

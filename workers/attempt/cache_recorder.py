@@ -47,17 +47,26 @@ class CacheRecorder:
         self._key = key
         self._outside = InputWatcher(record.spec.origin, home)
         self._input_key: str | None = None
+        self._input_problem: str | None = None
 
-    def note_input_key(self) -> None:
-        """Store which inputs and dependencies the attempt has. Call it before and after the run.
+    def note_inputs_at_start(self) -> None:
+        """Store which inputs and dependencies the attempt has.
 
         A checkpoint carries their effect into the attempts that resume this one.
         """
+        self._note_inputs(self._outside.problem_at_start())
+
+    def note_inputs_at_end(self) -> None:
+        """Check that they have not changed under the job, and store it if they have."""
+        self._note_inputs(self._outside.problem())
+
+    def _note_inputs(self, problem: str | None) -> None:
         spec = self._record.spec
-        if spec.identity and (spec.after or spec.origin.outside):
-            key = None if self._outside.problem() else self._key
-            self._input_key = key or _UNSOUND
-            self._writer.write_input_key(len(self._record.state.attempts), self._input_key)
+        self._input_problem = problem
+        key = (None if problem else self._key) or _UNSOUND
+        if spec.identity and (spec.after or spec.origin.outside) and key != self._input_key:
+            self._input_key = key
+            self._writer.write_input_key(len(self._record.state.attempts), key)
 
     def uncovered(self, files: Iterable[str]) -> tuple[str, ...]:
         """Return those of the files outside the snapshot that the cache key does not cover."""
@@ -129,4 +138,4 @@ class CacheRecorder:
                 f"{target.name}() had other parameters or defaults in the job than in the "
                 "submitter, which may have imported an older version of it."
             )
-        return self._outside.problem()
+        return self._input_problem

@@ -57,7 +57,7 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffe
     if execution is None:
         # The earlier files may be only partly restored, and the rest would seem deleted.
         return Collected()
-    prepared.cache_recorder.note_input_key()
+    prepared.cache_recorder.note_inputs_at_end()
     of_imports = tuple(prepared.imports.warnings())
     if copy is None:
         if prepared.file_rules:

@@ -74,7 +74,7 @@ def prepare(
         imports = ImportTracker(spec, provided, workspace.folder, attempt.store.blobs, home)
         cache_recorder = CacheRecorder(attempt.record, attempt.writer, key, imports, home)
         attempt.writer.note_environment(attempt.number, provided.ran_with)
-        cache_recorder.note_input_key()
+        cache_recorder.note_inputs_at_start()
 
         files = _restore_files(attempt, workspace, saved, fitted, output)
     trace = Trace.if_needed(workspace, attempt.record)
