@@ -5,11 +5,13 @@ import hashlib
 import json
 import os
 import re
+import threading
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cachetools import LRUCache, cached
 from msgspec import Struct, structs
 
 from tasks_pkg.environments.credentials import without_credentials
@@ -44,7 +46,7 @@ def normalized(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-@lru_cache(maxsize=64)
+@cached(LRUCache(maxsize=64), condition=threading.Condition())  # A worker's slots ask at once.
 def read_folder(folder: str, stamp: FolderStamp, home: Path) -> dict[str, Distribution]:
     """Return the distributions in a folder that has this stamp, by name."""
     return read_once(_read_folder, dict[str, Distribution], folder, stamp, home)
