@@ -63,7 +63,8 @@ class Package(Struct, frozen=True, omit_defaults=True):
 
 def providers(packages: Mapping[str, Package], modules: Iterable[str]) -> list[str]:
     """Return the packages that a job may use if it asks for these modules or their metadata."""
-    asked = set(modules)
+    if not (asked := set(modules)):
+        return []
     stems = set(map(_stem, asked))
 
     def provides(name: str, package: Package) -> bool:

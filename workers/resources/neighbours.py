@@ -1,6 +1,7 @@
 """Finds how many threads a job should have, from the jobs that will run beside it."""
 
 import threading
+import time
 
 from cachetools import TTLCache, cached
 
@@ -10,6 +11,8 @@ from tasks_pkg.store import Store
 from workers.resources.sampler import NodeSampler
 
 _SECONDS_TO_KEEP_LISTING = 1
+_JOBS_PER_SLOT, _SECONDS_TO_KEEP_SHARE = 25, 0.1
+"""So many queued jobs keep every slot full for so long, however short they are."""
 
 
 class Neighbours:
@@ -20,11 +23,20 @@ class Neighbours:
         # The list of a large pool's workers is too long to read for each short job.
         listings: TTLCache[None, list[WorkerInfo]] = TTLCache(1, _SECONDS_TO_KEEP_LISTING)
         self._workers = cached(listings, key=lambda _: None, lock=threading.Lock())(_read_workers)
+        self._in_backlog: tuple[int | None, float] = None, 0
+        """The latest share that was found during a long backlog, and when it expires."""
 
     def threads_for(self, job: str, store: Store) -> int | None:
         """Return the job's share of the node's cores, or None if it has them all to itself."""
-        crowd = store.nodes.crowd(self._sampler.node, self._workers(store))
-        return cores.threads_for(job, self._sampler.capacity.cpus, crowd)
+        threads, valid_until = self._in_backlog
+        if time.monotonic() < valid_until:
+            return threads
+        workers = self._workers(store)
+        crowd = store.nodes.crowd(self._sampler.node, workers)
+        threads = cores.threads_for(job, self._sampler.capacity.cpus, crowd)
+        if sum(crowd.tickets.values()) > _JOBS_PER_SLOT * sum(worker.slots for worker in workers):
+            self._in_backlog = threads, time.monotonic() + _SECONDS_TO_KEEP_SHARE
+        return threads
 
 
 def _read_workers(store: Store) -> list[WorkerInfo]:

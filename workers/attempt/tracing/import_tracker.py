@@ -55,7 +55,7 @@ class ImportTracker:
         modules, folders = self._notes
         pins, others = environment.pins, sorted(folders.difference(installation.folders))
         names = pins if everything else {*self._own(), *providers(environment.packages, modules)}
-        uses_own = everything or self._uses_own_python() or bool(self._run_programs())
+        uses_own = everything or self._uses_own_python() or bool(self._run_programs)
         return Imported(
             provided.source,
             modules=tuple(sorted(modules)),
@@ -114,21 +114,24 @@ class ImportTracker:
     def _own(self) -> list[str]:
         """Return the distributions of the job's own Python that it has used."""
         if not (self._installation and self._uses_own_python()):
-            return self._run_programs()
+            return self._run_programs
         modules, _ = self._notes
         imported = providers(self._installation.environment.packages, modules)
-        return sorted({*imported, *self._run_programs()})
+        return sorted({*imported, *self._run_programs})
 
     def _uses_own_python(self) -> bool:
         _, folders = self._notes
         return bool(self._installation and folders.intersection(self._installation.folders))
 
+    @cached_property
     def _run_programs(self) -> list[str]:
         """Return the distributions whose programs the command names, which may not be Python's."""
         target = self._spec.target
         if not (self._installation and isinstance(target, Command)):
             return []
         words = set(re.findall(r"[\w.+-]+", show_line(target.line)))
+        if words.isdisjoint(self._installation.environment.programs):
+            return []
         installed = self._installation.distributions
         return [name for name, found in installed.items() if words.intersection(found.programs)]
 
