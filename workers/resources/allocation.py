@@ -117,7 +117,7 @@ class Allocation:
         if self._shared.manages_gpus:
             defaults["CUDA_VISIBLE_DEVICES"] = ""
         if not grant.cpus and (threads := self._shared.share_of_cores(self.job, self._store)):
-            defaults |= shared_thread_variables(threads)
+            defaults |= shared_thread_variables(threads, self._options.env)
         return GrantVariables(defaults, gpus)
 
     def begin_stage(self, asked: Mapping[str, Any]) -> dict[str, Any]:

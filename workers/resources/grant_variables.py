@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from tasks_pkg.model.resources import WHOLE, Grant
+from tasks_pkg.runtime.tracing.jobyard_threads import SHARE_VARIABLE
 
 _THREAD_COUNTS = (
     "OMP_NUM_THREADS",
@@ -57,6 +58,9 @@ class GrantVariables(NamedTuple):
         return cls(defaults, gpus)
 
 
-def shared_thread_variables(threads: int) -> dict[str, str]:
-    """Return the variables for a share of the node's cores, except any that the worker has."""
-    return {name: str(threads) for name in _SHARED_THREAD_COUNTS if name not in os.environ}
+def shared_thread_variables(threads: int, own: Container[str]) -> dict[str, str]:
+    """Return the variables for a share of the cores, except the job's `own` and the worker's."""
+    names = [name for name in _SHARED_THREAD_COUNTS if name not in own and name not in os.environ]
+    if "OMP_NUM_THREADS" in names:
+        names.append(SHARE_VARIABLE)
+    return dict.fromkeys(names, str(threads))

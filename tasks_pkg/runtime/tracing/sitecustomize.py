@@ -95,6 +95,7 @@ def _hook_output() -> None:
 
 if __name__ == "sitecustomize":
     _redirect_and_trace(_serve_if_asked())
+    __import__("jobyard_threads").divide_share()
     _hook_output()
     _hand_over()
     _watch_for_uncaught()

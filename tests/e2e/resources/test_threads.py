@@ -90,3 +90,19 @@ def test_a_users_own_count_of_threads_beats_the_share(cluster, project, gate, wh
     pool = cluster.pool.options(env=two if whose == "the job's" else {})
     expected = 1 if whose == "nobody's" else min(2, len(os.sched_getaffinity(0)))
     assert ended(pool.run(["python", "train.py"])).logs() == f"{expected}\n"
+
+
+def test_the_workers_of_joblib_and_the_ranks_of_torchrun_divide_the_share(cluster, project, gate):
+    source = """
+import joblib, os
+print(*joblib.Parallel(2)([joblib.delayed(os.getenv)("OMP_NUM_THREADS")]))
+os.system("LOCAL_WORLD_SIZE=3 python -c \\"import os; print(os.environ['OMP_NUM_THREADS'])\\"")
+"""
+    project.write({"train.py": source})
+    cluster.worker(slots=2, JOBYARD_CPUS=12)
+    cluster.pool.submit(held, gate)
+    gate.reached()
+    for_joblib = max(1, min(6, len(os.sched_getaffinity(0))) // 2)
+    assert ended(cluster.pool.run(["python", "train.py"])).logs().split() == [str(for_joblib), "2"]
+    own = cluster.pool.options(env={"OMP_NUM_THREADS": "6"})
+    assert ended(own.run(["python", "train.py"])).logs().split() == ["6", "6"]
