@@ -17,34 +17,34 @@ class Crowd(NamedTuple):
     """The other nodes' workers."""
     reservations: Sequence[Reservation]
     """The node's. Some may be for jobs that are about to start."""
-    tickets: dict[str, int]
+    ready_jobs: dict[str, int]
     """How many jobs of each queue need only a slot, and are free to take one."""
+    least_sharers: int = 1
+    """How many jobs without CPUs the node is known to hold, although some may have just ended."""
 
 
 def threads_for(job: str, cpus: float, crowd: Crowd) -> int | None:
     """Return a job's share of a node's `cpus`, or None if it will be alone there."""
     reserved = {reservation.job: reservation for reservation in crowd.reservations}
     running = {other for worker in crowd.local for other in worker.jobs}
-    others = [reserved.get(other) for other in (running | reserved.keys()) - {job}]
-    grants = [other.total.cpus if other else 0 for other in others if not _is_waiting(other)]
-    sharers = 1 + grants.count(0) + _arrivals(crowd)
-    if sharers == 1 and not grants:
+    others = [reserved.get(other) or Reservation(other, "") for other in running | reserved.keys()]
+    active = [other for other in others if other.job != job and not other.lends_cpus]
+    without_cpus = sum(not other.total.cpus for other in active)
+    sharers = max(1 + without_cpus + _arrivals(crowd), crowd.least_sharers)
+    if sharers == 1 and not active:
         return None
-    return max(1, math.floor((cpus - sum(grants)) / sharers))
-
-
-def _is_waiting(reservation: Reservation | None) -> bool:
-    return reservation is not None and reservation.lends_cpus
+    unreserved = cpus - sum(other.total.cpus for other in active)
+    return max(1, math.floor(unreserved / sharers))
 
 
 def _arrivals(crowd: Crowd) -> int:
     """Estimate how many queued jobs the node's free slots will get, beside those of other nodes."""
     expected = 0.0
-    for queue, count in crowd.tickets.items():
+    for queue, count in crowd.ready_jobs.items():
         if here := _free_slots(crowd.local, queue):
             elsewhere = _free_slots(crowd.remote, queue)
             expected += min(here, count * here / (here + elsewhere))
-    queued = {queue for queue, count in crowd.tickets.items() if count}
+    queued = {queue for queue, count in crowd.ready_jobs.items() if count}
     return min(round(expected), _free_slots(crowd.local, *queued))
 
 

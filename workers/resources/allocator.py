@@ -145,10 +145,15 @@ class NodeAllocator:
                 self._allocate()
 
     def _share_of_cores(self, job: str, store: Store) -> int | None:
-        if self._in_demand.is_set():
-            with self._allocating:  # The jobs that start beside this one are being chosen.
-                pass
-        return self._neighbours.threads_for(job, store)
+        if not self._in_demand.is_set():
+            return self._neighbours.threads_for(job, store)
+        # Jobs wait for resources, so one that is still in its slot stands for its successor.
+        held = [allocation.reservation for allocation in self._running()]
+        sharers = sum(
+            not (reservation.total.cpus or reservation.lends_cpus) for reservation in held
+        )
+        self.offer_freed_slot()
+        return self._neighbours.threads_for(job, store, sharers)
 
     def _running(self) -> list[Allocation]:
         with self._allocations_lock:

@@ -26,15 +26,17 @@ class Neighbours:
         self._in_backlog: tuple[int | None, float] = None, 0
         """The latest share that was found during a long backlog, and when it expires."""
 
-    def threads_for(self, job: str, store: Store) -> int | None:
+    def threads_for(self, job: str, store: Store, least_sharers: int = 1) -> int | None:
         """Return the job's share of the node's cores, or None if it has them all to itself."""
         threads, valid_until = self._in_backlog
         if time.monotonic() < valid_until:
             return threads
         workers = self._workers(store)
-        crowd = store.nodes.crowd(self._sampler.node, workers)
+        crowd = store.nodes.crowd(self._sampler.node, workers)._replace(least_sharers=least_sharers)
         threads = cores.threads_for(job, self._sampler.capacity.cpus, crowd)
-        if sum(crowd.tickets.values()) > _JOBS_PER_SLOT * sum(worker.slots for worker in workers):
+        if sum(crowd.ready_jobs.values()) > _JOBS_PER_SLOT * sum(
+            worker.slots for worker in workers
+        ):
             self._in_backlog = threads, time.monotonic() + _SECONDS_TO_KEEP_SHARE
         return threads
 

@@ -159,7 +159,7 @@ class Nodes:
             ],
             remote=[worker for worker in workers if worker.node != node],
             reservations=list(map(_decode_reservation, reserved)),
-            tickets=dict(zip(queues, map(sum, chunked(counts, len(Priority))), strict=True)),
+            ready_jobs=dict(zip(queues, map(sum, chunked(counts, len(Priority))), strict=True)),
         )
 
     def reserve(

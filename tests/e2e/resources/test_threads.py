@@ -106,3 +106,11 @@ os.system("LOCAL_WORLD_SIZE=3 python -c \\"import os; print(os.environ['OMP_NUM_
     assert ended(cluster.pool.run(["python", "train.py"])).logs().split() == [str(for_joblib), "2"]
     own = cluster.pool.options(env={"OMP_NUM_THREADS": "6"})
     assert ended(own.run(["python", "train.py"])).logs().split() == ["6", "6"]
+
+
+def test_no_job_of_a_sweep_with_requests_seems_alone_as_its_neighbour_is_replaced(cluster):
+    cluster.worker(slots=2, JOBYARD_CPUS=4)
+    command = ["sh", "-c", 'echo "${OMP_NUM_THREADS:-all}"', "sh"]
+    batch = cluster.pool.options(memory="50MB").sweep(command, n=list(range(40)))
+    batch.wait()
+    assert {job.logs() for job in list(batch)[:-2]} == {"2\n"}
