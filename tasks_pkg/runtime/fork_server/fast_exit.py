@@ -11,6 +11,7 @@ import itertools
 import os
 import sys
 from collections.abc import Collection, Iterable
+from types import ModuleType
 from typing import NoReturn
 
 from tasks_pkg.runtime.fork_server import preloading
@@ -78,14 +79,27 @@ def _needs_full_exit(imported: Iterable[str], marker: object) -> bool:
         is_redirected
         or processes.has_other_threads()
         or _has_compiled_module(imported)
+        or (preloading.has_packages and _has_open_file())
         or _has_finalizers(marker)
     )
 
 
 def _has_compiled_module(imported: Iterable[str]) -> bool:
     """Return whether any of these is compiled, since its objects may do anything when freed."""
-    namespaces = (getattr(sys.modules.get(name), "__dict__", {}) for name in imported)
+    modules = (sys.modules.get(name) for name in imported)
+    # Any other way to a lazy module's attributes would run its code.
+    namespaces = (
+        object.__getattribute__(module, "__dict__")
+        for module in modules
+        if issubclass(type(module), ModuleType)
+    )
     return any(str(namespace.get("__file__")).endswith(".so") for namespace in namespaces)
+
+
+def _has_open_file() -> bool:
+    """Return whether a file is open, which a preloaded library may finish as it frees an object."""
+    descriptors = set(os.listdir("/proc/self/fd")) - {"0", "1", "2"}
+    return any(os.path.isfile(f"/proc/self/fd/{descriptor}") for descriptor in descriptors)
 
 
 def _has_finalizers(marker: object) -> bool:

@@ -45,7 +45,16 @@ threading.Timer(0.05, print, ["in a thread"]).start()
 unclosed = open("out", "w")
 unclosed.write("kept")
 """
+LAZY = """
+import importlib.util
+spec = importlib.util.find_spec("this")
+spec.loader = importlib.util.LazyLoader(spec.loader)
+sys.modules["this"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["this"])
+"""
 CASES = {
+    "a lazy module": (LAZY, "python train.py"),
+    "a quick end": ("import atexit; atexit.register(print, 'at exit'); exit(4)", "python train.py"),
     "a script": (SURROUNDINGS, "python train.py --lr 0.1 é"),
     "flags": (SURROUNDINGS, "python3 -uO -Wdefault ./train.py"),
     "a script in a folder": (SURROUNDINGS, f"{sys.executable} pkg/train.py -m x"),
@@ -152,10 +161,10 @@ def installed(tmp_path):
     return Virtualenv(tmp_path / "venv")
 
 
-def run_with_odd(virtualenv, project):
+def run_with_odd(virtualenv, project, body=""):
     """Run a script whose first import is of a package that the user trusts. Return its log."""
     project.write(
-        {"train.py": 'import sys\nFORKED = "odd" in sys.modules\nimport odd\nprint(FORKED)'}
+        {"train.py": OPENING.replace("numpy.random", "odd").replace("numpy", "odd") + body}
     )
     words = ["run", "--wait", "--preload", "odd", "--", "python", "train.py"]
     command = [virtualenv.python, "-P", "-m", "tasks_pkg", *words]
@@ -188,6 +197,13 @@ def test_a_trusted_package_is_preloaded_unless_the_user_customizes_python(
     assert "True" in run_with_odd(installed, project)
     (installed.packages / "sitecustomize.py").touch()
     assert "sitecustomize.py would run too late" in run_with_odd(installed, project)
+
+
+def test_a_preloaded_library_finishes_the_files_that_a_script_leaves_open(pool, project, installed):
+    (installed.packages / "odd.py").write_text("import sqlite3")
+    body = "db = odd.sqlite3.connect('db'); db.executescript('pragma journal_mode=wal; vacuum')"
+    assert "True" in run_with_odd(installed, project, body)
+    assert pool.list_jobs()[0].files() == ["db"]
 
 
 def test_a_fork_server_that_is_killed_runs_no_script_and_costs_no_job(cluster, project, gate):
