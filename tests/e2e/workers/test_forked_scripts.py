@@ -132,6 +132,13 @@ def test_a_module_that_would_hide_a_preloaded_one_means_a_plain_start(pool, proj
     assert not was_forked(cached.run(["python", "train.py"]))
 
 
+def test_a_script_that_may_load_a_library_of_the_project_is_started_plainly(pool, project):
+    project.write({"train.py": OPENING})
+    for folders, is_forked in [("/opt/lib:lib", False), ("/opt/lib", True)]:
+        job = pool.options(env={"LD_LIBRARY_PATH": folders}).run(["python", "train.py"])
+        assert was_forked(job) == is_forked
+
+
 def test_reading_the_imports_adds_nothing_to_what_the_cache_compares(pool, project):
     project.write({"train.py": OPENING + "import used", "used.py": "", "unused.py": ""})
     cached = pool.options(cache=True)

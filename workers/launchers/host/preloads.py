@@ -128,7 +128,7 @@ class Preloads:
     ) -> ForkServerSpec | None:
         """Describe a fork server that preloads for a script, or return None if none should."""
         spec, interpreter = request.record.spec, request.provided.interpreter
-        if request.has_terminal or not self._may_preload(spec):
+        if request.has_terminal or _links_to_project(request) or not self._may_preload(spec):
             return None
         wanted = leading_imports(command, trusted=spec.options.preload or ())
         installation = wanted and find_installation(interpreter, self._home)
@@ -158,6 +158,16 @@ class Preloads:
         if name := _find_in_project(readiness.loaded, request, folders):
             return f"the project has a module {name} of its own"
         return None
+
+
+def _links_to_project(request: LaunchRequest) -> bool:
+    """Return whether the dynamic linker may load a library of the project's into the job's Python.
+
+    A fork server would load it only once, so the cache would not see that later jobs use it.
+    """
+    own = os.environ | variables.import_time_variables(request)
+    listed = ":".join(own.get(name, "") for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"))
+    return not all(map(os.path.isabs, listed.replace(":", " ").split()))
 
 
 def _preloaded_in(fork_server: ForkServer, folders: Sequence[str]) -> Preloaded:
