@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 PATHS_VARIABLE = "JOBYARD_PATHS"  # the project's import paths
 UNCAUGHT_VARIABLE = "JOBYARD_UNCAUGHT"  # the file of notes on uncaught exceptions
-SERVER_VARIABLE = "JOBYARD_FORK_SERVER"  # makes this Python a fork server: FD [MODULE]...
+SERVER_VARIABLE = "JOBYARD_FORK_SERVER"  # makes a child of PID a fork server: PID FD [MODULE]...
 
 NOTE_SEPARATOR = "\0"
 _LONGEST_NOTE = 20_000
@@ -71,8 +71,9 @@ def _hand_over() -> None:
 
 def _serve_if_asked() -> list[str]:
     """Return in a job's process, with the modules that were preloaded for it."""
-    arguments = os.environ.pop(SERVER_VARIABLE, None)
-    return __import__("jobyard_forking").serve(arguments) if arguments else []
+    # A job's child can still get the variable, from /proc.
+    parent, _, arguments = os.environ.pop(SERVER_VARIABLE, "").partition(" ")
+    return __import__("jobyard_forking").serve(arguments) if parent == str(os.getppid()) else []
 
 
 def _redirect_and_trace(preloaded: list[str]) -> None:

@@ -113,6 +113,7 @@ class ForkServer:
         """Wait for the job's whole tree to end. Return None if the fork server died instead."""
         if not (reply := self._receive()):
             return None
+        self._read_output()  # A warning at each fork would otherwise fill the pipe.
         self.is_idle = True
         return Exit(*reply.body)
 
@@ -166,7 +167,7 @@ def _start(
 ) -> subprocess.Popen[bytes]:
     arguments, variables = [str(lifeline), *spec.preloads], {**inherited, **dict(spec.env)}
     if spec.command:
-        variables[SERVER_VARIABLE] = " ".join(arguments)
+        variables[SERVER_VARIABLE] = " ".join([str(os.getpid()), *arguments])
     return subprocess.Popen(
         spec.command or [spec.interpreter, "-P", str(BOOT), *arguments],
         env=variables,
