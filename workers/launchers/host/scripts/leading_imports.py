@@ -20,7 +20,7 @@ from tasks_pkg.runtime.fork_server.preloading import SAFE_TO_FORK
 from workers.launchers.host.scripts.python_command import PythonCommand
 from workers.workspace.unseen import open_unseen
 
-_SAFE_TO_FORK = {*SAFE_TO_FORK, "joblib"}
+_PRELOADED_UNASKED = {*SAFE_TO_FORK, "joblib"}
 _WITHOUT_EFFECT = sys.stdlib_module_names | {
     *("click", "einops", "fire", "hydra", "omegaconf", "rich", "tasks_pkg", "tqdm", "typer"),
     *("typing_extensions", "yaml"),
@@ -59,7 +59,7 @@ class _Search:
 
     def __init__(self, folders: Sequence[str], trusted: Collection[str]) -> None:
         self._folders = folders
-        self._safe = _SAFE_TO_FORK.union(trusted)
+        self._safe = _PRELOADED_UNASKED.union(trusted)
         self._entered: set[str] = set()
 
     def in_file(self, path: str, package: str) -> Iterator[str]:
