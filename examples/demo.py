@@ -44,7 +44,6 @@ def main(report):
         for name in [name for name in os.environ if name.startswith("JOBYARD_")]:
             del os.environ[name]
         os.environ["JOBYARD_HOME"] = f"{folder}/home"
-        os.environ["OMP_NUM_THREADS"] = "1"
         os.chdir(shutil.copytree(EXAMPLES / "digits", f"{folder}/digits"))
         try:
             demonstrate(report)
