@@ -42,6 +42,9 @@ def _own_home(tmp_path_factory):
         patch.setenv("JOBYARD_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        # Idle threads of numerical libraries would spin, on cores that other tests are using.
+        patch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")
+        patch.setenv("OMP_WAIT_POLICY", "passive")
         yield
 
 
@@ -104,7 +107,7 @@ def cluster(monkeypatch):
 @pytest.fixture(scope="session")
 def _shared_cluster(_own_home):
     with contextlib.closing(Cluster(lease=60, fsync=FSYNC)) as made:
-        made.monitor(wait=False)
+        made.shared_monitor = made.monitor(wait=False)
         made.first_worker = made.worker(slots=2)
         made.await_rounds(1)
         yield made
@@ -112,7 +115,12 @@ def _shared_cluster(_own_home):
 
 @pytest.fixture
 def shared(_shared_cluster, monkeypatch):
-    """A running pool with two slots and no jobs, for tests that harm none of its processes."""
+    """A running pool with two slots and no jobs, for tests that harm none of its processes.
+
+    Between such tests its monitor is frozen, since its quick rounds take much of a core.
+    """
+    _shared_cluster.shared_monitor.send_signal(signal.SIGCONT)
+    until(lambda: _shared_cluster.store.workers.read().monitored)
     try:
         with _checked(_shared_cluster, monkeypatch):
             yield _shared_cluster
@@ -121,6 +129,7 @@ def shared(_shared_cluster, monkeypatch):
             job.delete(force=True)
         for shards in _shared_cluster.pool.list_shards():
             shards.delete()
+        _shared_cluster.shared_monitor.send_signal(signal.SIGSTOP)
     _shared_cluster.check()
 
 
