@@ -1,13 +1,18 @@
 PYTHON ?= python3
 JOBS ?= 5000
 FAULTS ?= 100
+NEWEST := python3.15
 BIN := .venv/bin
 FETCHED := $(BIN)/python -m tests.support.programs
 
-.PHONY: test test-ml quick lint demo bench chaos big-batch pins
+.PHONY: test test-newest test-ml quick lint demo bench chaos big-batch pins
 
-test: lint
+test: lint test-newest
 	$(BIN)/pytest -n 4 --dist worksteal
+
+# Forked scripts are here too, because they depend on how the interpreter starts and exits.
+test-newest: .cache/newest/installed
+	.cache/newest/bin/pytest -n 2 --dist worksteal tests/unit tests/e2e/workers/test_forked_scripts.py
 
 # It has a virtualenv of its own, so that the other tests run without these packages.
 test-ml: .cache/ml/installed .cache/sweeper/installed
@@ -51,15 +56,23 @@ $(BIN)/python:
 	.cache/$*/bin/python -m pip install --quiet -c constraints.txt -e '.[$*]'
 	touch $@
 
+# The newest Python has pins of its own, since some of the others have no wheels for it.
+.cache/newest/installed: pyproject.toml constraints-newest.txt | .venv/dev
+	$(FETCHED) $(NEWEST) -m venv --clear --without-pip .cache/newest
+	$(BIN)/uv pip install --quiet --python .cache/newest -c constraints-newest.txt -e '.[unit]'
+	touch $@
+
 # Hydra's Optuna sweeper needs an older Optuna than the other tests have.
 .cache/sweeper/installed: pyproject.toml
 	$(PYTHON) -m venv .cache/sweeper
 	.cache/sweeper/bin/python -m pip install --quiet -e . hydra-core==1.3.8 hydra-optuna-sweeper==1.3.0
 	touch $@
 
-# Writes constraints.txt again from the newest releases that pyproject.toml allows.
-pins:
+# Writes both files of constraints again, from the newest releases that pyproject.toml allows.
+pins: .venv/dev
 	$(PYTHON) -m venv --clear .cache/pins
 	.cache/pins/bin/python -m pip install --quiet -e '.[bench,ml]'
 	.cache/pins/bin/python -m pip freeze --exclude-editable --exclude setuptools \
 		| sed 's/+cpu$$//' > constraints.txt
+	$(BIN)/uv pip compile --quiet --upgrade --no-header --no-annotate --extra unit pyproject.toml \
+		--python-version $(NEWEST:python%=%) -o constraints-newest.txt

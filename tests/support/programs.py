@@ -25,6 +25,7 @@ _PACKAGES = {
     "biome": "biome 2.4.*",
     "firefox": "firefox",
     "sshd": "openssh",
+    "python3.15": "python 3.15.* *_cp315",
     "parallel": "parallel",
 }
 _BESIDE = {"firefox": ["geckodriver", "gtk3", "alsa-lib", "nss", "xorg-libxtst"]}
@@ -54,4 +55,5 @@ def accepts(port):
 
 
 if __name__ == "__main__":
-    os.execv(program(sys.argv[1]), sys.argv[1:])
+    path = program(sys.argv[1])
+    os.execv(path, [path, *sys.argv[2:]])

@@ -1,6 +1,5 @@
 """Runs the pure policy for turns and preemption on imagined workers, with no store."""
 
-import itertools
 from dataclasses import dataclass
 
 from hypothesis import strategies as st
@@ -56,10 +55,10 @@ class SimulatedPool:
         self.quotas, self.rules = dict(quotas), SharingRules(**{"min_run_time": 0} | rules)
         self.waiting, self.running, self.now = {}, {}, 0
         self.recent, self.preemptions, self.kept = {}, {}, {}
-        self._places = itertools.count(1)
+        self._last_place = 0
 
     def submit(self, owner, need=PLAIN, preemptible=False, rank=1):
-        place = next(self._places)
+        place = self._last_place = self._last_place + 1
         is_plain = not (need or preemptible)
         self.waiting[str(place)] = Waiting(
             str(place), QUEUE, rank, place, owner, False, is_plain, need, preemptible=preemptible
