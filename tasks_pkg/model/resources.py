@@ -201,4 +201,5 @@ class Node(Struct, frozen=True):
         usage: dict[str, Usage],
     ) -> "Node":
         """Return a node with those of its stored reservations that are not empty."""
-        return cls(capacity, free, tuple(it for it in reservations if not it.is_empty), usage)
+        not_empty = tuple(reservation for reservation in reservations if not reservation.is_empty)
+        return cls(capacity, free, not_empty, usage)

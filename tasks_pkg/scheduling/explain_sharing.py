@@ -22,7 +22,8 @@ _OWNERS_NAMED = 5
 def least_needed(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> Amounts:
     """Return what a request counts as against a quota, on the worker where that is least."""
     capacities = [worker.capacity for worker in workers] or [Capacity()]
-    return min((amounts_needed(need, it) for it in capacities), key=lambda amounts: amounts.gpus)
+    on_each = (amounts_needed(need, capacity) for capacity in capacities)
+    return min(on_each, key=lambda amounts: amounts.gpus)
 
 
 def jobs_in_line(
@@ -73,7 +74,8 @@ def explain_turn(state: JobState, rivals: Collection[str], shares: Shares) -> li
 
 
 def _with_shares(owners: Sequence[str], shares: Shares) -> str:
-    named = [f"{it or NO_OWNER} ({shares.of(it):.0%})" for it in sorted(owners, key=shares.rank)]
+    ranked = sorted(owners, key=shares.rank)
+    named = [f"{owner or NO_OWNER} ({shares.of(owner):.0%})" for owner in ranked]
     if (hidden := len(named) - _OWNERS_NAMED) > 0:
         named[_OWNERS_NAMED:] = [f"{hidden} more"]
     return ", ".join(named)
@@ -114,7 +116,7 @@ def explain_saving_up(state: JobState, saved_for: Sequence[Waiting], shares: Sha
     if state.preemptible or not state.need.gpus:
         return []
     owner = state.owner or UNKNOWN
-    earlier = [it.job for it in saved_for if it.owner == owner and it.is_earlier_than(state)]
+    earlier = [job.job for job in saved_for if job.owner == owner and job.is_earlier_than(state)]
     quota = shares.standing(owner).quota
     return [
         f"Waits under {owner}'s quota of {quota}, which is being saved up for the larger job {job}."

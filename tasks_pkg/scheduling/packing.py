@@ -247,9 +247,9 @@ def choose(
 
 def _kept_from(job: str, kept: Sequence[KeptRoom]) -> list[Grant]:
     """Jobs that room is kept for may have each other's CPUs and memory, which are all alike."""
-    if any(it.job == job for it in kept):
-        return [Grant(gpus=it.grant.gpus) for it in kept if it.job != job]
-    return [it.grant for it in kept]
+    if any(room.job == job for room in kept):
+        return [Grant(gpus=room.grant.gpus) for room in kept if room.job != job]
+    return [room.grant for room in kept]
 
 
 def stage_candidates(node: Node) -> list[Candidate]:

@@ -42,7 +42,9 @@ class Offer(NamedTuple):
         return [room for room in self.kept if room.node == self.node_id]
 
     def has_slot_for(self, turn: Turn) -> bool:
-        kept_for = {it.job for it in self.kept if it.worker == self.worker and it.amounts.slots}
+        kept_for = {
+            room.job for room in self.kept if room.worker == self.worker and room.amounts.slots
+        }
         return self.free_slots > (0 if turn.candidate.job in kept_for else len(kept_for))
 
 
@@ -70,7 +72,7 @@ def decide(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> Outlook:
     turns = list(takewhile_inclusive(lambda turn: not turn.is_plain, in_turn))
     turns += [turn for turn in in_turn[len(turns) :] if turn.waiting is None]
     will_fit = [turn for turn in turns if _could_fit_later(turn, node)]
-    has_stages = any(it.wants or it.stage != Grant() for it in node.reservations)
+    has_stages = any(held.wants or held.stage != Grant() for held in node.reservations)
     is_starving = has_stages and any(turn.is_overdue for turn in will_fit)
     allowed = {
         turn.candidate.job: turn
@@ -82,7 +84,7 @@ def decide(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> Outlook:
         return Outlook(None, is_starving)
     turn = allowed[chosen.job]
     if turn.waiting is None:
-        passed = [it.candidate.job for it in will_fit]
+        passed = [other.candidate.job for other in will_fit]
     elif turn.candidate.need:
         passed = chosen.passed + _passed_by_own(node, waiting, shares, turn)
         if shares.rules.order is Order.FAIR:
@@ -125,7 +127,11 @@ def _leaving_quota_for(
     """Leave out what would use up the quota that a job needs to take the room made for it."""
     with_room = {room.job for room in kept}
     afterwards = functools.reduce(Shares.with_room_given, kept, shares)
-    return (it for it in turns if it.candidate.job in with_room or not it.is_forbidden(afterwards))
+    return (
+        turn
+        for turn in turns
+        if turn.candidate.job in with_room or not turn.is_forbidden(afterwards)
+    )
 
 
 def _up_to_plain_jobs(turns: Iterable[Turn], with_room: Container[str]) -> Iterator[Turn]:
@@ -221,7 +227,9 @@ def _by_owner(turns: Sequence[Turn], shares: Shares) -> list[Turn]:
 def _overdue_first(turns: Sequence[Turn]) -> list[Turn]:
     """Keep other owners' small jobs from taking, again and again, what a large one waits for."""
     first_of_size = unique_everseen(turns, key=lambda turn: _size(turn.candidate.need))
-    passes = {it.candidate.job: it.candidate.passes for it in first_of_size if it.is_overdue}
+    passes = {
+        turn.candidate.job: turn.candidate.passes for turn in first_of_size if turn.is_overdue
+    }
     turns = sorted(turns, key=lambda turn: -passes.get(turn.candidate.job, 0))
     if any(turn.waiting and turn.is_overdue for turn in turns):
         # What is set aside for a job must not hold up a stage, whose job may be in its way.

@@ -81,7 +81,7 @@ class WorkerInfo(Struct, frozen=True):
         return Node.of(self.capacity, self.free, self.reservations, usage)
 
     def grant_of(self, job: str) -> Grant:
-        return sum((it.total for it in self.reservations if it.job == job), Grant())
+        return sum((held.total for held in self.reservations if held.job == job), Grant())
 
     @property
     def gpu_errors(self) -> dict[str, str]:

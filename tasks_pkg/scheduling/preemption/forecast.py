@@ -53,7 +53,8 @@ class Room(NamedTuple):
         """Return what a job would get, beside what is set aside for overdue ones."""
         if turn.amounts.slots and self.free_slots < turn.amounts.slots:
             return None
-        ahead = [it.candidate for it in overdue if not packing.choose(self.node, [it.candidate])]
+        candidates = (other.candidate for other in overdue)
+        ahead = [other for other in candidates if not packing.choose(self.node, [other])]
         choice = packing.choose(self.node, [*ahead, turn.candidate])
         return choice.grant if choice else None
 
@@ -62,7 +63,8 @@ class Room(NamedTuple):
         return Room(self.worker, node, self.free_slots + self._slots_of(jobs))
 
     def once_others_have_ended(self, than: Sequence[Running]) -> "Room":
-        others = {it.job for it in self.node.reservations} - {job.job for job in than}
+        reserved = {reservation.job for reservation in self.node.reservations}
+        others = reserved - {job.job for job in than}
         free_slots = self.worker.slots - self._slots_of(than)
         return Room(self.worker, packing.after_release(self.node, others), free_slots)
 
@@ -105,7 +107,7 @@ class Forecast:
 
     def give(self, room: KeptRoom) -> None:
         self.served.add(room.job)
-        self.rooms = {worker: it.with_job(room) for worker, it in self.rooms.items()}
+        self.rooms = {worker: before.with_job(room) for worker, before in self.rooms.items()}
         self.shares = self.shares.with_room_given(room)
 
     def options(self, turns: Mapping[str, Turn], waiting: Sequence[Waiting]) -> list[Option]:
@@ -114,14 +116,14 @@ class Forecast:
         for worker, turn in turns.items():
             room = self.rooms[worker]
             overdue = self._overdue(room, waiting) if turn.waiting else []
-            in_order = sorted([turn, *overdue], key=lambda it: it.position)
+            in_order = sorted([turn, *overdue], key=lambda other: other.position)
             allowed = [
-                it
-                for it in within_quotas(in_order, self.shares)
-                if not it.is_beyond_quota(self.shares)
+                other
+                for other in within_quotas(in_order, self.shares)
+                if not other.is_beyond_quota(self.shares)
             ]
             if turn in allowed:
-                ahead = [it for it in allowed if _goes_before(it, turn)]
+                ahead = [other for other in allowed if _goes_before(other, turn)]
                 options.append(Option(room, turn, ahead))
         return options
 
@@ -132,7 +134,7 @@ class Forecast:
             if job.passes >= packing.MOST_PASSES and job.queue in room.worker.queues
         )
         turns = chain(stages_on(room.node), jobs)
-        return [it for it in turns if it.is_overdue and it.candidate.job not in self.served]
+        return [turn for turn in turns if turn.is_overdue and turn.candidate.job not in self.served]
 
 
 def _goes_before(overdue: Turn, job: Turn) -> bool:

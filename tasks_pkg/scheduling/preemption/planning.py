@@ -7,7 +7,7 @@ from tasks_pkg.model.pool.owners import KeptRoom
 from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.scheduling import avoidance
 from tasks_pkg.scheduling.preemption.forecast import Forecast, Option, Room, Running, shares_without
-from tasks_pkg.scheduling.preemption.victims import Search, is_beyond_quota, yields
+from tasks_pkg.scheduling.preemption.victims import Clearing, Search, is_beyond_quota, yields
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.waiting import Turn, Waiting, stages_on, turn_of
 
@@ -40,11 +40,16 @@ def plan(
     """Return the next preemption, for the first job in turn that one would really make room for."""
     stopping = [job for job in running if job.is_stopping]
     stoppable = [job for job in running if not job.is_stopping and _has_run_enough(job, shares)]
-    rooms = {it.id: Room.of(it, workers).without(stopping) for it in workers if it.takes_jobs}
+    rooms = {
+        worker.id: Room.of(worker, workers).without(stopping)
+        for worker in workers
+        if worker.takes_jobs
+    }
     forecast = Forecast(rooms, shares_without(shares, stopping))
     for kept_room in kept:
         forecast.give(kept_room)
-    displaced = {job.owner for job in stopping} | {it.owner for it in waiting if it.was_preempted}
+    displaced = {job.owner for job in stopping}
+    displaced |= {job.owner for job in waiting if job.was_preempted}
     for turns in _wanting_room(forecast, waiting, stoppable):
         options = forecast.options(turns, waiting)
         for room, turn, overdue in options:
@@ -71,7 +76,11 @@ def _wanting_room(
     def turns_of(job: Waiting) -> dict[str, Turn]:
         able = avoidance.able_workers(job.requirements, workers)
         avoided = avoidance.avoided(job.lacks, able)
-        return {it.id: turn_of(job, rooms[it.id].node) for it in able if it.id not in avoided}
+        return {
+            worker.id: turn_of(job, rooms[worker.id].node)
+            for worker in able
+            if worker.id not in avoided
+        }
 
     stages = [
         (room.worker.id, stage)
@@ -85,7 +94,7 @@ def _wanting_room(
     for owner in sorted(owners, key=shares.rank):
         if any(yields(job, owner, shares.of(owner), shares) for job in stoppable):
             yield from ({worker: stage} for worker, stage in stages if stage.owner == owner)
-            yield from (turns_of(it) for it in queued if it.owner == owner)
+            yield from (turns_of(job) for job in queued if job.owner == owner)
 
 
 def _best_plan(
@@ -97,6 +106,10 @@ def _best_plan(
     def order_of_stopping(job: Running) -> tuple[bool, float, float]:
         return not is_beyond_quota(job, shares), -shares.of(job.owner), -job.started
 
+    def cost(found: tuple[Room, Turn, Clearing]) -> tuple[int, list[tuple[bool, float, float]]]:
+        _, _, clearing = found
+        return len(clearing.victims), list(map(order_of_stopping, clearing.victims))
+
     search = Search(sorted(stoppable, key=order_of_stopping), shares, displaced)
     found = [
         (room, turn, clearing)
@@ -105,7 +118,5 @@ def _best_plan(
     ]
     if not found:
         return None
-    room, turn, (victims, grant) = min(
-        found, key=lambda it: (len(it[2].victims), list(map(order_of_stopping, it[2].victims)))
-    )
+    room, turn, (victims, grant) = min(found, key=cost)
     return Plan(room.kept_for(turn, grant), [victim.job for victim in victims])

@@ -111,7 +111,9 @@ class Blobs(Chunks):
         def is_left(item: tuple[str, bytes]) -> bool:
             return not self._put_on_server(listing, *item, meter)
 
-        pages = constrained_batches(items, _PAGE_BYTES, get_len=lambda it: len(it[1]), strict=False)
+        pages = constrained_batches(
+            items, _PAGE_BYTES, get_len=lambda item: len(item[1]), strict=False
+        )
         for page in pages:
             large = [item for item in page if len(item[1]) >= LARGE]
             rest = [item for item in page if len(item[1]) < LARGE]
@@ -153,7 +155,11 @@ class Blobs(Chunks):
     def _look_for_lost(self, forwarded: dict[str, Stored]) -> set[str]:
         """Return the forwarded blobs whose files someone has deleted."""
         with _recent_lock:
-            in_doubt = {name: it for name, it in forwarded.items() if it.url not in _recently_found}
+            in_doubt = {
+                name: stored
+                for name, stored in forwarded.items()
+                if stored.url not in _recently_found
+            }
         lost = self._lost(in_doubt)
         with _recent_lock:
             _recently_found.update({in_doubt[name].url: True for name in in_doubt.keys() - lost})

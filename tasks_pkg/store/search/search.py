@@ -61,7 +61,7 @@ class Search:
         if batch := wanted.batch:
             statuses = set(wanted.statuses or Status)
             choices.append([keys.members_by_status(batch, status) for status in statuses])
-        return min(choices, key=lambda each: count_in(self._client, each), default=[keys.jobs()])
+        return min(choices, key=lambda group: count_in(self._client, group), default=[keys.jobs()])
 
     def _past_batch(self, batch: str, below: float) -> float:
         """Return the `seq` of a batch's first job, unless other jobs lie between it and `below`."""

@@ -120,7 +120,10 @@ class WorkerRegistry:
             workers = [worker for worker in self.read().workers if worker.id in listening]
             late = [worker for worker in workers if worker.packages_answers == asked[worker.id]]
             if not late or time.monotonic() > deadline:
-                return [structs.replace(it, packages=None) if it in late else it for it in workers]
+                return [
+                    structs.replace(worker, packages=None) if worker in late else worker
+                    for worker in workers
+                ]
             time.sleep(_POLL_PERIOD)
 
     def drain(self, worker: str, draining: bool) -> None:
