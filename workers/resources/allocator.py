@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -223,10 +223,7 @@ class NodeAllocator:
         )
         has_stages = any(reservation.waiting is not None for reservation in demand.reservations)
         if not (demand.waiting or has_stages):
-            self._in_demand.clear()
-            self._starving.clear()
-            if self._sampler.capacity.gpus:
-                self._sampler.read(packing.reserved_gpus(demand.reservations))
+            self._become_idle(demand)
             return False
         self._in_demand.set()
 
@@ -241,17 +238,42 @@ class NodeAllocator:
             for reservation in demand.reservations
         )
         shares = self._with_size_of_pool(demand.shares)
-        waiting = self._in_queue_order(demand.waiting, queues)
         offer = turns.Offer(self._worker_id, self._sampler.node, node, free_slots, demand.kept)
+        choice = self._choose(offer, self._in_queue_order(demand.waiting, queues), shares)
+        if choice is None:
+            return False
+        may_fit_more = wants_resources or free_slots > 1
+        return self._carry_out(choice, demand, shares, running, may_fit_more=may_fit_more)
+
+    def _become_idle(self, demand: Demand) -> None:
+        """Note that nothing waits, and keep the sample of the GPUs current."""
+        self._in_demand.clear()
+        self._starving.clear()
+        if self._sampler.capacity.gpus:
+            self._sampler.read(packing.reserved_gpus(demand.reservations))
+
+    def _choose(
+        self, offer: turns.Offer, waiting: Sequence[Waiting], shares: Shares
+    ) -> turns.Choice | None:
+        """Return the job or stage that goes next, and note whether a job is starving."""
         outlook = turns.decide(offer, waiting, shares)
         if outlook.is_starving:
             self._starving.set()
         else:
             self._starving.clear()
-        if outlook.choice is None:
-            return False
+        return outlook.choice
 
-        turn, grant, passed = outlook.choice
+    def _carry_out(
+        self,
+        choice: turns.Choice,
+        demand: Demand,
+        shares: Shares,
+        running: Mapping[str, Allocation],
+        *,
+        may_fit_more: bool,
+    ) -> bool:
+        """Give the chosen job or stage its grant. Return whether to look for another."""
+        turn, grant, passed = choice
         standing = shares.standing(turn.owner)
         is_limited = standing.quota is not None
         owner_version = standing.version if is_limited or len(shares.standings) > 1 else None
@@ -264,7 +286,7 @@ class NodeAllocator:
             return False
         if not self._reserve(turn.waiting, grant, decision):
             return True
-        return wants_resources or free_slots > 1
+        return may_fit_more
 
     def _reserve(self, job: Waiting, grant: Grant, decision: Decision) -> bool:
         reservation = Reservation(job.job, self._worker_id, grant)
