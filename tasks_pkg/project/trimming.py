@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tasks_pkg.model.places import systems
 from tasks_pkg.model.values.units import MB
-from tasks_pkg.project.unpack import PARTIAL
+from tasks_pkg.project.unpack import PARTIAL, code_cache_folder
 from tasks_pkg.settings import Settings
 
 _DIGESTS_LIMIT = 200 * MB
@@ -27,14 +27,14 @@ class CachedFile(NamedTuple):
 
 def trim_caches(settings: Settings) -> None:
     """Delete files from this machine's caches of code and of digests, if they are too large."""
-    _trim(settings.home / "code", settings.code_cache_limit)
+    _trim(code_cache_folder(settings.home), settings.code_cache_limit)
     _trim(settings.home / "digests", _DIGESTS_LIMIT)
 
 
 def empty_code_cache(home: Path) -> list[CachedFile]:
     """Delete this machine's cached code, but for downloads under way, and return what went."""
     deleted = []
-    for file in _list_files(home / "code"):
+    for file in _list_files(code_cache_folder(home)):
         with contextlib.suppress(OSError):
             if not os.path.basename(file.path).startswith(PARTIAL) or _is_idle(file.path):
                 os.unlink(file.path)

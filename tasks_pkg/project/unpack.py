@@ -26,6 +26,11 @@ class BlobSource(Protocol):
     def read_many(self, items: Iterable[tuple[str, int]]) -> Iterator[Iterator[bytes]]: ...
 
 
+def code_cache_folder(home: Path) -> Path:
+    """Return where a machine caches shipped files, given its JOBYARD_HOME."""
+    return home / "code"
+
+
 class CodeCache:
     """Keeps blobs on the node's disk, by digest.
 

@@ -11,7 +11,7 @@ from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.model.places.paths import relative_to
 from tasks_pkg.model.spec import Function, Spec
 from tasks_pkg.project.fingerprint import stamp_of
-from tasks_pkg.project.unpack import CodeCache
+from tasks_pkg.project.unpack import CodeCache, code_cache_folder
 from tasks_pkg.store import Store
 from tasks_pkg.store.outputs.layout import Dates
 from workers.workspace.project_copy import ProjectCopy
@@ -89,7 +89,7 @@ def bytes_of_code(workdir: Workdir, spec: Spec, store: Store, home: Path) -> int
     """Return the disk space that `lay_out` would take for the job's code."""
     if workdir.copy or not spec.origin.snapshot:
         return 0
-    cache = CodeCache(home / "code", store.blobs)
+    cache = CodeCache(code_cache_folder(home), store.blobs)
     return cache.bytes_to_unpack(cache.manifest(spec.origin.snapshot))
 
 
@@ -100,7 +100,7 @@ def lay_out(
     origin, copy = spec.origin, None
     top = root = Path(origin.root)
     if origin.snapshot:
-        copy = workdir.prepare(origin, CodeCache(home / "code", store.blobs))
+        copy = workdir.prepare(origin, CodeCache(code_cache_folder(home), store.blobs))
         top, root = copy.top, copy.root
         dates = dates or Dates(copy.date_ns, time.time_ns() - 10**9)
         copy.set_date(dates.project_ns)
@@ -122,7 +122,7 @@ def with_editables(workspace: Workspace, snapshot: str, store: Store, home: Path
     """Add a copy of the editable installs that are outside the project."""
     # The tracer takes whatever is under such a name for installed, and the snapshot covers it.
     folder = workspace.folder / "site-packages"
-    cache = CodeCache(home / "code", store.blobs)
+    cache = CodeCache(code_cache_folder(home), store.blobs)
     cache.unpack(cache.manifest(snapshot), folder)
     return replace(workspace, editables=folder)
 

@@ -18,7 +18,7 @@ from tasks_pkg.model.record import Record
 from tasks_pkg.model.spec import Function, Manifest, Spec
 from tasks_pkg.model.values.text import one_line
 from tasks_pkg.project.exclusions import REPORTED_REASONS
-from tasks_pkg.project.unpack import CodeCache
+from tasks_pkg.project.unpack import CodeCache, code_cache_folder
 from tasks_pkg.runtime.tracing import jobyard_editables
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.provenance.rerun_script import write_rerun_script
@@ -77,7 +77,8 @@ def checkout(connection: Connection, job: str, to: str) -> Checkout:
 
 
 def _write(connection: Connection, record: Record, snapshot: str, root: Path) -> Checkout:
-    spec, cache = record.spec, CodeCache(connection.settings.home / "code", connection.store.blobs)
+    spec = record.spec
+    cache = CodeCache(code_cache_folder(connection.settings.home), connection.store.blobs)
     manifest = cache.manifest(snapshot)
     check_distinct(manifest.entries, "Check the job out on Linux.")
     cache.unpack(_without_links(manifest) if systems.IS_WINDOWS else manifest, root)
