@@ -24,9 +24,10 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
-def last_line(output: bytes) -> str:
+def last_line(output: bytes | str) -> str:
     """Return the last line of a program's output, which usually says why it failed."""
-    return output.decode(errors="replace").strip().rpartition("\n")[2]
+    text = output if isinstance(output, str) else output.decode(errors="replace")
+    return text.strip().rpartition("\n")[2]
 
 
 def show_value(value: Any) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from tasks_pkg.model.values.text import one_line
+from tasks_pkg.model.values.text import last_line, one_line
 from workers.environments.builder import Builder, BuildFailed, Finished
 
 
@@ -66,5 +66,5 @@ def mount_flags(mounts: Mapping[str, bool]) -> list[str]:
 
 def check_fetched(finished: Finished, image: str) -> None:
     if finished.code:
-        error = one_line(finished.output.strip().rpartition("\n")[2], 400)
+        error = one_line(last_line(finished.output), 400)
         raise BuildFailed(f"The image {image} could not be fetched: {error}")
