@@ -15,7 +15,7 @@ from tasks_pkg.files import disk
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.served.client import FileServer
-from tasks_pkg.files.served.listing import Listing
+from tasks_pkg.files.served.listing import ServerListing
 from tasks_pkg.files.served.pool_side import Unreachable
 from tasks_pkg.files.store import IN_REDIS, RedisChunks, describe_error
 from tasks_pkg.files.time_limits import TimeLimit
@@ -31,7 +31,7 @@ KEPT = "kept"
 
 _MAX_NAME_LENGTH = 100
 
-_Destination = str | Listing | None
+_Destination = str | ServerListing | None
 """The worker's own file store, the pool's file server, or None for the pool's Redis."""
 
 
@@ -118,7 +118,7 @@ class Uploads:
             return {}
         destination = self._destinations(for_everyone=False)[0]
         if destination is None or (
-            isinstance(destination, Listing) and self._server.pool.way.problem
+            isinstance(destination, ServerListing) and self._server.pool.way.problem
         ):
             stored = self._put_small_in_redis({named[path]: contents[path] for path in named})
             return dict(zip(named, stored, strict=False))
@@ -152,7 +152,9 @@ class Uploads:
             return [None, listing]
         return [listing, None] if for_everyone else [listing]
 
-    def _put_in_file_store(self, store: str | Listing, name: str, reader: HashingReader) -> Stored:
+    def _put_in_file_store(
+        self, store: str | ServerListing, name: str, reader: HashingReader
+    ) -> Stored:
         def progress() -> object:
             """Do not blame the file store for the time in which the whole pool is out of reach."""
             return time.monotonic() if self._server.pool.is_awaited else reader.size
@@ -217,14 +219,16 @@ class Uploads:
         return stored.size if stored.url.startswith(IN_REDIS + self._prefix) else 0
 
 
-def put_in(store: str | Listing, server: FileServer, name: str, reader: HashingReader) -> Stored:
+def put_in(
+    store: str | ServerListing, server: FileServer, name: str, reader: HashingReader
+) -> Stored:
     """Write a new file under a folder or an fsspec URL, or on the pool's file server."""
-    if isinstance(store, Listing):
+    if isinstance(store, ServerListing):
         return server.write(store, name, reader)
     return _put_at(f"{store.rstrip('/')}/{name}", reader)
 
 
-def _server_for(settings: Settings, server: FileServer) -> Listing | None:
+def _server_for(settings: Settings, server: FileServer) -> ServerListing | None:
     """Return the pool's file server, unless it has none or a worker has a file store of its own."""
     listing = server.pool.listing()
     own_folder = settings.files, socket.gethostname()
@@ -232,8 +236,8 @@ def _server_for(settings: Settings, server: FileServer) -> Listing | None:
     return listing if is_its_folder or not settings.files else None
 
 
-def _describe(store: str | Listing) -> str:
-    return f"{store.folder} on {store.host}" if isinstance(store, Listing) else redact(store)
+def _describe(store: str | ServerListing) -> str:
+    return f"{store.folder} on {store.host}" if isinstance(store, ServerListing) else redact(store)
 
 
 def _put_at(url: str, reader: HashingReader, node_local_reason: str | None = None) -> Stored:

@@ -103,7 +103,7 @@ blobs_last_used = Key("blobs")  # sorted set: blobs, by when each was last wante
 snapshots_last_used = Key("snapshots")  # sorted set: the same for manifests
 
 # The pool's file server.
-file_server = Key("file_server")  # its Listing
+file_server = Key("file_server")  # its ServerListing
 file_requests = Key("file_requests:{token}")  # channel: requests from those who reach only Redis
 file_replies = Key("file_replies:{reader}")  # channel: its answers to one of them
 

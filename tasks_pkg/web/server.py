@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import uvicorn
 
 from tasks_pkg.files.served.folder import ServedFolder
-from tasks_pkg.files.served.listing import Listing
+from tasks_pkg.files.served.listing import ServerListing
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.serving_files import start_file_threads
@@ -61,7 +61,7 @@ class Server(uvicorn.Server):
         connection: Connection,
         listeners: Sequence[socket.socket],
         access: Access,
-        files: Listing | None = None,
+        files: ServerListing | None = None,
     ) -> None:
         self._listeners, self._streams = list(listeners), Streams()
         for listener in listeners:

@@ -16,7 +16,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from tasks_pkg.environments import pytorch, uv
 from tasks_pkg.environments.credentials import without_credentials
 from tasks_pkg.environments.declared import requirements
-from tasks_pkg.environments.declared.requirements import Listing
+from tasks_pkg.environments.declared.requirements import PackageListing
 from tasks_pkg.environments.declared.script_blocks import block_of
 from tasks_pkg.environments.installed.distributions import normalized
 from tasks_pkg.model.environment import Package
@@ -42,11 +42,11 @@ _PYTHONS = [f"3.{minor}" for minor in (*range(11, 20), 10, 9, 8)]
 _EXACT_LIST = ["--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links"]
 
 
-_exact_listings: LRUCache[object, Listing] = LRUCache(16)
+_exact_listings: LRUCache[object, PackageListing] = LRUCache(16)
 """What was read from files that leave nothing to choose, by their paths and contents."""
 
 
-def read_lock_file(path: str, python: str, settings: Settings) -> Listing:
+def read_lock_file(path: str, python: str, settings: Settings) -> PackageListing:
     """Return what a file lists, with absolute paths. It is for `python`, if that is allowed."""
     text = re.sub(r"\r\n?", "\n", decode_text(_read_bytes(path), path))
     key = os.path.abspath(path), text, python
@@ -71,7 +71,7 @@ def _read_bytes(path: str) -> bytes:
         ) from None
 
 
-def _is_exact(listing: Listing, path: str, text: str) -> bool:
+def _is_exact(listing: PackageListing, path: str, text: str) -> bool:
     """Return whether the same text will give the same listing, whatever else changes."""
     if path.endswith(("uv.lock", ".toml")):
         return True
@@ -90,7 +90,7 @@ class _Reader:
         self._settings = settings
         self._variables = uv.variables()
 
-    def read(self, text: str) -> Listing:
+    def read(self, text: str) -> PackageListing:
         name, folder = self._path.name, self._path.parent
         if name == "uv.lock":
             listing = self._export(self._toml(text), ["--frozen", "--project", str(folder)])
@@ -127,11 +127,11 @@ class _Reader:
             'Write it as in ">=3.11".'
         )
 
-    def _export(self, document: dict[str, Any], arguments: list[str]) -> Listing:
+    def _export(self, document: dict[str, Any], arguments: list[str]) -> PackageListing:
         output = self._run(["export", "--format", "requirements.txt", *_EXACT_LIST, *arguments])
         return requirements.parse(output, self._python_for(document))
 
-    def _resolve_script(self, block: dict[str, Any]) -> Listing:
+    def _resolve_script(self, block: dict[str, Any]) -> PackageListing:
         # Only `uv export` knows a script's own lock and indexes, but it needs the right Python.
         if os.path.exists(f"{self._path}.lock"):
             return self._export(block, ["--script", str(self._path), "--frozen"])
@@ -143,7 +143,7 @@ class _Reader:
             raise InvalidInput(f'{self._shown} must list its dependencies, as in ["numpy"].')
         return self._compile("\n".join(map(str, wanted)), self._python_for(block))
 
-    def _resolve_requirements(self, text: str) -> Listing:
+    def _resolve_requirements(self, text: str) -> PackageListing:
         if "@EXPLICIT" in text:
             raise InvalidInput(
                 f"{self._shown} lists conda's packages, which only a conda environment of your own "
@@ -158,7 +158,7 @@ class _Reader:
                 listing.packages[name] = structs.replace(package, hashes=hashes)
         return listing
 
-    def _compile(self, text: str, python: str) -> Listing:
+    def _compile(self, text: str, python: str) -> PackageListing:
         arguments = compile_arguments(python, self._settings)
         try:
             output = self._run(arguments, text)
@@ -168,14 +168,14 @@ class _Reader:
             output = self._run([*arguments, "--torch-backend", backend], text)
         return requirements.parse(output, python)
 
-    def _select(self, document: dict[str, Any]) -> Listing:
+    def _select(self, document: dict[str, Any]) -> PackageListing:
         """Read a pylock.toml (PEP 751). Which of a package's wheels fits is left to the node."""
         try:
             lock = pylock.Pylock.from_dict(document)
         except pylock.PylockValidationError as error:
             problem = one_line(without_credentials(str(error)), 300)
             raise InvalidInput(f"{self._shown} is not a valid lock file: {problem}.") from None
-        listing = Listing(self._python_for(document))
+        listing = PackageListing(self._python_for(document))
         markers: dict[str, Any] = {
             **requirements.linux_markers(listing.python),
             "extras": frozenset(),
@@ -186,7 +186,7 @@ class _Reader:
                 _add_locked(listing, package)
         return listing
 
-    def _drop_our_sources(self, listing: Listing, text: str) -> None:
+    def _drop_our_sources(self, listing: PackageListing, text: str) -> None:
         """Keep only the indexes that the file adds, since a node has its own configuration."""
         configured = self._sources(uv.source_flags(self._settings), self._variables)
         built_in = self._sources(["--no-config", "--no-cache"], {})
@@ -219,7 +219,7 @@ def compile_arguments(python: str, settings: Settings) -> list[str]:
     return ["pip", "compile", "-", "--python", sys.executable, *target, *flags]
 
 
-def _add_locked(listing: Listing, package: pylock.Package) -> None:
+def _add_locked(listing: PackageListing, package: pylock.Package) -> None:
     version = str(package.version or "")
     if source := package.directory or package.archive or package.vcs:
         url = getattr(source, "url", None)

@@ -23,7 +23,7 @@ _COMMIT = re.compile(r"@([0-9a-f]{12})[0-9a-f]*(?:#|$)")
 
 
 @dataclass
-class Listing:
+class PackageListing:
     """Holds what a lock file or a resolution lists for Linux."""
 
     python: str
@@ -56,9 +56,9 @@ def linux_markers(python: str) -> dict[str, str]:
     return here | {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
 
 
-def parse(text: str, python: str) -> Listing:
+def parse(text: str, python: str) -> PackageListing:
     """Read the output of `uv export` or `uv pip compile`, and keep the lines that suit a node."""
-    listing, markers = Listing(python), linux_markers(python)
+    listing, markers = PackageListing(python), linux_markers(python)
     for line in text.replace("\\\n", " ").splitlines():
         line, *hashes = map(str.strip, line.split("--hash="))
         flag, _, value = line.partition(" ")
@@ -72,7 +72,7 @@ def parse(text: str, python: str) -> Listing:
 
 
 def _add_requirement(
-    listing: Listing, line: str, hashes: tuple[str, ...], markers: dict[str, str]
+    listing: PackageListing, line: str, hashes: tuple[str, ...], markers: dict[str, str]
 ) -> None:
     wanted, _, marker = line.partition(" ; ")
     condition = Requirement(f"any ; {marker}").marker if marker else None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tasks_pkg.files import urls
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.served.connection import BROKEN, ServerConnection
-from tasks_pkg.files.served.listing import OFFSET_HEADER, Listing
+from tasks_pkg.files.served.listing import OFFSET_HEADER, ServerListing
 from tasks_pkg.files.served.pool_side import PoolSide, Unreachable
 from tasks_pkg.files.urls import BLOCK
 from tasks_pkg.model.record import Stored
@@ -24,7 +24,7 @@ class ServedPath(NamedTuple):
 
     url: str
     name: str
-    listing: Listing
+    listing: ServerListing
 
     def is_visible(self) -> bool:
         """Return whether this machine can do without the server. Like any disk, it may hang."""
@@ -80,7 +80,7 @@ class FileServer:
             except BROKEN as error:
                 retries.after(error, offset)
 
-    def write(self, listing: Listing, name: str, reader: HashingReader) -> Stored:
+    def write(self, listing: ServerListing, name: str, reader: HashingReader) -> Stored:
         """Store a new file. When this returns, the file is on the disk of the pool's host."""
         url = f"{listing.folder}/{name}"
         if listing.is_here():

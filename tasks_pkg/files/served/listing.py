@@ -18,7 +18,7 @@ FILE_NAME = re.compile(rf"{_PART}/{_PART}/{_PART}")
 """A stored file is JOB/TOKEN/NAME. The server knows no other names."""
 
 
-class Listing(Struct, frozen=True):
+class ServerListing(Struct, frozen=True):
     """What a file server tells its pool of itself. It stays in Redis while the server is down."""
 
     token: str

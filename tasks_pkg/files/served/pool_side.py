@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from tasks_pkg.files.served.listing import Listing
+from tasks_pkg.files.served.listing import ServerListing
 
 Connect = Callable[[], socket.socket]
 
@@ -34,7 +34,7 @@ class PoolSide(Protocol):
     def is_awaited(self) -> bool:
         """Whether a call of `await_pool` is under way."""
 
-    def listing(self) -> Listing | None: ...
+    def listing(self) -> ServerListing | None: ...
 
     def await_pool(self) -> None:
         """Wait out an outage as any call to Redis would, and read the listing again."""

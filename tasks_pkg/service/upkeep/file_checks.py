@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from tasks_pkg.files.probes import probe, probe_server
-from tasks_pkg.files.served.listing import Listing
+from tasks_pkg.files.served.listing import ServerListing
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.places.address import redact
 from tasks_pkg.model.pool.worker_info import WorkerInfo
@@ -40,7 +40,7 @@ def _on_workers(workers: Sequence[WorkerInfo]) -> Results:
 
 
 def _from_here(
-    settings: Settings, workers: Sequence[WorkerInfo], listing: Listing | None
+    settings: Settings, workers: Sequence[WorkerInfo], listing: ServerListing | None
 ) -> Results:
     stores = {worker.files for worker in workers if worker.files and not worker.files_problem}
     stores.discard(listing.folder if listing else "")
@@ -63,7 +63,7 @@ def _from_here(
             yield "problem", text
 
 
-def _of_server(store: Store, workers: Sequence[WorkerInfo], listing: Listing) -> Results:
+def _of_server(store: Store, workers: Sequence[WorkerInfo], listing: ServerListing) -> Results:
     fix = f"Let it reach port {listing.port} of {listing.host}" if listing.port else "Restart it"
     for worker in workers:
         if capabilities.FILE_SERVER not in worker.supports:
@@ -93,7 +93,7 @@ def _of_server(store: Store, workers: Sequence[WorkerInfo], listing: Listing) ->
         yield "warning", text
 
 
-def _in_redis(settings: Settings, store: Store, listing: Listing | None) -> Results:
+def _in_redis(settings: Settings, store: Store, listing: ServerListing | None) -> Results:
     chunks = store.file_chunks
     if chunks.used_memory() < _NOTABLE_IN_REDIS:  # This spares a scan of all the keys.
         return

@@ -9,7 +9,7 @@ from functools import partial
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.progress import Meter, OnProgress
-from tasks_pkg.files.served.listing import Listing
+from tasks_pkg.files.served.listing import ServerListing
 from tasks_pkg.files.store import describe_error
 from tasks_pkg.files.uploads import put_in
 from tasks_pkg.model.errors import FileUnavailable, PoolUnreachable, WrongState
@@ -53,7 +53,11 @@ def _large_blobs(blobs: Blobs) -> dict[str, int]:
 
 
 def _move(
-    connection: Connection, chunks: Chunks, destination: Listing | str, meter: Meter, name: str
+    connection: Connection,
+    chunks: Chunks,
+    destination: ServerListing | str,
+    meter: Meter,
+    name: str,
 ) -> int | None:
     """Move one file or blob, and return its size, or None if it has been deleted meanwhile."""
     # It must not go to its attempt's folder, where `prune` would take it for an abandoned upload.

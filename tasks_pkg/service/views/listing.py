@@ -20,7 +20,7 @@ _LARGEST_UNFOLDED = 20
 _FIRST_PAGE = 100
 
 
-class Listing(NamedTuple):
+class JobListing(NamedTuple):
     entries: list[JobView | BatchView]
     """The newest is last."""
     has_more: bool
@@ -28,7 +28,7 @@ class Listing(NamedTuple):
 
 def list_newest(
     connection: Connection, wanted: JobFilter, limit: int | None, *, may_fold: bool
-) -> Listing:
+) -> JobListing:
     """List up to `limit` entries. A filter that may tell a batch's jobs apart folds nothing."""
     store, most = connection.store, None if limit is None else limit + 1
     of_single_jobs = structs.replace(wanted, project=None, owner=None, since=None, before=None)
@@ -41,7 +41,7 @@ def list_newest(
     current = search.read_found(store, [item for item in listed if isinstance(item, str)], wanted)
     jobs = {job.id: job for job in describe_jobs(connection, current)}
     entries = [jobs.get(item) if isinstance(item, str) else BatchView.of(item) for item in listed]
-    return Listing([entry for entry in entries if entry], has_more=len(found) > len(listed))
+    return JobListing([entry for entry in entries if entry], has_more=len(found) > len(listed))
 
 
 def list_page(

@@ -17,7 +17,7 @@ from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.progress import Meter, OnProgress
 from tasks_pkg.files.served.client import FileServer
-from tasks_pkg.files.served.listing import Listing
+from tasks_pkg.files.served.listing import ServerListing
 from tasks_pkg.model.codec import decode
 from tasks_pkg.model.environment import Environment
 from tasks_pkg.model.errors import FileUnavailable, PoolFull, PoolUnreachable
@@ -165,7 +165,7 @@ class Blobs(Chunks):
             _recently_found.update({in_doubt[name].url: True for name in in_doubt.keys() - lost})
         return lost
 
-    def _put_on_server(self, listing: Listing, name: str, data: bytes, meter: Meter) -> bool:
+    def _put_on_server(self, listing: ServerListing, name: str, data: bytes, meter: Meter) -> bool:
         """Return whether the file server has taken a blob."""
         reader = HashingReader(io.BytesIO(data), len(data), meter.advance)
         try:

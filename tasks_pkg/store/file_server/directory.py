@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tasks_pkg.files.served.listing import Listing, identity_of, socket_beside
+from tasks_pkg.files.served.listing import ServerListing, identity_of, socket_beside
 from tasks_pkg.files.served.pool_side import Connect, Way
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
@@ -33,7 +33,7 @@ class Announce(Script, frozen=True):
 class _Known:
     """What this process knows of one pool's file server."""
 
-    listing: Listing | None = None
+    listing: ServerListing | None = None
     read_at: float = -math.inf
     way: Way = field(default_factory=Way)
 
@@ -63,7 +63,7 @@ class FileServerDirectory:
         return bool(self._waits)
 
     @property
-    def usable_listing(self) -> Listing | None:
+    def usable_listing(self) -> ServerListing | None:
         """The listing as it was last read, unless the server was out of reach. It asks nobody."""
         return None if self.way.problem else self._known.listing
 
@@ -74,14 +74,14 @@ class FileServerDirectory:
         *,
         socket_file: Path | None = None,
         port: int | None = None,
-    ) -> Listing:
+    ) -> ServerListing:
         """Make this machine's folders the pool's file store.
 
         An earlier server's token stays, and so do its folders, whose files jobs may still need.
         """
         os.makedirs(folders[0], exist_ok=True)
         earlier = self._read_listing()
-        listing = Listing(
+        listing = ServerListing(
             earlier.token if earlier else secrets.token_hex(24),
             socket.gethostname(),
             tuple(dict.fromkeys([*folders, *(earlier.folders if earlier else ())])),
@@ -94,7 +94,7 @@ class FileServerDirectory:
         self._known.read_at = -math.inf
         return listing
 
-    def listing(self) -> Listing | None:
+    def listing(self) -> ServerListing | None:
         with self._reading:
             if time.monotonic() < self._known.read_at + _SECONDS_TO_TRUST_LISTING:
                 return self._known.listing
@@ -136,13 +136,13 @@ class FileServerDirectory:
         assert listing is not None
         return through_redis.ask(self._client.bulk, listing.token, name, offset, length)
 
-    def answer_through_redis(self, listing: Listing, find: through_redis.Find) -> None:
+    def answer_through_redis(self, listing: ServerListing, find: through_redis.Find) -> None:
         """Serve those who reach only Redis, until the pool is out of reach."""
         through_redis.answer(self._client.bulk, listing.token, find)
 
-    def _read_listing(self) -> Listing | None:
+    def _read_listing(self) -> ServerListing | None:
         text = self._client.call(lambda redis: redis.get(keys.file_server()))
-        known, listing = self._known, decode(text, Listing) if text else None
+        known, listing = self._known, decode(text, ServerListing) if text else None
         if listing != known.listing:
             known.way.connect = known.way.problem = None
         known.listing, known.read_at = listing, time.monotonic()
