@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tasks_pkg.local.embedded import EmbeddedPool
+from tasks_pkg.local.control.embedded import EmbeddedPool
 from tasks_pkg.network.tunnel import READY, Request
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store

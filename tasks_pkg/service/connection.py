@@ -140,7 +140,7 @@ def _outage_handler(settings: Settings, say_once: Say) -> Callable[[], None]:
     if not settings.is_embedded or CHANNEL_VARIABLE in os.environ:
         return lambda: None
 
-    from tasks_pkg.local.revival import Reviver
+    from tasks_pkg.local.control.revival import Reviver
 
     return Reviver(settings, say_once).revive_if_dead
 
@@ -154,7 +154,7 @@ def _start_embedded(settings: Settings, say: Say) -> Settings:
             "it. The worker's log says why. You can also set url in the node's config file."
         )
 
-    from tasks_pkg.local.embedded import EmbeddedPool
+    from tasks_pkg.local.control.embedded import EmbeddedPool
 
     pool = EmbeddedPool(settings, say)
     if pool.start():

@@ -2,7 +2,7 @@
 
 import os
 
-from tasks_pkg.local import scope
+from tasks_pkg.local.control import scope
 
 USER = "user.slice/user-1000.slice"
 TMUX_PANE = f"{USER}/user@1000.service/app.slice/tmux-spawn-1.scope"

@@ -1,7 +1,7 @@
 """Opens the embedded pool for a command that changes its nodes."""
 
 from tasks_pkg.files.served.listing import socket_beside
-from tasks_pkg.local.embedded import EmbeddedPool
+from tasks_pkg.local.control.embedded import EmbeddedPool
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.nodes.account import NodeError
 from tasks_pkg.local.nodes.records import (

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from tasks_pkg.local.embedded import EmbeddedPool
+from tasks_pkg.local.control.embedded import EmbeddedPool
 from tasks_pkg.model.errors import DamagedRecord, InvalidInput, JobyardError, QueueBlocked, suggest
 from tasks_pkg.model.places.systems import require_linux_without_address
 from tasks_pkg.model.record import JobState

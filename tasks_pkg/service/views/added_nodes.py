@@ -4,7 +4,7 @@ import contextlib
 
 from msgspec import Struct
 
-from tasks_pkg.local.embedded import EmbeddedPool
+from tasks_pkg.local.control.embedded import EmbeddedPool
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.nodes.build import Build
 from tasks_pkg.local.nodes.records import (

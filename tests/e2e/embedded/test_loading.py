@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tasks_pkg import Pool
-from tasks_pkg.local.embedded import EmbeddedPool
+from tasks_pkg.local.control.embedded import EmbeddedPool
 from tasks_pkg.settings import Settings
 from tests.support.cluster import BIN, jobyard, server_program
 from tests.support.embedded import read_until, server_client

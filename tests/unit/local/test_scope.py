@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tasks_pkg.local.scope import own_scope_prefix
+from tasks_pkg.local.control.scope import own_scope_prefix
 from tests.support.systemd import TMUX_PANE, USER, pretend_systemd
 
 

@@ -36,7 +36,7 @@ def up(
     It remembers these options for the next start.
     """
     require_linux("`jobyard up`")
-    from tasks_pkg.local.embedded import EmbeddedPool
+    from tasks_pkg.local.control.embedded import EmbeddedPool
     from tasks_pkg.local.listening import how_to_join
     from tasks_pkg.settings import Settings
 
@@ -60,7 +60,7 @@ def down(
     Its unfinished jobs continue at the next start.
     """
     require_linux("`jobyard down`")
-    from tasks_pkg.local.embedded import EmbeddedPool
+    from tasks_pkg.local.control.embedded import EmbeddedPool
     from tasks_pkg.service.nodes.pool import nodes_left_running
     from tasks_pkg.settings import Settings
 

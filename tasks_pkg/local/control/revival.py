@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from tasks_pkg.local.embedded import EmbeddedPool
+from tasks_pkg.local.control.embedded import EmbeddedPool
 from tasks_pkg.local.services import service_env
 from tasks_pkg.model.errors import JobyardError
 from tasks_pkg.settings import Settings

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Callable, Mapping
 
 from tasks_pkg.files.locks import is_locked
+from tasks_pkg.local.control.scope import own_scope_prefix
 from tasks_pkg.local.diagnosis import describe_absent_daemon, other_host
 from tasks_pkg.local.layout import Layout
-from tasks_pkg.local.scope import own_scope_prefix
 from tasks_pkg.local.services import NEUTRAL_FOLDER
 from tasks_pkg.local.waiting import Wait
 from tasks_pkg.model.errors import PoolUnreachable

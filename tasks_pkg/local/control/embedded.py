@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager
 from msgspec import structs
 
 from tasks_pkg.files.locks import is_locked, try_lock
-from tasks_pkg.local.activity import Activity
-from tasks_pkg.local.daemon_handle import DaemonHandle
+from tasks_pkg.local.control.activity import Activity
+from tasks_pkg.local.control.daemon_handle import DaemonHandle
 from tasks_pkg.local.diagnosis import describe_failed_start, describe_silence, disk_problem
 from tasks_pkg.local.layout import Layout, StartOptions, Trouble
 from tasks_pkg.local.listening import (

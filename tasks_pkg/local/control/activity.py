@@ -1,6 +1,6 @@
 """Finds out what the embedded pool is doing, for those who wait for it to start or to stop."""
 
-from tasks_pkg.local.daemon_handle import DaemonHandle
+from tasks_pkg.local.control.daemon_handle import DaemonHandle
 from tasks_pkg.local.diagnosis import other_host
 from tasks_pkg.local.layout import Layout
 from tasks_pkg.local.server.persistence import read_loading

@@ -1,0 +1,1 @@
+"""Starts, watches and stops the embedded pool, from a process other than its daemon."""
