@@ -46,7 +46,7 @@ class _Cell(NamedTuple):
     """For a number, the exact value to sort by. It is empty for NaN."""
 
 
-class _Listing(NamedTuple):
+class _TitledTable(NamedTuple):
     """A table under its heading."""
 
     title: str
@@ -69,7 +69,7 @@ def render(
     job_entries = entries_of(of_jobs, best_jobs, batch_names) if over else entries
     labels = {entry.records[0].state.id: entry.label for entry in job_entries}
 
-    listings = [_listing(f"Groups over {', '.join(over)}", table, entries)] if over else []
+    listings = [_titled_table(f"Groups over {', '.join(over)}", table, entries)] if over else []
     sections = _sections(entries, metrics, goal, labels, is_grouped=bool(over))
     return _template().render(
         title=_title(batches, records),
@@ -78,7 +78,7 @@ def render(
         verdict=_verdict(goal, entries[best_row], over) if goal and best_row is not None else None,
         caveats=_caveats(table, entries, goal if best_jobs else None),
         labels=labels,
-        listings=[*listings, _listing("Jobs", of_jobs, job_entries)],
+        listings=[*listings, _titled_table("Jobs", of_jobs, job_entries)],
         sections=sections,
         charts=[chart for section in sections for chart in section.charts],
         failures=[run for run in runs.values() if run.record.state.status is Status.FAILED],
@@ -129,14 +129,14 @@ def _sections(
     return sections
 
 
-def _listing(title: str, table: Table, entries: Sequence[Entry]) -> _Listing:
+def _titled_table(title: str, table: Table, entries: Sequence[Entry]) -> _TitledTable:
     texts = text_columns(table)
     cells = [
         [_cell(column.name, value, text) for value, text in zip(column.values, shown, strict=True)]
         for column, shown in texts
     ]
     rows = zip((entry.is_best for entry in entries), zip(*cells, strict=True), strict=True)
-    return _Listing(title, [text.column.name for text in texts], list(rows))
+    return _TitledTable(title, [text.column.name for text in texts], list(rows))
 
 
 def _cell(column: str, value: object, text: str) -> _Cell:
