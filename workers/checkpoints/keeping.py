@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tasks_pkg.model.record import JobFile
 from workers.checkpoints.file_rules import FileRules
 from workers.checkpoints.settling import is_as_large, series_of
-from workers.saved_files.job_files import Choice
+from workers.saved_files.job_files import FileChoice
 from workers.saved_files.whole_files import is_log
 from workers.workspace.workspace import Workspace
 
@@ -24,10 +24,10 @@ class CutShort(NamedTuple):
     """The job handled the signal, and may have gone on to finish these."""
 
 
-def choose_after_completion(rules: FileRules) -> Choice:
+def choose_after_completion(rules: FileRules) -> FileChoice:
     if not rules.limits_outputs:
-        return Choice()
-    return Choice(_with_linked_files(rules, rules.is_output))
+        return FileChoice()
+    return FileChoice(_with_linked_files(rules, rules.is_output))
 
 
 def choose_after_interruption(
@@ -36,7 +36,7 @@ def choose_after_interruption(
     stored: Mapping[str, JobFile],
     cut_short: CutShort,
     note: Callable[[str], None],
-) -> Choice:
+) -> FileChoice:
     """Keep all that the job would resume from, except checkpoints that are half written."""
     on_disk = rules.find(rules.is_synced)
     sizes = {name: status.st_size for part in on_disk.values() for name, status in part.items()}
@@ -62,7 +62,7 @@ def choose_after_interruption(
         has_successor = series_of(name) in whole_series and not is_in_folder
         return not has_successor and (bool(halves) or rules.is_resumed_from(name))
 
-    return Choice(_with_linked_files(rules, is_needed), keeps_stored_version)
+    return FileChoice(_with_linked_files(rules, is_needed), keeps_stored_version)
 
 
 def _half_written(

@@ -13,7 +13,7 @@ from tasks_pkg.model.record import JobFile
 from tasks_pkg.runtime.process_tree import processes
 from workers.checkpoints.file_rules import FileRules
 from workers.checkpoints.settling import ReplacedSizes, Settling, series_of
-from workers.saved_files.job_files import Choice, JobFiles
+from workers.saved_files.job_files import FileChoice, JobFiles
 from workers.saved_files.unchanged_files import inodes_mapped_for_writing
 from workers.saved_files.whole_files import Changed, Statuses, is_log
 from workers.workspace.workspace import Workspace
@@ -154,7 +154,7 @@ class FileSync:
             self._files.drop(replaced)
 
 
-def sync_last_in_place(rules: FileRules, files: JobFiles, choice: Choice) -> None:
+def sync_last_in_place(rules: FileRules, files: JobFiles, choice: FileChoice) -> None:
     """Upload the synced files of a job that has ended in place, where no others are collected."""
     for name, statuses in rules.find(rules.is_synced).items():
         if not choice.keeps_stored_version(name):

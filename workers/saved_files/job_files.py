@@ -41,7 +41,7 @@ class _Found(NamedTuple):
     status: os.stat_result
 
 
-class Choice(NamedTuple):
+class FileChoice(NamedTuple):
     """Says which of the files that a job leaves are kept."""
 
     is_wanted: Callable[[str], bool] = lambda _: True
@@ -60,7 +60,7 @@ class _Survey(NamedTuple):
     """Only the times and modes of these are looked at."""
     provided: Iterable[str]
     """The worker put these in the workspace, and the job may have deleted them."""
-    choice: Choice = Choice()
+    choice: FileChoice = FileChoice()
 
 
 class JobFiles:
@@ -118,7 +118,7 @@ class JobFiles:
         with self._lock:
             self._kept.commit(dict.fromkeys(deleted - self._not_restored))
 
-    def collect(self, diff: TreeDiff, choice: Choice) -> list[str]:
+    def collect(self, diff: TreeDiff, choice: FileChoice) -> list[str]:
         """Upload all that the job has changed, and drop every entry that is no longer true.
 
         Return a description of each file that could not be uploaded.

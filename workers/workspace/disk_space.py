@@ -20,7 +20,7 @@ _NEARLY_FULL = 0.05
 """A disk with less than this share free is at fault itself, whatever a job needs."""
 
 
-class Shortage(Enum):
+class DiskShortage(Enum):
     """Why a job's code and earlier files do not fit."""
 
     TOO_LARGE = auto()
@@ -32,7 +32,7 @@ class Shortage(Enum):
 class NoRoom(JobyardError):
     """A job's code and earlier files do not fit on the disk."""
 
-    def __init__(self, message: str, shortage: Shortage) -> None:
+    def __init__(self, message: str, shortage: DiskShortage) -> None:
         super().__init__(message)
         self.shortage = shortage
 
@@ -63,7 +63,7 @@ class DiskSpace:
                 size = self._take(bytes_needed)
                 break
             except NoRoom as error:
-                if error.shortage is Shortage.TOO_LARGE or not pause():
+                if error.shortage is DiskShortage.TOO_LARGE or not pause():
                     raise
         try:
             yield
@@ -104,11 +104,13 @@ class DiskSpace:
         held = sum(map(bytes_written, self._workdirs.folders.in_use()))
         total, _, free = shutil.disk_usage(self._home)
         if size > total:
-            shortage = Shortage.TOO_LARGE
+            shortage = DiskShortage.TOO_LARGE
         elif is_cache_in_use or size <= free + held:
-            shortage = Shortage.OTHER_JOBS
+            shortage = DiskShortage.OTHER_JOBS
         else:
-            shortage = Shortage.NEARLY_FULL if free < _NEARLY_FULL * total else Shortage.TOO_LARGE
+            shortage = (
+                DiskShortage.NEARLY_FULL if free < _NEARLY_FULL * total else DiskShortage.TOO_LARGE
+            )
         raise NoRoom(
             f"Its code and files need {show_size(size)} in {self._home}, "
             f"which has {show_size(max(0, free - self._reserved))} free. "

@@ -14,7 +14,7 @@ from workers.attempt.attempt import Attempt
 from workers.attempt.failure import lacks
 from workers.health import probes
 from workers.health.health import Part
-from workers.workspace.disk_space import Shortage, bytes_written
+from workers.workspace.disk_space import DiskShortage, bytes_written
 
 _NO_ROOM = "it lacks disk space for the job's code and files"
 _USEFUL_GAIN = 0.1
@@ -59,15 +59,15 @@ def assign(
     return _for_lack(attempt, one_line(lack.rstrip("."), 300)) if lack else Blame()
 
 
-def assign_shortage(attempt: Attempt, shortage: Shortage) -> Blame:
+def assign_shortage(attempt: Attempt, shortage: DiskShortage) -> Blame:
     """Examine the node after an attempt has found no room for the job's code and files."""
     if attempt.attached:
         return Blame()
     if problems := attempt.health.examine():
         return _for_problem(attempt, next(iter(problems.values())))
-    if shortage is Shortage.OTHER_JOBS:
+    if shortage is DiskShortage.OTHER_JOBS:
         return _for_problem(attempt, "its other jobs hold the room on its disk")
-    if shortage is Shortage.NEARLY_FULL:
+    if shortage is DiskShortage.NEARLY_FULL:
         return _for_problem(attempt, _NO_ROOM)._replace(lack=_NO_ROOM)
     return _for_lack(attempt, _NO_ROOM)
 

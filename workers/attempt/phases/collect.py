@@ -22,7 +22,7 @@ from workers.checkpoints import keeping
 from workers.checkpoints.syncing import sync_last_in_place
 from workers.output.buffer import OutputBuffer
 from workers.pool_errors import CANNOT_RECORD
-from workers.saved_files.job_files import Choice
+from workers.saved_files.job_files import FileChoice
 from workers.workspace.project_copy import TreeDiff
 from workers.workspace.workdirs import Workdir
 
@@ -94,10 +94,10 @@ def _collect(prepared: Prepared, ran: Ran, workdir: Workdir, output: OutputBuffe
 
 def _choose_files(
     prepared: Prepared, cause: Cause, execution: Execution, output: OutputBuffer
-) -> Choice:
+) -> FileChoice:
     rules, workspace = prepared.file_rules, prepared.workspace
     if rules is None:
-        return Choice()
+        return FileChoice()
     if cause is Cause.COMPLETED:
         return keeping.choose_after_completion(rules)
     stored = prepared.files.kept()
