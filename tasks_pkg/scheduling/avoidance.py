@@ -19,7 +19,7 @@ from tasks_pkg.scheduling.packing import could_ever_fit
 
 MOST_NODE_FAULTS = 50
 """How often in a row a job goes back to its queue for faults of nodes."""
-MOST_SICKENED_NODES = 3
+MOST_UNWELL_NODES = 3
 """How often a node may become unwell while one job runs, before that is taken for the cause."""
 
 
@@ -78,7 +78,7 @@ def is_worth_another_try(lack: str, lacks: Lacks, others: Sequence[WorkerInfo]) 
     return any(worker.id not in alike.union(lacks.for_job) for worker in others)
 
 
-def may_go_back(earlier: Sequence[Attempt], *, has_sickened_node: bool) -> bool:
+def may_go_back(earlier: Sequence[Attempt], *, node_became_unwell: bool) -> bool:
     """Return whether a job may go back to its queue for yet another fault of a node."""
 
     def is_interruption(attempt: Attempt) -> bool:
@@ -87,7 +87,7 @@ def may_go_back(earlier: Sequence[Attempt], *, has_sickened_node: bool) -> bool:
     faults = [
         attempt for attempt in takewhile(is_interruption, earlier[::-1]) if attempt.node_fault
     ]
-    sickened = sum(attempt.cause is Cause.LOST for attempt in faults)
-    if has_sickened_node and sickened + 1 >= MOST_SICKENED_NODES:
+    unwell_nodes = sum(attempt.cause is Cause.LOST for attempt in faults)
+    if node_became_unwell and unwell_nodes + 1 >= MOST_UNWELL_NODES:
         return False
     return len(faults) < MOST_NODE_FAULTS

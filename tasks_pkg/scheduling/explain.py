@@ -29,8 +29,8 @@ NO_MONITOR = (
     "No monitor is alive, so a dead worker's jobs and lost tickets are not recovered. "
     "Start one: celery -A scheduler beat"
 )
-_WORKERS_NAMED = 5
-
+_MOST_NAMED = 5
+"""How many workers or jobs one part of an explanation lists."""
 
 _PHASES = {
     Phase.BUILD: "its environment is being built, or its image fetched. Its log says more",
@@ -136,7 +136,7 @@ def _beyond_all(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | N
     if any(could_ever_fit(need, worker.capacity) for worker in workers):
         return None
     idle_nodes = [Node(worker.capacity, FreeSample(worker.capacity.memory)) for worker in workers]
-    sizes = "; ".join(sorted({str(headroom_of(node)) for node in idle_nodes})[:_WORKERS_NAMED])
+    sizes = "; ".join(sorted({str(headroom_of(node)) for node in idle_nodes})[:_MOST_NAMED])
     return f"It needs {need}, which no live worker of its queue has. They have: {sizes}."
 
 
@@ -178,7 +178,7 @@ def _explain_activity(activity: Activity) -> list[str]:
             f"{activity.phase}. If you stop the job, its files stay on the node."
         )
     if activity.awaited:
-        awaited = ", ".join(activity.awaited[:_WORKERS_NAMED])
+        awaited = ", ".join(activity.awaited[:_MOST_NAMED])
         lines.append(f"It waits for {awaited}, and lends its slot and its CPUs meanwhile.")
     return lines
 
@@ -224,11 +224,11 @@ def _explain_wait(record: Record, context: QueueContext) -> list[str]:
     elif not is_explained:
         lines.append(_explain_place(state.queue, context, able))
     if able and not is_explained:
-        lines += explain_kept_room(context.kept, able)[:_WORKERS_NAMED]
+        lines += explain_kept_room(context.kept, able)[:_MOST_NAMED]
         lines += explain_turn(state, context.rivals, context.shares)
     unwell = [explain_unwell(worker.name, worker.problem) for worker in serving if worker.problem]
-    lines += unwell[:_WORKERS_NAMED]
-    lines += _explain_avoidance(state, context)[:_WORKERS_NAMED]
+    lines += unwell[:_MOST_NAMED]
+    lines += _explain_avoidance(state, context)[:_MOST_NAMED]
     if state.cause:
         cause = state.attempts[-1].cause if state.attempts else state.cause
         lines.append(f"Attempt {len(state.attempts)} ended ({cause}): {state.detail}")
@@ -288,7 +288,7 @@ def _explain_unserved_queue(queue: str, workers: list[WorkerInfo]) -> list[str]:
 
 
 def _explain_lack_of_support(state: JobState, workers: list[WorkerInfo]) -> list[str]:
-    names = ", ".join(worker.name for worker in workers[:_WORKERS_NAMED])
+    names = ", ".join(worker.name for worker in workers[:_MOST_NAMED])
     if runtime := _missing_runtime(state.requires, workers):
         return [
             f"Waits for a worker that can run its image: none in {state.queue!r} has {runtime}.",
@@ -307,7 +307,7 @@ def _explain_shortage(
         return [f"Waits for a larger worker. {warning}"]
     lines = [f"Waits for {need}."]
     large_enough = [worker for worker in able if could_ever_fit(need, worker.capacity)]
-    for worker in large_enough[:_WORKERS_NAMED]:
+    for worker in large_enough[:_MOST_NAMED]:
         slots = counted(worker.free_slots, "slot")
         lines.append(f"Free on {worker.name}: {slots}, {headroom_of(worker.view(workers))}.")
         if need.gpus:

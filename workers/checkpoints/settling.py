@@ -38,7 +38,7 @@ class ReplacedSizes:
     def needs_more(self) -> bool:
         return 0 < len(self._sizes) <= _FEWEST_SIZES
 
-    def show_to_be_whole(self, size: int) -> bool:
+    def is_full_size(self, size: int) -> bool:
         return len(self._sizes) >= _FEWEST_SIZES and is_as_large(size, max(self._sizes))
 
 
@@ -75,7 +75,7 @@ class Settling:
         if time.monotonic() - self._changed_at >= (_QUIET_FILE if self.replaced else _QUIET_FOLDER):
             return True
         age_ns = time.time_ns() - max(status.st_mtime_ns for status in self.statuses.values())
-        is_full_size = self.replaced and self.replaced.show_to_be_whole(_size(self.statuses))
+        is_full_size = self.replaced and self.replaced.is_full_size(_size(self.statuses))
         return bool(is_full_size) and age_ns > _CLOCK_TICK_NS
 
 

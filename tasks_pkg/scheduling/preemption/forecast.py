@@ -62,10 +62,11 @@ class Room(NamedTuple):
         node = packing.after_release(self.node, {job.job for job in jobs})
         return Room(self.worker, node, self.free_slots + self._slots_of(jobs))
 
-    def once_others_have_ended(self, than: Sequence[Running]) -> "Room":
+    def with_only(self, jobs: Sequence[Running]) -> "Room":
+        """Return the room once every job but these has ended."""
         reserved = {reservation.job for reservation in self.node.reservations}
-        others = reserved - {job.job for job in than}
-        free_slots = self.worker.slots - self._slots_of(than)
+        others = reserved - {job.job for job in jobs}
+        free_slots = self.worker.slots - self._slots_of(jobs)
         return Room(self.worker, packing.after_release(self.node, others), free_slots)
 
     def with_grants(self, grants: Sequence[Grant]) -> "Room":

@@ -38,7 +38,7 @@ class Search(NamedTuple):
         eligible = self._eligible(room, turn)
         if not eligible:
             return None
-        later = room.once_others_have_ended(than=eligible)
+        later = room.with_only(eligible)
         for other in overdue:
             if for_other := self._clear(later, other):
                 room = room.with_grants([packing.free_part(for_other.grant, room.node)])

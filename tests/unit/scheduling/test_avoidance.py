@@ -46,11 +46,11 @@ def test_a_worker_known_to_have_the_same_lack_is_not_worth_a_try(lack, is_worth_
 
 def test_a_job_does_not_go_back_for_ever():
     faults = [attempt(Cause.NOT_STARTED)] * MOST_NODE_FAULTS
-    assert may_go_back(faults[1:], has_sickened_node=False)
-    assert not may_go_back(faults, has_sickened_node=False)
-    assert may_go_back([*faults, attempt(Cause.STOPPED, False)], has_sickened_node=False)
+    assert may_go_back(faults[1:], node_became_unwell=False)
+    assert not may_go_back(faults, node_became_unwell=False)
+    assert may_go_back([*faults, attempt(Cause.STOPPED, False)], node_became_unwell=False)
 
 
 def test_a_job_under_which_a_node_becomes_unwell_for_the_third_time_fails():
-    assert may_go_back([attempt(Cause.LOST)], has_sickened_node=True)
-    assert not may_go_back([attempt(Cause.LOST)] * 2, has_sickened_node=True)
+    assert may_go_back([attempt(Cause.LOST)], node_became_unwell=True)
+    assert not may_go_back([attempt(Cause.LOST)] * 2, node_became_unwell=True)

@@ -95,7 +95,7 @@ def _for_full_disk(attempt: Attempt, problem: str | None, folder: Path) -> Blame
 def _for_problem(attempt: Attempt, problem: str) -> Blame:
     """Send the job back to wait for any well worker, even for this one to recover."""
     has_run = attempt.stop_token.has_run
-    if not avoidance.may_go_back(attempt.record.state.attempts[:-1], has_sickened_node=has_run):
+    if not avoidance.may_go_back(attempt.record.state.attempts[:-1], node_became_unwell=has_run):
         return Blame()
     return Blame(None, Cause.LOST if has_run else Cause.NOT_STARTED, problem)
 
@@ -107,7 +107,7 @@ def _for_lack(attempt: Attempt, lack: str) -> Blame:
     others = [worker for worker in able if worker.id != state.attempts[-1].worker_id]
     of_batches = store.avoidance.of_batches([state.batch] if state.batch else [])
     known = avoidance.Lacks(state.avoids, of_batches.get(state.batch or "", {}))
-    may_go_back = avoidance.may_go_back(state.attempts[:-1], has_sickened_node=False)
+    may_go_back = avoidance.may_go_back(state.attempts[:-1], node_became_unwell=False)
     if may_go_back and avoidance.is_worth_another_try(lack, known, others):
         return Blame(lack, Cause.NOT_STARTED, lack)
     return Blame(lack)
