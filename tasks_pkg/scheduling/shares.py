@@ -57,11 +57,9 @@ class Shares(NamedTuple):
     def with_more(self, owner: str, more: Amounts, *, preemptible: bool) -> "Shares":
         """Return the shares after an owner has got more, or with negative amounts less."""
         standing = self.standing(owner)
-        changed = structs.replace(
-            standing,
-            held=standing.held + more,
-            preemptible=standing.preemptible + more * preemptible,
-        )
+        changed = structs.replace(standing, held=standing.held + more)
+        if preemptible:
+            changed = structs.replace(changed, preemptible=standing.preemptible + more)
         return self._replace(standings={**self.standings, owner: changed})
 
 
