@@ -6,6 +6,7 @@ import socket
 from pathlib import Path
 
 from tasks_pkg.model.errors import InvalidInput
+from tasks_pkg.model.places.address import join_host_port
 
 Endpoint = tuple[str, int]
 """A host and a port."""
@@ -37,7 +38,7 @@ def bind_address(endpoint: Endpoint) -> str:
         # Python appends "(while attempting to bind on address ...)", which repeats the address.
         reason = message.partition(" (while")[0]
         raise InvalidInput(
-            f"Cannot listen on {_show_endpoint(*endpoint)}: {reason}. Run `jobyard up --listen` "
+            f"Cannot listen on {join_host_port(*endpoint)}: {reason}. Run `jobyard up --listen` "
             "with another address, or with none."
         ) from None
     return str(address[0])
@@ -52,12 +53,8 @@ def how_to_join(endpoint: Endpoint, password_file: Path) -> str:
     fetch_password = f"ssh {host} {shlex.quote(print_password)}"
     return (
         f"Its password is in {password_file}. To join from another machine:\n\n"
-        f'    export JOBYARD_URL="redis://:$({fetch_password})@{_show_endpoint(host, port)}"\n'
+        f'    export JOBYARD_URL="redis://:$({fetch_password})@{join_host_port(host, port)}"\n'
         "    jobyard worker\n\n"
         "`jobyard worker URL` does the same. The traffic is not encrypted, and whoever has the "
         "password can run code on every node."
     )
-
-
-def _show_endpoint(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -165,7 +165,7 @@ class Address:
         hosts = tuple(_parse_sentinel_host(text) for text in match["hosts"].split(","))
         sentinels = Sentinels(hosts, match["master"], _parse_sentinel_login(match["query"] or ""))
         for_celery = ";".join(
-            f"sentinel://{master_login}{_join_host(host, port)}/{db}" for host, port in hosts
+            f"sentinel://{master_login}{join_host_port(host, port)}/{db}" for host, port in hosts
         )
         return cls(url, f"redis://{master_login}/{db}", for_celery, db, sentinels)
 
@@ -209,5 +209,6 @@ def _join_url(scheme: str, netloc: str, path: str, query: dict[str, str]) -> str
     return f"{url}?{urlencode(query)}" if query else url
 
 
-def _join_host(host: str, port: int) -> str:
+def join_host_port(host: str, port: int) -> str:
+    """Return HOST:PORT, with an IPv6 address in brackets."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
