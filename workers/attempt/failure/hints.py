@@ -11,6 +11,7 @@ from tasks_pkg.model.places.paths import folders_of, relative_to
 from tasks_pkg.model.spec import Origin
 from tasks_pkg.project import exclusions
 from tasks_pkg.project.ignores import JOBYARDIGNORE
+from workers.attempt.failure.lacks import NO_SUCH_FILE
 
 _MISSING_MODULE = re.compile(r"No module named '?([\w.]+)")
 _MISSING_NAME = re.compile(r"cannot import name '(\w+)' from [a-z ]*'([\w.]+)'")
@@ -19,8 +20,6 @@ _RUNNING_FILE = re.compile(r'File "([^"]+)", line')
 _MISSING_FILE = re.compile(
     r"no such file|not ?found|not exist|can(no|')t (open|find)|failed to open", re.IGNORECASE
 )
-_NO_SUCH_FILE = re.compile(r"No such file|FileNotFoundError|can't cd to|not exist")
-"""Unlike "not found", these are not said of a URL's path."""
 _MISSING_PROGRAM = re.compile(r"^/bin/sh: .*not found$", re.MULTILINE)
 _MISSING_REPOSITORY = re.compile(r"not a git repository|InvalidGitRepositoryError", re.IGNORECASE)
 _FAILED_GIT_QUERY = re.compile(r"Command '.*\bgit\b.*\b(rev-parse|describe)\b.*exit status 128")
@@ -67,7 +66,7 @@ class Advisor:
             return [_NO_GIT]
         if _MISSING_PROGRAM.search(output):
             return [f"Install that program on {host}, or give its full path."]
-        for word in _paths_in(output, _NO_SUCH_FILE):
+        for word in _paths_in(output, NO_SUCH_FILE):
             if hint := self._for_path_beside_link(word) or self._for_outside_path(word, host):
                 return [hint]
         return []

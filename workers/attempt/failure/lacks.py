@@ -32,7 +32,8 @@ _SIGNS = [
         (r"exited with code 12[56]: Error: (.*)", "its Podman fails ({})"),
     ]
 ]
-_MISSING_FILE = re.compile(r"No such file|FileNotFoundError|can't cd to|not exist")
+NO_SUCH_FILE = re.compile(r"No such file|FileNotFoundError|can't cd to|not exist")
+"""Matches an error about a missing file. It leaves out "not found", which is said of URLs too."""
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/])/[^\s'\"`:,()\[\]]+")
 _PROGRAM_OF_SUBPROCESS = re.compile(r"in _execute_child\n.*\n.*No such file or directory: '(.+)'")
 
@@ -66,6 +67,6 @@ def _errors_of(report: Report, log_tail: str) -> list[str]:
 
 
 def _missing_path(error: str, folder: str) -> str | None:
-    paths = _ABSOLUTE_PATH.findall(error) if _MISSING_FILE.search(error) else []
+    paths = _ABSOLUTE_PATH.findall(error) if NO_SUCH_FILE.search(error) else []
     outside = [path for path in paths if not path.startswith(folder)]
     return next((path for path in outside if not os.path.lexists(path)), None)
