@@ -1,4 +1,4 @@
-"""Warns of a hit whose project has since gained a file that the job wants, and leaves it out.
+"""Warns of a hit whose run looked for a file that the project now has, but does not ship.
 
 The hit is right, because a run would not find that file either. But its user expects otherwise.
 """

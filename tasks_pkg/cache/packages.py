@@ -34,7 +34,7 @@ class PackageCheck:
         self._home = home
         self._prospect = prospect
         self.environments: dict[str, Environment] = {}
-        """Those that a submitter has not uploaded yet, by name."""
+        """The environments that a submitter has not uploaded yet, by name."""
         self._cached_installed_here = cache(self._installed_here)
         self._cached_workers = cache(store.workers.ask_for_packages)
         self._cached_listing = cache(self._listing)
@@ -94,7 +94,10 @@ class PackageCheck:
         return self._changes_on_nearest_worker(spec, imported)
 
     def _changes_on_nearest_worker(self, spec: Spec, imported: Imported) -> list[str]:
-        """Any worker may take the job, so one that fits is enough. With none, nothing is known."""
+        """Return the differences on the worker that has the fewest, or none without a worker.
+
+        Any worker may take the job, so one that fits is enough.
+        """
 
         def environment_on(worker: WorkerInfo) -> Environment | None:
             if spec.options.environment is None and worker.default_environment == MINE:

@@ -85,7 +85,7 @@ class _Channel(_StockChannel):  # type: ignore[misc]
             del self._expires[queue]
 
     def _delete(self, queue: str, exchange: str, *args: Any, **options: Any) -> None:
-        """Also remove the note of when to sweep the replies' bindings, once none is left."""
+        """Delete a queue, and with the last binding for replies, the time of their next sweep."""
         super()._delete(queue, exchange, *args, **options)
         if exchange == REPLY_EXCHANGE:
             keys = (self.keyprefix_queue % exchange, self.keyprefix_binding_deadlines)

@@ -246,7 +246,10 @@ def choose(
 
 
 def _kept_from(job: str, kept: Sequence[KeptRoom]) -> list[Grant]:
-    """Jobs that room is kept for may have each other's CPUs and memory, which are all alike."""
+    """Return the kept grants that a job may not use.
+
+    Jobs that room is kept for may have each other's CPUs and memory, which are all alike.
+    """
     if any(room.job == job for room in kept):
         return [Grant(gpus=room.grant.gpus) for room in kept if room.job != job]
     return [room.grant for room in kept]

@@ -78,7 +78,7 @@ class Turn(NamedTuple):
 
     @property
     def position(self) -> tuple[int, int]:
-        """That of its job. A stage is before all jobs."""
+        """The position of its job. A stage comes before all jobs."""
         return self.waiting.position if self.waiting else (-1, 0)
 
     def is_beyond_quota(self, shares: Shares) -> bool:

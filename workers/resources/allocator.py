@@ -145,6 +145,7 @@ class NodeAllocator:
                 self._allocate()
 
     def _share_of_cores(self, job: str, store: Store) -> int | None:
+        """Return the threads for a job that asked for no CPUs, or None if it will be alone."""
         if not self._in_demand.is_set():
             return self._neighbours.threads_for(job, store)
         # Jobs wait for resources, so one that is still in its slot stands for its successor.

@@ -1,4 +1,4 @@
-"""Decides what a job's stage may ask of its node. Nothing here has any effect."""
+"""Decides what a job's stage may ask of its node. These are pure functions."""
 
 import math
 from collections.abc import Mapping

@@ -116,6 +116,7 @@ class Termination:
         return processes.read_tree()
 
     def _may_end_first(self, wrapper: Process) -> bool:
+        """Return whether a wrapper can end before the saver under it without harming that."""
         return _is_plain_shell(wrapper)
 
     def _tell_wave(self, tree: _Tree, roots: Sequence[Process]) -> None:
@@ -176,7 +177,7 @@ class ContainedTermination(Termination):
         return tree
 
     def _may_end_first(self, wrapper: Process) -> bool:
-        """The runtime would take the container's files away from a process that is saving."""
+        """Let no wrapper end first, or the runtime would take a saver's files away."""
         return False
 
 

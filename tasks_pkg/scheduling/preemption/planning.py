@@ -15,7 +15,10 @@ MOST_DOUBLINGS = 6
 
 
 class Plan(NamedTuple):
-    """The jobs to stop, and the room that this makes. What is set aside may be room enough."""
+    """The jobs to stop, and the room that this makes.
+
+    There are no victims if what is set aside for overdue jobs is room enough.
+    """
 
     room: KeptRoom
     victims: list[str]

@@ -11,7 +11,7 @@ from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.waiting import Turn
 
 _SETS_TRIED = 500
-"""If none of this many sets of a node's jobs will do, one is taken that has no job to spare."""
+"""After this many sets of victims, the search settles for one in which every job is needed."""
 
 
 class Clearing(NamedTuple):
@@ -67,6 +67,7 @@ class Search(NamedTuple):
         return [job for job in on_node if self._all_yield([job], turn)]
 
     def _all_yield(self, jobs: Sequence[Running], turn: Turn) -> bool:
+        """Return whether all these jobs may be preempted together for a waiting one."""
         share_to_exceed = self.shares.of(turn.owner)
         if turn.preemptible and (share_to_exceed or turn.owner in self.displaced):
             afterwards = self.shares.with_more(turn.owner, turn.amounts, preemptible=True)
@@ -81,6 +82,7 @@ class Search(NamedTuple):
 
 
 def yields(job: Running, to_owner: str, share_to_exceed: float, shares: Shares) -> bool:
+    """Return whether a running job may be preempted for another owner."""
     has_more = shares.of(job.owner) > share_to_exceed
     return job.owner != to_owner and (has_more or is_beyond_quota(job, shares))
 

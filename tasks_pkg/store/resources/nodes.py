@@ -37,7 +37,7 @@ class Demand(NamedTuple):
     waiting: list[Waiting]
     """Only each owner's first job with each request, since those behind it would fit no better."""
     shares: Shares
-    """Those of the owners of these jobs, and of the node's waiting stages."""
+    """The shares of those who own these jobs, or the node's waiting stages."""
 
 
 class Decision(NamedTuple):
@@ -45,7 +45,7 @@ class Decision(NamedTuple):
 
     node_version: int
     owner_version: int | None = None
-    """That of the owner's standing, if that had a bearing on the choice."""
+    """The version of the owner's standing, if the choice depended on it."""
     passed: Sequence[str] = ()
 
 
