@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.model.places import systems
-from tasks_pkg.model.values.units import MB
+from tasks_pkg.model.values.units import MB, STAT_BLOCK_BYTES
 from tasks_pkg.project.unpack import PARTIAL, code_cache_folder
 from tasks_pkg.settings import Settings
 
 _DIGESTS_LIMIT = 200 * MB
 _MIN_IDLE_SECONDS = 600
 """A file that was used more recently than this may still be in use."""
-_STAT_BLOCK_BYTES = 512
 
 
 class CachedFile(NamedTuple):
@@ -72,4 +71,4 @@ def _list_files(folder: Path) -> list[CachedFile]:
 
 
 def _disk_usage(status: os.stat_result) -> int:
-    return status.st_size if systems.IS_WINDOWS else status.st_blocks * _STAT_BLOCK_BYTES
+    return status.st_size if systems.IS_WINDOWS else status.st_blocks * STAT_BLOCK_BYTES

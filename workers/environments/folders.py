@@ -15,6 +15,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tasks_pkg.model.codec import decode, encode
+from tasks_pkg.model.values.units import STAT_BLOCK_BYTES
 from tasks_pkg.settings import Settings
 from workers.environments.builder import Builder, BuildFailed
 from workers.workspace.removal import discard, remove
@@ -23,7 +24,6 @@ PERMANENT = "python-"
 """A folder whose name starts like this is never evicted, since others are built on it."""
 
 _FAILURE_KEPT_SECONDS = 600
-_STAT_BLOCK_BYTES = 512
 
 
 class _Failure(Struct, frozen=True):
@@ -195,7 +195,7 @@ def _files_in(folder: Path, counted: set[int]) -> dict[int, int]:
             with contextlib.suppress(OSError):
                 status = os.lstat(f"{parent}/{name}")
                 if status.st_ino not in counted:
-                    files[status.st_ino] = status.st_blocks * _STAT_BLOCK_BYTES
+                    files[status.st_ino] = status.st_blocks * STAT_BLOCK_BYTES
     return files
 
 

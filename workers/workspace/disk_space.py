@@ -11,7 +11,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from tasks_pkg.model.errors import JobyardError
-from tasks_pkg.model.values.units import show_size
+from tasks_pkg.model.values.units import STAT_BLOCK_BYTES, show_size
 from tasks_pkg.project.trimming import empty_code_cache
 from tasks_pkg.project.unpack import space_of_copy
 from workers.workspace.workdirs import WorkdirPool
@@ -137,5 +137,5 @@ def bytes_written(folder: Path, since_ns: int = 0) -> int:
             with contextlib.suppress(OSError):
                 status = os.lstat(f"{parent}/{name}")
                 if status.st_ctime_ns >= since_ns:
-                    written += 512 * status.st_blocks
+                    written += status.st_blocks * STAT_BLOCK_BYTES
     return written

@@ -12,6 +12,8 @@ Duration = float | timedelta | str
 Moment = date | timedelta | float | str
 
 KB, MB, GB = 10**3, 10**6, 10**9
+STAT_BLOCK_BYTES = 512
+"""The unit of `st_blocks`, whatever the block size of the filesystem is."""
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _SECONDS_PER_UNIT: dict[str, float] = {
