@@ -179,7 +179,7 @@ class JobState(Struct, frozen=True):
 
     # Workers that lack something which it needs. See store/avoidance.
     avoids: tuple[str, ...] = ()
-    """The ids of those on which it has failed."""
+    """The ids of the workers on which it has failed."""
     route: str | None = None
     """It is set once the job is kept from some workers, and equal for jobs that avoid the same."""
 
@@ -187,9 +187,9 @@ class JobState(Struct, frozen=True):
     environment_digest: str | None = field(default=None, name="environment")
     """A digest that is equal for jobs which would get the same packages on any node."""
     falls_back_for: str | None = None
-    """What every node has lacked for it, so that it now has its request built."""
+    """What every node has lacked for it, so that its submitter's environment is now built."""
     follows_batch: bool = False
-    """Whether its attempt has its request built if it can, since others of its batch fell back."""
+    """Whether its attempt builds that environment if it can, since others of its batch did."""
     requeued: float | None = None
     """When it last came back to its queue. A build that failed before then is tried again."""
 

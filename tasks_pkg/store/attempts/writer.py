@@ -69,7 +69,7 @@ class Outcome(Struct, frozen=True):
     """Lines that say how the job may have run otherwise than it would have for its submitter."""
     failed_build: bool = False
     falls_back: bool = False
-    """Whether the job's next attempt is to have its request built, because of the `lack`."""
+    """Whether the job's next attempt builds its submitter's environment, for the `lack`."""
 
 
 class LogText(NamedTuple):
@@ -108,6 +108,7 @@ class AttemptWriter:
         self._state = state
         """The job as it was claimed."""
         self._with_files: dict[str, bytes] = {}
+        """The fields that are stored along with each write of files."""
 
     def claim(
         self,
