@@ -22,6 +22,10 @@ class OwnPackages:
         self.latest: tuple[str | None, int] = None, 0
         """The blob that lists them, and how often they have been read."""
 
+    def read_ahead(self) -> None:
+        """Read them for this process alone, so that its first job need not wait for that."""
+        in_background(lambda: own_installation(self._home).environment)
+
     def read_soon(self) -> None:
         in_background(self._read)
 

@@ -120,7 +120,7 @@ class Worker:
         self._heartbeat.start()
         self._housekeeping.start()
         self._allocator.start()
-        self._packages.read_soon()  # The first job would otherwise wait for that.
+        self._packages.read_ahead()
 
     def take(self, job: str, ticket: str | None) -> None:
         """Run a job to the end of its attempt. With no ticket, run a draft in this terminal."""
