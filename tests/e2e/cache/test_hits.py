@@ -249,7 +249,6 @@ def test_where_access_times_are_not_kept_the_whole_snapshot_counts(tmp_path, mon
     from tasks_pkg.cache.reads import Tree, differences
     from tasks_pkg.model.reads import Reads
     from tasks_pkg.model.spec import Entry, Manifest
-    from tasks_pkg.runtime.wire.protocol import Launch
     from workers.attempt.tracing.read_tracker import ReadTracker
     from workers.workspace.project_copy import TreeDiff
 
@@ -257,7 +256,7 @@ def test_where_access_times_are_not_kept_the_whole_snapshot_counts(tmp_path, mon
     copy = SimpleNamespace(manifest=Manifest({}), folders={"."}, links=set())
     workspace = SimpleNamespace(root=Path.cwd(), folder=tmp_path / "room", configs={})
     trace = SimpleNamespace(workspace=workspace, copy=copy)
-    reads = ReadTracker(trace, None).collect(TreeDiff(), Launch(".", {}, [], None), None)
+    reads = ReadTracker(trace, None).collect(TreeDiff(), None)
     assert reads == Reads(everything=True)
     old, new = (Tree(Manifest({"a": Entry(d, 1), d: Entry("", 1)}), bytes) for d in "xy")
     found = set(differences(Reads(everything=True), old, new))
