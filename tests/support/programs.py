@@ -33,15 +33,19 @@ _BESIDE = {"firefox": ["geckodriver", "gtk3", "alsa-lib", "nss", "xorg-libxtst"]
 
 
 def program(name):
-    _FOLDER.mkdir(parents=True, exist_ok=True)
-    with locked(_FOLDER / "lock"):
-        if not (_FOLDER / f"{name}.fetched").exists():
-            specs = [_PACKAGES[name], *_BESIDE.get(name, ())]
-            subprocess.run(
-                [sys.executable, "-P", fetch.__file__, _FOLDER, name, *specs], check=True
-            )
-            (_FOLDER / f"{name}.fetched").touch()
+    is_fetched = (_FOLDER / f"{name}.fetched").exists
+    if not is_fetched():  # Otherwise it need not wait while another program is being fetched.
+        _FOLDER.mkdir(parents=True, exist_ok=True)
+        with locked(_FOLDER / "lock"):
+            if not is_fetched():
+                _fetch(name)
     return _FOLDER / name / "bin" / name
+
+
+def _fetch(name):
+    specs = [_PACKAGES[name], *_BESIDE.get(name, ())]
+    subprocess.run([sys.executable, "-P", fetch.__file__, _FOLDER, name, *specs], check=True)
+    (_FOLDER / f"{name}.fetched").touch()
 
 
 def free_port():
