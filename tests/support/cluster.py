@@ -88,7 +88,7 @@ def _has_crashed(done):
 
 
 class Cluster:
-    def __init__(self, lease=LONG_LEASE, period=0.1, fsync=None, program=None):
+    def __init__(self, lease=LONG_LEASE, period=0.2, fsync=None, program=None):
         """Without `fsync`, the server syncs its file as the embedded pool's does."""
         # Not under pytest's own folders, whose paths are too long for a socket.
         self.folder = Path(tempfile.mkdtemp(prefix="jy-"))
