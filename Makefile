@@ -5,10 +5,13 @@ NEWEST := python3.15
 BIN := .venv/bin
 FETCHED := $(BIN)/python -m tests.support.programs
 
-.PHONY: test test-newest test-ml quick lint demo bench chaos big-batch pins
+.PHONY: test test-long test-newest test-ml quick lint demo bench chaos big-batch pins
 
 test: lint test-newest
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 6 --dist worksteal -m "not long"
+
+test-long: .venv/dev
+	$(BIN)/pytest -n 4 --dist worksteal -m long
 
 # Forked scripts are here too, because they depend on how the interpreter starts and exits.
 test-newest: .cache/newest/installed
@@ -47,8 +50,13 @@ big-batch: .venv/dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/dev .venv/demo: .venv/%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[$*]'
+.venv/demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[demo]'
+	touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e '.[dev]'
 	touch $@
 
 .cache/ml/installed .cache/bench/installed: .cache/%/installed: pyproject.toml constraints.txt

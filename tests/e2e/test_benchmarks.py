@@ -32,6 +32,7 @@ def run_quickly(part):
     return figures, verdicts
 
 
+@pytest.mark.long
 def test_the_comparison_with_peers_measures_all_that_its_targets_need():
     figures, verdicts = run_quickly("peers")
     needed = {
@@ -44,6 +45,7 @@ def test_the_comparison_with_peers_measures_all_that_its_targets_need():
     assert "no-op jobs a second: Jobyard to RQ" in verdicts
 
 
+@pytest.mark.long
 def test_the_benchmark_of_sweeps_judges_a_first_sweep_and_a_cached_one():
     figures, verdicts = run_quickly("digits")
     assert figures[sweeps.DIGITS, sweeps.SECOND] > 0
@@ -51,23 +53,27 @@ def test_the_benchmark_of_sweeps_judges_a_first_sweep_and_a_cached_one():
     assert sweeps.CACHED in verdicts
 
 
+@pytest.mark.long
 def test_the_benchmark_of_no_ops_measures_jobyard_and_xargs():
     figures, _ = run_quickly("no-ops")
     assert all(figures[no_ops.COMMANDS, who] > 0 for who in ("Jobyard", "xargs"))
 
 
+@pytest.mark.long
 def test_the_scale_benchmark_judges_every_step():
     _, verdicts = run_quickly("scale")
     for step in scale.STEPS.values():
         assert f"{step}: 100,000 to 1,000" in verdicts
 
 
+@pytest.mark.long
 def test_the_benchmark_of_sharing_judges_a_claim_by_owners_and_by_queued_jobs():
     figures, verdicts = run_quickly("sharing")
     assert verdicts.count(sharing.CLAIM) == 4
     assert all(figures[name, "50 owners"] > 0 for name in sharing.JOBS.values())
 
 
+@pytest.mark.long
 def test_the_benchmark_of_the_record_judges_searches_and_space():
     figures, verdicts = run_quickly("record")
     assert verdicts.count(record.SEARCH) == 5
@@ -76,22 +82,26 @@ def test_the_benchmark_of_the_record_judges_searches_and_space():
     )
 
 
+@pytest.mark.long
 def test_the_benchmark_of_large_requests_judges_each_of_them():
     _, verdicts = run_quickly("large")
     assert verdicts.count(large_requests.LONGEST) == 3
     assert verdicts.count(large_requests.FROM_AFAR) == 2
 
 
+@pytest.mark.long
 def test_the_benchmark_of_environments_judges_capturing_building_and_running():
     _, verdicts = run_quickly("environments")
     assert verdicts.count("environments: ") == 5
 
 
+@pytest.mark.long
 def test_the_benchmark_of_the_dashboard_judges_its_speed_and_each_idle_screen():
     _, verdicts = run_quickly("dashboard")
     assert (verdicts.count(dashboard.SHOWN), verdicts.count(dashboard.IDLE)) == (4, 4)
 
 
+@pytest.mark.long
 def test_the_fleet_benchmark_measures_the_load_on_redis_and_on_the_monitor():
     figures, _ = run_quickly("fleet")
     for load in ("quiet jobs", "a line and two metrics a second each"):
@@ -99,6 +109,7 @@ def test_the_fleet_benchmark_measures_the_load_on_redis_and_on_the_monitor():
         assert figures["fleet: a monitor's round, ms", load] > 0
 
 
+@pytest.mark.long
 def test_the_overheads_benchmark_measures_every_service_and_both_floods():
     figures, _ = run_quickly("overheads")
     for service in ("server", "worker", "monitor"):
@@ -149,6 +160,7 @@ def test_the_count_of_redis_commands_for_a_job_does_not_grow(cluster, cache, tri
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_the_benchmark_of_nodes_compares_a_checkpoint_with_scp():
     figures, verdicts = run_quickly("nodes")
     assert figures[nodes.SPEED, nodes.OURS] > 0

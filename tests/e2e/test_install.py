@@ -59,6 +59,7 @@ def test_a_wheel_built_from_a_git_url_runs_a_job_outside_the_checkout(embedded, 
     assert (packages / "tasks_pkg/py.typed").exists()
 
 
+@pytest.mark.long
 def test_the_demo_trains_on_a_pool_of_its_own_and_leaves_nothing_running(embedded):
     env = os.environ | {"JOBYARD_URL": f"redis+socket://{embedded}/not-to-be-touched"}
     printed = subprocess.check_output(

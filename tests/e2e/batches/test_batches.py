@@ -252,6 +252,7 @@ def test_an_interrupted_submission_is_completed_by_repeating_it(cluster, gate, m
     assert sorted(gate.marks("order")) == list("0123456789")
 
 
+@pytest.mark.long
 def test_a_batch_of_10000_finishes_correctly_after_its_client_is_killed(cluster):
     """Only 100 points differ, and the rest share their runs, except under `make big-batch`."""
     distinct = int(os.environ.get("DISTINCT", 100))

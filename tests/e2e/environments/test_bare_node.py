@@ -31,6 +31,7 @@ def wheels(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 def test_it_runs_the_digits_example_and_a_function_with_older_dependencies(
     wheels, index, cluster, project, tmp_path, monkeypatch
 ):

@@ -208,6 +208,7 @@ def test_running_here_without_a_runtime_is_refused_with_the_cause(pool, root):
 
 
 @pytest.mark.parametrize("name", ["apptainer", "podman"])
+@pytest.mark.long
 def test_an_archive_is_fetched_once(podman, cluster, root, tmp_path, name):
     podman.build(root)
     podman.run("save", "-q", "-o", tmp_path / "image.tar", podman.image)

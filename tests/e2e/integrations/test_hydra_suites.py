@@ -3,6 +3,8 @@
 import pytest
 from hydra.test_utils import launcher_common_tests as suites
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True)
 def _on_a_pool(shared):

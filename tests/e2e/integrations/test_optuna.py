@@ -76,6 +76,7 @@ def test_a_mistyped_metric_ends_the_study_and_its_other_jobs(pool, gate):
     assert all(job.wait(30) for job in pool.list_jobs())
 
 
+@pytest.mark.long
 def test_the_example_saves_epochs(shared):
     shutil.copytree(REPOSITORY / "examples", ".", dirs_exist_ok=True)
     printed = subprocess.check_output([sys.executable, "tuning.py"], text=True)

@@ -98,6 +98,7 @@ def digest_of(path):
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
+@pytest.mark.long
 def test_an_opened_pool_serves_its_earlier_files_and_keeps_all_bulk_out_of_redis(
     embedded, start, project
 ):

@@ -51,6 +51,7 @@ def peak(pid):
 
 
 @pytest.mark.timeout(900)  # MinIO takes minutes for it on two busy cores.
+@pytest.mark.long
 def test_a_gigabyte_goes_through_s3_in_bounded_memory(cluster, s3, tmp_path):
     def write():
         digest, block = hashlib.sha256(), os.urandom(10**6)

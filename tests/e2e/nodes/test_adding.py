@@ -98,6 +98,7 @@ def test_a_bare_account_runs_the_digits_sweep_and_is_left_as_it_was(
     assert [worker.queues for worker in Pool().list_workers()] == [("here",)]
 
 
+@pytest.mark.long
 def test_hosts_that_cannot_be_added_get_the_cause_and_the_fix_and_keep_nothing(network, tmp_path):
     plain = network.machine("plain")
     network.name("off", free_port())
@@ -150,6 +151,7 @@ def test_an_interrupted_add_leaves_nothing(network):
     assert (files_in(machine.home), nodes()) == ([], {})
 
 
+@pytest.mark.long
 def test_adding_again_upgrades_a_node_once_its_job_has_ended(network, gate, submitter):
     machine = network.machine("gpu1")
     add("gpu1", "-Q", "gpu", "-c", 1)
@@ -188,6 +190,7 @@ def test_adding_again_upgrades_a_node_once_its_job_has_ended(network, gate, subm
     assert ended(pool.run("true")).status == "completed"
 
 
+@pytest.mark.long
 def test_an_upgrade_that_is_interrupted_at_its_end_goes_on(network, submitter):
     network.machine("gpu1")
     submitter("add", "gpu1")
@@ -204,6 +207,7 @@ def test_an_upgrade_that_is_interrupted_at_its_end_goes_on(network, submitter):
     assert await_state("gpu1", "idle")["slots"] == 3
 
 
+@pytest.mark.long
 def test_removing_waits_for_jobs_and_keeps_what_is_not_ours(network, gate):
     machine = network.machine("gpu1")
     add("gpu1")

@@ -48,6 +48,7 @@ def started(gate, times):
     return gate.marks("hosts")[times - 1]
 
 
+@pytest.mark.long
 def test_a_job_outlives_a_dropped_link_and_resumes_on_a_node_that_shares_the_home(
     network, gate, train
 ):
@@ -84,6 +85,7 @@ def test_a_job_outlives_a_dropped_link_and_resumes_on_a_node_that_shares_the_hom
     assert files_in(first.home) == []
 
 
+@pytest.mark.long
 def test_the_worker_comes_back_after_its_death_a_reboot_and_a_restart_of_the_pool(
     network, embedded, gate, train
 ):
@@ -128,6 +130,7 @@ def test_the_worker_comes_back_after_its_death_a_reboot_and_a_restart_of_the_poo
     assert job.status == "queued"
 
 
+@pytest.mark.long
 def test_twenty_checkpoints_reach_the_pools_disk_over_a_link_that_keeps_breaking(network, project):
     machine = network.machine("gpu1")
     add("gpu1")

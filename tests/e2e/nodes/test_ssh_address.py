@@ -43,6 +43,7 @@ def desk(network):
 
 
 @pytest.mark.parametrize("system", ["linux", "darwin", "win32"])
+@pytest.mark.long
 def test_a_laptop_submits_watches_and_fetches(cluster, network, desk, project, monkeypatch, system):
     laptop = {"JOBYARD_URL": "ssh://desk", "JOBYARD_SSH": network.ssh}
     if system != "linux":
@@ -72,6 +73,7 @@ def test_a_laptop_submits_watches_and_fetches(cluster, network, desk, project, m
 
 
 @pytest.mark.parametrize("has_socket_files", [True, False])
+@pytest.mark.long
 def test_a_waiting_program_outlives_a_dropped_link(desk, network, monkeypatch, has_socket_files):
     if not has_socket_files:
         monkeypatch.setattr(tunnel, "_FITS_SSH", re.compile("never"))

@@ -17,6 +17,7 @@ def colours(page):
     return {key: trace["line"]["color"] for key, trace in traces if "line" in trace}
 
 
+@pytest.mark.long
 def test_a_drag_fetches_finer_points_and_a_spike_shows_at_every_zoom(page, pool):
     job = ended(pool.submit(spiky))
     page.open(f"/compare?jobs={job.id}")
