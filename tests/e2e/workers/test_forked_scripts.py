@@ -139,6 +139,20 @@ def test_a_script_that_may_load_a_library_of_the_project_is_started_plainly(pool
         assert was_forked(job) == is_forked
 
 
+@pytest.mark.parametrize(
+    ("command", "env", "reason"),
+    [
+        ("python train.py", {"LD_LIBRARY_PATH": "lib"}, "has a relative path"),
+        ("python late.py", {}, "does not start by importing it"),
+        ("python -X dev train.py", {}, "does not simply run a script"),
+    ],
+)
+def test_a_job_that_asks_for_preloading_in_vain_is_told_why(pool, project, command, env, reason):
+    project.write({"train.py": OPENING, "late.py": "print()\n" + OPENING})
+    job = pool.options(preload=["numpy"], env=env).run(command.split())
+    assert re.search(f"Nothing was preloaded: .*{reason}", ended(job).logs())
+
+
 def test_reading_the_imports_adds_nothing_to_what_the_cache_compares(pool, project):
     project.write({"train.py": OPENING + "import used", "used.py": "", "unused.py": ""})
     cached = pool.options(cache=True)

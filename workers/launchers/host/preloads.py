@@ -22,14 +22,14 @@ from tasks_pkg.runtime.wire.protocol import Launch
 from workers.launchers.host import variables
 from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
 from workers.launchers.host.fork_server_pool import ForkServerPool
-from workers.launchers.host.scripts.leading_imports import leading_imports
-from workers.launchers.host.scripts.python_command import PythonCommand, can_be_fork_server
+from workers.launchers.host.scripts.python_command import PythonCommand
+from workers.launchers.host.scripts.server_spec import script_server_spec
 from workers.launchers.launcher import LaunchRequest, Preloaded
 from workers.workspace.unseen import list_unseen
 
 _MAX_PROFILES = 1000
 _MODULE_SUFFIXES = (".py", ".pyc", ".so")
-_NOT_A_SCRIPT = "the command is not a Python script that starts by importing it"
+_NOT_A_SCRIPT = "the command does not simply run a script or a module with the job's Python"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,27 +63,25 @@ class Preloads:
     ) -> Iterator[tuple[ForkServer, Preloaded]]:
         """Lend a fork server that has preloaded for this job, or else a plain one."""
         spec = request.record.spec
+        command = PythonCommand.of(launch, request.provided.interpreter)
+        code = launch.function or command
+        folders = code.paths if code else ()
         plain = variables.plain_server_spec(request)
-        if launch.function:
-            folders: Sequence[str] = launch.function.paths
-            if self._shadows_stdlib(request, folders):
-                # Imported later, the helpers would get the project's `string.py`, not Python's.
-                plain = plain._replace(preloads=HELPERS)
-            wanted = self._for_function(request, plain)
-        elif command := PythonCommand.of(launch, request.provided.interpreter):
-            folders, wanted = command.folders, self._for_script(request, launch, command)
-        else:
-            folders, wanted = (), None
+        if launch.function and self._shadows_stdlib(request, folders):
+            # Imported later, the helpers would get the project's `string.py`, not Python's.
+            plain = plain._replace(preloads=HELPERS)
 
-        problem = self.profile(spec).problem
-        if wanted:
+        wanted = self._wanted_server(request, launch, command, plain)
+        if isinstance(wanted, ForkServerSpec):
             with self._fork_servers.borrow(wanted, is_stopped) as fork_server:
-                if not (problem := self._check(fork_server, request, folders)):
+                if not (problem := _problem_with(fork_server, request, folders)):
                     yield fork_server, _preloaded_in(fork_server, folders)
                     return
             self._update(spec, problem=problem)
+        else:
+            problem = wanted
         if spec.options.preload:
-            note(f"Nothing was preloaded: {problem or _NOT_A_SCRIPT}.")
+            note(f"Nothing was preloaded: {problem}.")
         with self._fork_servers.borrow(plain, is_stopped) as fork_server:
             yield fork_server, _preloaded_in(fork_server, folders)
 
@@ -103,16 +101,32 @@ class Preloads:
         with self._lock:
             self._profiles[_profile_key(spec)] = dataclasses.replace(self.profile(spec), **changes)
 
-    def _may_preload(self, spec: Spec) -> bool:
-        is_turned_off = spec.options.preload == ()
-        return not (is_turned_off or self.profile(spec).problem)
+    def _wanted_server(
+        self,
+        request: LaunchRequest,
+        launch: Launch,
+        command: PythonCommand | None,
+        plain: ForkServerSpec,
+    ) -> ForkServerSpec | str:
+        """Return the fork server that would preload for a job, or the reason why none should."""
+        spec = request.record.spec
+        if spec.options.preload == ():
+            return "preloading is turned off"
+        if problem := self.profile(spec).problem:
+            return problem
+        if launch.function:
+            return self._function_server(request, plain)
+        return (
+            script_server_spec(request, launch, command, self._home) if command else _NOT_A_SCRIPT
+        )
 
-    def _for_function(self, request: LaunchRequest, plain: ForkServerSpec) -> ForkServerSpec | None:
-        """Describe a fork server that preloads for a function, or return None if none should."""
+    def _function_server(
+        self, request: LaunchRequest, plain: ForkServerSpec
+    ) -> ForkServerSpec | str:
         spec = request.record.spec
         wanted = self.profile(spec).imports.union(spec.options.preload or ())
-        if not (wanted and self._may_preload(spec)):
-            return None
+        if not wanted:
+            return "the function is not known to import anything"
         installation = find_installation(plain.interpreter, self._home)
         preloaded = plain._replace(
             preloads=tuple(sorted(wanted.union(plain.preloads))),
@@ -123,22 +137,6 @@ class Preloads:
         on_import = variables.import_time_variables(request)
         return preloaded._replace(env=tuple(sorted(on_import.items())))
 
-    def _for_script(
-        self, request: LaunchRequest, launch: Launch, command: PythonCommand
-    ) -> ForkServerSpec | None:
-        """Describe a fork server that preloads for a script, or return None if none should."""
-        spec, interpreter = request.record.spec, request.provided.interpreter
-        if request.has_terminal or _links_to_project(request) or not self._may_preload(spec):
-            return None
-        wanted = leading_imports(command, trusted=spec.options.preload or ())
-        installation = wanted and find_installation(interpreter, self._home)
-        if not (installation and can_be_fork_server(interpreter, installation.stamps)):
-            return None
-        env = tuple(sorted(variables.script_server_variables(request, launch).items()))
-        return ForkServerSpec(
-            interpreter, env, tuple(wanted), installation.stamps, command.words, launch.cwd
-        )
-
     def _shadows_stdlib(self, request: LaunchRequest, folders: Sequence[str]) -> bool:
         shadows = self.profile(request.record.spec).shadows_stdlib
         if shadows is None:
@@ -146,28 +144,19 @@ class Preloads:
             self._update(request.record.spec, shadows_stdlib=shadows)
         return shadows
 
-    def _check(
-        self, fork_server: ForkServer, request: LaunchRequest, folders: Sequence[str]
-    ) -> str | None:
-        """Return why the job must not use this fork server, or None if it may."""
-        readiness = fork_server.readiness
-        if readiness is None:  # The attempt was stopped meanwhile, so the job will not start.
-            return None
-        if readiness.problem:
-            return readiness.problem
-        if name := _find_in_project(readiness.loaded, request, folders):
-            return f"the project has a module {name} of its own"
+
+def _problem_with(
+    fork_server: ForkServer, request: LaunchRequest, folders: Sequence[str]
+) -> str | None:
+    """Return why the job must not use this fork server, or None if it may."""
+    readiness = fork_server.readiness
+    if readiness is None:  # The attempt was stopped meanwhile, so the job will not start.
         return None
-
-
-def _links_to_project(request: LaunchRequest) -> bool:
-    """Return whether the dynamic linker may load a library of the project's into the job's Python.
-
-    A fork server would load it only once, so the cache would not see that later jobs use it.
-    """
-    own = os.environ | variables.import_time_variables(request)
-    listed = ":".join(own.get(name, "") for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"))
-    return not all(map(os.path.isabs, listed.replace(":", " ").split()))
+    if readiness.problem:
+        return readiness.problem
+    if name := _find_in_project(readiness.loaded, request, folders):
+        return f"the project has a module {name} of its own"
+    return None
 
 
 def _preloaded_in(fork_server: ForkServer, folders: Sequence[str]) -> Preloaded:

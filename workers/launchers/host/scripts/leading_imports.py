@@ -43,7 +43,7 @@ class _Doubt(Exception):
 
 def leading_imports(command: PythonCommand, trusted: Collection[str]) -> list[str]:
     """Return what to preload, in its order. The user says that `trusted` modules can be forked."""
-    search = _Search(command.folders, {name.partition(".")[0] for name in trusted})
+    search = _Search(command.paths, {name.partition(".")[0] for name in trusted})
     found: list[str] = []
     if command.script:
         imports = search.in_file(command.script, package="")

@@ -22,7 +22,7 @@ class PythonCommand(NamedTuple):
     """The command as far as the script or the module, without its arguments."""
     script: str | None
     """Its path, or None for a module."""
-    folders: tuple[str, ...]
+    paths: tuple[str, ...]
     """Where it looks for modules before the installed ones."""
 
     @classmethod
