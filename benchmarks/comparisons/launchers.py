@@ -102,6 +102,15 @@ class Jobyard(Launcher):
         return seconds
 
 
+class DynamoJobyard(Jobyard):
+    """Also preloads what PyTorch imports for its first optimizer, as the manual advises."""
+
+    name = "Jobyard, with torch._dynamo"
+
+    def sweep(self, grid):
+        return super().sweep(grid, ["--preload", "torch._dynamo"])
+
+
 class Xargs(Launcher):
     """A shell loop that is tuned to give each run one thread."""
 

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 from benchmarks.comparisons.launchers import (
     SCRIPTS,
+    DynamoJobyard,
     HydraJoblib,
     HyperQueue,
     Jobyard,
@@ -44,19 +45,19 @@ def measure_digits(figures):
 
 def measure_pytorch(figures):
     if find_spec("torch"):
-        _compare(figures, PYTORCH, SCRIPTS / "torch_train.py", PYTORCH_GRID)
+        _compare(figures, PYTORCH, SCRIPTS / "torch_train.py", PYTORCH_GRID, [DynamoJobyard])
     else:
         print("The PyTorch sweep is left out: torch is not installed.")
 
 
-def _compare(figures, measure, script, grid):
+def _compare(figures, measure, script, grid, more_launchers=()):
     """Let the launchers take turns at a sweep, and require the same accuracies of them all."""
     first, second = (_sized(figures, grid | seeds) for seeds in (SEEDS, OTHER_SEEDS))
     with started(Xargs) as launcher:  # This also brings the libraries into the page cache.
         shutil.copy(script, "train.py")
         expected_of_second = _accuracies(launcher.sweep(second)[1])
-    found = []
-    for _, kind in itertools.product(figures.turns(), available(LAUNCHERS, figures.quick)):
+    found, launchers = [], available([*LAUNCHERS, *more_launchers], figures.quick)
+    for _, kind in itertools.product(figures.turns(), launchers):
         with started(kind) as launcher:
             shutil.copy(script, "train.py")
             seconds, outputs = launcher.sweep(first)

@@ -48,6 +48,12 @@ def test_what_a_script_has_preloaded(project, source, expected):
     assert leading_imports(command_of("python train.py"), ()) == expected
 
 
+def test_a_trusted_part_of_a_preloaded_package_is_preloaded_too(project):
+    project.write({"train.py": "from torch import nn\nprint()\nimport scipy"})
+    trusted = ("scipy.stats", "torch._dynamo")
+    assert leading_imports(command_of("python train.py"), trusted) == ["torch", "torch._dynamo"]
+
+
 def test_a_modules_packages_come_first(project):
     project.write({"pkg/__init__.py": "import scipy", "pkg/__main__.py": "import numpy"})
     assert leading_imports(command_of("python -m pkg"), ()) == ["scipy", "numpy"]

@@ -42,8 +42,12 @@ class _Doubt(Exception):
 
 
 def leading_imports(command: PythonCommand, trusted: Collection[str]) -> list[str]:
-    """Return what to preload, in its order. The user says that `trusted` modules can be forked."""
-    search = _Search(command.paths, {name.partition(".")[0] for name in trusted})
+    """Return what to preload, in its order.
+
+    The user says that `trusted` modules can be forked. Those that are parts of a preloaded package
+    come last, even if the script imports them only later.
+    """
+    search = _Search(command.paths, set(map(_package_of, trusted)))
     found: list[str] = []
     if command.script:
         imports = search.in_file(command.script, package="")
@@ -51,7 +55,14 @@ def leading_imports(command: PythonCommand, trusted: Collection[str]) -> list[st
         imports = search.in_project(_Import(command.words[-1], ("__main__",)))
     with contextlib.suppress(_Doubt):
         found.extend(imports)
+    packages = set(map(_package_of, found))
+    found += [name for name in trusted if "." in name and _package_of(name) in packages]
     return list(dict.fromkeys(found))
+
+
+def _package_of(entry: str) -> str:
+    """Return the top-level package of an entry such as `scipy.sparse:linalg`."""
+    return entry.partition(":")[0].partition(".")[0]
 
 
 class _Search:
@@ -85,7 +96,7 @@ class _Search:
 
     def _follow(self, statement: _Import) -> Iterator[str]:
         module, names = statement
-        top = module.partition(".")[0]
+        top = _package_of(module)
         if self._files_of(statement):
             yield from self.in_project(statement)
         elif top == "torch":  # Some of its parts start CUDA as they are imported.
