@@ -1,6 +1,7 @@
 """Starts a fork server under any interpreter: `python -P boot.py FD [MODULE]...`.
 
-In a container, `python -P boot.py --job FOLDER` runs one function instead.
+That one is for functions, and `boot.py --commands FD` starts one for commands. In a container,
+`boot.py --job FOLDER` runs one function instead.
 
 It loads the worker's own copy of `tasks_pkg` by path. So both ends speak one protocol, whatever
 that interpreter has installed, and the worker's other packages stay out of its reach.
@@ -26,4 +27,6 @@ def load(module: str) -> Any:
 
 if __name__ == "__main__":
     load("tracing.jobyard_packages").add_runtime()
+    if sys.argv[1] == load("wire.protocol").COMMANDS:
+        load("fork_server.commands").serve(int(sys.argv[2]))
     load("fork_server.main").run_from_arguments(sys.argv[1:])

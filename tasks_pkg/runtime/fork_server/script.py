@@ -11,7 +11,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-from tasks_pkg.runtime.fork_server import fast_exit, preloading, server
+from tasks_pkg.runtime.fork_server import fast_exit, forking, preloading, server
 from tasks_pkg.runtime.wire.protocol import Readiness
 
 _CUSTOMIZERS = ("sitecustomize", "usercustomize")
@@ -24,7 +24,7 @@ def serve(descriptor: int, preloads: list[str], loaded_at_start: set[str]) -> li
     teardown = _Teardown(loaded_at_start)
     atexit.register(teardown.prepare)  # It is the first, so it runs last.
     launch = server.read_launch(
-        server.serve(descriptor, lambda: _preload(preloads, loaded_at_start))
+        forking.serve(descriptor, lambda: _preload(preloads, loaded_at_start))
     )
     os.chdir(launch.cwd)
     # A variable that a package has changed on import must stay changed.

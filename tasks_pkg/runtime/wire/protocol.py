@@ -23,6 +23,8 @@ CONFIGS_VARIABLE = "JOBYARD_CONFIGS"
 RERUN_VARIABLE = "JOBYARD_RERUN"
 """Names a checkout's JSON file of a `Rerun`, while its job runs again outside the pool."""
 
+COMMANDS = "--commands"
+"""With this argument, `boot.py` starts a fork server for commands."""
 ONE_JOB = "--job"
 """With this argument, `boot.py` runs the function of one launch, as it does in a container."""
 

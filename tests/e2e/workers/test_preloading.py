@@ -79,7 +79,7 @@ def test_forks_see_their_own_gpus_and_idle_fork_servers_are_bounded(cluster, sit
         assert (
             pool.options(device=device).submit(lambda: sys.modules["visible"].SEEN).result() == seen
         )
-    until(lambda: len(psutil.Process(worker.pid).children()) == 2)
+    until(lambda: len(psutil.Process(worker.pid).children()) == 3)
 
 
 def test_a_fork_server_that_holds_over_a_tenth_of_the_nodes_memory_is_not_kept(cluster, site):

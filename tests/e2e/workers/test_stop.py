@@ -333,6 +333,23 @@ def test_promise_5_no_process_of_a_job_outlives_its_worker_or_fork_server(
         assert list(worker.home.glob("work/job_folders/*")) == []
 
 
+@pytest.mark.parametrize("kind", ["function", "command"])
+def test_promise_5_a_job_dies_if_its_worker_and_fork_server_are_killed_at_once(cluster, gate, kind):
+    worker = cluster.worker()
+    if kind == "function":
+        cluster.pool.submit(held, gate)
+        pids = [gate.reached()]
+    else:
+        cluster.pool.run(f"sleep 99 & echo $$ $! > {gate.folder}/started; wait")
+        pids = [gate.reached(), gate.reached(times=2)]
+    victims = worker.pid, psutil.Process(pids[0]).ppid()
+    # They are frozen first, so that neither can clean up after the other.
+    for signum in (signal.SIGSTOP, signal.SIGKILL):
+        for victim in victims:
+            os.kill(victim, signum)
+    until(lambda: not any(map(is_alive, pids)))
+
+
 def test_a_job_that_hears_a_sigterm_to_the_whole_tree_first_is_still_handed_back(cluster, gate):
     worker = cluster.worker()
     job = cluster.pool.submit(held, gate)

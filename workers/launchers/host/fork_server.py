@@ -5,6 +5,7 @@ import os
 import select
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from tasks_pkg.runtime.fork_server.preloading import HELPERS
 from tasks_pkg.runtime.tracing.sitecustomize import SERVER_VARIABLE
 from tasks_pkg.runtime.wire import messages
 from tasks_pkg.runtime.wire.messages import Kind, Message
-from tasks_pkg.runtime.wire.protocol import Exit, Readiness
+from tasks_pkg.runtime.wire.protocol import COMMANDS, Exit, Readiness
 from workers.resources.host import memory_of
 
 BOOT = Path(tasks_pkg.runtime.__file__).with_name("boot.py")
@@ -39,11 +40,16 @@ class ForkServerSpec(NamedTuple):
     """If it serves one script, the command that runs that, without the script's arguments."""
     cwd: str = "/"
     """Where it starts, which is where Python looks for the script."""
+    is_for_commands: bool = False
 
     @property
     def has_packages(self) -> bool:
         """Whether it preloads more than the helpers, which read nothing from the environment."""
         return any(name not in HELPERS for name in self.preloads)
+
+
+FOR_COMMANDS = ForkServerSpec(sys.executable, is_for_commands=True)
+"""A command keeps nothing of its fork server's Python, so the worker's own will do."""
 
 
 class ForkServer:
@@ -166,7 +172,9 @@ def _start(
     spec: ForkServerSpec, inherited: Mapping[str, str], lifeline: int, output: int
 ) -> subprocess.Popen[bytes]:
     arguments, variables = [str(lifeline), *spec.preloads], {**inherited, **dict(spec.env)}
-    if spec.command:
+    if spec.is_for_commands:
+        arguments.insert(0, COMMANDS)
+    elif spec.command:
         variables[SERVER_VARIABLE] = " ".join([str(os.getpid()), *arguments])
     return subprocess.Popen(
         spec.command or [spec.interpreter, "-P", str(BOOT), *arguments],

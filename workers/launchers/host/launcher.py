@@ -1,7 +1,6 @@
 """Implements `Launcher` with fork servers on the host."""
 
 import contextlib
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -17,12 +16,15 @@ from tasks_pkg.store.blobs.blobs import Blobs
 from workers.environments.builder import Builder
 from workers.environments.folders import BuiltFolders
 from workers.launchers.host import variables
-from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
+from workers.launchers.host.fork_server import FOR_COMMANDS, ForkServer
 from workers.launchers.host.fork_server_pool import ForkServerPool
 from workers.launchers.host.interpreters import Interpreters
 from workers.launchers.host.launch_plan import plan_launch
 from workers.launchers.host.preloads import Preloads
 from workers.launchers.launcher import JobProcess, LaunchRequest, Preloaded, Provided
+
+_IDLE_SERVERS_PER_SLOT = 3
+"""One is for commands, one for functions, and one has packages preloaded."""
 
 
 class HostLauncher:
@@ -32,7 +34,7 @@ class HostLauncher:
         self.inherited = variables.inherited_variables(settings)
         self._interpreters = Interpreters(settings, folders)
         self._fork_servers = ForkServerPool(
-            self.inherited, max_idle=2 * slots, max_idle_memory=memory // 10
+            self.inherited, max_idle=_IDLE_SERVERS_PER_SLOT * slots, max_idle_memory=memory // 10
         )
         self._preloads = Preloads(self._fork_servers, settings.home)
 
@@ -64,7 +66,7 @@ class HostLauncher:
 
         If it runs a container, `inner` is the launch of the job in there.
         """
-        with self._fork_servers.borrow(ForkServerSpec(sys.executable), is_stopped) as fork_server:
+        with self._fork_servers.borrow(FOR_COMMANDS, is_stopped) as fork_server:
             yield ForkedJob(fork_server, launch, folder, Preloaded(), inner)
 
     def learn(self, spec: Spec, imported: Sequence[str], changed_variable: str | None) -> None:

@@ -21,7 +21,7 @@ from tasks_pkg.runtime.tracing import jobyard_packages, sitecustomize
 from tasks_pkg.runtime.tracing import jobyard_tracer as tracer
 from tasks_pkg.runtime.wire import protocol
 from tasks_pkg.settings import Settings
-from workers.launchers.host.fork_server import ForkServerSpec
+from workers.launchers.host.fork_server import FOR_COMMANDS, ForkServerSpec
 from workers.launchers.launcher import LaunchRequest, Provided
 from workers.workspace.workspace import Workspace
 
@@ -58,8 +58,7 @@ def plain_server_spec(request: LaunchRequest) -> ForkServerSpec:
     """Describe the fork server that suits a job when nothing is preloaded."""
     spec, provided = request.record.spec, request.provided
     if isinstance(spec.target, Command):
-        # The command replaces the forked process, so any Python will do.
-        return ForkServerSpec(sys.executable)
+        return FOR_COMMANDS
     own = {
         name: value for name, value in spec.options.env.items() if name.startswith(_READ_AT_START)
     }
