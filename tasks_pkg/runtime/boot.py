@@ -1,7 +1,4 @@
-"""Starts a fork server under any interpreter: `python -P boot.py FD [MODULE]...`.
-
-That one is for functions, and `boot.py --commands FD` starts one for commands. In a container,
-`boot.py --job FOLDER` runs one function instead.
+"""Runs jobs under any interpreter: `python -P boot.py MODE ARGUMENT...`, as `protocol.Mode` lists.
 
 It loads the worker's own copy of `tasks_pkg` by path. So both ends speak one protocol, whatever
 that interpreter has installed, and the worker's other packages stay out of its reach.
@@ -25,8 +22,19 @@ def load(module: str) -> Any:
     return importlib.import_module(f"tasks_pkg.runtime.{module}")
 
 
-if __name__ == "__main__":
+def _main(mode: str, *arguments: str) -> None:
     load("tracing.jobyard_packages").add_runtime()
-    if sys.argv[1] == load("wire.protocol").COMMANDS:
-        load("fork_server.commands").serve(int(sys.argv[2]))
-    load("fork_server.main").run_from_arguments(sys.argv[1:])
+    modes = load("wire.protocol").Mode
+    match mode:
+        case modes.COMMANDS:
+            load("fork_server.commands").serve(*arguments)
+        case modes.FUNCTIONS:
+            load("fork_server.main").serve(*arguments)
+        case modes.ONE_JOB:
+            load("fork_server.main").run_one(*arguments)
+        case _:
+            load("wire.legacy").stall_worker(descriptor=mode)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import shutil
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tasks_pkg import Cause, Pool, current_job
+from tests.compat.release import PACKAGES, install_release
 from tests.support.cluster import MARKER, Cluster, jobyard, marked_processes
 from tests.support.inside import echo, held, until
 from tests.support.invariants import allow_keys
@@ -87,6 +90,31 @@ def test_down_stops_an_embedded_pool_that_the_release_started(embedded, release)
     assert marked_processes(os.environ[MARKER])
     jobyard("down")
     assert marked_processes(os.environ[MARKER]) == []
+
+
+def test_an_upgrade_under_a_running_pool_is_named_and_costs_no_job(embedded, tmp_path, today):
+    upgraded = install_release(tmp_path / "upgraded")
+    upgraded.jobyard("up", "-c", "1")
+    # The worker has now read its scripts, and must start a fork server for its next job.
+    upgraded.jobyard("run", "--wait", "--", "true")
+    worker = psutil.Process(Pool().list_workers()[0].pid)
+    [used] = worker.children()
+    used.kill()
+    for package in PACKAGES:
+        shutil.rmtree(upgraded.packages / package)
+        shutil.copytree(today.packages / package, upgraded.packages / package)
+
+    submitted = upgraded.jobyard("run", "--", "true")
+    assert "upgraded while it was up" in submitted.stderr
+    assert "upgraded while it was up" in upgraded.jobyard("doctor", code=1).stdout
+    job = Pool().get_job(submitted.stdout.split()[0])
+    until(lambda: set(worker.children()) - {used}, what="a fork server")
+
+    upgraded.jobyard("down")
+    assert "while it was up" not in upgraded.jobyard("up").stderr
+    job.wait(TIMEOUT)
+    assert [attempt.cause for attempt in job.attempts] == [Cause.SHUTDOWN, Cause.COMPLETED]
+    allow_the_releases_bindings()
 
 
 def test_todays_embedded_pool_starts_from_the_home_that_the_release_left(embedded, release):

@@ -84,13 +84,20 @@ class DaemonHandle:
         """
         with contextlib.suppress(OSError, ValueError):
             pid = int(self._layout.pid_file.read_text())
-            with open(f"/proc/{pid}/cmdline", "rb") as file:
-                argv = os.fsdecode(file.read()).rstrip("\0").split("\0")
-            *_, module, lock_fd = argv
+            *_, module, lock_fd = _command_line(pid)
             is_daemon = module in (_DAEMON, _RELEASED_DAEMON)
             if is_daemon and self._layout.alive_lock.samefile(f"/proc/{pid}/fd/{lock_fd}"):
                 return pid
         return None
+
+    def has_lost_its_files(self) -> bool:
+        """Return whether it is of Jobyard 0.1, and its files have been replaced with ours."""
+        with contextlib.suppress(OSError, ValueError):
+            if pid := self.pid():
+                python, *_, module, _ = _command_line(pid)
+                is_our_python = os.path.dirname(python) == os.path.dirname(sys.executable)
+                return module == _RELEASED_DAEMON and is_our_python
+        return False
 
     def terminate(self) -> None:
         """Tell the daemon to stop the pool. Any paused process is woken, so that it can obey."""
@@ -104,3 +111,8 @@ class DaemonHandle:
         if self._layout.read_host() is None:
             return _SECONDS_TO_BLAME_UNKNOWN_HOST
         return _SECONDS_FOR_SERVER_TO_EXIT
+
+
+def _command_line(pid: int) -> list[str]:
+    with open(f"/proc/{pid}/cmdline", "rb") as file:
+        return os.fsdecode(file.read()).rstrip("\0").split("\0")

@@ -31,6 +31,10 @@ _START_TIMEOUT = 60
 """The time in which the server loads its data does not count, as a new start would repeat it."""
 _RESTARTS_TO_GIVE_UP = 3
 """A start has failed once the daemon has had to restart its services this often."""
+_NEEDS_RESTART = (
+    "The pool cannot run jobs, because Jobyard was upgraded while it was up. "
+    "Run `jobyard down`, and then `jobyard up`."
+)
 
 
 class EmbeddedPool:
@@ -81,6 +85,8 @@ class EmbeddedPool:
                         "The pool is up with other settings. Run `jobyard down` first. "
                         "If you only need more queues or slots, run `jobyard worker` instead."
                     )
+                if self._daemon.has_lost_its_files():
+                    self._say(_NEEDS_RESTART)
                 return False
             self._launch(options, alive_lock, None)
             self._await_services()
@@ -136,7 +142,9 @@ class EmbeddedPool:
         return self._layout.wanted.exists()
 
     def troubles(self) -> list[Trouble]:
-        """Return what the daemon has found wrong, if the pool is up."""
+        """Return what is wrong with the daemon or its services, if the pool is up."""
+        if self._daemon.has_lost_its_files():
+            return [Trouble(_NEEDS_RESTART)]
         return self._layout.read_troubles() if self.is_up() else []
 
     def require_usable(self) -> None:

@@ -23,9 +23,9 @@ from tasks_pkg.runtime.wire.protocol import Exit, Launch, Readiness, Report
 _NOT_STARTED = Exit(127, 0)
 
 
-def serve(descriptor: int) -> NoReturn:
+def serve(descriptor: str) -> NoReturn:
     """Serve the worker at the other end of the socket `descriptor`, and exit when that closes."""
-    server = Server(descriptor, Readiness)
+    server = Server(int(descriptor), Readiness)
     # A command would inherit a blocked signal, but not a handler.
     for signum in STOP_SIGNALS:
         signal.signal(signum, lambda *_: None)

@@ -4,23 +4,23 @@ import os
 from typing import NoReturn
 
 from tasks_pkg.runtime.fork_server import forking, function, preloading, server
-from tasks_pkg.runtime.wire import protocol
 from tasks_pkg.runtime.wire.protocol import Readiness
 
 
-def run_from_arguments(arguments: list[str]) -> NoReturn:
-    """Do what `boot.py` was asked to."""
-    first, *rest = arguments
-
+def serve(descriptor: str, *preloads: str) -> NoReturn:
     def prepare() -> Readiness:
         function.prepare()
-        return preloading.preload(rest)
+        return preloading.preload(preloads)
 
-    if first == protocol.ONE_JOB:
-        function.prepare()
-        [folder] = rest
-    else:
-        folder = forking.serve(int(first), prepare)
+    _run(forking.serve(int(descriptor), prepare))
+
+
+def run_one(folder: str) -> NoReturn:
+    function.prepare()
+    _run(folder)
+
+
+def _run(folder: str) -> NoReturn:
     launch = server.read_launch(folder)
     os.chdir(launch.cwd)
     os.environ.update(launch.env)

@@ -6,7 +6,9 @@ own copy, so in a lab that is partly upgraded either end of the job's socket may
 
 import json
 import marshal
+import os
 import socket
+import sys
 from typing import Any
 
 from tasks_pkg.runtime.wire.messages import BadMessage, Kind, Message, read_bytes, write_bytes
@@ -63,3 +65,18 @@ def write_context(folder: str, context: Any) -> None:
 
 def read_context(folder: str) -> Any:
     return marshal.loads(read_bytes(f"{folder}/{_CONTEXT}"))
+
+
+def stall_worker(descriptor: str) -> None:
+    """Hold up a worker of 0.1 that has started our `boot.py`, because its own has been replaced.
+
+    An answer or an exit would have it fail its whole queue at once. Without one it waits for two
+    minutes, in which a restart hands the job back, and only then fails the job with these words.
+    """
+    print(
+        "Jobyard was upgraded under this worker. Restart it, as with `jobyard down` and "
+        "`jobyard up`, and then resume the job.",
+        file=sys.stderr,
+        flush=True,
+    )
+    os.read(int(descriptor), 1)

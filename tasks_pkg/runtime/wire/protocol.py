@@ -11,6 +11,7 @@ Each of these is the body of one of the messages that `messages` defines.
 """
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 CHANNEL_VARIABLE = "JOBYARD_CHANNEL"
@@ -22,11 +23,6 @@ CONFIGS_VARIABLE = "JOBYARD_CONFIGS"
 
 RERUN_VARIABLE = "JOBYARD_RERUN"
 """Names a checkout's JSON file of a `Rerun`, while its job runs again outside the pool."""
-
-COMMANDS = "--commands"
-"""With this argument, `boot.py` starts a fork server for commands."""
-ONE_JOB = "--job"
-"""With this argument, `boot.py` runs the function of one launch, as it does in a container."""
 
 WAIT_REQUEST = "wait"
 """Says that the job waits for other jobs, until the connection that made this request closes."""
@@ -42,6 +38,17 @@ RESULTS = "results.pickle"
 # The job writes these there.
 UNCAUGHT = "uncaught"
 REPORT = "report.message"
+
+
+class Mode(StrEnum):
+    """Is the first argument of `boot.py`, and says what the others are."""
+
+    COMMANDS = "--commands"
+    """Be a fork server for commands. The descriptor of the worker's socket follows."""
+    FUNCTIONS = "--functions"
+    """Be a fork server for functions. That descriptor follows, and then the modules to preload."""
+    ONE_JOB = "--job"
+    """Run one function, as in a container. The attempt's folder follows."""
 
 
 class Readiness(NamedTuple):

@@ -107,7 +107,7 @@ class ContainerLauncher:
         if argv is None:
             # The function's process sets the other variables itself, as a fork does.
             messages.write_file(f"{folder}/{protocol.LAUNCH}", Message(Kind.LAUNCH, launch))
-            argv = [provided.interpreter, "-P", str(BOOT), protocol.ONE_JOB, str(folder)]
+            argv = [provided.interpreter, "-P", str(BOOT), protocol.Mode.ONE_JOB, str(folder)]
             variables = {**inherited, **provided.variables, **spec.options.env}
         (scratch := folder / "container").mkdir()
         container = Container(

@@ -18,7 +18,7 @@ from tasks_pkg.runtime.fork_server.preloading import HELPERS
 from tasks_pkg.runtime.tracing.sitecustomize import SERVER_VARIABLE
 from tasks_pkg.runtime.wire import messages
 from tasks_pkg.runtime.wire.messages import Kind, Message
-from tasks_pkg.runtime.wire.protocol import COMMANDS, Exit, Readiness
+from tasks_pkg.runtime.wire.protocol import Exit, Mode, Readiness
 from workers.resources.host import memory_of
 
 BOOT = Path(tasks_pkg.runtime.__file__).with_name("boot.py")
@@ -172,12 +172,11 @@ def _start(
     spec: ForkServerSpec, inherited: Mapping[str, str], lifeline: int, output: int
 ) -> subprocess.Popen[bytes]:
     arguments, variables = [str(lifeline), *spec.preloads], {**inherited, **dict(spec.env)}
-    if spec.is_for_commands:
-        arguments.insert(0, COMMANDS)
-    elif spec.command:
+    mode = Mode.COMMANDS if spec.is_for_commands else Mode.FUNCTIONS
+    if spec.command:
         variables[SERVER_VARIABLE] = " ".join([str(os.getpid()), *arguments])
     return subprocess.Popen(
-        spec.command or [spec.interpreter, "-P", str(BOOT), *arguments],
+        spec.command or [spec.interpreter, "-P", str(BOOT), mode, *arguments],
         env=variables,
         cwd=spec.cwd,
         stdin=subprocess.DEVNULL,
