@@ -85,5 +85,5 @@ def _forms_of(secret: str) -> set[str]:
     lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE]
     raw = os.fsencode(value)
     forms = {value, *lines, repr(value)[1:-1], json.dumps(value)[1:-1]}
-    forms |= {quote(raw, safe=""), quote_plus(raw)}
+    forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
     return {form for form in forms if len(form) >= limits.SHORTEST_SECRET}

@@ -31,6 +31,10 @@ def test_a_secret_is_masked_as_json_python_and_urls_write_it(written):
     assert Mask(["a b'\"\\/c"]).hide_in_text(f"<{written}>") == "<***>"
 
 
+def test_a_secret_is_masked_in_a_url_that_keeps_its_slashes():
+    assert Mask(["ab/cd+ef"]).hide_in_text("GET /ab/cd%2Bef") == "GET /***"
+
+
 def test_each_line_of_a_key_is_masked():
     mask = Mask(['{\n  "key": "0123456789"\n}\n'])
     assert mask.hide_in_text('{} and "key": "0123456789"') == "{} and ***"
