@@ -74,7 +74,7 @@ class Candidate(NamedTuple):
     """The GPUs that an earlier stage of the job has used."""
 
 
-class Choice(NamedTuple):
+class Allocation(NamedTuple):
     """The candidate that goes next, and what it gets."""
 
     job: str
@@ -224,7 +224,7 @@ def _is_suitable(gpu: Gpu, need: ResourceRequest) -> bool:
 
 def choose(
     node: Node, candidates: Iterable[Candidate], kept: Sequence[KeptRoom] = ()
-) -> Choice | None:
+) -> Allocation | None:
     """Return the first candidate that fits beside what is set aside for earlier ones.
 
     Only their own jobs may have the grants that are `kept`.
@@ -236,7 +236,7 @@ def choose(
         headroom = headroom_of(with_grants(_ignoring_leftovers(node, candidate.pinned), for_others))
         grant = fit(candidate.need, _subtract(headroom, set_aside), node.capacity)
         if grant is not None:
-            return Choice(candidate.job, grant, passed)
+            return Allocation(candidate.job, grant, passed)
         future_grant = grant_after_release(candidate.need, node)
         if future_grant is not None:
             passed.append(candidate.job)

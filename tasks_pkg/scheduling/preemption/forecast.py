@@ -55,8 +55,8 @@ class Room(NamedTuple):
             return None
         candidates = (other.candidate for other in overdue)
         ahead = [other for other in candidates if not packing.choose(self.node, [other])]
-        choice = packing.choose(self.node, [*ahead, turn.candidate])
-        return choice.grant if choice else None
+        allocation = packing.choose(self.node, [*ahead, turn.candidate])
+        return allocation.grant if allocation else None
 
     def without(self, jobs: Sequence[Running]) -> "Room":
         node = packing.after_release(self.node, {job.job for job in jobs})
