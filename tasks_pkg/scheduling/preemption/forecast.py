@@ -88,7 +88,7 @@ class Room(NamedTuple):
         return sum(job.held.slots for job in jobs if job.worker.id == self.worker.id)
 
 
-class Option(NamedTuple):
+class Placement(NamedTuple):
     """A worker that could run a job or a stage."""
 
     room: Room
@@ -111,9 +111,9 @@ class Forecast:
         self.rooms = {worker: before.with_job(room) for worker, before in self.rooms.items()}
         self.shares = self.shares.with_room_given(room)
 
-    def options(self, turns: Mapping[str, Turn], waiting: Sequence[Waiting]) -> list[Option]:
+    def placements(self, turns: Mapping[str, Turn], waiting: Sequence[Waiting]) -> list[Placement]:
         """Return those of one job's turns, by the worker's id, that no quota stands against."""
-        options = []
+        placements = []
         for worker, turn in turns.items():
             room = self.rooms[worker]
             overdue = self._overdue(room, waiting) if turn.waiting else []
@@ -125,8 +125,8 @@ class Forecast:
             ]
             if turn in allowed:
                 ahead = [other for other in allowed if _goes_before(other, turn)]
-                options.append(Option(room, turn, ahead))
-        return options
+                placements.append(Placement(room, turn, ahead))
+        return placements
 
     def _overdue(self, room: Room, waiting: Sequence[Waiting]) -> list[Turn]:
         jobs = (

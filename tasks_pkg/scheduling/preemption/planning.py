@@ -6,8 +6,14 @@ from typing import NamedTuple
 from tasks_pkg.model.pool.owners import KeptRoom
 from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.scheduling import avoidance
-from tasks_pkg.scheduling.preemption.forecast import Forecast, Option, Room, Running, shares_without
-from tasks_pkg.scheduling.preemption.victims import Clearing, Search, is_beyond_quota, yields
+from tasks_pkg.scheduling.preemption.forecast import (
+    Forecast,
+    Placement,
+    Room,
+    Running,
+    shares_without,
+)
+from tasks_pkg.scheduling.preemption.victims import Clearing, VictimSearch, is_beyond_quota, yields
 from tasks_pkg.scheduling.shares import Shares
 from tasks_pkg.scheduling.waiting import Turn, Waiting, stages_on, turn_of
 
@@ -54,13 +60,13 @@ def plan(
     displaced = {job.owner for job in stopping}
     displaced |= {job.owner for job in waiting if job.was_preempted}
     for turns in _wanting_room(forecast, waiting, stoppable):
-        options = forecast.options(turns, waiting)
-        for room, turn, overdue in options:
+        placements = forecast.placements(turns, waiting)
+        for room, turn, overdue in placements:
             if grant := room.grant_for(turn, overdue):
                 forecast.give(room.kept_for(turn, grant))
                 break
         else:
-            if found := _best_plan(options, stoppable, forecast.shares, displaced):
+            if found := _best_plan(placements, stoppable, forecast.shares, displaced):
                 return found
     return None
 
@@ -101,7 +107,7 @@ def _wanting_room(
 
 
 def _best_plan(
-    options: Sequence[Option],
+    placements: Sequence[Placement],
     stoppable: Sequence[Running],
     shares: Shares,
     displaced: Container[str],
@@ -113,10 +119,10 @@ def _best_plan(
         _, _, clearing = found
         return len(clearing.victims), list(map(order_of_stopping, clearing.victims))
 
-    search = Search(sorted(stoppable, key=order_of_stopping), shares, displaced)
+    search = VictimSearch(sorted(stoppable, key=order_of_stopping), shares, displaced)
     found = [
         (room, turn, clearing)
-        for room, turn, overdue in options
+        for room, turn, overdue in placements
         if (clearing := search.make_room(room, turn, overdue))
     ]
     if not found:

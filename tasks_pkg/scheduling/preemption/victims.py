@@ -21,7 +21,7 @@ class Clearing(NamedTuple):
     grant: Grant
 
 
-class Search(NamedTuple):
+class VictimSearch(NamedTuple):
     """Looks for the fewest jobs to stop."""
 
     stoppable: Sequence[Running]
