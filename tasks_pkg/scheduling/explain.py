@@ -99,7 +99,7 @@ def explain_end(record: Record) -> str:
     return f"Failed{tries}: {state.detail}"
 
 
-def warn_of(requirements: Requirements, workers: Sequence[WorkerInfo]) -> str | None:
+def warn_of_no_able_worker(requirements: Requirements, workers: Sequence[WorkerInfo]) -> str | None:
     """Return a warning for the submitter if none of these workers could ever run a job."""
     serving = [worker for worker in workers if requirements.queue in worker.queues]
     if not serving:
@@ -115,7 +115,7 @@ def warn_of(requirements: Requirements, workers: Sequence[WorkerInfo]) -> str | 
             f"No worker of the queue {requirements.queue!r} supports "
             f"{', '.join(requirements.requires)}; jobs wait. Upgrade Jobyard on one."
         )
-    warning = _beyond_all(requirements.request, able)
+    warning = _warn_of_size(requirements.request, able)
     return warning and f"A job waits. {warning}"
 
 
@@ -131,7 +131,7 @@ def _missing_runtime(requires: Sequence[str], workers: Sequence[WorkerInfo]) -> 
     return images.name_runtimes(requires)
 
 
-def _beyond_all(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | None:
+def _warn_of_size(need: ResourceRequest, workers: Sequence[WorkerInfo]) -> str | None:
     """Return a warning if none of these workers could ever meet a request."""
     if any(could_ever_fit(need, worker.capacity) for worker in workers):
         return None
@@ -303,7 +303,7 @@ def _explain_lack_of_support(state: JobState, workers: list[WorkerInfo]) -> list
 def _explain_shortage(
     need: ResourceRequest, able: list[WorkerInfo], workers: list[WorkerInfo]
 ) -> list[str]:
-    if warning := _beyond_all(need, able):
+    if warning := _warn_of_size(need, able):
         return [f"Waits for a larger worker. {warning}"]
     lines = [f"Waits for {need}."]
     large_enough = [worker for worker in able if could_ever_fit(need, worker.capacity)]

@@ -33,7 +33,7 @@ def jobs_in_line(
 
     def is_in_line(job: Waiting) -> bool:
         able = able_workers(job.requirements, workers)
-        exceeds = shares.is_beyond_quota if job.preemptible else shares.quota_against
+        exceeds = shares.is_beyond_quota if job.preemptible else shares.blocking_quota
         return bool(able) and not exceeds(job.owner, least_needed(job.need, able))
 
     return [job for job in waiting if is_in_line(job)]
@@ -83,7 +83,7 @@ def _with_shares(owners: Sequence[str], shares: Shares) -> str:
 
 def warn_of_quota(owner: str, needed: Amounts, quota: Quota | None) -> str | None:
     """Return a warning if a job that is not preemptible needs more than its owner's whole quota."""
-    if not Shares({owner: Standing(quota=quota)}).quota_against(owner, needed):
+    if not Shares({owner: Standing(quota=quota)}).blocking_quota(owner, needed):
         return None
     return f"It needs more than {owner}'s whole quota of {quota}, so it cannot start under that."
 
@@ -96,7 +96,7 @@ def explain_quota(state: JobState, needed: Amounts, shares: Shares) -> list[str]
         if not shares.is_beyond_quota(owner, needed):
             return []
         return [f"Waits for idle capacity, being beyond {owner}'s quota of {standing.quota}."]
-    limit = shares.quota_against(owner, needed)
+    limit = shares.blocking_quota(owner, needed)
     if not (limit and standing.quota):
         return []
     held, wanted = getattr(standing.held - standing.preemptible, limit), getattr(needed, limit)

@@ -39,7 +39,7 @@ class Shares(NamedTuple):
         """Return what orders the owners' turns, of which the lowest is first."""
         return self.of(owner), self.standing(owner).recent_use(self.now).share_of(self.pool)
 
-    def quota_against(self, owner: str, more: Amounts) -> Literal["slots", "gpus"] | None:
+    def blocking_quota(self, owner: str, more: Amounts) -> Literal["slots", "gpus"] | None:
         """Name the quota that forbids an owner to take more for a job that is not preemptible."""
         standing = self.standing(owner)
         if standing.quota is None:

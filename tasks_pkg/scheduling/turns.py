@@ -213,7 +213,7 @@ def _waits_for_own_gpus(turn: Turn, shares: Shares) -> bool:
     limit = standing.quota.gpus if standing.quota else None
     if turn.preemptible or limit is None or gpus + standing.waiting.gpus > limit:
         return False
-    return shares.quota_against(turn.owner, Amounts(gpus=gpus)) is not None
+    return shares.blocking_quota(turn.owner, Amounts(gpus=gpus)) is not None
 
 
 def _by_owner(turns: Sequence[Turn], shares: Shares) -> list[Turn]:

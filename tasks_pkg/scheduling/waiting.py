@@ -86,7 +86,7 @@ class Turn(NamedTuple):
         return self.preemptible and shares.is_beyond_quota(self.owner, self.amounts)
 
     def is_forbidden(self, shares: Shares) -> bool:
-        return not self.preemptible and bool(shares.quota_against(self.owner, self.amounts))
+        return not self.preemptible and bool(shares.blocking_quota(self.owner, self.amounts))
 
 
 def turn_of(job: Waiting, node: Node) -> Turn:

@@ -15,7 +15,7 @@ from tasks_pkg.model.values.units import counted
 from tasks_pkg.runtime.waiting import waiting_for
 from tasks_pkg.runtime.wire.protocol import CHANNEL_VARIABLE
 from tasks_pkg.scheduling.avoidance import Requirements
-from tasks_pkg.scheduling.explain import warn_of
+from tasks_pkg.scheduling.explain import warn_of_no_able_worker
 from tasks_pkg.scheduling.explain_sharing import least_needed, warn_of_quota
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
@@ -66,7 +66,7 @@ class Connection:
         workers = self.store.workers.read().workers
         quota = self.store.owners.shares().standing(owner).quota if owner else None
         for requirements in sorted(unchecked, key=str):
-            if warning := warn_of(requirements, workers):
+            if warning := warn_of_no_able_worker(requirements, workers):
                 self.say_once(warning)
             if owner and "preemptible" not in requirements.requires:
                 needed = least_needed(requirements.request, workers)

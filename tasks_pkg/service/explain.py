@@ -134,7 +134,7 @@ def _within_quota(
     store: Store, workers: Sequence[WorkerInfo], shares: Shares, state: JobState
 ) -> list[str]:
     needed, owner = least_needed(state.need, workers), state.owner or UNKNOWN
-    if state.preemptible or not shares.quota_against(owner, needed):
+    if state.preemptible or not shares.blocking_quota(owner, needed):
         return []
     running = store.search.states([job for worker in workers for job in worker.jobs])
     return [job for job, other in running.items() if other.owner == state.owner]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from tasks_pkg.model.errors import JobyardError, PoolUnreachable
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.store.connection.pubsub import PubSubMessage
-from tasks_pkg.store.events.streams import is_of_output, subject_of
+from tasks_pkg.store.events.streams import announces_output, subject_of
 
 _LONGEST_WAIT = 0.75
 """Submissions, workers and pauses send no message, so they are looked at this often."""
@@ -58,7 +58,7 @@ class PoolWatcher:
             return Changes(everything=True)
         if is_same_outline and not ids:
             return None
-        return Changes(ids, only_output=is_same_outline and all(map(is_of_output, messages)))
+        return Changes(ids, only_output=is_same_outline and all(map(announces_output, messages)))
 
     def _gather(self) -> list[PubSubMessage]:
         messages = self._subscription.wait(_LONGEST_WAIT)

@@ -51,7 +51,7 @@ def subject_of(message: PubSubMessage) -> str:
     return message.channel.removeprefix(keys.updates(""))
 
 
-def is_of_output(message: PubSubMessage) -> bool:
+def announces_output(message: PubSubMessage) -> bool:
     """Return whether a message only says that a job has printed or logged."""
     return message.data == b"output"
 

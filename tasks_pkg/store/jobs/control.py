@@ -47,7 +47,8 @@ class NewJob(Struct, frozen=True):
     """Whether some of its code or arguments are not in Redis."""
 
 
-_Entry = tuple[NewJob, spec_templates.SpecParts]
+_SplitJob = tuple[NewJob, spec_templates.SpecParts]
+"""A new job, and its spec in the two parts that are stored."""
 
 
 class Changed(NamedTuple):
@@ -68,11 +69,11 @@ class Jobs:
     def submit(self, new_jobs: Sequence[NewJob], owner: str) -> list[str]:
         """Record jobs whose blobs are in the store already, and return their ids."""
         parts = [spec_templates.split(job.spec) for job in new_jobs]
-        entries = list(zip(new_jobs, parts, strict=True))
+        split_jobs = list(zip(new_jobs, parts, strict=True))
         templates_size = sum(map(len, {part.template for part in parts}))
-        self._client.require_memory(templates_size + sum(map(_size_in_redis, entries)))
+        self._client.require_memory(templates_size + sum(map(_size_in_redis, split_jobs)))
         pages = constrained_batches(
-            entries, _SUBMITTED_BYTES_AT_ONCE, BUDGET, get_len=_size_in_redis, strict=False
+            split_jobs, _SUBMITTED_BYTES_AT_ONCE, BUDGET, get_len=_size_in_redis, strict=False
         )
         return [job for page in pages for job in self._submit_page(page, owner)]
 
@@ -132,7 +133,7 @@ class Jobs:
                     detail = "It was revoked through Celery."
                     self._client.run(scripts.Stop([job], request_id, detail, None))
 
-    def _submit_page(self, page: Sequence[_Entry], owner: str) -> list[str]:
+    def _submit_page(self, page: Sequence[_SplitJob], owner: str) -> list[str]:
         templates = {parts.template_name: parts.template for _, parts in page}
         while True:  # It is tried again in the rare case that a random id is taken.
             ids = [new_id() for _ in page]
@@ -186,8 +187,8 @@ def _changed(action: str, job: str, outcome: Sequence[bytes]) -> Changed:
     return Changed(job, refusal=not_found(job))
 
 
-def _size_in_redis(entry: _Entry) -> int:
-    job, parts = entry
+def _size_in_redis(split_job: _SplitJob) -> int:
+    job, parts = split_job
     dependencies = _OVERHEAD_PER_DEPENDENCY * len(job.spec.after)
     curves = job.decision.own_curves.size if job.decision.own_curves else 0
     note = len(job.spec.options.note or "")

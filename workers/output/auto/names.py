@@ -60,7 +60,8 @@ class Names:
         alike = (
             name
             for name, old in earlier.items()
-            if old.kind != new.kind or _outline(old.folder) == _outline(new.folder)
+            if old.kind != new.kind
+            or _without_run_names(old.folder) == _without_run_names(new.folder)
         )
         return next(itertools.chain(same, alike), None)
 
@@ -90,5 +91,5 @@ class Names:
         return None
 
 
-def _outline(folder: str) -> list[str]:
+def _without_run_names(folder: str) -> list[str]:
     return ["" if _NAMED_FOR_A_RUN.fullmatch(part) else part for part in folder.split("/")]
