@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.served.client import FileServer
-from tasks_pkg.files.served.pool_side import Unreachable
+from tasks_pkg.files.served.directory import Unreachable
 from tasks_pkg.files.store import describe_error
 from tasks_pkg.files.time_limits import within
 from tasks_pkg.files.urls import locate, write_at

@@ -15,8 +15,8 @@ from tasks_pkg.files import disk
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.parallel import in_parallel
 from tasks_pkg.files.served.client import FileServer
+from tasks_pkg.files.served.directory import Unreachable
 from tasks_pkg.files.served.listing import ServerListing
-from tasks_pkg.files.served.pool_side import Unreachable
 from tasks_pkg.files.store import IN_REDIS, RedisChunks, describe_error
 from tasks_pkg.files.time_limits import TimeLimit
 from tasks_pkg.files.urls import write_at

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from tasks_pkg.files.served.client import FileServer
-from tasks_pkg.files.served.pool_side import Way
+from tasks_pkg.files.served.directory import Reachability as Way
 
 
 def no_file_server():

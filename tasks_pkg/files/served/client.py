@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tasks_pkg.files import urls
 from tasks_pkg.files.hashing_reader import HashingReader
 from tasks_pkg.files.served.connection import BROKEN, ServerConnection
+from tasks_pkg.files.served.directory import ServerDirectory, Unreachable
 from tasks_pkg.files.served.listing import OFFSET_HEADER, ServerListing
-from tasks_pkg.files.served.pool_side import PoolSide, Unreachable
 from tasks_pkg.files.urls import BLOCK
 from tasks_pkg.model.record import Stored
 from tasks_pkg.model.values.units import MB
@@ -38,7 +38,7 @@ class FileServer:
     Redis can still read, through that.
     """
 
-    def __init__(self, pool: PoolSide) -> None:
+    def __init__(self, pool: ServerDirectory) -> None:
         self.pool = pool
         self.connection = ServerConnection(pool)
 

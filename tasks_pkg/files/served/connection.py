@@ -7,8 +7,8 @@ import socket
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from tasks_pkg.files.served.directory import Connect, ServerDirectory, Unreachable
 from tasks_pkg.files.served.listing import ROUTE
-from tasks_pkg.files.served.pool_side import Connect, PoolSide, Unreachable
 from tasks_pkg.files.time_limits import Stalled
 from tasks_pkg.model.errors import JobyardError
 
@@ -24,7 +24,7 @@ BROKEN = (ConnectionError, TimeoutError, http.client.HTTPException)
 class ServerConnection:
     """Makes requests to one pool's file server. Any thread may use it."""
 
-    def __init__(self, pool: PoolSide) -> None:
+    def __init__(self, pool: ServerDirectory) -> None:
         self._pool = pool
         self._way = pool.way
 

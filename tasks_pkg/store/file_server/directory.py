@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tasks_pkg.files.served.directory import Connect, Reachability
 from tasks_pkg.files.served.listing import ServerListing, identity_of, socket_beside
-from tasks_pkg.files.served.pool_side import Connect, Way
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.codec import decode, encode
 from tasks_pkg.network.sockets import connect_to_file, connect_to_port
@@ -35,7 +35,7 @@ class _Known:
 
     listing: ServerListing | None = None
     read_at: float = -math.inf
-    way: Way = field(default_factory=Way)
+    way: Reachability = field(default_factory=Reachability)
 
 
 @functools.lru_cache(maxsize=64)
@@ -44,7 +44,7 @@ def _known(_url: str) -> _Known:
 
 
 class FileServerDirectory:
-    """Implements `PoolSide` for one pool."""
+    """Implements `ServerDirectory` for one pool."""
 
     def __init__(self, client: RedisClient) -> None:
         self._client = client
@@ -55,7 +55,7 @@ class FileServerDirectory:
         """It has an item for each call of `await_pool` that is under way."""
 
     @property
-    def way(self) -> Way:
+    def way(self) -> Reachability:
         return self._known.way
 
     @property

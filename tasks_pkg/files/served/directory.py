@@ -15,7 +15,7 @@ class Unreachable(OSError):
 
 
 @dataclass
-class Way:
+class Reachability:
     """What a process has learnt of how to reach one file server."""
 
     connect: Connect | None = None
@@ -24,11 +24,11 @@ class Way:
     failed_at: float = 0.0
 
 
-class PoolSide(Protocol):
+class ServerDirectory(Protocol):
     """The store implements this, from the layer above."""
 
     @property
-    def way(self) -> Way: ...
+    def way(self) -> Reachability: ...
 
     @property
     def is_awaited(self) -> bool:
