@@ -71,7 +71,7 @@ class StopOrder(Struct, frozen=True):
     detail: str = ""
 
 
-class Source(Struct, frozen=True):
+class CacheSource(Struct, frozen=True):
     """The job whose result a cache hit shares."""
 
     id: str
@@ -200,7 +200,7 @@ class JobState(Struct, frozen=True):
     """What tells apart the entries of its key: its snapshot, or nothing under a `version`."""
     target: str | None = field(default=None, name="family")
     """The name of its function or script, by which a miss is compared with earlier runs."""
-    source: Source | None = None
+    source: CacheSource | None = None
     has_own_curves: bool = False
     """Whether it is a hit that has read its source's log with other metric patterns."""
     miss: str | None = None
