@@ -154,11 +154,11 @@ class Hasher:
                 return _node("unseeded generator")
             self.has_unseeded_generator = True
         try:
-            essence = self._library_rules.essence(value)
+            substitute = self._library_rules.substitute(value)
         except Exception as error:  # noqa: BLE001 - a subclass runs the user's code
             raise _cannot_hash(value, error) from None
-        if essence:
-            return self._hash_all(*essence)
+        if substitute:
+            return self._hash_all(*substitute)
         if libraries.package_of(kind) == "numpy":
             return self._hash_numpy(value) or self._hash_reduced(value)
         return self._hash_reduced(value)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 
-class Essence(NamedTuple):
+class Substitute(NamedTuple):
     """Holds what is hashed in place of a value."""
 
     tag: str
@@ -23,13 +23,13 @@ class LibraryRules:
 
     def __init__(self) -> None:
         self._tensors = _TensorRules()
-        self._rules: dict[str, Callable[[Any], Essence | None]] = {
+        self._rules: dict[str, Callable[[Any], Substitute | None]] = {
             "numba": _of_numba,
             "pandas": _of_pandas,
-            "torch": self._tensors.essence,
+            "torch": self._tensors.substitute,
         }
 
-    def essence(self, value: object) -> Essence | None:
+    def substitute(self, value: object) -> Substitute | None:
         """Return what counts of a value, or None if that is what pickle would send."""
         for base in type(value).__mro__:
             if rule := self._rules.get(package_of(base)):
@@ -91,36 +91,38 @@ def is_unseeded_generator(value: Any) -> bool:
     return getattr(value._bit_generator, "seed_seq", None) is not None  # Seeding clears it.
 
 
-def _of_numba(value: Any) -> Essence | None:
+def _of_numba(value: Any) -> Substitute | None:
     """Describe a compiled function whose pickle has its own random id, or that of a callee."""
     if not hasattr(value, "_reduce_states") or b"uuid" not in pickle.dumps(value):
         return None
     states = {name: state for name, state in value._reduce_states().items() if name != "uuid"}
-    return Essence("numba", [type(value), states])
+    return Substitute("numba", [type(value), states])
 
 
-def _of_pandas(value: Any) -> Essence | None:
+def _of_pandas(value: Any) -> Substitute | None:
     """Describe a frame, series, index or array. Their pickles depend on how they were built."""
     numpy, pandas = sys.modules["numpy"], sys.modules["pandas"]
     if package_of(type(value)) != "pandas":
         return None
     if type(value) is pandas.DataFrame:
         columns = [value.iloc[:, column].array for column in range(value.shape[1])]
-        return Essence("frame", [value.index, value.columns, value.attrs, *columns])
+        return Substitute("frame", [value.index, value.columns, value.attrs, *columns])
     if type(value) is pandas.Series:
-        return Essence("series", [value.name, value.index, value.attrs, value.array])
+        return Substitute("series", [value.name, value.index, value.attrs, value.array])
     if isinstance(value, pandas.MultiIndex):
-        return Essence("levels", [value.get_level_values(level) for level in range(value.nlevels)])
+        return Substitute(
+            "levels", [value.get_level_values(level) for level in range(value.nlevels)]
+        )
     if isinstance(value, pandas.Index):
         frequency = str(getattr(value, "freq", None))
-        return Essence("index", [value.name, frequency, value.array])
+        return Substitute("index", [value.name, frequency, value.array])
     if isinstance(value, pandas.Categorical):
-        return Essence("categories", [value.categories, value.ordered, value.codes])
+        return Substitute("categories", [value.categories, value.ordered, value.codes])
     if isinstance(value, pandas.api.extensions.ExtensionArray):
         wraps_numpy = isinstance(value, pandas.arrays.NumpyExtensionArray)
         holds_times = value.dtype.kind in "mM"
         content = numpy.asarray(value) if wraps_numpy or holds_times else list(value)
-        return Essence("column", [repr(value.dtype), content])
+        return Substitute("column", [repr(value.dtype), content])
     return None
 
 
@@ -136,23 +138,23 @@ class _TensorRules:
         self._first_users: dict[tuple[str, int], tuple[int, object]] = {}
         """The ordinal of the first tensor on each storage, and how it lies there."""
 
-    def essence(self, value: Any) -> Essence | None:
+    def substitute(self, value: Any) -> Substitute | None:
         torch = sys.modules["torch"]
         if isinstance(value, torch.TypedStorage):
-            return Essence("typed storage", [value.dtype, value._untyped_storage])
+            return Substitute("typed storage", [value.dtype, value._untyped_storage])
         if isinstance(value, torch.UntypedStorage):
             as_bytes = torch.empty(0, dtype=torch.uint8, device=value.device).set_(value)
-            return Essence("storage", [as_bytes])
+            return Substitute("storage", [as_bytes])
         if not isinstance(value, torch.Tensor) or not _has_data(value):
             return None
         if id(value) in self._tensors:
-            return Essence("same tensor", [self._tensors[id(value)][0]])
+            return Substitute("same tensor", [self._tensors[id(value)][0]])
         self._tensors[id(value)] = len(self._tensors), value
         is_dense = value.layout is torch.strided and not (value.is_quantized or value.is_nested)
         if not (is_dense and type(value) is torch.Tensor):
             return None  # Its pickle is made of dense tensors or of storages.
         header = [value.dtype, value.device, value.shape, value.requires_grad, vars(value)]
-        return Essence("tensor", [*header, self._overlap(value), _bytes_of(value)])
+        return Substitute("tensor", [*header, self._overlap(value), _bytes_of(value)])
 
     def _overlap(self, tensor: Any) -> list[object] | None:
         """Say how a tensor lies against the first one on its storage, unless it is that one."""
