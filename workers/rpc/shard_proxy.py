@@ -18,7 +18,7 @@ _METHODS = ("exchange", "await_news", "add", "progress", "failures", "retry", "c
 _ORPHANED = {"outcome": "fail", "message": "The process that held it ended without a report."}
 
 
-class _Lease(NamedTuple):
+class _HandOut(NamedTuple):
     """Records which process of the job has taken a shard, and through which session."""
 
     session: ShardSession
@@ -35,7 +35,7 @@ class ShardProxy:
         self._lock = threading.Lock()
         """Guards the two fields below."""
         self._sessions: dict[str, ShardSession] = {}
-        self._leases: dict[str, _Lease] = {}
+        self._hand_outs: dict[str, _HandOut] = {}
         """The shards that have had no report yet, by the ids under which they were handed out."""
 
     @property
@@ -80,26 +80,26 @@ class ShardProxy:
             exchanged = session.exchange(None, take, own)
         if take and exchanged.shard:
             with self._lock:
-                self._leases[take] = _Lease(session, pid)
+                self._hand_outs[take] = _HandOut(session, pid)
         return exchanged
 
     def _fail_orphans(self, session: ShardSession) -> bool:
-        """Fail the shards of those of the job's processes that have died. Return if any had one."""
+        """Fail the shards whose processes have died, and return whether there were any."""
         with self._lock:
-            leases = dict(self._leases)
+            hand_outs = dict(self._hand_outs)
         orphans = [
-            lease_id
-            for lease_id, lease in leases.items()
-            if lease.session is session and _has_ended(lease.pid)
+            hand_out_id
+            for hand_out_id, hand_out in hand_outs.items()
+            if hand_out.session is session and _has_ended(hand_out.pid)
         ]
-        for lease_id in orphans:
-            session.exchange(_ORPHANED | {"id": lease_id}, None, [])
-            self._forget(lease_id)
+        for hand_out_id in orphans:
+            session.exchange(_ORPHANED | {"id": hand_out_id}, None, [])
+            self._forget(hand_out_id)
         return bool(orphans)
 
-    def _forget(self, lease_id: str) -> None:
+    def _forget(self, hand_out_id: str) -> None:
         with self._lock:
-            self._leases.pop(lease_id, None)
+            self._hand_outs.pop(hand_out_id, None)
 
 
 def _has_ended(pid: int) -> bool:
