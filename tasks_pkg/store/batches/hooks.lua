@@ -133,7 +133,7 @@ on_member('dispatched', count_as_admitted)
 
 on_member('claimed', count_as_admitted)
 
-on_member('set_aside', function(job)
+on_member('no_longer_in_flight', function(job)
   redis.call('SREM', keys.admitted(job.batch), job.id)
   admission.release(limits.wait_list('batch', job.batch))
 end)

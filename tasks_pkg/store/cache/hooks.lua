@@ -185,7 +185,7 @@ hooks.on('claimed', function(job)
   end
 end)
 
-hooks.on('set_aside', function(job)
+hooks.on('no_longer_in_flight', function(job)
   if job.key then
     remove_if_ours(job, keys.in_flight(job.key), job.code)
   end

@@ -22,7 +22,7 @@ return requests.apply(args.request_id, args.jobs, function(job)
   local is_in_line = job.status == 'queued' and job.hold ~= 'backoff' and job.hold ~= 'dependency'
   if is_in_line then
     queueing.recall(job)
-    hooks.fire('set_aside', job) -- Identical jobs need no longer wait for it.
+    hooks.fire('no_longer_in_flight', job) -- Identical jobs need no longer wait for it.
   end
   records.move(job, queue)
   job.priority = priority

@@ -72,7 +72,7 @@ function queueing.hold(job, reason, wait_list, score)
   if wait_list then
     redis.call('ZADD', keys.wait_list(wait_list), score or job.seq, job.id)
   end
-  hooks.fire('set_aside', job)
+  hooks.fire('no_longer_in_flight', job)
 end
 
 return queueing

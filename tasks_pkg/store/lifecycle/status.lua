@@ -15,7 +15,7 @@ function status.set(job, new_status, cause, detail)
   job.status, job.cause, job.detail = new_status, cause, detail
   redis.call('ZADD', keys.by_status(new_status), job.seq, job.id)
   if previous and (records.is_final(job) or new_status == 'created') then
-    hooks.fire('set_aside', job)
+    hooks.fire('no_longer_in_flight', job)
   end
   hooks.fire('status_changed', job, previous)
 end

@@ -55,7 +55,7 @@ hooks.on('reported', function(job, report)
   if order and (report.cause == 'preempted' or report.cause == 'shutdown') and not job.stop then
     report.cause, report.detail = 'shutdown', order.detail -- See Cause.PREEMPTED.
     job.preemptions = (job.preemptions or 0) + 1
-    hooks.fire('set_aside', job) -- Identical jobs of other owners need not wait for it.
+    hooks.fire('no_longer_in_flight', job) -- Identical jobs of other owners need not wait for it.
   end
 end)
 
