@@ -57,7 +57,7 @@ class Cause(_StoredEnum):
     BAD_RESULT = "bad_result"
     NOT_STARTED = "not_started"
 
-    # An error with a budget of its own, after which the job asks for more and keeps its files.
+    # An error with retries of its own, after which the job asks for more and keeps its files.
     OUT_OF_MEMORY = "out_of_memory"
 
     # Interruptions, after which the next attempt gets the files and curves so far.

@@ -1,4 +1,4 @@
--- Queues stopped or failed jobs again, with fresh budgets.
+-- Queues stopped or failed jobs again, with fresh retries.
 -- Returns what `requests.apply` does. It refuses a job that is created, stopping or completed,
 -- and one that is queued or running and was to move to another queue.
 local admission = require('store.lifecycle.admission')

@@ -36,13 +36,13 @@ function admission.reconsider(job, decision)
   records.save(job)
 end
 
-function admission.renew_budgets(job)
+function admission.renew_retries(job)
   job.errors, job.lost_count, job.oom_count = nil, nil, nil
 end
 
--- Queues a job that was not queued, with fresh budgets.
+-- Queues a job that was not queued, with fresh retries.
 function admission.enqueue(job, decision)
-  admission.renew_budgets(job)
+  admission.renew_retries(job)
   status.set(job, 'queued')
   admission.admit(job, { decision = decision })
 end

@@ -41,8 +41,9 @@ function ending.stop_order(job)
   return job.stop or hooks.ask('stop_order', job)
 end
 
--- Charges a cause to its budget. Returns the seconds until the next attempt, or nil for no more.
-local function spend_budget(job, cause)
+-- Counts an attempt against the limit for its cause.
+-- Returns the seconds until the next attempt, or nil if there is to be none.
+local function spend_retry(job, cause)
   if cause == 'timeout' then
     return nil
   elseif cause == 'shutdown' or records.last_attempt(job).node_fault then
@@ -59,7 +60,7 @@ local function spend_budget(job, cause)
 end
 
 local function retry_or_fail(job, cause, detail)
-  local delay = spend_budget(job, cause)
+  local delay = spend_retry(job, cause)
   status.set(job, delay and 'queued' or 'failed', cause, detail)
   if delay == 0 then
     admission.admit(job, { keep_place = true })
@@ -123,7 +124,7 @@ function ending.reset(job, detail)
   if job.status ~= 'created' then
     status.set(job, 'created', 'reset', detail)
   end
-  admission.renew_budgets(job)
+  admission.renew_retries(job)
 end
 
 return ending
