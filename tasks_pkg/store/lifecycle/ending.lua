@@ -19,7 +19,7 @@ function ending.wake_worker(job)
 end
 
 -- Closes the open attempt, and leaves the job's status to the caller.
-function ending.close_attempt(job, cause, detail)
+local function close_attempt(job, cause, detail)
   local attempt = records.last_attempt(job)
   if not attempt.reported then
     -- Its worker may have uploaded files that it never committed.
@@ -75,7 +75,7 @@ function ending.end_attempt(job, cause, detail)
   if order then
     cause, detail = order.cause, order.detail
   end
-  ending.close_attempt(job, cause, detail)
+  close_attempt(job, cause, detail)
   if order then
     status.set(job, 'stopped', cause, detail)
   elseif cause == 'completed' then
@@ -112,7 +112,7 @@ end
 function ending.abandon_attempt(job, cause, detail)
   if records.is_active(job) then
     ending.wake_worker(job)
-    ending.close_attempt(job, cause, detail)
+    close_attempt(job, cause, detail)
   end
 end
 
