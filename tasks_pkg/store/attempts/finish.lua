@@ -5,6 +5,7 @@ local ending = require('store.lifecycle.ending')
 local hooks = require('store.lifecycle.hooks')
 local outputs = require('store.outputs.outputs')
 local records = require('store.jobs.records')
+local trash = require('store.outputs.trash')
 
 local args = ...
 
@@ -23,7 +24,7 @@ if not job then
   if was_recorded_before() then
     return true
   end
-  outputs.discard(args.fields.stored)
+  trash.add(args.fields.stored)
   return false
 end
 
@@ -33,7 +34,7 @@ attempt.reported, attempt.peak, attempt.gpu_peak = true, args.peak, args.gpu_pea
 attempt.node_fault = args.node_fault or nil
 outputs.append(job, args.delta)
 if ending.stop_order(job) then
-  outputs.discard(args.fields.stored)
+  trash.add(args.fields.stored)
 else
   outputs.set_fields(job, args.fields)
 end

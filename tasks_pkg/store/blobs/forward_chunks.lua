@@ -2,6 +2,7 @@
 -- The file goes to the trash instead if those have gone, or if another file has come first.
 local call = require('store.scripting.call')
 local chunks = require('store.blobs.chunks')
+local trash = require('store.outputs.trash')
 
 local args = ...
 
@@ -13,7 +14,7 @@ end
 if args.is_move and redis.call('HEXISTS', args.key, 'size') == 1 then
   chunks.delete(args.key)
 elseif args.is_move or current then
-  chunks.discard_file(args.file)
+  trash.add(args.file)
   return
 end
 redis.call('HSET', args.key, 'stored', args.file)

@@ -3,7 +3,7 @@
 local call = require('store.scripting.call')
 local curves = require('store.outputs.curves')
 local keys = require('store.keys')
-local outputs = require('store.outputs.outputs')
+local trash = require('store.outputs.trash')
 
 local args = ...
 
@@ -18,10 +18,10 @@ local is_current = host
   and redis.call('HGET', keys.metrics(output), name) == args.summary
   and curves.is_long(output, name)
 if not is_current then
-  outputs.discard(args.file)
+  trash.add(args.file)
   return
 end
-outputs.discard(redis.call('HGET', keys.curve_files(output), name))
+trash.add(redis.call('HGET', keys.curve_files(output), name))
 redis.call('HSET', keys.curve_files(output), name, args.file)
 redis.call('HSET', keys.moved_points(output), name, args.length)
 redis.call('SET', keys.curve(output, name), args.outline_points)

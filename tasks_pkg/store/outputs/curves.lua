@@ -5,6 +5,7 @@ local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')
 local keys = require('store.keys')
 local schema = require('store.schema')
+local trash = require('store.outputs.trash')
 
 local curves = {}
 
@@ -66,10 +67,7 @@ function curves.free(output)
     redis.call('UNLINK', keys.curve(output, name), keys.curve_times(output, name))
     budget.spend_on_commands(1)
   end
-  local files = redis.call('HVALS', keys.curve_files(output))
-  if #files > 0 then
-    redis.call('SADD', keys.trash(), unpack(files))
-  end
+  trash.add_all(redis.call('HVALS', keys.curve_files(output)))
   curves.withdraw(output)
   redis.call('UNLINK', keys.metrics(output), keys.curve_files(output), keys.moved_points(output))
 end

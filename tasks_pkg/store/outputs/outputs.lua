@@ -6,6 +6,7 @@ local keys = require('store.keys')
 local own_curves = require('store.outputs.own_curves')
 local records = require('store.jobs.records')
 local refcounts = require('store.outputs.refcounts')
+local trash = require('store.outputs.trash')
 
 local outputs = {}
 
@@ -53,23 +54,16 @@ function outputs.append(job, delta)
   end
 end
 
--- Puts a reference to a file store, if one is given, in the trash. Scripts cannot reach a file
--- store, so clients and workers empty the trash.
-function outputs.discard(reference)
-  if reference then
-    redis.call('SADD', keys.trash(), reference)
-  end
-end
-
 -- Returns the content of a JobFile, if one is given and has any. A link is not decoded, because
 -- cjson refuses a target that is not UTF-8.
 function outputs.content_of(file)
   return file and file:find('"content":', 1, true) and cjson.decode(file).content or nil
 end
 
+-- Puts the content of a JobFile in the trash.
 function outputs.discard_file(file)
   local content = outputs.content_of(file)
-  outputs.discard(content and cjson.encode(content))
+  trash.add(content and cjson.encode(content))
 end
 
 -- Makes a step of the backlog that calls `discard_some` with a key until that has gone.
@@ -86,7 +80,7 @@ end
 
 local function discard_some_parts(key)
   local parts = redis.call('LPOP', key, DISCARDED_AT_ONCE)
-  redis.call('SADD', keys.trash(), unpack(parts))
+  trash.add_all(parts)
   budget.spend_on_commands(#parts)
 end
 
@@ -127,7 +121,7 @@ function outputs.free(job)
   if redis.call('EXISTS', keys.files(output)) == 1 then
     backlog.add('files', output)
   end
-  outputs.discard(redis.call('HGET', keys.output(output), 'stored'))
+  trash.add(redis.call('HGET', keys.output(output), 'stored'))
   redis.call('UNLINK', keys.output(output))
 end
 

@@ -8,6 +8,7 @@ local outputs = require('store.outputs.outputs')
 local records = require('store.jobs.records')
 local refcounts = require('store.outputs.refcounts')
 local sparing = require('store.jobs.sparing')
+local trash = require('store.outputs.trash')
 
 local args = ...
 
@@ -34,7 +35,7 @@ local count = tonumber(outputs.get_field(job, 'pruned') or 0)
 for _, file in ipairs(args.files) do
   if redis.call('HDEL', keys.files(job.output), file.path) == 1 then
     count = count + 1
-    outputs.discard(file.content)
+    trash.add(file.content)
   end
 end
 -- A job that depends on this one can now see less of it, so it must get another cache key. Two
