@@ -43,7 +43,7 @@ class Command(Struct, frozen=True, omit_defaults=True, tag="command"):
 class Origin(Struct, frozen=True, omit_defaults=True):
     """Where a job was submitted from, which decides how its process is set up.
 
-    In a spec, its paths have Linux's form, whatever the submitter's system (see `values/paths.py`).
+    In a spec, its paths have Linux's form, whatever the submitter's system (see `places/paths.py`).
     """
 
     root: str

@@ -81,8 +81,8 @@ function backlog.work()
   return unfinished
 end
 
--- Makes a step that calls `visit` with each member of a sorted set whose scores are distinct and
--- above 0. It ends early if `visit` returns false.
+-- Calls `visit` with each member of a sorted set after `cursor`, until that returns false.
+-- Returns what a step does. The set's scores must be distinct and above 0.
 function backlog.walk(index, cursor, visit)
   repeat
     local page = redis.call(

@@ -1,5 +1,6 @@
--- Reads some of these records at one moment.
--- Returns a record for each job. That is empty if there is no such job, and false if it is damaged.
+-- Reads jobs' records at one moment.
+-- Returns a record for each job that it got to. That is empty if there is no such job, and false if
+-- it is damaged.
 local budget = require('store.scripting.budget')
 local records = require('store.jobs.records')
 
