@@ -29,9 +29,7 @@ backlog = Key("backlog")  # sorted set: the KIND:SUBJECT of unfinished tasks, wi
 nothing = Key("nothing")  # never exists; see allow_when_oom in scripting/call.lua
 
 # Jobs. The indexes are sorted sets of ids, in the order of submission.
-job = Key(
-    "job:{job}"
-)  # hash: "head" is its JobState, "spec" its SpecOverrides; see also watches.lua
+job = Key("job:{job}")  # hash: its JobState as "head", its SpecOverrides as "spec", and any "watch"
 damaged = Key("damaged")  # hash: what is wrong with each record that could not be used
 spec_templates = Key("molds")  # hash: the parts of specs that jobs share, by digest
 ids = Key("ids")  # sorted by id, for finding a job from the start of its id

@@ -20,12 +20,12 @@ class Reachability:
 
     connect: Connect | None = None
     problem: str | None = None
-    """Why no way was found at the last try."""
+    """Why the last try to connect failed."""
     failed_at: float = 0.0
 
 
 class ServerDirectory(Protocol):
-    """The store implements this, from the layer above."""
+    """Says where the pool's file server is. The store implements this, from the layer above."""
 
     @property
     def way(self) -> Reachability: ...
@@ -40,7 +40,7 @@ class ServerDirectory(Protocol):
         """Wait out an outage as any call to Redis would, and read the listing again."""
 
     def candidates(self) -> dict[str, Connect]:
-        """Return the ways that may lead to the server, by their descriptions, the best first."""
+        """Return a function that connects to each of the server's addresses, the best first."""
 
     def has_older_workers(self, *, without_file_store: bool) -> bool:
         """Return whether a live worker has a version of Jobyard that knows no file server."""

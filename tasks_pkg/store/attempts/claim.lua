@@ -14,6 +14,7 @@ local status = require('store.lifecycle.status')
 
 local args = ...
 
+-- Returns whether a fault of its node ended an attempt before it stored any file or metric.
 -- Such an attempt must not count towards the job's running time, or towards what it has read.
 local function has_left_nothing(job, attempt)
   return attempt.node_fault

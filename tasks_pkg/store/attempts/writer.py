@@ -36,7 +36,7 @@ class Superseded(Exception):
 
 
 class PeakUsage(Struct, frozen=True):
-    """An attempt's peaks of memory. If it ran out, this also says what the next must have."""
+    """An attempt's peak memory. If it ran out, this also has the next attempt's request."""
 
     peak: int | None = None
     gpu_peak: int | None = None
@@ -177,7 +177,7 @@ class AttemptWriter:
         self._write_field(INPUT_KEY_FIELD.format(attempt), key.encode())
 
     def note_environment(self, attempt: int, ran_with: RanWith) -> None:
-        """Have the attempt's environment stored with any files, which outlast it if it is lost."""
+        """Store the environment with each later write of files, in case the attempt is lost."""
         self._with_files = {ENVIRONMENT_OF_ATTEMPT_FIELD.format(attempt): encode(ran_with)}
 
     def write_reads(self, attempt: int, reads: Reads) -> None:

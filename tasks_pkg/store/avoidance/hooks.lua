@@ -20,12 +20,12 @@ end
 
 hooks.on('reported', function(job, report)
   local worker_id = records.last_attempt(job).worker_id
-  -- An attempt is lost if its node is unwell, which passes, and so does not concern the batch.
+  -- The cause 'lost' means that the node is unwell. That is temporary, so the batch ignores it.
   if report.lack and job.batch and report.cause ~= 'lost' then
     lacks.add(job.batch, worker_id, report.lack, not report.node_fault)
   end
   if report.fallback then
-    forget(job) -- It brings its packages from now on, as does its batch.
+    forget(job) -- From now on its environment is built, as is that of its batch.
     lacks.forget(job.batch or '')
   elseif report.lack and report.node_fault then
     job.avoids = job.avoids or {}

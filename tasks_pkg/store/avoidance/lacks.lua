@@ -1,11 +1,11 @@
--- What workers have lacked for the jobs of a batch. It is a field of the batch, and goes with that.
+-- What workers have lacked for the jobs of a batch. It is stored in the batch's own hash.
 local keys = require('store.keys')
 
 local lacks = {}
 
 local FIELD = 'lacks'
 
--- Returns a BatchLack of scheduling/avoidance.py for each worker's id, as JSON. That may be false.
+-- Returns a BatchLack of scheduling/avoidance.py for each worker's id, as JSON, or false for none.
 function lacks.as_json(batch)
   return batch ~= nil and redis.call('HGET', keys.batch(batch), FIELD)
 end

@@ -1,4 +1,4 @@
-"""Reads what lacks.lua keeps."""
+"""Reads what workers have lacked for the jobs of a batch, which lacks.lua records."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ class Avoidance:
         self._client = client
 
     def of_batches(self, batches: Sequence[str]) -> dict[str, dict[str, BatchLack]]:
-        """Return, for each batch that has met any, what each worker lacked, by the worker's id."""
+        """Return, for each batch that has lacks, what each worker lacked, by the worker's id."""
         texts = self._client.pipeline([("HGET", keys.batch(batch), "lacks") for batch in batches])
         found = zip(batches, texts, strict=True)
         return {batch: decode(text, dict[str, BatchLack]) for batch, text in found if text}

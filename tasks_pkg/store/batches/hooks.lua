@@ -151,7 +151,7 @@ on_member('deleted', function(job)
   remove_member(job.batch, job.id)
 end)
 
--- Nothing says which batch an unreadable job was in, so each is asked. The cursor is a rank.
+-- Nothing says which batch an unreadable job was in, so all are searched. The cursor is a rank.
 backlog.register('find_member', function(id, cursor)
   local rank = tonumber(cursor)
   while not budget.is_spent() do

@@ -67,7 +67,7 @@ class Blobs(Chunks):
     def use(self, names: Sequence[str], kind: Kind = "blobs") -> list[str]:
         """Keep blobs from being pruned before a job refers to them, and return the missing ones.
 
-        If a worker needs them in Redis, they are copied back.
+        Forwarded blobs are copied back to Redis if a worker is too old to use the file server.
         """
         outside = [
             name.decode()
@@ -134,7 +134,7 @@ class Blobs(Chunks):
             return None
 
     def put_note(self, data: bytes) -> str | None:
-        """Store something optional that many jobs have alike, such as a list of packages.
+        """Store optional data that is the same for many jobs, such as a list of packages.
 
         Return its name, or None if Redis has no room for it.
         """

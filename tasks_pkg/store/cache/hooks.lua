@@ -20,7 +20,8 @@ local function followers_of(leader_id)
   return 'job:' .. leader_id
 end
 
--- Returns whether a job would get the packages of another job or of an entry, or need not.
+-- Returns whether a job would get the same packages as another job or an entry.
+-- Packages do not count for a job that has a `version`.
 local function has_packages_of(job, other)
   return job.code == '' or job.environment_digest == other.environment_digest
 end
@@ -54,7 +55,7 @@ local function complete_from(job, entry, curves)
 end
 
 -- Completes the job from an entry of another key. It takes that key, by which a reset finds it.
-local function try_relative(job, decision)
+local function try_other_key(job, decision)
   for _, entry in ipairs(entries.under(decision.accepted_key)) do
     if entry.job == decision.accept then
       set_key(job, decision.accepted_key)
@@ -68,7 +69,7 @@ end
 -- Completes the job if the accepted entry still exists, and returns whether it did.
 local function try_hit(job, decision)
   if decision.accepted_key then
-    return try_relative(job, decision)
+    return try_other_key(job, decision)
   end
   for _, entry in ipairs(entries.under(job.key)) do
     -- An entry of the very same snapshot may have been made since Python looked.

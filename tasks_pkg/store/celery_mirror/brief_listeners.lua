@@ -1,5 +1,5 @@
--- Tells listeners of some jobs. Celery's events are not kept, so a Flower that is new, or back from
--- an outage, has missed them.
+-- Sends the events of some jobs again. Celery's events are not kept, so a Flower that is new, or
+-- back from an outage, has missed them.
 -- Returns an item for each job that it got to.
 local budget = require('store.scripting.budget')
 local mirror = require('store.celery_mirror.mirror')

@@ -102,11 +102,11 @@ class StoredCurves:
         return own or self.get(state.output or "", metric)
 
     def offer_old_ones(self) -> bool:
-        """Look at some more of the jobs that older versions ran. Return whether that was all."""
+        """Offer more of older versions' long curves for moving. Return whether none is left."""
         return bool(self._client.run(OfferOldCurves()))
 
     def take_long_one(self, worker_name: str) -> Move | None:
-        """Take a curve of a job that ran on this worker's host."""
+        """Take a long curve to move, from a job that ran on this worker's host."""
         host, token = worker_name.rpartition("@")[2], new_token()
         if not (taken := self._client.run(TakeLongCurve(host, token))):
             return None

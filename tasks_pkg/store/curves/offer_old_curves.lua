@@ -1,4 +1,4 @@
--- Goes through the pool's jobs once, for the long curves that an older Jobyard did not offer.
+-- Goes through the pool's jobs once, and offers for moving the long curves of older versions.
 -- Returns whether it has got to the end.
 local budget = require('store.scripting.budget')
 local call = require('store.scripting.call')

@@ -55,7 +55,7 @@ backlog.register('dependents', function(id, cursor)
   end)
 end)
 
--- Has the jobs that depend on `id` looked at again. Until they are, their claims keep them right.
+-- Schedules a check of the jobs that depend on `id`. A claim that comes sooner checks for itself.
 function dependencies.notify(id)
   if redis.call('EXISTS', keys.dependents(id)) == 1 then
     backlog.add('dependents', id)

@@ -14,7 +14,7 @@ function states.register(kind, read)
   readers[kind] = read
 end
 
--- Gives those of `ids` that an index lists a state, and returns the others.
+-- Records `state` in `found` for each of `ids` that is in an index, and returns the others.
 local function classify(ids, index, state, found)
   if #ids == 0 or redis.call('EXISTS', index) == 0 then
     return ids

@@ -40,7 +40,7 @@ hooks.on('reported', function(job, report)
     end
   elseif report.node_fault and not (job.falls_back_for or job.follows_batch) then
     if batch_falls_back(job) then
-      report.lack = nil -- Its next attempt will bring its packages, so no worker is to be avoided.
+      report.lack = nil -- Its next attempt builds its environment, so it need avoid no worker.
     end
   end
 end)

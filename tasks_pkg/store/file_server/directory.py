@@ -1,4 +1,4 @@
-"""Records where the pool's file server is, and finds the ways that may lead there."""
+"""Records where the pool's file server is, and lists the addresses at which to try it."""
 
 import functools
 import math
@@ -44,7 +44,7 @@ def _known(_url: str) -> _Known:
 
 
 class FileServerDirectory:
-    """Implements `ServerDirectory` for one pool."""
+    """Keeps one pool's listing of its file server in Redis. It implements `ServerDirectory`."""
 
     def __init__(self, client: RedisClient) -> None:
         self._client = client
@@ -64,7 +64,7 @@ class FileServerDirectory:
 
     @property
     def usable_listing(self) -> ServerListing | None:
-        """The listing as it was last read, unless the server was out of reach. It asks nobody."""
+        """The listing as last read, unless the server was out of reach. It makes no request."""
         return None if self.way.problem else self._known.listing
 
     def announce(

@@ -44,7 +44,7 @@ def ask(client: RedisClient, token: str, name: str, offset: int, length: int) ->
     """Return a file's size and a part of it.
 
     A read waits out an outage of the server as the client would one of Redis. Asking for the size
-    alone does not, because those who ask can do without it.
+    alone does not, because its callers can do without the answer.
     """
     request, began = _Request(new_token(), name, offset, length), time.monotonic()
 

@@ -108,7 +108,7 @@ class Jobs:
         return self._apply(lambda page: scripts.Relabel(page, new_token(), labels), jobs)
 
     def prune(self, states: Sequence[JobState], keep_tags: Sequence[str] = ()) -> list[JobState]:
-        """Delete jobs unless they have moved on or are needed, and return those that went."""
+        """Delete jobs unless they have changed or are needed, and return the deleted ones."""
         choices = [
             scripts.PruneChoice(state.id, state.status, len(state.attempts)) for state in states
         ]
@@ -157,7 +157,7 @@ class Jobs:
     def _apply(
         self, request_for: Callable[[Sequence[str]], scripts.JobRequest], jobs: Sequence[str]
     ) -> list[Changed]:
-        """Make a request a page at a time, and see to all that follows from it for other jobs."""
+        """Make a request a page at a time, and finish the backlog tasks that it causes."""
         changes: list[Changed] = []
         unfinished: list[bytes] = []
         while page := jobs[len(changes) : len(changes) + BUDGET]:

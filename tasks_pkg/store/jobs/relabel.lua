@@ -1,4 +1,4 @@
--- Changes the names, notes and tags of any jobs.
+-- Changes the names, notes and tags of jobs, whatever their status.
 -- Returns what `requests.apply` does.
 local budget = require('store.scripting.budget')
 local keys = require('store.keys')

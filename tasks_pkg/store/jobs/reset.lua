@@ -1,4 +1,4 @@
--- Makes any jobs drafts again.
+-- Makes jobs drafts again, whatever their status.
 -- Returns what `requests.apply` does.
 local call = require('store.scripting.call')
 local ending = require('store.lifecycle.ending')

@@ -54,7 +54,7 @@ function admission.back_off(job, seconds)
   job.due = due
 end
 
--- Has a limited group's jobs admitted, for as long as its limit allows.
+-- Schedules a task that admits a limited group's jobs, for as long as its limit allows.
 function admission.release(wait_list)
   if redis.call('EXISTS', keys.wait_list(wait_list)) == 1 then
     backlog.add('group', wait_list)
@@ -78,14 +78,14 @@ function admission.for_each_due(index, action)
   budget.map(due, action)
 end
 
--- Does the same with their jobs.
+-- Works as `for_each_due` does, but calls `action` with each loaded job.
 function admission.visit_due(index, action)
   admission.for_each_due(index, function(id)
     records.visit(id, action, index)
   end)
 end
 
--- Admits the jobs whose back-off is over, and lets features see to what else is due.
+-- Admits the jobs whose back-off is over, and fires the hook `time_passed`.
 function admission.release_due()
   admission.visit_due(keys.wait_list(BACKOFF), admission.reconsider)
   hooks.fire('time_passed')

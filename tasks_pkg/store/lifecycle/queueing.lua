@@ -22,7 +22,7 @@ function queueing.waits_for_worker(job)
   return job.hold == 'resources' or (job.ticket ~= nil and not job.reservation)
 end
 
--- Withdraws a job that is at the front of its queue, and spares the workers its stale ticket.
+-- Withdraws a job, and drops its stale ticket from the broker if that is at the front.
 function queueing.recall(job)
   local had_ticket = job.ticket
   queueing.withdraw(job)
@@ -48,7 +48,7 @@ function queueing.push_ticket(job, queue, priority, to_front)
   })
 end
 
--- Offers a queued job to the workers. With `keep_place`, one that has had its turn goes in front.
+-- Offers a queued job to the workers. With `keep_place`, one that had a place goes in front.
 function queueing.dispatch(job, keep_place)
   queueing.withdraw(job)
   local to_front = keep_place and job.place ~= nil

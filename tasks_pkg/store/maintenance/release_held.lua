@@ -1,4 +1,4 @@
--- Admits the jobs whose back-off is over, and lets features see to what else is due.
+-- Admits the jobs whose back-off is over, and fires the hook `time_passed`.
 -- Returns whether it ran out of budget, and so may have left some.
 local admission = require('store.lifecycle.admission')
 local budget = require('store.scripting.budget')

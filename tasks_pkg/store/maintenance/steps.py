@@ -51,7 +51,7 @@ class DropSilentWorkers(Script, frozen=True):
 
 
 class ReclaimedShards(NamedTuple):
-    """Whom shards were taken back from."""
+    """Counts the holders from which the monitor has taken shards back."""
 
     silent_clients: int
     timed_out: list[str]
@@ -68,21 +68,21 @@ class Maintenance:
         self._client.run(BeginRound(period, after_outage))
 
     def obey_backend(self) -> dict[str, str]:
-        """Return what was done to each job."""
+        """Obey what Celery clients have written. Return what was done to each job."""
         running = self._client.sorted_members(keys.by_status(Status.RUNNING))
         actions = zip(running, run_paged(self._client, ObeyBackend, running), strict=True)
         return {job: action.decode() for job, action in actions if action}
 
     def reap_leases(self) -> dict[str, str]:
-        """Return the new status of each job that lost its worker."""
+        """End the attempts whose leases have expired, and return their jobs' new statuses."""
         return self._expire(ExpireAttempts("lost"))
 
     def enforce_deadlines(self) -> dict[str, str]:
-        """Return the new status of each job that outlived its grace."""
+        """End the attempts that have outlived their grace, and return their jobs' new statuses."""
         return self._expire(ExpireAttempts("timeout"))
 
     def resend_tickets(self, claim_within: float) -> list[str]:
-        """Return the jobs whose tickets left the broker and were not claimed in so many seconds."""
+        """Replace the tickets that left the broker and went unclaimed, and return their jobs."""
         resent = []
         for index in self._client.set_members(keys.ready_indexes()):
             below = None

@@ -97,7 +97,7 @@ class Outputs:
         return names.union(decode(text, RanWith).name or "" for text in texts)
 
     def environment(self, output: str, attempt: int | None = None) -> RanWith | None:
-        """Return what the last attempt to end ran with, or what one that kept files had."""
+        """Return the environment of the last attempt to end, or of one that has stored files."""
         name = ENVIRONMENT_OF_ATTEMPT_FIELD.format(attempt) if attempt else ENVIRONMENT_FIELD
         found = self._field(output, name)
         return decode(found, RanWith) if found else None

@@ -32,7 +32,7 @@ class Trash:
     def __init__(self, client: RedisClient) -> None:
         self._client = client
         self._has_new_trash = False
-        """Whether a sweep has met files that were moved out of Redis, and discarded those."""
+        """Whether a sweep has deleted forwarded files, whose content is now in the trash."""
 
     def empty(self, delete: Delete) -> None:
         """Delete what has been discarded and that nobody has tried yet."""

@@ -34,7 +34,7 @@ local function move_to_front(job)
   records.save(job)
 end
 
--- It grows by the members of a batch, and by what a held job waits for.
+-- This list grows by the members of each batch in it, and by what each held job waits for.
 local ids = args.awaited
 
 -- Returns whether it was the job to move.

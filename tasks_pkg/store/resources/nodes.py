@@ -25,10 +25,10 @@ from tasks_pkg.store.sharing.owners import decode_shares
 
 
 class Demand(NamedTuple):
-    """What a worker needs to know in order to share out its node."""
+    """What a worker needs to know in order to choose the next job for its node."""
 
     version: int
-    """The version of the node's reservations. One that was decided on an older one is refused."""
+    """The version of the node's reservations. A decision that is based on an older one fails."""
     reservations: tuple[Reservation, ...]
     kept: list[KeptRoom]
     """What is kept, on any node, for the jobs and stages that others are preempted for."""
@@ -50,7 +50,7 @@ class Decision(NamedTuple):
 
 
 class _Details(Struct, frozen=True):
-    """The fields of a waiting job that is not plain."""
+    """The fields of a waiting job that needs more than any free slot."""
 
     request: str
     passes: int = 0

@@ -1,4 +1,4 @@
--- Reads what a worker needs in order to share out its node.
+-- Reads what a worker needs in order to choose the next job for its node.
 -- Returns the node's version, its reservations, the rooms that are kept anywhere in the pool,
 -- whether a ticket may be out of turn, the waiting jobs as JSON, their owners' shares, and the
 -- cursors from which to read on in the queues that have many wait lists. The waiting jobs are the

@@ -50,7 +50,7 @@ function reservations.drop(job)
   job.node, job.reservation = nil, nil
 end
 
--- Notes that another job has gone ahead of these waiting jobs, or of the first of very many.
+-- Notes that another job has overtaken these waiting jobs, as far as the budget allows.
 function reservations.count_passes(ids)
   budget.map(ids, function(id)
     local job = records.load(id)

@@ -1,5 +1,5 @@
 -- Changes what a running job has reserved or waits for, at the start or the end of a stage.
--- Returns 'ok', 'superseded', or 'changed' if the node or the owner has left a version given.
+-- Returns 'ok', 'superseded', or 'changed' if a given version of the node or owner is out of date.
 local call = require('store.scripting.call')
 local holdings = require('store.sharing.holdings')
 local keys = require('store.keys')

@@ -11,7 +11,7 @@ class ShardReport(Struct, frozen=True):
     id: str
     """The hand-out's id, or for "recant" the shard itself."""
     outcome: str
-    """One of "done", "fail", "back" and "recant"."""
+    """One of "done", "fail", "back" (returned unfinished) and "recant" (not done after all)."""
     message: str | None
     counters: Mapping[str, str]
 

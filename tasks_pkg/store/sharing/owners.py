@@ -76,7 +76,7 @@ class Owners:
         return self._client.set_members(keys.preemptible())
 
     def preempt(self, room: KeptRoom, victims: Mapping[str, str]) -> bool:
-        """Stop attempts for a job, unless any of them has moved on. Return whether it did."""
+        """Stop attempts for a job, unless any of them has changed. Return whether it did."""
         is_for_stage = not room.amounts.slots
         script = Preempt(room.job, encode(room), is_for_stage, victims)
         return bool(self._client.run(script))

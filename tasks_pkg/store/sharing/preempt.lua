@@ -1,5 +1,5 @@
 -- Orders some attempts to stop, and keeps their room for a queued job or a running job's stage.
--- Returns whether it did. It stops nothing if any of the jobs has moved on since it was chosen, or
+-- Returns whether it did. It stops nothing if any of the jobs has changed since it was chosen, or
 -- if the queued one would not run, because an identical one is running.
 local admission = require('store.lifecycle.admission')
 local call = require('store.scripting.call')

@@ -83,7 +83,7 @@ function turns.wait_list(job)
   return prefix(job.queue) .. job.priority .. ':' .. records.owner(job)
 end
 
--- Returns the priority and the owner of one of a queue's wait lists, or nil if it is not of ours.
+-- Returns the priority and the owner of one of a queue's wait lists, or nil for another kind.
 function turns.parse(queue, wait_list)
   local start = prefix(queue)
   if wait_list:sub(1, #start) == start then

@@ -53,9 +53,9 @@ class Space:
         files: Mapping[str, Stored | None],
         keep_tags: Sequence[str],
     ) -> bool:
-        """Drop paths, each with the content that goes with it. Return false if they were spared.
+        """Drop these paths and their content. Return False if they must be kept after all.
 
-        `sharers` are the jobs that were seen to have the output, with its maker first.
+        `sharers` are the jobs that were seen to have the output, with the one that wrote it first.
         """
         job, ids = sharers[0], [state.id for state in sharers]
         depended_on = [*ids, *{state.batch for state in sharers if state.batch}]

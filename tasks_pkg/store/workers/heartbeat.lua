@@ -52,7 +52,7 @@ local reply = { redis.call('HGET', worker, 'draining') }
 for _, attempt in ipairs(args.attempts) do
   table.insert(reply, renew(attempt))
 end
--- These go on without a monitor, though more slowly.
+-- Heartbeats do this work too, so that it goes on without a monitor, though more slowly.
 admission.release_due()
 backlog.resume_some()
 return reply

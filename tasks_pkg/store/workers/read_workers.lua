@@ -1,5 +1,5 @@
--- Reads who is alive.
--- Returns 1 if a monitor is, then for each live worker its description, whether it drains, its
+-- Reads the live workers.
+-- Returns 1 if a monitor is alive, then for each worker its description, whether it drains, its
 -- jobs, and its node's reservations.
 local call = require('store.scripting.call')
 local keys = require('store.keys')
