@@ -4,7 +4,7 @@ local envelope = require('celery_bridge.envelope')
 
 local events = {}
 
--- The sender of what no worker did. Flower takes it for a live worker until it signs off.
+-- The sender of the events that no worker caused. Flower lists it as a worker until it is offline.
 local POOL = 'jobyard'
 
 -- The kinds of event that nobody has heard in this script, which need not be sent again.
@@ -36,7 +36,7 @@ end
 function events.announce(clock, task, steps_back)
   local worker = task.worker or POOL
   local args = task.owner and '(owner: ' .. task.owner .. ')' or '()' -- Flower lists this field.
-  local pool_has_spoken = false
+  local is_pool_listed = false
 
   local function send(name, sender, fields)
     if unheard[name] then
@@ -46,7 +46,7 @@ function events.announce(clock, task, steps_back)
     fields.args, fields.kwargs, fields.retries = args, task.label, task.retries
     unheard[name] = publish(clock, 'task', name, sender, fields) == 0
     if sender == POOL and name ~= 'sent' and not unheard[name] then
-      pool_has_spoken = true
+      is_pool_listed = true
     end
   end
 
@@ -68,7 +68,7 @@ function events.announce(clock, task, steps_back)
   elseif task.status == 'stopped' then
     send('revoked', worker, { exception = task.detail })
   end
-  if pool_has_spoken then
+  if is_pool_listed then
     publish(clock, 'worker', 'offline', POOL, {})
   end
 end

@@ -1,4 +1,4 @@
-"""Adapts kombu's Redis transport, so that it rides out silent connections and leaves no keys.
+"""Adapts kombu's Redis transport, so that it survives silent connections and leaves no keys.
 
 kombu stores a binding for every queue, and never removes some. It needs them only to route the
 replies to control commands: scripts put tickets straight on their lists, and a broadcast is a
@@ -85,7 +85,7 @@ class _Channel(_StockChannel):  # type: ignore[misc]
             del self._expires[queue]
 
     def _delete(self, queue: str, exchange: str, *args: Any, **options: Any) -> None:
-        """Delete a queue, and with the last binding for replies, the time of their next sweep."""
+        """Delete a queue. If it had the last binding for replies, delete their deadline too."""
         super()._delete(queue, exchange, *args, **options)
         if exchange == REPLY_EXCHANGE:
             keys = (self.keyprefix_queue % exchange, self.keyprefix_binding_deadlines)

@@ -112,7 +112,7 @@ class Environment(Struct, frozen=True, omit_defaults=True, dict=True):
 
 
 class EnvironmentRequest(Struct, frozen=True, omit_defaults=True):
-    """The environment that is built for a job, if one is. Every job has one, in case."""
+    """The environment to build for a job. Any job may need it, if nodes lack its packages."""
 
     name: str
     """The blob that holds the `Environment`."""
@@ -134,7 +134,7 @@ class EnvironmentRequest(Struct, frozen=True, omit_defaults=True):
 
 
 class Source(StrEnum):
-    """How an attempt came by its Python."""
+    """Where an attempt's Python came from."""
 
     SUBMITTER = "submitter"
     """The node has an interpreter at the submitter's path."""
@@ -142,7 +142,7 @@ class Source(StrEnum):
     NAMED = "named"
     """It has the environment that the job names."""
     DEFAULT = "default"
-    """It names none, and has its request's by the worker's setting or after a failed import."""
+    """The job names none. One was built by the worker's setting, or after a failed import."""
     IMAGE = "image"
 
 

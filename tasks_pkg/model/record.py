@@ -215,7 +215,7 @@ class JobState(Struct, frozen=True):
 
     @property
     def logged(self) -> tuple[Attempt, ...]:
-        """The attempts whose logs are the job's. A cache hit's end with those of its source."""
+        """The attempts whose logs are the job's. For a cache hit, its source's come last."""
         return self.attempts + (self.source.attempts if self.source else ())
 
 

@@ -46,7 +46,7 @@ class Exchanged(NamedTuple):
     """The name in the store of the shard that was handed out, if any was free."""
     range: Range | None = None
     held_by_others: int = 0
-    """If no shard was free, how many other consumers have and may yet return."""
+    """If none was free, the number of shards that other consumers hold and may yet return."""
 
 
 class Failure(NamedTuple):

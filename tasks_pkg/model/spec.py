@@ -68,7 +68,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     It is that of a package's folder, or that of a module's file without the suffix.
     """
     editables: tuple[str, ...] = ()
-    """The folders of the projects that are installed as editable, as paths like those too."""
+    """The folders of the projects that are installed as editable, in the form of `paths`."""
     copied_links: dict[str, str] = {}
     """The real path behind each link to a folder that was shipped as a copy, by the link's name."""
 

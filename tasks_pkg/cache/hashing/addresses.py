@@ -1,4 +1,4 @@
-"""Finds the memory addresses that a value has of its own parts. They differ in every process."""
+"""Finds where a value holds the memory addresses of its parts, which differ in every process."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Says what counts of the values of libraries whose pickles differ between equal values.
+"""Says what to hash for libraries in which equal values can have different pickles.
 
 Nothing here imports a library. A value of one proves that it is loaded.
 """
@@ -30,7 +30,7 @@ class LibraryRules:
         }
 
     def substitute(self, value: object) -> Substitute | None:
-        """Return what counts of a value, or None if that is what pickle would send."""
+        """Return what to hash in place of a value, or None to hash what pickle would send."""
         for base in type(value).__mro__:
             if rule := self._rules.get(package_of(base)):
                 return rule(value)
@@ -42,7 +42,7 @@ def package_of(kind: type) -> str:
 
 
 def significant_state(value: object, state: Any) -> Any:
-    """Return what counts of an object's pickled state."""
+    """Return the part of an object's pickled state that is hashed."""
     if type(state) is not dict:
         return state
     if "_stop_words_id" in state and hasattr(value, "stop_words"):
@@ -136,7 +136,7 @@ class _TensorRules:
         self._tensors: dict[int, tuple[int, object]] = {}
         """The ordinal of each tensor, by id. It is kept alive, so that its id is not reused."""
         self._first_users: dict[tuple[str, int], tuple[int, object]] = {}
-        """The ordinal of the first tensor on each storage, and how it lies there."""
+        """The ordinal of the first tensor on each storage, with its offset and strides."""
 
     def substitute(self, value: Any) -> Substitute | None:
         torch = sys.modules["torch"]
@@ -157,7 +157,7 @@ class _TensorRules:
         return Substitute("tensor", [*header, self._overlap(value), _bytes_of(value)])
 
     def _overlap(self, tensor: Any) -> list[object] | None:
-        """Say how a tensor lies against the first one on its storage, unless it is that one."""
+        """Return the layouts of a tensor and of the first on its storage, unless it is first."""
         ordinal, _ = self._tensors[id(tensor)]
         own = ordinal, (tensor.storage_offset(), tensor.stride())
         place = str(tensor.device), tensor.untyped_storage().data_ptr()

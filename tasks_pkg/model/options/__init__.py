@@ -1,4 +1,4 @@
-"""A job's options: `table` declares them, `rules` has its terms, and `parsers` checks values."""
+"""A job's options: `table` declares them with the types in `rules`, and `parsers` checks them."""
 
 from tasks_pkg.model.options.keywords import OptionKeywords
 from tasks_pkg.model.options.parsers import check_argument, check_choice, check_queue, named

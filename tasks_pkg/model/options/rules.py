@@ -1,4 +1,4 @@
-"""The terms in which the table of options describes an option."""
+"""Defines the types with which the table of options describes an option."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass

@@ -8,7 +8,7 @@ from tasks_pkg.model.places.paths import folders_of
 
 
 class FilePatterns:
-    """Takes paths that are relative to the job's working folder."""
+    """Matches paths that are relative to the job's working folder."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._spec = GitIgnoreSpec.from_lines(patterns)

@@ -33,6 +33,6 @@ def find_runtimes() -> dict[str, str]:
 
 
 def name_runtimes(requires: Collection[str]) -> str:
-    """Name the runtimes of which a job with an image and these capabilities needs one."""
+    """Name the runtimes that can run a job with an image and these required capabilities."""
     runtimes = [name for name in RUNTIMES if name in requires] or RUNTIMES
     return " or ".join(map(str.capitalize, runtimes))

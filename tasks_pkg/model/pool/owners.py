@@ -89,7 +89,7 @@ class Standing(Struct, frozen=True):
     preemptible: Amounts = Amounts()
     """The part of `held` that preemptible jobs have."""
     waiting: Amounts = Amounts()
-    """The part of the rest that jobs keep while they wait for other jobs."""
+    """The part of `held` that the other jobs keep while they wait for jobs."""
     quota: Quota | None = None
     version: int = 0
     """It rises whenever the owner gets more, so that no two workers decide on the same figures."""
@@ -98,7 +98,7 @@ class Standing(Struct, frozen=True):
     recent: Amounts = Amounts()
     """The mean of `held`, weighted by `HALF_LIFE`."""
     days: dict[int, Amounts] = {}
-    """`held` times seconds, for each of the last days of the epoch."""
+    """`held` times seconds, for each recent day, by its number since the epoch."""
 
     def recent_use(self, now: float) -> Amounts:
         weight: float = 0.5 ** (max(0, now - self.since) / HALF_LIFE)

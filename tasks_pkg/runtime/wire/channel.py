@@ -116,6 +116,6 @@ class Channel:
 
 
 def close_idle_connections() -> None:
-    """Close this process's copies of them. A fork does this, or it could take another's reply."""
+    """Close the idle connections. A fork must do this, or it could take its parent's reply."""
     while _idle_connections:
         _idle_connections.pop().close()

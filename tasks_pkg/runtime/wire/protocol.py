@@ -121,7 +121,7 @@ class Exit(NamedTuple):
     code: int
     """The first process's exit code, or minus the signal that killed it."""
     largest_process: int
-    """The kernel's peak of resident memory for the largest process, which no spike escapes."""
+    """The peak resident memory of the largest process. The kernel's count includes any spike."""
 
 
 def fallback_report_path(channel: str) -> str:
