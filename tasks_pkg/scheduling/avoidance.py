@@ -20,7 +20,7 @@ from tasks_pkg.scheduling.packing import could_ever_fit
 MOST_NODE_FAULTS = 50
 """How often in a row a job goes back to its queue for faults of nodes."""
 MOST_UNWELL_NODES = 3
-"""How often a node may become unwell while one job runs, before that is taken for the cause."""
+"""How often a node may become unwell while one job runs, before the job is blamed for it."""
 
 
 class Requirements(NamedTuple):
@@ -66,7 +66,8 @@ def avoided(lacks: Lacks, able: Sequence[WorkerInfo]) -> set[str]:
     """Return the ids of the workers that must leave a job to others."""
     of_job = set(lacks.for_job)
     of_batch = {worker_id for worker_id, lack in lacks.for_batch.items() if not lack.is_common}
-    # A job that has failed here waits even for an unwell worker. One that has not tried does not.
+    # Rather than fail on a worker again, a job waits even for one that is unwell. It does not wait
+    # for such a one if only others of its batch have failed.
     if any(worker.takes_jobs and worker.id not in of_job | of_batch for worker in able):
         return of_job | of_batch
     return of_job if any(worker.id not in of_job for worker in able) else set()

@@ -16,7 +16,7 @@ class Crowd(NamedTuple):
     remote: Sequence[WorkerInfo]
     """The other nodes' workers."""
     reservations: Sequence[Reservation]
-    """The node's. Some may be for jobs that are about to start."""
+    """The node's reservations. Some may be for jobs that are about to start."""
     ready_jobs: dict[str, int]
     """How many jobs of each queue need only a slot, and are free to take one."""
     least_sharers: int = 1

@@ -65,7 +65,7 @@ def explain_turn(state: JobState, rivals: Collection[str], shares: Shares) -> li
         for other, standing in shares.standings.items()
         if standing.preemptible.slots and shares.of(other) > shares.of(owner)
     ]
-    if yielding and not state.preemptible:  # Stricter rules apply to that, which may forbid it.
+    if yielding and not state.preemptible:  # Preempting for a preemptible job has stricter rules.
         lines.append(
             f"Preemptible jobs of {_with_shares(yielding, shares)} may be stopped for it, "
             "once they have had their minimum run time."

@@ -25,7 +25,7 @@ class Shares(NamedTuple):
     """All that the pool has. While that is left empty, all owners rank the same."""
 
     def in_pool_of(self, size: Amounts) -> "Shares":
-        """Measure them against a pool's size, in which what no listed worker has counts as one."""
+        """Return these shares in a pool of this size. A resource that it lacks counts as 1."""
         return self._replace(pool=Amounts(*(amount or 1 for amount in structs.astuple(size))))
 
     def standing(self, owner: str) -> Standing:
@@ -82,7 +82,7 @@ def amounts_needed(need: ResourceRequest, capacity: Capacity, slots: int = 1) ->
 
 
 def _exceeded(quota: Quota, held: Amounts, more: Amounts) -> Literal["slots", "gpus"] | None:
-    """Name the limit that taking more would pass. One that is passed already stops only its own."""
+    """Name the limit that taking more would pass, among the resources that `more` asks for."""
     total = held + more
     if more.slots and quota.slots is not None and total.slots > quota.slots:
         return "slots"

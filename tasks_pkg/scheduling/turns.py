@@ -110,7 +110,7 @@ def in_queue_order(
 
 
 def _in_turn(offer: Offer, waiting: Sequence[Waiting], shares: Shares) -> list[Turn]:
-    """Order the stages and the jobs."""
+    """Return the stages and the jobs in the order that this module's docstring gives."""
     with_room = {room.job for room in offer.kept_on_node}
     turns = [*stages_on(offer.node), *(turn_of(job, offer.node) for job in waiting)]
     allowed = _leaving_quota_for(offer.kept, within_quotas(turns, shares), shares)
@@ -135,7 +135,7 @@ def _leaving_quota_for(
 
 
 def _up_to_plain_jobs(turns: Iterable[Turn], with_room: Container[str]) -> Iterator[Turn]:
-    """Leave out what comes after its owner's first plain job, which any free slot will do for."""
+    """Leave out each owner's jobs after their first plain one, which takes any free slot."""
     with_plain_job: set[str] = set()
     for turn in turns:
         if turn.owner not in with_plain_job or turn.candidate.job in with_room:

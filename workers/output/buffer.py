@@ -71,7 +71,7 @@ class OutputBuffer:
         self._disk_error: OSError | None = None
 
         self._sending = threading.Lock()
-        """Guards the rest while the job runs. After that they belong to the attempt's thread."""
+        """Guards the fields below while the job runs. Later only the attempt's thread uses them."""
         self._sent_size = 0
         self._sent_open_line = b""
         self._sent_step = curves.step
@@ -151,7 +151,7 @@ class OutputBuffer:
                     self._refused = delta
 
     def final_delta(self) -> OutputDelta:
-        """Stop sending, write the stages' times, and return the rest, to go with the outcome."""
+        """Stop sending, write the stages' times, and return the output that is still unsent."""
         self._stop_sending()
         if self._refused:
             self._writer.append_output(self._refused, is_last=True)

@@ -12,7 +12,7 @@ _UP_AND_BACK = re.compile(rb"(?:\x1b\[A)+\n+")
 
 
 class Lines:
-    """Cleans one stream. Its last line stays open, because a bar may yet be drawn over it."""
+    """Splits one stream into lines. The last stays open, as a progress bar may redraw it."""
 
     def __init__(self) -> None:
         self._open = b""

@@ -64,7 +64,7 @@ class _Survey(NamedTuple):
 
 
 class JobFiles:
-    """Keeps the store's account of a job's files in step with its workspace.
+    """Keeps the store's list of a job's files in step with its workspace.
 
     A file's name is its path from the project's root, which may start with "../". The job's RPC
     threads and its sync may save files at the same time. The attempt's thread calls `collect`.
@@ -288,7 +288,7 @@ class JobFiles:
         return target
 
     def _upload_small(self, page: Sequence[_Found]) -> dict[str, Stored]:
-        """Upload the small files together, and return the content of all that need nothing more."""
+        """Upload the small files together, and return the content of those that are now stored."""
         small = [
             found
             for found in page

@@ -1,4 +1,4 @@
-"""Keeps the store's account of a job's workspace, and deletes the content that it outgrows."""
+"""Updates the store's list of a job's files, and deletes the content that has been replaced."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -23,7 +23,7 @@ class KeptFiles:
     """Mirrors the entries that the store has for a job, and makes every change to them.
 
     Once an upload has had to stay on this node, other nodes cannot have the newest state. From then
-    on, each file that is replaced or removed is set aside as its *last saved* version.
+    on, each file that is replaced or removed is kept as its *last saved* version.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class KeptFiles:
                 self._write({}, dict.fromkeys(names))
 
     def _changes_to_last_saved(self, changes: Changes) -> dict[str, JobFile | None]:
-        """Return the versions that these changes set aside, or make out of date."""
+        """Return the versions that these changes add to `last_saved`, or make out of date."""
         versions: dict[str, JobFile | None] = {}
         for name, new in changes.items():
             old = self.entries.get(name)

@@ -24,7 +24,7 @@ class UnchangedFiles:
         self._began_ns: dict[int, int] = {}
         """When the current pass began, by the clock of the device that it was read from."""
         self._settled_ns = 0
-        """What stands in for that on any other device."""
+        """The time that is used in its place for files on any other device."""
         self._mapped_inodes: set[int] = set()
 
     def begin_pass(self) -> None:

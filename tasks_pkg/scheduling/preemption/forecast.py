@@ -26,7 +26,7 @@ class Running(NamedTuple):
 
     @property
     def held(self) -> Amounts:
-        """What stopping it would free, which is no slot if it has lent that."""
+        """What stopping it would free. That includes its slot, unless it has lent the slot."""
         activity = self.worker.activities.get(self.job)
         slots = 0 if activity and activity.awaited else 1
         return Amounts.of(self.worker.grant_of(self.job), self.worker.capacity, slots)
@@ -112,7 +112,7 @@ class Forecast:
         self.shares = self.shares.with_room_given(room)
 
     def placements(self, turns: Mapping[str, Turn], waiting: Sequence[Waiting]) -> list[Placement]:
-        """Return those of one job's turns, by the worker's id, that no quota stands against."""
+        """Return where quotas let a job run, given its turn at each worker, by the worker's id."""
         placements = []
         for worker, turn in turns.items():
             room = self.rooms[worker]

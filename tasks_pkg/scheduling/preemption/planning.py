@@ -46,7 +46,7 @@ def plan(
     shares: Shares,
     kept: Sequence[KeptRoom],
 ) -> Plan | None:
-    """Return the next preemption, for the first job in turn that one would really make room for."""
+    """Plan a preemption for the first job in turn that stopping others would make room for."""
     stopping = [job for job in running if job.is_stopping]
     stoppable = [job for job in running if not job.is_stopping and _has_run_enough(job, shares)]
     rooms = {

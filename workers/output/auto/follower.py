@@ -32,7 +32,7 @@ class _Followed:
     path: str
     reader: LogReader
     is_log: bool
-    """Whether it is known to be one."""
+    """Whether the file is known to be a logger's, and not some other CSV file."""
     stamp: tuple[int, int] | None = None
     """The file's size and modification time when it was last read."""
 

@@ -17,6 +17,8 @@ _NAMED_FOR_A_RUN = re.compile(r"version_\d+|.*(\d{4}|\d\d[-_:.]\d\d).*|[0-9a-f]{
 
 
 class Assignment(NamedTuple):
+    """Names the curve that a series goes to."""
+
     name: str
     series: Series
     is_continued: bool
