@@ -35,7 +35,7 @@ def lower_bound(jobs):
         "memory": sum(seconds * memory for seconds, (_, memory, _, _) in jobs),
         "gpus": sum(seconds * (gpus + share / GPU_GB) for seconds, (_, _, gpus, share) in jobs),
     }
-    busiest = max(total / sum(each[name] for each in WORKERS) for name, total in work.items())
+    busiest = max(total / sum(worker[name] for worker in WORKERS) for name, total in work.items())
     return max(busiest, *(seconds for seconds, _ in jobs))
 
 
@@ -44,10 +44,10 @@ def rest(seconds):
 
 
 def measure(cluster, jobs):
-    for each in WORKERS:
-        gpus = ",".join(f"{index}:{GPU_GB}GB" for index in range(each["gpus"])) or "none"
-        sizes = {"JOBYARD_CPUS": each["cpus"], "JOBYARD_MEMORY": f"{each['memory']}GB"}
-        cluster.worker(slots=each["cpus"], JOBYARD_GPUS=gpus, **sizes)
+    for worker in WORKERS:
+        gpus = ",".join(f"{index}:{GPU_GB}GB" for index in range(worker["gpus"])) or "none"
+        sizes = {"JOBYARD_CPUS": worker["cpus"], "JOBYARD_MEMORY": f"{worker['memory']}GB"}
+        cluster.worker(slots=worker["cpus"], JOBYARD_GPUS=gpus, **sizes)
     points = [
         Point(
             {"seconds": seconds},

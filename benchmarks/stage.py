@@ -51,7 +51,7 @@ def stage(fsync=None):
         stack.callback(setattr, sys, "path", sys.path)
         sys.path = [
             os.getcwd(),
-            *(each for each in sys.path if "-packages" in each or sys.base_prefix in each),
+            *(path for path in sys.path if "-packages" in path or sys.base_prefix in path),
         ]
         sys.modules.pop("calls", None)
         cluster.calls = importlib.import_module("calls")

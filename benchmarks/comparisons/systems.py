@@ -65,7 +65,9 @@ unserved = app.task(calls.same, name="unserved", queue="unserved")
         return self.tasks[function.__name__].delay(x).get(60)
 
     def many(self, function, values):
-        return [each.get(60) for each in [self.tasks[function.__name__].delay(x) for x in values]]
+        return [
+            result.get(60) for result in [self.tasks[function.__name__].delay(x) for x in values]
+        ]
 
     def submit_only(self, function, values):
         return [self.tasks["unserved"].delay(x) for x in values]

@@ -55,7 +55,9 @@ def compare(figures, network, home):
     add("node-direct", "-Q", "far")
     Path("job.py").write_text(JOB)
     pool = Pool().options(queue="far", environment="node")
-    [server] = [it for it in daemon_of(home).children() if "embedded_server" in str(it.cmdline())]
+    [server] = [
+        child for child in daemon_of(home).children() if "embedded_server" in str(child.cmdline())
+    ]
     ends = dict(zip(ENDS, [*machine.workers(), server], strict=True))
     pool.run("echo warm > file").result()
 

@@ -56,9 +56,9 @@ def measure(figures):
             before, rounds = used(), []
             for second in range(seconds):
                 began = time.monotonic()
-                played = [threads.submit(each.play, second, logs) for each in workers]
-                for each in played:
-                    each.result()
+                played = [threads.submit(worker.play, second, logs) for worker in workers]
+                for future in played:
+                    future.result()
                 time.sleep(max(0, began + 1 - time.monotonic()))
                 rounds.append(timed(monitor.run_round)[0])
             figures.add("fleet: % of a core for Redis", who, 100 * (used() - before) / seconds)

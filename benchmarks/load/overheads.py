@@ -9,7 +9,7 @@ from benchmarks.stage import SLOTS, once_running, stage, timed
 
 
 def cpu_seconds(processes):
-    return sum(sum(each.cpu_times()[:2]) for each in processes)
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
 def measure(figures):
@@ -24,13 +24,13 @@ def measure(figures):
 
 
 def idle(figures, services):
-    tops = {name: psutil.Process(each.pid) for name, each in services.items()}
+    tops = {name: psutil.Process(service.pid) for name, service in services.items()}
     trees = {name: [top, *top.children(recursive=True)] for name, top in tops.items()}
     before, seconds = {name: cpu_seconds(tree) for name, tree in trees.items()}, figures.size(20)
     time.sleep(seconds)
     for name, tree in trees.items():
         figures.add("idle: % of a core", name, 100 * (cpu_seconds(tree) - before[name]) / seconds)
-        figures.add("idle: MB", name, sum(each.memory_full_info().pss for each in tree) / 1e6)
+        figures.add("idle: MB", name, sum(process.memory_full_info().pss for process in tree) / 1e6)
 
 
 def floods(figures, cluster, worker):

@@ -53,6 +53,6 @@ def measure(figures):
             for who, size in {"1,000": 1000, "100,000": 100_000}.items()
         }
         for step, measure in STEPS.items():
-            samples = [[getattr(each, step)() for each in pools.values()] for _ in range(50)]
+            samples = [[getattr(pool, step)() for pool in pools.values()] for _ in range(50)]
             for who, times in zip(pools, zip(*samples, strict=True), strict=True):
                 figures.add(measure, who, 1000 * statistics.median(times))

@@ -63,7 +63,9 @@ def ms_for_each_job(owners, count, cpus):
         until(lambda: not cluster.store.records.count(["queued", "running"]), 600)
         attempts = [record.state.attempts[-1] for record in cluster.store.records.all()]
         assert {attempt.cause for attempt in attempts} == {"completed"}
-        seconds = max(it.ended for it in attempts) - min(it.started for it in attempts)
+        seconds = max(attempt.ended for attempt in attempts) - min(
+            attempt.started for attempt in attempts
+        )
         return 1000 * seconds / len(attempts)
 
 

@@ -61,7 +61,9 @@ class Consumers:
 
     def signal_one(self, signum):
         pids = {int(path.name) for path in self.pids.iterdir()}
-        alive = [each for each in marked_processes(str(self.cluster.folder)) if each.pid in pids]
+        alive = [
+            process for process in marked_processes(str(self.cluster.folder)) if process.pid in pids
+        ]
         for process in self.choose.sample(alive, k=min(1, len(alive))):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.send_signal(signum)

@@ -77,9 +77,9 @@ class Chaos:
 
     def freeze_worker(self):
         """The busiest one, until its job runs elsewhere: the worst moment for it to come back."""
-        busy = {each.name: len(each.jobs) for each in self.pool.list_workers()}
+        busy = {worker.name: len(worker.jobs) for worker in self.pool.list_workers()}
         worker = max(
-            self.workers, key=lambda each: (each not in self.frozen, busy.get(each.name, 0))
+            self.workers, key=lambda worker: (worker not in self.frozen, busy.get(worker.name, 0))
         )
         worker.send_signal(signal.SIGSTOP)
         self.frozen[worker] = time.monotonic() + self.cluster.lease * self.choose.choice(
@@ -89,7 +89,9 @@ class Chaos:
     def thaw_those_due(self):
         running = [job.attempts for job in self.pool.list_jobs(status="running")]
         overtaken = {
-            each[-2].worker for each in running if each[1:] and each[-2].cause is Cause.LOST
+            attempts[-2].worker
+            for attempts in running
+            if attempts[1:] and attempts[-2].cause is Cause.LOST
         }
         for worker, latest in list(self.frozen.items()):
             if worker.name in overtaken or latest < time.monotonic():
@@ -190,20 +192,22 @@ class Chaos:
             [f"{len(faults)} of {len(jobs)} jobs are wrong:", *faults[:20]]
         )
         self.audit_quota([job._state() for job in jobs.values() if job.owner == "bob"])
-        causes = Counter(str(each.cause) for job in jobs.values() for each in job.attempts)
+        causes = Counter(str(attempt.cause) for job in jobs.values() for attempt in job.attempts)
         statuses = Counter(str(job.status) for job in jobs.values())
         return {
             "records": records,
             "jobs": dict(statuses),
             "attempts": dict(causes),
-            "node faults": sum(each.node_fault for job in jobs.values() for each in job.attempts),
+            "node faults": sum(
+                attempt.node_fault for job in jobs.values() for attempt in job.attempts
+            ),
             "done": dict(self.done),
         }
 
     def audit_job(self, job, events):
         state = job._state()
         last = len(state.attempts)
-        assert state.preemptible or not any(each.preemption for each in state.attempts), state
+        assert state.preemptible or not any(attempt.preemption for attempt in state.attempts), state
         if state.after and state.attempts:
             parent = self.pool.get_job(state.after[0].id)._state()
             assert parent.attempts[-1].ended <= state.attempts[0].started, f"{job.id} ran early"
@@ -216,7 +220,9 @@ class Chaos:
         elif state.status == "failed":
             # It must have raised its own error, or have been on three workers as they died.
             is_own_error = "fail" in events[job.id, last]
-            deaths = sum(each.cause is Cause.LOST and not each.reported for each in state.attempts)
+            deaths = sum(
+                attempt.cause is Cause.LOST and not attempt.reported for attempt in state.attempts
+            )
             has_died = deaths >= 3 and state.cause is Cause.LOST
             assert is_own_error or has_died, f"{state} failed for a node's fault"
         else:
@@ -231,9 +237,11 @@ class Chaos:
             assert wrote == (last,) * 3, f"{job.id} has the outcome of another attempt: {wrote}"
 
     def audit_quota(self, states):
-        attempts = [each for state in states if not state.preemptible for each in state.attempts]
+        attempts = [
+            attempt for state in states if not state.preemptible for attempt in state.attempts
+        ]
         for attempt in attempts:
-            beside = [each for each in attempts if each.started <= attempt.started < each.ended]
+            beside = [other for other in attempts if other.started <= attempt.started < other.ended]
             assert len(beside) <= SLOTS_OF_BOB, f"bob went beyond the quota: {beside}"
 
     def audit_processes(self):

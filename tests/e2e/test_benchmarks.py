@@ -153,8 +153,8 @@ def test_the_count_of_redis_commands_for_a_job_does_not_grow(cluster, cache, tri
             else:
                 scripts.append([seen["command"]])
     ids = [job.id for job in batch]
-    of_jobs = [each for each in scripts if any(job in " ".join(each) for job in ids)]
-    of_jobs = [each for each in of_jobs if not any("description" in line for line in each)]
+    of_jobs = [script for script in scripts if any(job in " ".join(script) for job in ids)]
+    of_jobs = [script for script in of_jobs if not any("description" in line for line in script)]
     assert 2 <= len(of_jobs) / 50 <= trips + 0.2
     assert sum(map(len, of_jobs)) / 50 <= most
 

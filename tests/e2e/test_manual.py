@@ -62,14 +62,14 @@ def test_links_lead_to_pages_and_headings(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [
-                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
 
 
 def test_the_reference_has_every_public_name_option_command_and_setting():
     classes = [tasks_pkg.Pool, tasks_pkg.Job, tasks_pkg.Batch, tasks_pkg.Shards, tasks_pkg.Shard]
     classes.append(Tabulated)
-    names = [name for each in (*classes, type(tasks_pkg.current_job())) for name in vars(each)]
+    names = [name for cls in (*classes, type(tasks_pkg.current_job())) for name in vars(cls)]
     commands = typer.main.get_command(app).commands.items()
     names += [*tasks_pkg.__all__, *Options.__struct_fields__]
     names += [name for name, command in commands if not command.hidden]

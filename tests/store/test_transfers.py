@@ -60,7 +60,9 @@ def test_a_large_file_does_not_exist_if_redis_refuses_one_of_its_chunks(cluster,
     chunks, send = cluster.store.file_chunks, RedisClient.pipeline
 
     def spoil_first_chunk(client, commands):
-        return send(client, [each[:3] if each[2:3] == (0,) else each for each in commands])
+        return send(
+            client, [command[:3] if command[2:3] == (0,) else command for command in commands]
+        )
 
     monkeypatch.setattr(RedisClient, "pipeline", spoil_first_chunk)
     with pytest.raises(JobyardError, match="refused a command"):

@@ -78,7 +78,7 @@ def test_descendants_stop_with_the_reason_and_resuming_brings_them_back(pool, ga
 
 def test_always_runs_a_step_whatever_the_outcome(pool):
     def notify(results):
-        return results, [each.status for each in current_job().dependencies]
+        return results, [dependency.status for dependency in current_job().dependencies]
 
     batch = pool.sweep(lambda x: 1 / x, x=[1, 0])
     assert pool.options(always=True).submit(notify, batch).result() == (

@@ -299,7 +299,7 @@ def test_a_version_stands_for_the_code_but_not_for_the_data_that_a_function_hold
 
     versioned = pool.options(cache=True, version="1")
     functions = [maker(1), maker(2), lambda: 3, lambda: 4]
-    assert [versioned.submit(each).result() for each in functions] == [1, 2, 3, 4]
+    assert [versioned.submit(function).result() for function in functions] == [1, 2, 3, 4]
 
 
 def test_cache_key_gets_a_copy_and_decides_what_is_hashed(pool):
@@ -396,7 +396,7 @@ def test_under_a_version_a_scripts_data_still_counts_and_its_code_does_not(pool,
         project.write({"driver.py": "\n".join(lines)})
         return subprocess.check_output([sys.executable, "driver.py", argument], text=True).strip()
 
-    assert [run("def helper(): return ARGUMENT", each) for each in "ab"] == ["a", "b"]
+    assert [run("def helper(): return ARGUMENT", letter) for letter in "ab"] == ["a", "b"]
     assert run("def helper(): return sys and ARGUMENT * 2", "a") == "a"
 
 

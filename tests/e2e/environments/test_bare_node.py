@@ -60,7 +60,7 @@ def test_it_runs_the_digits_example_and_a_function_with_older_dependencies(
             def versions():
                 import msgspec, packaging, redis
                 current_job().log(loss=1)
-                return Versions([it.__version__ for it in (redis, msgspec, packaging)])
+                return Versions([module.__version__ for module in (redis, msgspec, packaging)])
             print(pool.options(environment="older.txt").submit(versions).id)
         """)
         assert job.result().found == ["5.2.1", "0.18.6", "23.2"]

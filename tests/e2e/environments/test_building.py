@@ -31,7 +31,11 @@ def start_hanging_build(lab, *flags):
 
 
 def uv_under(worker):
-    [uv] = [it for it in psutil.Process(worker.pid).children(recursive=True) if it.name() == "uv"]
+    [uv] = [
+        child
+        for child in psutil.Process(worker.pid).children(recursive=True)
+        if child.name() == "uv"
+    ]
     return uv
 
 

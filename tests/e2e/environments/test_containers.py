@@ -83,7 +83,11 @@ def podman(monkeypatch):
 
 
 def sleepers():
-    return [it for it in psutil.process_iter(["cmdline"]) if it.info["cmdline"] == ["sleep", SLEEP]]
+    return [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if process.info["cmdline"] == ["sleep", SLEEP]
+    ]
 
 
 def test_a_command_has_its_workspace_variables_log_metrics_and_files(

@@ -327,7 +327,7 @@ def test_every_exported_error_is_a_jobyard_error():
     import tasks_pkg
 
     values = [getattr(tasks_pkg, name) for name in tasks_pkg.__all__]
-    errors = [each for each in values if isinstance(each, type) and issubclass(each, Exception)]
+    errors = [value for value in values if isinstance(value, type) and issubclass(value, Exception)]
     assert len(errors) > 5
     assert all(issubclass(error, JobyardError) for error in errors)
 

@@ -51,9 +51,9 @@ def test_compose_gives_flower_the_embedded_pools_columns():
 def test_the_services_of_compose_make_a_healthy_pool(cluster):
     text = compose_config(SECRETS).stdout
     services = json.loads(text)["services"]
-    assert {port["host_ip"] for each in services.values() for port in each.get("ports", ())} == {
-        "127.0.0.1"
-    }
+    assert {
+        port["host_ip"] for service in services.values() for port in service.get("ports", ())
+    } == {"127.0.0.1"}
     assert services["gpu-worker"]["profiles"] == ["gpu"]
     assert parse_duration(services["worker"]["stop_grace_period"], "") > Options().grace
     assert re.findall(r"(?m)^USER (.*)", (REPOSITORY / "Dockerfile").read_text()) == ["jobyard"]
@@ -84,7 +84,7 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
         until(lambda name=name: is_healthy(name), what=name)
 
     pool = Pool(env_of("worker")["JOBYARD_URL"])
-    assert [pool.options(queue=each).submit(echo, 1).result() for each in ("default", "gpu")] == [
+    assert [pool.options(queue=queue).submit(echo, 1).result() for queue in ("default", "gpu")] == [
         1,
         1,
     ]
@@ -96,9 +96,9 @@ def test_the_services_of_compose_make_a_healthy_pool(cluster):
     dashboard.request("GET", "/api/v1/jobs", headers={"Authorization": f"Bearer {token}"})
     assert len(json.load(dashboard.getresponse())) == 3
     assert not [
-        each
-        for each in marked_processes(str(cluster.folder))
-        if "s3cret" in " ".join(each.cmdline())
+        process
+        for process in marked_processes(str(cluster.folder))
+        if "s3cret" in " ".join(process.cmdline())
     ]
     for login, status in ((b"lab:wrong", 401), (b"lab:s3cret", 200)):
         flower = http.client.HTTPConnection("127.0.0.1", ports["5555"])

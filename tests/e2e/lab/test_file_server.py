@@ -201,7 +201,9 @@ def test_an_upload_outlives_a_lost_reply_and_the_death_of_the_server(lab):
 
     def kill_server_once(_):
         if reader.size == 40 * MB:
-            [server] = [it for it in daemon_of(lab.home).children() if "web" in str(it.cmdline())]
+            [server] = [
+                child for child in daemon_of(lab.home).children() if "web" in str(child.cmdline())
+            ]
             server.kill()
 
     data = os.urandom(60 * MB)

@@ -65,7 +65,7 @@ def test_a_gigabyte_goes_through_s3_in_bounded_memory(cluster, s3, tmp_path):
     job = cluster.pool.options(cache=True).submit(write)
     digest = job.result()
     assert [
-        each["size"] for each in s3.client.find("lab/pool/" + job.id, detail=True).values()
+        file["size"] for file in s3.client.find("lab/pool/" + job.id, detail=True).values()
     ] == [GB]
     assert peak(worker.pid) < 0.4 * GB
 

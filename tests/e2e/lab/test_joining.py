@@ -47,7 +47,7 @@ def test_a_node_joins_an_opened_pool_with_its_address_alone(embedded, tmp_path):
             jobyard("doctor").stdout,
             (tmp_path / "node.log").read_text(),
         ]
-        shown += [" ".join(each.cmdline()) for each in marked_processes(str(tmp_path))]
+        shown += [" ".join(process.cmdline()) for process in marked_processes(str(tmp_path))]
         for question in ("stats", "conf", "report"):
             ask = [BIN / "celery", "-A", "workers", "inspect", "-t", "30", question, "-d"]
             shown.append(subprocess.check_output([*ask, near.worker], text=True))
@@ -79,6 +79,6 @@ def test_an_address_that_cannot_be_listened_on_opens_nothing(embedded):
 @pytest.mark.parametrize("scheme", ["redis", "rediss", "redis+socket", "unix", "sentinel"])
 def test_an_address_in_the_wrong_place_is_refused_without_its_password(scheme):
     for words in (["ls", "{}"], ["up", "--listen={}"]):
-        said = jobyard(*(each.format(f"{scheme}://:s3cret@/x") for each in words), code=2).stderr
+        said = jobyard(*(word.format(f"{scheme}://:s3cret@/x") for word in words), code=2).stderr
         assert "Set JOBYARD_URL" in said
         assert "s3cret" not in said

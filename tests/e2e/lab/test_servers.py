@@ -46,7 +46,7 @@ def assert_secret_is_kept(cluster, url, pool):
     inspect = [BIN / "celery", "-A", "workers", "inspect", "-t", "30", "stats", "-d"]
     texts = [
         *(log.read_text() for log in cluster.folder.glob("*.log")),
-        *(" ".join(each.cmdline()) for each in marked_processes(str(cluster.folder))),
+        *(" ".join(process.cmdline()) for process in marked_processes(str(cluster.folder))),
         job.logs(),
         repr(pool),
         jobyard("doctor", env=env).stdout,
@@ -96,7 +96,7 @@ def test_a_running_job_rides_out_a_failover(cluster, kind, gate):
     master = serve(cluster, kind, *login)
     replica = serve(cluster, kind, *login, f"replicaof 127.0.0.1 {master.port}")
     first, second = (
-        redis.Redis("127.0.0.1", each.port, password=SECRET) for each in (master, replica)
+        redis.Redis("127.0.0.1", server.port, password=SECRET) for server in (master, replica)
     )
     until(lambda: second.info()["master_link_status"] == "up")
     sentinel = serve(

@@ -59,9 +59,9 @@ def test_flower_shows_true_states_even_after_its_restart_and_can_stop_a_job(clus
     until(lambda: [w["hostname"] for w in flower.ask("/workers?json=1")["data"]] == [worker.name])
     assert tasks[early.id]["worker"] == worker.name
     listening = [
-        each.laddr.ip
-        for each in psutil.Process(flower.process.pid).net_connections()
-        if each.status == "LISTEN"
+        connection.laddr.ip
+        for connection in psutil.Process(flower.process.pid).net_connections()
+        if connection.status == "LISTEN"
     ]
     assert listening == ["127.0.0.1"]
 

@@ -21,7 +21,7 @@ def graceful(gate):
     ("status", "cause"),
     [
         ("STOPPING", Cause.STOPPED),
-        *((each, Cause.STATUS_CHANGED) for each in ("SUCCESS", "FAILURE", "REVOKED")),
+        *((state, Cause.STATUS_CHANGED) for state in ("SUCCESS", "FAILURE", "REVOKED")),
     ],
 )
 def test_a_status_set_from_outside_stops_the_job_gracefully(pool, shared, gate, status, cause):

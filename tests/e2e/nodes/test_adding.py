@@ -50,8 +50,10 @@ def edit_worker(submitter, line):
 
 
 def listening_ports(processes):
-    found = (each for process in processes for each in process.net_connections("inet"))
-    return {each.laddr.port for each in found if each.status == psutil.CONN_LISTEN}
+    found = (connection for process in processes for connection in process.net_connections("inet"))
+    return {
+        connection.laddr.port for connection in found if connection.status == psutil.CONN_LISTEN
+    }
 
 
 def test_a_bare_account_runs_the_digits_sweep_and_is_left_as_it_was(
@@ -129,7 +131,7 @@ def test_hosts_that_cannot_be_added_get_the_cause_and_the_fix_and_keep_nothing(n
 
     done = add(*expected, code=1)
     for host, phrases in expected.items():
-        [line] = [it for it in done.stderr.splitlines() if f" {host}: Not added." in it]
+        [line] = [line for line in done.stderr.splitlines() if f" {host}: Not added." in line]
         assert all(phrase in line for phrase in phrases), line
     assert (done.stdout, nodes()) == ("", {})
     assert [files_in(machine.home) for machine in machines] == [[], [], []]
@@ -180,7 +182,7 @@ def test_adding_again_upgrades_a_node_once_its_job_has_ended(network, gate, subm
     assert nodes()["gpu1"]["state"] == "restarting"
 
     gate.open()
-    assert [len(ended(each).attempts) for each in (job, later)] == [1, 1]
+    assert [len(ended(submitted).attempts) for submitted in (job, later)] == [1, 1]
     assert (job.status, later.status) == ("completed", "completed")
     assert await_state("gpu1", "idle")["queues"] == ["gpu"]
     until(lambda: len(list(machine.home.glob(".jobyard/*/install/builds/*"))) == 1)

@@ -122,7 +122,9 @@ def test_the_worker_comes_back_after_its_death_a_reboot_and_a_restart_of_the_poo
     started(gate, 2)
     assert len(set(gate.marks("digests"))) == 1
     password = (embedded / "pool/password").read_text()
-    assert password not in str([(it.cmdline(), it.environ()) for it in machine.workers()])
+    assert password not in str(
+        [(worker.cmdline(), worker.environ()) for worker in machine.workers()]
+    )
 
     jobyard("remove", "gpu1", "--yes", "--now", timeout=LONG)
     job = Pool().get_job(job.id)

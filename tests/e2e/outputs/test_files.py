@@ -78,7 +78,9 @@ def test_a_failed_job_keeps_its_files_and_none_is_left_on_the_node(pool, shared)
     job = pool.run("mkdir -p locked/in; echo 1 > locked/in/partial; chmod 500 locked/in; exit 1")
     job.wait()
     assert job.files() == ["locked/in/partial"]
-    until(lambda: all("locked" not in each for _, each, _ in os.walk(shared.first_worker.home)))
+    until(
+        lambda: all("locked" not in folders for _, folders, _ in os.walk(shared.first_worker.home))
+    )
 
 
 def test_save_replaces_its_last_upload_and_refuses_a_path_outside(pool, shared, tmp_path):

@@ -32,7 +32,7 @@ def test_a_job_whose_code_fits_on_no_node_fails_and_leaves_them_well(cluster, me
     assert re.search(
         r"Its code and files need [\d.]+ MB in .*, which has [\d.]+ MB free", job.why()
     )
-    assert sorted(each.worker for each in job.attempts) == [worker.name for worker in workers]
+    assert sorted(attempt.worker for attempt in job.attempts) == [worker.name for worker in workers]
     for worker in workers:
         assert "disk has failed" not in worker.log.read_text()
 

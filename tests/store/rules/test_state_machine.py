@@ -147,10 +147,11 @@ def machine(played):
             ticket = self.tickets[index % len(self.tickets)]
             job = next(job for job in self.jobs if ticket.startswith(job.id))
             waiting = [
-                json.loads(each)["headers"]["id"] for each in client.lrange(BROKER_LIST, 0, -1)
+                json.loads(message)["headers"]["id"]
+                for message in client.lrange(BROKER_LIST, 0, -1)
             ]
-            issued = [each for each in self.tickets + waiting if each.startswith(job.id)]
-            newest = max(issued, key=lambda each: int(each[13:] or 1))
+            issued = [ticket for ticket in self.tickets + waiting if ticket.startswith(job.id)]
+            newest = max(issued, key=lambda ticket: int(ticket[13:] or 1))
             valid = job.status == "queued" and not job.backing_off and ticket == newest
             writer = store.attempt(job.id)
             assert [bool(writer.claim(ticket, "w", "w", 600)) for _ in range(2)] == [valid] * 2
@@ -226,7 +227,7 @@ def machine(played):
                 (job.id, job.status) for job in alive
             ]
             for state, job in zip(states, alive, strict=True):
-                assert [each.cause for each in state.attempts if each.cause] == job.causes
+                assert [attempt.cause for attempt in state.attempts if attempt.cause] == job.causes
                 assert set(store.outputs.files(state.output)) == job.files
 
     return Machine

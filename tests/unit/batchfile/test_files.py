@@ -87,9 +87,9 @@ def test_values_have_the_same_types_in_a_file_and_on_the_command_line():
     typed = """1e-3,"1e-3",no,on,null,[1, 2],it's,"a,b\""""
     expected = [0.001, "1e-3", "no", "on", None, [1, 2], "it's", "a,b"]
     assert repr(list(parse_axis(typed))) == repr(expected)
-    assert params("a.yml", f"grid:\n  x: [{typed}]") == repr([{"x": each} for each in expected])
+    assert params("a.yml", f"grid:\n  x: [{typed}]") == repr([{"x": value} for value in expected])
     cells = 'x,y\n1e-3,1\n\'1e-3\',1\nno,1\non,1\nnull,1\n"[1, 2]",1\nit\'s,1\n"a,b",1'
-    assert params("a.csv", cells) == repr([{"x": each, "y": 1} for each in expected])
+    assert params("a.csv", cells) == repr([{"x": value, "y": 1} for value in expected])
 
 
 BOMB = "grid:\n  a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(

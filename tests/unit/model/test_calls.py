@@ -48,7 +48,8 @@ def test_any_other_signature_has_another_outline(wrap):
         "a, /",
     ]
     outlines = {
-        describe_signature(Call(wrap(defined(each)), (), {}), "/root") for each in signatures
+        describe_signature(Call(wrap(defined(signature)), (), {}), "/root")
+        for signature in signatures
     }
     assert len(outlines) == len(signatures)
 

@@ -15,9 +15,11 @@ def ranges(plan):
 def test_each_epoch_in_its_turn_covers_every_record_once(extents, size, epochs, seed):
     files = [(f"file{at}", start, count) for at, (start, count) in enumerate(extents)]
     made = ranges(ShardPlan(files, size, epochs, seed, "training", None))
-    assert [each.epoch for each in made] == sorted(each.epoch for each in made)
-    assert all(0 < each.end - each.start <= size for each in made)
-    covered = [(each.epoch, each.name, at) for each in made for at in range(each.start, each.end)]
+    assert [shard.epoch for shard in made] == sorted(shard.epoch for shard in made)
+    assert all(0 < shard.end - shard.start <= size for shard in made)
+    covered = [
+        (shard.epoch, shard.name, at) for shard in made for at in range(shard.start, shard.end)
+    ]
     assert sorted(covered) == [
         (epoch, name, at)
         for epoch in range(epochs)
@@ -29,7 +31,7 @@ def test_each_epoch_in_its_turn_covers_every_record_once(extents, size, epochs, 
 def test_a_shuffle_differs_by_seed_and_by_epoch_and_by_nothing_else():
     def starts(seed):
         return [
-            each.start for each in ranges(ShardPlan([("a", 0, 50)], 1, 2, seed, "training", None))
+            shard.start for shard in ranges(ShardPlan([("a", 0, 50)], 1, 2, seed, "training", None))
         ]
 
     assert starts(None) == [*range(50)] * 2

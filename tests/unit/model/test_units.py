@@ -42,5 +42,5 @@ def test_what_is_no_size_is_refused_by_name(value):
 
 
 def test_durations_are_shown_in_their_two_largest_units():
-    shown = [show_duration(each) for each in (0.24, 30, 59.99, 3599, 3660, 90000)]
+    shown = [show_duration(seconds) for seconds in (0.24, 30, 59.99, 3599, 3660, 90000)]
     assert shown == ["0.2s", "30s", "1m00s", "59m59s", "1h01m", "1d01h"]

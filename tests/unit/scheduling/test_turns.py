@@ -60,7 +60,7 @@ def test_no_node_and_no_quota_is_ever_overcommitted(machines, quotas, history):
             assert sum(grant.cpus for grant in grants) <= worker.capacity.cpus
             for gpu in worker.capacity.gpus:
                 shares = [grant.gpus[gpu.index] for grant in grants if gpu.index in grant.gpus]
-                assert sum(GPU_SIZE if it == WHOLE else it for it in shares) <= GPU_SIZE
+                assert sum(GPU_SIZE if share == WHOLE else share for share in shares) <= GPU_SIZE
         for owner, quota in quotas.items():
             firm = [
                 job.amounts
@@ -131,7 +131,7 @@ def test_a_large_job_starts_despite_an_endless_stream_of_others(large, stream, q
     job = pool.submit("ada", large)
     for _ in range(400):
         for owner, need in stream:
-            if sum((it.owner, it.need) == (owner, need) for it in pool.waiting.values()) < 3:
+            if sum((job.owner, job.need) == (owner, need) for job in pool.waiting.values()) < 3:
                 pool.submit(owner, need)
         if job in pool.start_all():
             return
