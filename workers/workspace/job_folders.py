@@ -30,8 +30,8 @@ class JobFolders:
 
     def __init__(self, home: Path, worker_id: str) -> None:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        work = Path(os.path.realpath(home), "work")
-        self._parent = work / "job_folders"
+        work = Path(os.path.realpath(home / "work"))
+        self._parent = Path(os.path.realpath(work / "job_folders"))
         self._node = work / socket.gethostname()
         self.worker_folder = self._node / worker_id
         with self._holding_the_node():

@@ -23,7 +23,7 @@ class Workspace:
     """Says where a job's project and working folder are on this node."""
 
     folder: Path
-    """The attempt's own folder, for what the worker and the job pass each other."""
+    """The real path of the attempt's folder, for what the worker and the job pass each other."""
     copy: ProjectCopy | None
     """It is None for a job that runs in place."""
     top: Path

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from tasks_pkg import InvalidInput, current_job
-from tests.support.inside import echo, held
+from tests.support.inside import echo, ended, held
 
 WORK = """
 import glob, json, os
@@ -424,3 +424,23 @@ print([job.wait() and job.download(".") and job.cached for job in jobs], "warn("
         project.write({"driver.py": (driver := driver + "edited = 1\n")})
         assert subprocess.check_output([sys.executable, "driver.py"], text=True) == expected
         project.write({"train.yaml": "shipped, and written over"})
+
+
+@pytest.mark.parametrize("linked", ["work", "work/job_folders"])
+def test_a_file_that_was_sought_counts_if_the_workers_folders_are_behind_a_link(
+    cluster, project, tmp_path, linked
+):
+    link, scratch = tmp_path / "home" / linked, tmp_path / "scratch"
+    link.parent.mkdir(parents=True)
+    scratch.mkdir()
+    link.symlink_to(scratch)
+    cluster.worker(JOBYARD_HOME=tmp_path / "home")
+    project.write({"look.py": "import os; open('out', 'w'); print(os.path.exists('extra'))"})
+
+    def look():
+        return ended(cluster.pool.options(cache=True).run(["python", "look.py"]))
+
+    assert look().logs() == "False\n"
+    assert look().cached
+    project.write({"extra": ""})
+    assert look().logs() == "True\n"
