@@ -153,7 +153,7 @@ class NodeAllocator:
         sharers = sum(
             not (reservation.total.cpus or reservation.lends_cpus) for reservation in held
         )
-        self.offer_freed_slot()
+        self.offer_freed_slot()  # The store then shows the jobs that are about to start.
         return self._neighbours.threads_for(job, store, sharers)
 
     def _running(self) -> list[Allocation]:

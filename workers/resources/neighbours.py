@@ -27,16 +27,18 @@ class Neighbours:
         """The latest share that was found during a long backlog, and when it expires."""
 
     def threads_for(self, job: str, store: Store, least_sharers: int = 1) -> int | None:
-        """Return the job's share of the node's cores, or None if it has them all to itself."""
+        """Return the job's share of the node's cores, or None if it has them all to itself.
+
+        `least_sharers` counts jobs that the store may no longer show, but that will be replaced.
+        """
         threads, valid_until = self._in_backlog
         if time.monotonic() < valid_until:
             return threads
         workers = self._workers(store)
         crowd = store.nodes.crowd(self._sampler.node, workers)._replace(least_sharers=least_sharers)
         threads = cores.threads_for(job, self._sampler.capacity.cpus, crowd)
-        if sum(crowd.ready_jobs.values()) > _JOBS_PER_SLOT * sum(
-            worker.slots for worker in workers
-        ):
+        slots = sum(worker.slots for worker in workers)
+        if sum(crowd.ready_jobs.values()) > _JOBS_PER_SLOT * slots:
             self._in_backlog = threads, time.monotonic() + _SECONDS_TO_KEEP_SHARE
         return threads
 
