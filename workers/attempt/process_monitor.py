@@ -90,7 +90,8 @@ class ProcessMonitor:
                 os.set_blocking(reader, False)
                 readers.append(reader)
                 writers.append(writer)
-            stdin = 0 if self._attached else far_ends.enter_context(open(os.devnull, "rb")).fileno()
+            stdin = os.dup(0) if self._attached else os.open(os.devnull, os.O_RDONLY)
+            far_ends.callback(os.close, stdin)
             self._process.start([stdin, writers[0], writers[-1]])
         return readers
 

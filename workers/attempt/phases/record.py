@@ -5,6 +5,7 @@ import json
 import socket
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msgspec import structs
 
@@ -184,7 +185,9 @@ class Recorder:
             report.view,
             result,
             digest=digest,
-            packages=attempt.store.blobs.put_note(encode(prepared.provided.versions)),
+            packages=attempt.store.blobs.put_note(
+                _encoded(tuple(prepared.provided.versions.items()))
+            ),
             entry=entry,
         )
 
@@ -282,6 +285,11 @@ def record_abandonment(attempt: Attempt) -> Cause:
     outcome = Outcome(cause or Cause.LOST, detail)
     attempt.writer.finish(outcome)
     return outcome.cause
+
+
+@lru_cache(maxsize=16)
+def _encoded(versions: tuple[tuple[str, str], ...]) -> bytes:
+    return encode(dict(versions))
 
 
 def _last_output(log_tail: str, report: Report) -> str:

@@ -1,5 +1,6 @@
 """Finds which installed packages a job has imported, in any of its Python processes."""
 
+import contextlib
 import os
 import re
 import stat
@@ -12,7 +13,7 @@ from tasks_pkg.model.environment import MINE, Environment, Imported, Source, pro
 from tasks_pkg.model.spec import Command, Spec
 from tasks_pkg.model.targets.commands import show_line
 from tasks_pkg.runtime.tracing import jobyard_packages
-from tasks_pkg.runtime.wire.messages import read_bytes
+from tasks_pkg.runtime.wire.messages import read_bytes, write_bytes
 from tasks_pkg.store.blobs.blobs import Blobs
 from workers.launchers.launcher import Provided
 
@@ -43,7 +44,7 @@ class ImportTracker:
         """Return the variable that turns the notes on or off."""
         if self._installation is None:
             return {}
-        self._file.touch(0o600)
+        write_bytes(str(self._file), b"")
         return {jobyard_packages.IMPORTS_VARIABLE: str(self._file)}
 
     def imported(self, *, everything: bool = False) -> Imported:
@@ -142,12 +143,14 @@ class ImportTracker:
         Folders in the workspace are left out, since the job has made those from its own files.
         """
         notes = set()
-        if self._file.exists():
+        with contextlib.suppress(FileNotFoundError):
             notes = set(os.fsdecode(read_bytes(str(self._file))).split("\0")[:-1])
         folders = {os.path.realpath(note) for note in notes if note.startswith("/")}
-        own = os.path.realpath(self._folder)
         modules = {note for note in notes if note.isidentifier()}
-        return modules, {folder for folder in folders if not folder.startswith(f"{own}/")}
+        return modules, {folder for folder in folders if not folder.startswith(f"{self._folder}/")}
 
     def _is_complete(self) -> bool:
-        return self._file.exists() and not self._file.stat().st_mode & stat.S_IXUSR
+        try:
+            return not self._file.stat().st_mode & stat.S_IXUSR
+        except FileNotFoundError:
+            return False

@@ -88,7 +88,7 @@ class LiveCode:
         return ""
 
     def _unshipped(self, shell: ShellText) -> list[str]:
-        trace, workspace = self._trace, self._trace.workspace
+        trace = self._trace
         paths = {source_of(path) for path in trace.notes[tracer.OUTSIDE]}
         paths.difference_update(trace.notes[tracer.OVERWRITTEN])
         if trace.outside_links:
@@ -97,7 +97,7 @@ class LiveCode:
             paths.update(filter(is_script, filter(self._leaves_by_link, shell.named_paths())))
         never_shipped = (path for path in paths if self._name_of_original(path) not in self._files)
         files = set(map(os.path.realpath, never_shipped))
-        own = [os.path.realpath(folder) for folder in (workspace.top, workspace.folder)]
+        own = [str(trace.workspace.folder)]
         return sorted(file for file in filter(os.path.isfile, files) if not _is_in(file, own))
 
     def _leaves_by_link(self, path: str) -> bool:
