@@ -19,8 +19,8 @@ from tests.support.cluster import (
 )
 from tests.support.embedded import server_client
 from tests.support.inside import Gate, until
-from tests.support.invariants import check_store
-from tests.support.proxy import Proxy
+from tests.support.nodes.proxy import Proxy
+from tests.support.store.invariants import check_store
 
 # A killed server still loses nothing, and none stalls while another test floods the disk.
 FSYNC = "no"

@@ -16,9 +16,9 @@ from tasks_pkg.curves.history import Packed
 from tasks_pkg.model.metrics import Curve, TimedSample
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import Outcome, OutputDelta
-from tests.support.browser import Page, start_firefox
-from tests.support.dashboard import Dashboard
 from tests.support.inside import until
+from tests.support.web.browser import Page, start_firefox
+from tests.support.web.dashboard import Dashboard
 
 SHOWN, IDLE = "dashboard: on screen after, ms", "dashboard: % of a core for an idle page"
 TABLE, CURVES, POINT = "the table of 10,000 jobs", "50 curves of 100,000 points", "a logged point"

@@ -10,9 +10,9 @@ from unittest import mock
 
 from benchmarks.stage import stage, timed
 from tasks_pkg.project.fingerprint import is_settled
-from tests.support.index import Index
+from tests.support.environments.index import Index
+from tests.support.environments.lab import Lab, run_uv
 from tests.support.inside import until
-from tests.support.lab import Lab, run_uv
 
 BUILD = "environments: a first build, s"
 ROUND_TRIP = "environments: round trip, ms"

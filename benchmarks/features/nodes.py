@@ -13,8 +13,8 @@ from tasks_pkg import Pool
 from tasks_pkg.model.values.units import MB
 from tests.support.cluster import jobyard, server_program
 from tests.support.embedded import daemon_of
-from tests.support.machines import Network
-from tests.support.nodes import add
+from tests.support.nodes.added_nodes import add
+from tests.support.nodes.machines import Network
 
 SPEED = "nodes: a checkpoint of 1 GB, MB/s"
 GROWTH = "nodes: memory that the checkpoint adds, MB"

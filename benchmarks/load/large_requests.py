@@ -4,8 +4,8 @@ import contextlib
 
 from benchmarks.stage import stage, timed
 from tests.support.cluster import jobyard
-from tests.support.played import PlayedPool
-from tests.support.proxy import Proxy
+from tests.support.nodes.proxy import Proxy
+from tests.support.store.played import PlayedPool
 
 LONGEST = "longest script, ms"
 FAN_OUTS = {"10,000 dependents": 10_000, "100,000 dependents": 100_000}

@@ -6,8 +6,8 @@ import statistics
 
 from benchmarks.stage import SLOTS, stage, timed
 from tests.support.inside import until
-from tests.support.played import PlayedPool
-from tests.support.played_worker import PlayedWorker
+from tests.support.store.played import PlayedPool
+from tests.support.store.played_worker import PlayedWorker
 
 CLAIM = "a claim in turn, ms"
 JOBS = {None: "ms for each no-op command", 0.5: "ms for each no-op command that asks for CPUs"}

@@ -10,8 +10,8 @@ import psutil
 from tests.chaos.jobs import work
 from tests.chaos.store.hanging_store import HangingFileSystem
 from tests.support.cluster import marked_processes
-from tests.support.faults import fill_disk, worker_on_small_disk
-from tests.support.proxy import Proxy
+from tests.support.nodes.faults import fill_disk, worker_on_small_disk
+from tests.support.nodes.proxy import Proxy
 
 PARENT = "parent of a fan-out"
 MESSY_FAULTS = [

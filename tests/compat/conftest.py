@@ -6,7 +6,7 @@ from tasks_pkg import Pool
 from tests.compat.recordings import load_pool
 from tests.compat.release import install_release, install_today
 from tests.support.cluster import Cluster
-from tests.support.invariants import allow_keys
+from tests.support.store.invariants import allow_keys
 
 
 @pytest.fixture(scope="session")

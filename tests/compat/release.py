@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.support.cluster import REPOSITORY
 from tests.support.inside import until
-from tests.support.invariants import allow_keys
+from tests.support.store.invariants import allow_keys
 
 COMMIT = "4d067d6"
 PACKAGES = ("tasks_pkg", "workers", "scheduler")

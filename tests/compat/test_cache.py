@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from tests.compat.recordings import copy_project, load, needs_recorded_python
-from tests.support.editables import Installer
-from tests.support.index import make_wheel
-from tests.support.lab import Python
-from tests.support.virtualenv import Virtualenv
+from tests.support.environments.editables import Installer
+from tests.support.environments.index import make_wheel
+from tests.support.environments.lab import Python
+from tests.support.environments.virtualenv import Virtualenv
 
 RECORDED = load("readings.json.gz")
 KINDS = [

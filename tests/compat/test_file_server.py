@@ -8,10 +8,10 @@ from tasks_pkg import Pool
 from tasks_pkg.model.values.units import MB
 from tests.support.cluster import jobyard
 from tests.support.embedded import server_client
+from tests.support.environments.lab import hiding
 from tests.support.inside import ended, until
-from tests.support.invariants import allow_keys
-from tests.support.lab import hiding
 from tests.support.programs import free_port
+from tests.support.store.invariants import allow_keys
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from tasks_pkg import Cause, Pool, current_job
 from tests.compat.release import PACKAGES, install_release
 from tests.support.cluster import MARKER, Cluster, jobyard, marked_processes
 from tests.support.inside import echo, held, until
-from tests.support.invariants import allow_keys
+from tests.support.store.invariants import allow_keys
 
 TIMEOUT = 45
 VERSIONS = ["release", "today"]

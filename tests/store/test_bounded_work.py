@@ -11,7 +11,7 @@ from tasks_pkg.model.shards import ShardPlan
 from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import RedisClient
 from tests.support.cluster import Cluster
-from tests.support.played import WORKER, PlayedPool, broker_list
+from tests.support.store.played import WORKER, PlayedPool, broker_list
 
 MANY = 3000
 MOST_COMMANDS = 8000

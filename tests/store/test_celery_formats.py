@@ -8,7 +8,7 @@ import pytest
 
 from tasks_pkg.celery_bridge.formats import TICKET_TASK
 from tests.support.inside import echo
-from tests.support.invariants import allow_keys
+from tests.support.store.invariants import allow_keys
 
 
 @pytest.fixture(autouse=True)

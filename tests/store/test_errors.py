@@ -11,8 +11,8 @@ from tasks_pkg.store.jobs.scripts import Reset
 from tasks_pkg.store.scripting.bundle import bundle_of
 from tasks_pkg.store.workers.registry import Drain
 from tests.support.cluster import REPOSITORY, Cluster
-from tests.support.played import PlayedPool
 from tests.support.programs import program
+from tests.support.store.played import PlayedPool
 
 
 @pytest.fixture(params=["redis-server", "valkey-server"])

@@ -22,7 +22,7 @@ from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import RedisClient
 from tasks_pkg.store.workers.registry import Lease
 from tests.support.inside import until
-from tests.support.invariants import check_store
+from tests.support.store.invariants import check_store
 
 REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent

@@ -9,8 +9,8 @@ import pytest
 
 from tests.e2e.cache import random_edits
 from tests.e2e.cache.random_edits import DATA, MODULES, WORK
-from tests.support.editables import Installer
-from tests.support.virtualenv import Virtualenv
+from tests.support.environments.editables import Installer
+from tests.support.environments.virtualenv import Virtualenv
 
 EDITS, SEED = os.environ.get("EDITS", "30"), int(os.environ.get("SEED", "4"))
 

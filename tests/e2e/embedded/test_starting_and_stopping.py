@@ -11,8 +11,8 @@ from tasks_pkg import Cause, Pool
 from tasks_pkg.local.server.program import find_server
 from tasks_pkg.settings import Settings
 from tests.support.cluster import MARKER, is_alive, jobyard, marked_processes
+from tests.support.fakes.systemd import TMUX_PANE, pretend_systemd
 from tests.support.inside import echo, held, until
-from tests.support.systemd import TMUX_PANE, pretend_systemd
 
 
 def services(home):

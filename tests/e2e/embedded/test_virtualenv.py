@@ -4,8 +4,8 @@ import pytest
 
 from tasks_pkg import Pool
 from tests.support.cluster import jobyard
+from tests.support.environments.virtualenv import Virtualenv
 from tests.support.inside import echo, held, until
-from tests.support.virtualenv import Virtualenv
 
 
 @pytest.fixture

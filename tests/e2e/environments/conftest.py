@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from tests.support.index import Index
-from tests.support.lab import Lab
+from tests.support.environments.index import Index
+from tests.support.environments.lab import Lab
 
 REPORT = "import alpha, json\nprint(json.dumps({'alpha': alpha.VERSION}))\n"
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from tests.support.cluster import REPOSITORY
-from tests.support.index import Index
-from tests.support.lab import Lab, builds_in, hiding, run_uv
+from tests.support.environments.index import Index
+from tests.support.environments.lab import Lab, builds_in, hiding, run_uv
 
 OLDER = "redis==5.2.1", "msgspec==0.18.6", "cloudpickle==2.2.1", "packaging==23.2"
 

@@ -10,9 +10,9 @@ import pytest
 
 from tasks_pkg import JobFailed, Status
 from tests.support.cluster import is_alive, jobyard
-from tests.support.index import Index, make_wheel
+from tests.support.environments.index import Index, make_wheel
+from tests.support.environments.lab import builds_in, built_on
 from tests.support.inside import until
-from tests.support.lab import builds_in, built_on
 
 MINE = "--environment", "mine"
 REPORT = "--", "python", "report.py"

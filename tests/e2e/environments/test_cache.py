@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
+from tests.support.environments.lab import Python
 from tests.support.inside import until
-from tests.support.lab import Python
 
 REPORT = "--cache", "--", "python", "report.py"
 MINE = "--environment", "mine"

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from tasks_pkg import InvalidInput, JobFailed, Status
-from tests.support import images
 from tests.support.cluster import jobyard
+from tests.support.environments import images
 from tests.support.inside import until
 
 SLEEP = f"300.{os.getpid()}"

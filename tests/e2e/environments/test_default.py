@@ -6,7 +6,7 @@ import pytest
 
 from tasks_pkg import JobFailed
 from tests.support.cluster import jobyard
-from tests.support.lab import builds_in, built_on
+from tests.support.environments.lab import builds_in, built_on
 
 REPORT = "--", "python", "report.py"
 

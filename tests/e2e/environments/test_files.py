@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from tasks_pkg import JobFailed
-from tests.support.index import Index, make_wheel
-from tests.support.lab import run_uv
+from tests.support.environments.index import Index, make_wheel
+from tests.support.environments.lab import run_uv
 
 REPORT = "--", "python", "report.py"
 PYPROJECT = """

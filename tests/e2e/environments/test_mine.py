@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tasks_pkg import JobFailed
-from tests.support.index import make_wheel
-from tests.support.lab import builds_in, built_on
+from tests.support.environments.index import make_wheel
+from tests.support.environments.lab import builds_in, built_on
 from workers.environments import conda_install
 
 MINE = "--environment", "mine"

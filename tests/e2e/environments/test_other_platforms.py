@@ -8,8 +8,8 @@ from tasks_pkg import InvalidInput
 from tasks_pkg.environments.capture import capture
 from tasks_pkg.environments.installed.installation import find_installation
 from tasks_pkg.settings import Settings
-from tests.support.index import make_wheel
-from tests.support.lab import Python
+from tests.support.environments.index import make_wheel
+from tests.support.environments.lab import Python
 
 MAC = "py3-none-macosx_11_0_arm64"
 

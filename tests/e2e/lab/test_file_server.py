@@ -18,12 +18,12 @@ from tasks_pkg.settings import Settings
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection.client import RedisClient
 from tests.support.cluster import BIN, jobyard
-from tests.support.dashboard import Dashboard
 from tests.support.embedded import daemon_of, server_client
+from tests.support.environments.lab import hiding
 from tests.support.inside import ended, until
-from tests.support.lab import hiding
+from tests.support.nodes.proxy import Proxy
 from tests.support.programs import free_port
-from tests.support.proxy import Proxy
+from tests.support.web.dashboard import Dashboard
 
 
 class Lab:

@@ -11,8 +11,8 @@ import s3fs
 
 from tasks_pkg import FileUnavailable, JobFailed, current_job
 from tests.support.cluster import BIN, jobyard
-from tests.support.faults import with_small_disk
 from tests.support.inside import until
+from tests.support.nodes.faults import with_small_disk
 from tests.support.programs import free_port, program
 
 GB = 10**9

@@ -10,8 +10,8 @@ from tasks_pkg import InvalidInput, JobyardError, Pool, PoolUnreachable
 from tasks_pkg.model.places.address import Address
 from tests.support.cluster import BIN, jobyard, marked_processes
 from tests.support.inside import echo, held, until
-from tests.support.invariants import check_store
 from tests.support.programs import accepts, free_port, program
+from tests.support.store.invariants import check_store
 
 SECRET, IN_URL = "s3cret/p@ss", "s3cret%2Fp%40ss"
 BOTH = pytest.mark.parametrize("kind", ["redis-server", "valkey-server"])

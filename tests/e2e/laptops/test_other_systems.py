@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.cluster import REPOSITORY, jobyard
-from tests.support.dashboard import Dashboard
+from tests.support.web.dashboard import Dashboard
 
 NAMES = {"darwin": "macOS", "win32": "Windows"}
 on_windows = pytest.mark.parametrize("laptop", ["win32"], indirect=True)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cluster import jobyard
 from tests.support.inside import Gate
-from tests.support.machines import Network
+from tests.support.nodes.machines import Network
 
 
 @pytest.fixture

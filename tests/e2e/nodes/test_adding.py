@@ -15,9 +15,9 @@ from tasks_pkg.local.nodes.build import Build
 from tasks_pkg.local.nodes.parcel import Parcel, Platform
 from tests.support.cluster import BIN, REPOSITORY, jobyard
 from tests.support.embedded import processes_of, read_until
+from tests.support.environments.lab import run_uv
 from tests.support.inside import ended, until
-from tests.support.lab import run_uv
-from tests.support.nodes import LONG, add, await_state, files_in, nodes
+from tests.support.nodes.added_nodes import LONG, add, await_state, files_in, nodes
 from tests.support.programs import free_port
 
 pytestmark = pytest.mark.timeout(900)

@@ -11,7 +11,7 @@ from tasks_pkg.model.values.units import MB
 from tests.support.cluster import jobyard
 from tests.support.embedded import processes_of, server_client
 from tests.support.inside import ended, until
-from tests.support.nodes import LONG, add, await_state, files_in, nodes
+from tests.support.nodes.added_nodes import LONG, add, await_state, files_in, nodes
 from tests.support.programs import free_port
 
 pytestmark = pytest.mark.timeout(900)

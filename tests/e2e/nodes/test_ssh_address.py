@@ -16,10 +16,10 @@ from tasks_pkg.model.places.address import Address
 from tasks_pkg.model.values.units import MB
 from tasks_pkg.network import tunnel
 from tests.support.cluster import BIN, REPOSITORY, jobyard, server_program
-from tests.support.dashboard import Dashboard
 from tests.support.inside import Gate, until
-from tests.support.machines import Network
+from tests.support.nodes.machines import Network
 from tests.support.programs import free_port
+from tests.support.web.dashboard import Dashboard
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.support.editables import Installer
-from tests.support.virtualenv import Virtualenv
+from tests.support.environments.editables import Installer
+from tests.support.environments.virtualenv import Virtualenv
 
 INSTALLS = {
     "plain": ("path_file", "a/plain"),

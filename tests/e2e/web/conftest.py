@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.browser import Page, start_firefox
-from tests.support.dashboard import Dashboard
+from tests.support.web.browser import Page, start_firefox
+from tests.support.web.dashboard import Dashboard
 
 
 @pytest.fixture(scope="module")

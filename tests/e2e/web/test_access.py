@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from tests.support.cluster import BIN, jobyard
-from tests.support.dashboard import Dashboard
 from tests.support.inside import ended, until
+from tests.support.web.dashboard import Dashboard
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support.cluster import jobyard
-from tests.support.dashboard import Dashboard
 from tests.support.inside import ended, until
-from tests.support.trainings import diverge, stepwise, train
+from tests.support.web.dashboard import Dashboard
+from tests.support.web.trainings import diverge, stepwise, train
 
 
 def drafts(pool, count, **options):

@@ -5,9 +5,9 @@ import sys
 import httpx
 import pytest
 
-from tests.support.dashboard import Dashboard
 from tests.support.inside import ended, until
-from tests.support.trainings import SPIKE, SPIKE_STEP, diverge, spiky, train
+from tests.support.web.dashboard import Dashboard
+from tests.support.web.trainings import SPIKE, SPIKE_STEP, diverge, spiky, train
 
 
 def line(ui, jobs, **request):

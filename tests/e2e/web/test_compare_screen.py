@@ -3,7 +3,15 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 
 from tests.support.inside import ended, until
-from tests.support.trainings import SPIKE, SPIKE_STEP, diverge, repeat_steps, spiky, stepwise, train
+from tests.support.web.trainings import (
+    SPIKE,
+    SPIKE_STEP,
+    diverge,
+    repeat_steps,
+    spiky,
+    stepwise,
+    train,
+)
 
 LOSS = "[data-metric=loss] .chart-area"
 

@@ -1,7 +1,7 @@
 import sys
 
 from tests.support.inside import ended, fail, until
-from tests.support.trainings import stepwise, train
+from tests.support.web.trainings import stepwise, train
 
 LOG = "pre.log"
 

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from tests.support.dashboard import Dashboard
 from tests.support.inside import until
-from tests.support.trainings import train
+from tests.support.web.dashboard import Dashboard
+from tests.support.web.trainings import train
 
 MARKUP = "<img src=x onerror=console.error(1)><a href=//x.invalid>y</a>"
 

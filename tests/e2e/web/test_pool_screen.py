@@ -1,5 +1,5 @@
-from tests.support.dashboard import Dashboard
 from tests.support.inside import ended, until
+from tests.support.web.dashboard import Dashboard
 
 
 def test_a_node_shows_who_holds_its_gpu_and_a_queue_why_the_next_job_waits(cluster, new_page, gate):

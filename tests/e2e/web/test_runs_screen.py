@@ -1,7 +1,7 @@
 from selenium.webdriver.common.keys import Keys
 
 from tests.support.inside import ended, until
-from tests.support.trainings import diverge, stepwise, train
+from tests.support.web.trainings import diverge, stepwise, train
 
 SEARCH = "input[aria-label='Search jobs']"
 

@@ -12,8 +12,8 @@ import pytest
 
 from tasks_pkg import Cause, JobFailed, current_job
 from tests.support.cluster import jobyard
-from tests.support.faults import STAND_INS, fill_disk, worker_on_small_disk
 from tests.support.inside import echo, held, until, uses_rare_package
+from tests.support.nodes.faults import STAND_INS, fill_disk, worker_on_small_disk
 
 
 def listing(cluster, process):

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tasks_pkg import current_job
-from tests.support.faults import fill_disk, worker_on_small_disk
 from tests.support.inside import echo, held, until
+from tests.support.nodes.faults import fill_disk, worker_on_small_disk
 
 
 def ship_megabytes(count):

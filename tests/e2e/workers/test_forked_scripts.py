@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
+from tests.support.environments.virtualenv import Virtualenv
 from tests.support.inside import ended, until
-from tests.support.virtualenv import Virtualenv
 
 OPENING = 'import sys\nFORKED = "numpy" in sys.modules\nimport numpy.random\nprint(FORKED)\n'
 

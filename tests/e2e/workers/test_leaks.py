@@ -7,7 +7,7 @@ import pytest
 from tasks_pkg.celery_bridge.formats import REPLY_EXCHANGE
 from tests.support.cluster import BIN
 from tests.support.inside import until
-from tests.support.invariants import allow_keys, check_other_keys
+from tests.support.store.invariants import allow_keys, check_other_keys
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])

@@ -9,9 +9,9 @@ from tasks_pkg.model.places.address import Address
 from tasks_pkg.store import Store
 from tasks_pkg.store.connection import client as client_module
 from tests.support.cluster import Cluster
-from tests.support.invariants import check_store
-from tests.support.played import PlayedPool
 from tests.support.programs import program
+from tests.support.store.invariants import check_store
+from tests.support.store.played import PlayedPool
 
 REAL = [
     pytest.param(name, marks=pytest.mark.real_server) for name in ("redis-server", "valkey-server")

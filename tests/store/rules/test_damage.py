@@ -4,8 +4,8 @@ import pytest
 
 from tasks_pkg import JobyardError
 from tasks_pkg.store import keys
-from tests.support.invariants import allow_keys
-from tests.support.played import NODE
+from tests.support.store.invariants import allow_keys
+from tests.support.store.played import NODE
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from tasks_pkg.model.codec import encode
 from tasks_pkg.model.record import Stored
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import OutputDelta
-from tests.support.played import WORKER
+from tests.support.store.played import WORKER
 
 FILE = Stored("/files/curve", 24_000, "digest")
 

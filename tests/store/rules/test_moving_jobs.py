@@ -5,7 +5,7 @@ import pytest
 from tasks_pkg.model.errors import QueueBlocked, WrongState
 from tasks_pkg.model.states import Hold, Priority
 from tests.store.rules import test_holds
-from tests.support.played import broker_list
+from tests.support.store.played import broker_list
 
 
 def move(played, job, priority=None, queue=None):

@@ -12,7 +12,7 @@ from tasks_pkg.service.reading.search import find_ids, find_jobs
 from tasks_pkg.store.attempts.writer import OutputDelta
 from tasks_pkg.store.search import search
 from tasks_pkg.tables.filters import JobFilter
-from tests.support.records import table_of
+from tests.support.fakes.records import table_of
 
 JOBS = {
     "a": ({"lr": 0.1, "cfg": {"depth": 2}, "model": "ResNet", "aug": True}, [3, 1, 2], ["x", "y"]),

@@ -10,8 +10,8 @@ from tasks_pkg.model.pool.owners import DAY, Amounts, KeptRoom, Order
 from tasks_pkg.model.resources import Grant, Reservation
 from tasks_pkg.store import keys
 from tasks_pkg.store.resources.nodes import Decision
-from tests.support.played import WORKER, broker_list
-from tests.support.played_worker import PlayedWorker
+from tests.support.store.played import WORKER, broker_list
+from tests.support.store.played_worker import PlayedWorker
 
 
 @pytest.fixture(params=[{}, {"cpus": 1}], ids=["plain", "with resources"])

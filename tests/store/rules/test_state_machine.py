@@ -23,7 +23,7 @@ from tasks_pkg.model.spec import Command, Origin, Spec
 from tasks_pkg.store import keys
 from tasks_pkg.store.attempts.writer import LogText, Outcome, OutputDelta, Superseded
 from tasks_pkg.store.jobs.control import NewJob
-from tests.support.played import broker_list
+from tests.support.store.played import broker_list
 
 BROKER_LIST = broker_list("default")
 ACTIVE = ("running", "stopping")

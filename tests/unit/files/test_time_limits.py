@@ -9,7 +9,7 @@ from tasks_pkg.files.store import FileStore
 from tasks_pkg.files.time_limits import Stalled, call_while, within
 from tasks_pkg.model.errors import FileUnavailable
 from tasks_pkg.model.record import Stored
-from tests.support.no_file_server import no_file_server
+from tests.support.fakes.no_file_server import no_file_server
 
 
 @pytest.fixture

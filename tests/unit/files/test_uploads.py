@@ -10,7 +10,7 @@ from tasks_pkg.files.time_limits import within
 from tasks_pkg.files.uploads import Uploads
 from tasks_pkg.files.urls import part_size
 from tasks_pkg.settings import Settings
-from tests.support.no_file_server import no_file_server
+from tests.support.fakes.no_file_server import no_file_server
 
 
 def fail(*_):

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tasks_pkg.local.control.scope import own_scope_prefix
-from tests.support.systemd import TMUX_PANE, USER, pretend_systemd
+from tests.support.fakes.systemd import TMUX_PANE, USER, pretend_systemd
 
 
 def prefix():

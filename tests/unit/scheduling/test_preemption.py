@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tasks_pkg.model.pool.owners import Quota
 from tasks_pkg.model.resources import ResourceRequest
 from tasks_pkg.scheduling import packing
-from tests.support.simulated_pool import ONE_GPU, SimulatedPool, machines, quotas, submissions
+from tests.support.fakes.simulated_pool import ONE_GPU, SimulatedPool, machines, quotas, submissions
 
 job_lists = st.lists(submissions, max_size=10)
 

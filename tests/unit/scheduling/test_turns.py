@@ -10,7 +10,7 @@ from tasks_pkg.model.resources import WHOLE, Grant, Node, Reservation, ResourceR
 from tasks_pkg.scheduling import packing, turns
 from tasks_pkg.scheduling.shares import amounts_needed
 from tasks_pkg.scheduling.waiting import Waiting, turn_of
-from tests.support.simulated_pool import (
+from tests.support.fakes.simulated_pool import (
     GPU_SIZE,
     ONE_GPU,
     OWNERS,

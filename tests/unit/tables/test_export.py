@@ -1,7 +1,7 @@
 import pytest
 
 from tasks_pkg.tables.export import show_spread, to_latex, to_markdown
-from tests.support.records import record, table_of
+from tests.support.fakes.records import record, table_of
 
 
 def table(text):

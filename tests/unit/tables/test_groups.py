@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tasks_pkg import InvalidInput
 from tasks_pkg.tables.goals import Goal
-from tests.support.records import record, table_of
+from tests.support.fakes.records import record, table_of
 
 VALUES = st.floats(-1e6, 1e6) | st.just(math.nan)
 RUNS = st.fixed_dictionaries(

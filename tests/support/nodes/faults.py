@@ -4,7 +4,7 @@ import contextlib
 import shlex
 from pathlib import Path
 
-STAND_INS = Path(__file__).with_name("stand_ins")
+STAND_INS = Path(__file__).parents[1] / "stand_ins"
 
 
 def with_small_disk(folder, size):

@@ -16,8 +16,8 @@ import psutil
 
 from tests.support.cluster import REPOSITORY
 from tests.support.inside import until
+from tests.support.nodes.proxy import Proxy
 from tests.support.programs import accepts, free_port, program
-from tests.support.proxy import Proxy
 
 HOME = "/home/ada"
 _FOR_INDEXES = ("PIP_", "UV_", "SSL_", "CONDA_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")

@@ -5,7 +5,7 @@ import subprocess
 import textwrap
 
 from tasks_pkg.environments import uv
-from tests.support.virtualenv import Virtualenv
+from tests.support.environments.virtualenv import Virtualenv
 
 _HIDING = 'while [ "$1" != -- ]; do mount -t tmpfs none "$1" || exit; shift; done; shift; exec "$@"'
 

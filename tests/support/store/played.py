@@ -15,7 +15,7 @@ from tasks_pkg.store.attempts.writer import Outcome
 from tasks_pkg.store.cache.entries import NewEntry
 from tasks_pkg.store.jobs.control import NewJob
 from tasks_pkg.store.resources.nodes import Decision
-from tests.support.invariants import check_store
+from tests.support.store.invariants import check_store
 
 WORKER, NODE = "worker", "node"
 

@@ -5,7 +5,7 @@ from tasks_pkg.model.pool.worker_info import WorkerInfo
 from tasks_pkg.settings import Settings
 from tasks_pkg.store import keys
 from tasks_pkg.store.workers.registry import Lease
-from tests.support.played import WORKER
+from tests.support.store.played import WORKER
 from workers.resources.allocator import FreeSlots, NodeAllocator
 from workers.resources.sampler import NodeSampler
 
