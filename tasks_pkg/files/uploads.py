@@ -118,7 +118,7 @@ class Uploads:
             return {}
         destination = self._destinations(for_everyone=False)[0]
         if destination is None or (
-            isinstance(destination, ServerListing) and self._server.pool.way.problem
+            isinstance(destination, ServerListing) and self._server.pool.reachability.problem
         ):
             stored = self._put_small_in_redis({named[path]: contents[path] for path in named})
             return dict(zip(named, stored, strict=False))

@@ -310,7 +310,7 @@ class Worker:
             gpu_warnings=self._sampler.gpus.warnings,
             usage=self._allocator.usage_by_job(),
             files=files and redact(files),
-            file_server_problem=directory.way.problem,
+            file_server_problem=directory.reachability.problem,
             supports=capabilities.of_node(self._launchers.runtimes),
             files_problem=self._health.problems.get(Part.FILE_STORE),
             problem=self._slots.problem,

@@ -26,7 +26,7 @@ class ServerConnection:
 
     def __init__(self, pool: ServerDirectory) -> None:
         self._pool = pool
-        self._way = pool.way
+        self._reachability = pool.reachability
 
     @contextlib.contextmanager
     def request(
@@ -51,34 +51,34 @@ class ServerConnection:
         try:
             return self._find_way()()
         except OSError:
-            self._way.connect = None
+            self._reachability.connect = None
             raise
 
     def retries(self) -> "Retries":
         return Retries(self._after_failure)
 
     def _after_failure(self) -> None:
-        self._way.connect = None
+        self._reachability.connect = None
         self._pool.await_pool()
 
     def _find_way(self) -> Connect:
         """Return how to connect. The server is out of reach only if Redis is within reach."""
-        way = self._way
-        if connect := way.connect:
+        known = self._reachability
+        if connect := known.connect:
             return connect
-        if way.problem and time.monotonic() < way.failed_at + _SECONDS_TO_STAY_AWAY:
-            raise Unreachable(way.problem)
+        if known.problem and time.monotonic() < known.failed_at + _SECONDS_TO_STAY_AWAY:
+            raise Unreachable(known.problem)
         for _ in range(2):
             problems = []
             for place, connect in self._pool.candidates().items():
                 if (problem := self._try(connect)) is None:
-                    way.connect, way.problem = connect, None
+                    known.connect, known.problem = connect, None
                     return connect
                 problems.append(f"{place}: {problem}")
             self._pool.await_pool()
-        way.problem = "; ".join(problems) or "it listens on no port"
-        way.failed_at = time.monotonic()
-        raise Unreachable(way.problem)
+        known.problem = "; ".join(problems) or "it listens on no port"
+        known.failed_at = time.monotonic()
+        raise Unreachable(known.problem)
 
     def _try(self, connect: Connect) -> str | None:
         try:

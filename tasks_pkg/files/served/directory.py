@@ -28,7 +28,7 @@ class ServerDirectory(Protocol):
     """Says where the pool's file server is. The store implements this, from the layer above."""
 
     @property
-    def way(self) -> Reachability: ...
+    def reachability(self) -> Reachability: ...
 
     @property
     def is_awaited(self) -> bool:

@@ -85,7 +85,7 @@ def _of_server(store: Store, workers: Sequence[WorkerInfo], listing: ServerListi
             f"The pool's file server fails ({problem}). Check {listing.folder} on {listing.host}."
         )
         yield "problem", text
-    elif problem := store.file_directory.way.problem:
+    elif problem := store.file_directory.reachability.problem:
         text = (
             f"This machine cannot reach the pool's file server ({problem}), so it uploads to Redis "
             "and downloads through Redis. Check that the server runs, and any firewall."

@@ -35,7 +35,7 @@ class _Known:
 
     listing: ServerListing | None = None
     read_at: float = -math.inf
-    way: Reachability = field(default_factory=Reachability)
+    reachability: Reachability = field(default_factory=Reachability)
 
 
 @functools.lru_cache(maxsize=64)
@@ -55,8 +55,8 @@ class FileServerDirectory:
         """It has an item for each call of `await_pool` that is under way."""
 
     @property
-    def way(self) -> Reachability:
-        return self._known.way
+    def reachability(self) -> Reachability:
+        return self._known.reachability
 
     @property
     def is_awaited(self) -> bool:
@@ -65,7 +65,7 @@ class FileServerDirectory:
     @property
     def usable_listing(self) -> ServerListing | None:
         """The listing as last read, unless the server was out of reach. It makes no request."""
-        return None if self.way.problem else self._known.listing
+        return None if self.reachability.problem else self._known.listing
 
     def announce(
         self,
@@ -144,7 +144,7 @@ class FileServerDirectory:
         text = self._client.call(lambda redis: redis.get(keys.file_server()))
         known, listing = self._known, decode(text, ServerListing) if text else None
         if listing != known.listing:
-            known.way.connect = known.way.problem = None
+            known.reachability.connect = known.reachability.problem = None
         known.listing, known.read_at = listing, time.monotonic()
         return listing
 

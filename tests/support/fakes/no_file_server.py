@@ -3,8 +3,9 @@
 from types import SimpleNamespace
 
 from tasks_pkg.files.served.client import FileServer
-from tasks_pkg.files.served.directory import Reachability as Way
+from tasks_pkg.files.served.directory import Reachability
 
 
 def no_file_server():
-    return FileServer(SimpleNamespace(listing=lambda: None, way=Way(), is_awaited=False))
+    directory = SimpleNamespace(listing=lambda: None, reachability=Reachability(), is_awaited=False)
+    return FileServer(directory)
