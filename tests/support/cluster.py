@@ -151,7 +151,7 @@ class Cluster:
         process = self.spawn([*prefix, *command, "-n", name, "-l", "INFO"], name, **env)
         process.home = Path(env["JOBYARD_HOME"])
         if wait:
-            until(lambda: name in [each.name for each in self.pool.list_workers()], what=name)
+            until(lambda: name in [worker.name for worker in self.pool.list_workers()], what=name)
         return process
 
     def monitor(self, *, wait=True, cwd=None, **env):

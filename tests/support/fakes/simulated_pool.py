@@ -66,9 +66,9 @@ class SimulatedPool:
         return str(place)
 
     def workers(self):
-        found = []
+        found, reservations = [], [job.reservation for job in self.running.values()]
         for name, capacity in self.capacities.items():
-            held = [it.reservation for it in self.running.values() if it.reservation.worker == name]
+            held = [reservation for reservation in reservations if reservation.worker == name]
             found.append(
                 WorkerInfo(
                     *(name, name, name, 1, (QUEUE,), self.slots[name], "3"),
@@ -135,12 +135,12 @@ class SimulatedPool:
         workers = {worker.id: worker for worker in self.workers()}
         running = [
             Running(
-                *(job, it.waiting.owner, workers[it.reservation.worker], it.time),
+                *(job, started.waiting.owner, workers[started.reservation.worker], started.time),
                 self.preemptions.get(job, 0),
-                it.is_stopping,
+                started.is_stopping,
             )
-            for job, it in self.running.items()
-            if it.waiting.preemptible
+            for job, started in self.running.items()
+            if started.waiting.preemptible
         ]
         return planning.plan(
             [*workers.values()],

@@ -174,7 +174,7 @@ def _await_hang_up(connection):
 
 
 def _hang_up(*sockets):
-    for each in sockets:
+    for connection in sockets:
         with contextlib.suppress(OSError):
-            each.shutdown(socket.SHUT_RDWR)
-        each.close()
+            connection.shutdown(socket.SHUT_RDWR)
+        connection.close()

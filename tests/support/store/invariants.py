@@ -169,22 +169,23 @@ def _check_shards(states, picture):
     """Each shard that has been made is in one place, and each hand-out has one live holder."""
     sets, held = picture.get("shard_sets", []), defaultdict(set)
     assert {name.split(":")[1] for name in picture if name.startswith("shards:")} == set(sets)
-    for each in sets:
-        fields = picture[f"shards:{each}"]
+    for set_id in sets:
+        fields = picture[f"shards:{set_id}"]
         todo, doing, failed, history = (
-            picture.get(f"shards:{each}:{part}", {})
+            picture.get(f"shards:{set_id}:{part}", {})
             for part in ("todo", "doing", "failed", "history")
         )
         pending = [shard for shard in todo if ":" in shard]
         for hand_out, text in doing.items():
-            held[f"holder:{json.loads(text)['holder']}"].add(f"{each}:{hand_out}")
+            held[f"holder:{json.loads(text)['holder']}"].add(f"{set_id}:{hand_out}")
             pending.append(json.loads(text)["shard"])
         assert len({*pending, *failed}) == len(pending) + len(failed)
         assert set(history) <= set(pending)
         made = sum(int(count) for name, count in fields.items() if name.startswith("made:"))
         assert made == len(pending) + len(failed) + int(fields.get("done", 0))
     assert {name: set(ids) for name, ids in picture.items() if name.startswith("holder:")} == held
-    tokens = {each["token"] for state in states for each in _logged(state) if "ended" not in each}
+    attempts = [attempt for state in states for attempt in _logged(state)]
+    tokens = {attempt["token"] for attempt in attempts if "ended" not in attempt}
     assert set(picture.get("suspects", ())) <= tokens
     leaving = {task.split()[0] for task in picture.get("backlog", ())}
     holders = {name.removeprefix("holder:") for name in held.keys() - leaving}
@@ -203,11 +204,11 @@ def _check_shares(states, picture, has_release):
     assert set(picture.get("owners:preemptible", ())) == preemptible
     for owner, text in picture.get("owners", {}).items():
         own = [holding for holding in holdings.values() if holding["owner"] == owner]
-        firm = [it for it in own if not it.get("preemptible")]
+        firm = [holding for holding in own if not holding.get("preemptible")]
         parts = {
             "held": own,
-            "preemptible": [it for it in own if it.get("preemptible")],
-            "waiting": [it for it in firm if not it["amounts"]["slots"]],
+            "preemptible": [holding for holding in own if holding.get("preemptible")],
+            "waiting": [holding for holding in firm if not holding["amounts"]["slots"]],
         }
         for name, part in parts.items():
             expected = sum((Counter(holding["amounts"]) for holding in part), Counter())
@@ -230,7 +231,7 @@ def _indexes_of(state):
         yield f"node:{state['node']}"
     if "gate" in state:
         yield f"held:{state['gate']}"
-    yield from (f"dependents:{each['id']}" for each in state.get("after", ()))
+    yield from (f"dependents:{dependency['id']}" for dependency in state.get("after", ()))
     if "batch" in state:
         yield from (f"members:{state['batch']}", f"members:{state['batch']}:{state['status']}")
         if _is_under_way(state):

@@ -94,7 +94,7 @@ class PlayedPool:
         """Return the writer of a new attempt, or None if the claim is refused."""
         writer = self.store.attempt(ticket.partition(".")[0])
         claimed = writer.claim(
-            ticket, WORKER, WORKER, 600, lambda it: self.decide(it.spec), queues=queues
+            ticket, WORKER, WORKER, 600, lambda record: self.decide(record.spec), queues=queues
         )
         return writer if claimed else None
 
