@@ -116,7 +116,7 @@ class Connection:
 
     def empty_trash(self) -> None:
         """Delete the discarded files that this machine can reach."""
-        self.store.outputs.empty_trash(self.files.delete)
+        self.store.outputs.trash.empty(self.files.delete)
 
 
 class _Messages:

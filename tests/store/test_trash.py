@@ -27,7 +27,7 @@ def leftover(cluster, tmp_path):
     path.parent.mkdir(parents=True)
     path.touch()
     discard(cluster, [Stored(str(path), 0, "", socket.gethostname())])
-    cluster.store.outputs.empty_trash(lambda _: False)
+    cluster.store.outputs.trash.empty(lambda _: False)
     return path
 
 
@@ -35,7 +35,7 @@ def test_what_could_not_be_deleted_is_not_tried_by_the_next_delete(cluster):
     discard(cluster, on_a_vanished_host(200))
     cluster.pool.run("true").stop().delete()
     tried = []
-    cluster.store.outputs.empty_trash(tried.append)
+    cluster.store.outputs.trash.empty(tried.append)
     assert (tried, cluster.redis.scard(keys.trash_leftovers())) == ([], 200)
 
 

@@ -70,7 +70,7 @@ class Supervisor:
         except Superseded:
             # The store has put in the trash whatever we uploaded and it refused.
             with contextlib.suppress(JobyardError):
-                attempt.store.outputs.empty_trash(attempt.file_store.delete)
+                attempt.store.outputs.trash.empty(attempt.file_store.delete)
             raise
         except Exception as error:
             logger.exception("Job %s met a bug in Jobyard.", attempt.writer.job)

@@ -16,7 +16,7 @@ from tasks_pkg.store import keys
 from tasks_pkg.store.connection.client import Command, RedisClient
 from tasks_pkg.store.connection.paging import run_paged
 from tasks_pkg.store.outputs.layout import FOLDER_FIELD, SavedWorkspace, decode_workspace
-from tasks_pkg.store.outputs.trash import Delete, Trash
+from tasks_pkg.store.outputs.trash import Trash
 from tasks_pkg.store.scripting.script import Script
 
 # An output has one of each of these fields for every attempt, by the attempt's number.
@@ -163,10 +163,6 @@ class Outputs:
 
     def forget_orphaned_uploads(self, prefixes: Sequence[str]) -> None:
         self._client.pipeline([("ZREM", keys.orphaned_uploads(), prefix) for prefix in prefixes])
-
-    def empty_trash(self, delete: Delete) -> None:
-        """Delete the newly discarded files. Those outside Redis are offered to `delete`."""
-        self.trash.empty(delete)
 
     def _field(self, output: str, name: str) -> bytes | None:
         found: bytes | None = self._client.call(lambda redis: redis.hget(keys.output(output), name))

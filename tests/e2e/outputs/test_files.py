@@ -227,7 +227,7 @@ def test_a_commit_that_is_repeated_after_the_lease_is_lost_keeps_its_files(clust
     with pytest.raises(Superseded):
         writer.write_files({"a": committed, "b": late})
     trashed = []
-    cluster.store.outputs.empty_trash(trashed.append)
+    cluster.store.outputs.trash.empty(trashed.append)
     assert trashed == [late.content]
 
 
