@@ -36,12 +36,12 @@ class CurveMover:
             return
         end = time.monotonic() + _SECONDS_IN_A_TURN
         while self._paused_until <= time.monotonic() < end:
-            if move := self._store.curves.take_long_one(self._worker_name):
+            if move := self._store.curves.take_long_curve(self._worker_name):
                 self._try(move)
             elif self._has_seen_old_jobs:
                 return
             else:
-                self._has_seen_old_jobs = self._store.curves.offer_old_ones()
+                self._has_seen_old_jobs = self._store.curves.offer_old_curves()
 
     def _try(self, move: Move) -> None:
         try:

@@ -101,11 +101,11 @@ class StoredCurves:
         own = self.get(state.id, metric) if state.has_own_curves else None
         return own or self.get(state.output or "", metric)
 
-    def offer_old_ones(self) -> bool:
+    def offer_old_curves(self) -> bool:
         """Offer more of older versions' long curves for moving. Return whether none is left."""
         return bool(self._client.run(OfferOldCurves()))
 
-    def take_long_one(self, worker_name: str) -> Move | None:
+    def take_long_curve(self, worker_name: str) -> Move | None:
         """Take a long curve to move, from a job that ran on this worker's host."""
         host, token = worker_name.rpartition("@")[2], new_token()
         if not (taken := self._client.run(TakeLongCurve(host, token))):

@@ -28,24 +28,24 @@ def commit(played, writer):
     """Stop the job and take its curve. The function then commits the move."""
     played.stop(writer.job)
     played.finish(writer, "stopped")
-    move = played.store.curves.take_long_one(WORKER)
+    move = played.store.curves.take_long_curve(WORKER)
     stored = played.store.curves.get(move.output, move.metric)
     return lambda: played.store.curves.commit(move, stored, stored.in_redis, FILE)
 
 
 def test_the_curve_of_a_running_job_is_not_offered(played, writer):
-    assert played.store.curves.offer_old_ones()
-    assert played.store.curves.take_long_one(WORKER) is None
+    assert played.store.curves.offer_old_curves()
+    assert played.store.curves.take_long_curve(WORKER) is None
 
 
 def test_a_worker_on_another_host_leaves_a_curve_alone(played, writer):
     played.finish(writer)
-    assert played.store.curves.take_long_one("someone@laptop") is None
-    assert played.store.curves.take_long_one(WORKER).metric == "loss"
+    assert played.store.curves.take_long_curve("someone@laptop") is None
+    assert played.store.curves.take_long_curve(WORKER).metric == "loss"
 
 
 def test_only_one_worker_takes_a_curve(played, commit):
-    assert played.store.curves.take_long_one(WORKER) is None
+    assert played.store.curves.take_long_curve(WORKER) is None
 
 
 def test_a_repeated_commit_keeps_the_file(played, writer, commit):
