@@ -246,12 +246,12 @@ class Pool:
         those files, and keeps the jobs.
         """
         from tasks_pkg.service.upkeep.cutoff import Cutoff, parse_age
-        from tasks_pkg.service.upkeep.prune_files import FileChoice, pruner_for
+        from tasks_pkg.service.upkeep.prune_files import FileFilter, pruner_for
 
         cutoff = Cutoff.of(
             self._connection, parse_age(older_than, "older_than"), project, keep_tags
         )
-        pruner = pruner_for(self._connection, cutoff, FileChoice.of(files, larger_than))
+        pruner = pruner_for(self._connection, cutoff, FileFilter.of(files, larger_than))
         preview = pruner.preview()
         return preview if dry_run else pruner.remove(preview)
 

@@ -62,7 +62,7 @@ class PruneReport(Struct, frozen=True):
         )
 
 
-class _Choice(NamedTuple):
+class _Prunable(NamedTuple):
     """Lists the jobs, newest first, and the shard sets that are old and that nothing needs."""
 
     jobs: list[JobState]
@@ -98,14 +98,14 @@ class Pruner:
 
     def preview(self) -> PruneReport:
         """Report what `remove` would remove, and change nothing."""
-        choice = self._choose()
-        going = {state.id for state in choice.jobs}
-        output_sizes = self._output_sizes(choice.jobs, choice.kept_outputs)
+        prunable = self._choose()
+        going = {state.id for state in prunable.jobs}
+        output_sizes = self._output_sizes(prunable.jobs, prunable.kept_outputs)
         swept = self._sweep(going, dry_run=True)
         return PruneReport(
-            jobs=choice.jobs,
-            shard_sets=choice.shard_sets,
-            spared=choice.spared,
+            jobs=prunable.jobs,
+            shard_sets=prunable.shard_sets,
+            spared=prunable.spared,
             cache_entries=len(going.intersection(self._store.entries.jobs())),
             file_bytes=sum(output_sizes.values()) + swept.upload_bytes,
             blob_bytes=swept.blob_bytes,
@@ -113,16 +113,16 @@ class Pruner:
 
     def remove(self, previewed: PruneReport) -> PruneReport:
         """Remove what a preview listed, except for what has become needed since, and report it."""
-        choice = self._choose()
+        prunable = self._choose()
         listed = {state.id for state in previewed.jobs}
-        candidates = [state for state in choice.jobs if state.id in listed]
-        output_sizes = self._output_sizes(candidates, choice.kept_outputs)
+        candidates = [state for state in prunable.jobs if state.id in listed]
+        output_sizes = self._output_sizes(candidates, prunable.kept_outputs)
         cached = set(self._store.entries.jobs())
 
         # Dependents are newer than their dependencies, so they are removed first.
         jobs = self._store.jobs.prune(candidates, self._cutoff.keep_tags)
         shard_sets = []
-        for set_id in choice.shard_sets:
+        for set_id in prunable.shard_sets:
             if set_id in previewed.shard_sets and self._is_finished(set_id):
                 self._store.shards.delete(set_id)
                 shard_sets.append(set_id)
@@ -135,13 +135,13 @@ class Pruner:
         return PruneReport(
             jobs=jobs,
             shard_sets=shard_sets,
-            spared=choice.spared,
+            spared=prunable.spared,
             cache_entries=len(cached.intersection(state.id for state in jobs)),
             file_bytes=sum(output_sizes.get(output, 0) for output in outputs) + swept.upload_bytes,
             blob_bytes=swept.blob_bytes,
         )
 
-    def _choose(self) -> _Choice:
+    def _choose(self) -> _Prunable:
         states: dict[str, JobState] = {}
         needs: dict[str, list[str]] = defaultdict(list)
         for record in self._store.records.all():
@@ -155,7 +155,7 @@ class Pruner:
         kept = _reachable(
             {job for job, state in states.items() if not cutoff.may_touch(state)}, needs
         )
-        return _Choice(
+        return _Prunable(
             jobs=[state for job, state in states.items() if job not in kept],
             shard_sets=self._choose_shard_sets(kept) if cutoff.project is None else [],
             spared=len(old & kept),

@@ -17,14 +17,14 @@ from tasks_pkg.service.upkeep.cutoff import Cutoff
 from tasks_pkg.service.upkeep.prune import PrunedFile, Pruner, PruneReport
 
 
-class FileChoice(NamedTuple):
+class FileFilter(NamedTuple):
     """Matches the files that fit the patterns, if there are any, and that exceed a size."""
 
     patterns: FilePatterns | None
     larger_than: int
 
     @classmethod
-    def of(cls, patterns: object, larger_than: object) -> "FileChoice | None":
+    def of(cls, patterns: object, larger_than: object) -> "FileFilter | None":
         """Check a user's values. If neither is given, the prune is of whole jobs."""
         if patterns is None and larger_than is None:
             return None
@@ -69,11 +69,11 @@ class _Drop(NamedTuple):
 class FilePruner:
     """Drops the chosen files of the jobs that a cutoff matches, unless other jobs need them."""
 
-    def __init__(self, connection: Connection, cutoff: Cutoff, choice: FileChoice) -> None:
+    def __init__(self, connection: Connection, cutoff: Cutoff, file_filter: FileFilter) -> None:
         self._connection = connection
         self._store = connection.store
         self._cutoff = cutoff
-        self._choice = choice
+        self._file_filter = file_filter
 
     def preview(self) -> PruneReport:
         """Report what `remove` would drop, and change nothing."""
@@ -120,7 +120,7 @@ class FilePruner:
         kept = {
             file.content
             for path, file in seen.items()
-            if file.content and not self._choice.matches(path, file.content)
+            if file.content and not self._file_filter.matches(path, file.content)
         }
         for path, file in files.items():
             if file.content and file.content not in kept:
@@ -155,6 +155,10 @@ def _report(drops: list[_Drop], spared: int, cached: set[str]) -> PruneReport:
 
 
 def pruner_for(
-    connection: Connection, cutoff: Cutoff, choice: FileChoice | None
+    connection: Connection, cutoff: Cutoff, file_filter: FileFilter | None
 ) -> Pruner | FilePruner:
-    return Pruner(connection, cutoff) if choice is None else FilePruner(connection, cutoff, choice)
+    return (
+        Pruner(connection, cutoff)
+        if file_filter is None
+        else FilePruner(connection, cutoff, file_filter)
+    )

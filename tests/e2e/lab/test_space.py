@@ -8,7 +8,7 @@ import pytest
 
 from tasks_pkg import InvalidInput, NotFound, Pool, current_job
 from tasks_pkg.service.upkeep.cutoff import Cutoff
-from tasks_pkg.service.upkeep.prune_files import FileChoice, FilePruner
+from tasks_pkg.service.upkeep.prune_files import FileFilter, FilePruner
 from tests.support.cluster import jobyard
 from tests.support.inside import until
 
@@ -119,7 +119,7 @@ def test_files_stay_for_a_tag_a_newer_hit_or_a_dependent_that_has_yet_to_run(clu
     cached.options(after=needed, draft=True).submit(list_files)
     connection = cached._connection
     pruner = FilePruner(
-        connection, Cutoff.of(connection, 0, None, "paper"), FileChoice.of("*", None)
+        connection, Cutoff.of(connection, 0, None, "paper"), FileFilter.of("*", None)
     )
     preview = pruner.preview()
     assert {file.job for file in preview.files} == {shared.id, free.id}

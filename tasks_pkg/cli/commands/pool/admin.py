@@ -85,12 +85,12 @@ def prune(
     from tasks_pkg.cli.render.space import print_prune_preview
     from tasks_pkg.model.values.units import counted
     from tasks_pkg.service.upkeep.cutoff import Cutoff, parse_age
-    from tasks_pkg.service.upkeep.prune_files import FileChoice, pruner_for
+    from tasks_pkg.service.upkeep.prune_files import FileFilter, pruner_for
 
-    seconds, choice = parse_age(older_than, "--older-than"), FileChoice.of(files, larger_than)
+    seconds, file_filter = parse_age(older_than, "--older-than"), FileFilter.of(files, larger_than)
     connection = connect()
     cutoff = Cutoff.of(connection, seconds, project, keep_tag or ())
-    pruner = pruner_for(connection, cutoff, choice)
+    pruner = pruner_for(connection, cutoff, file_filter)
     preview = pruner.preview()
     of_project = "" if project is None else f" of the project {project!r}"
     moment = datetime.fromtimestamp(cutoff.before)
@@ -106,7 +106,7 @@ def prune(
         confirm("Remove all this?")
     # Even after an empty preview, this empties the trash and trims this machine's caches.
     removed = pruner.remove(preview)
-    if preview and choice:
+    if preview and file_filter:
         say(f"Removed {counted(len(removed.files), 'file')}.")
     elif preview:
         say(f"Removed {counted(len(removed.jobs), 'job')}, and what nothing refers to.")
