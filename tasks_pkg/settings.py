@@ -23,7 +23,8 @@ from tasks_pkg.model.environment import MINE, NODE
 from tasks_pkg.model.errors import InvalidInput, suggest
 from tasks_pkg.model.places.address import Address
 from tasks_pkg.model.places.systems import IS_LINUX
-from tasks_pkg.model.values.text import check_owner, decode_text, one_line
+from tasks_pkg.model.pool.owners import check_owner
+from tasks_pkg.model.values.text import decode_text, one_line
 from tasks_pkg.model.values.units import GB, parse_duration, parse_size
 
 _Parser = Callable[[object, str], Any]

@@ -6,8 +6,7 @@ from numbers import Real
 
 from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.options import parsers
-from tasks_pkg.model.pool.owners import Order
-from tasks_pkg.model.values.text import check_owner
+from tasks_pkg.model.pool.owners import Order, check_owner
 from tasks_pkg.model.values.units import counted, parse_duration
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.reading import search

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.resources import WHOLE, Capacity, Grant
 from tasks_pkg.model.values.units import GB
 
@@ -14,6 +15,16 @@ HALF_LIFE = 3600
 """After this many seconds, what an owner has held counts half as much towards their recent use."""
 DAY = 86400
 DAYS_KEPT = 7
+
+
+def check_owner(value: object, source: str) -> str:
+    """Return a person's name, without any spaces around it."""
+    name = value.strip() if isinstance(value, str) else ""
+    if not name or len(name) > 200 or not name.isprintable():
+        raise InvalidInput(
+            f"{source}={value!r:.80} is not a name. Give 1 to 200 characters of text."
+        )
+    return name
 
 
 class Order(StrEnum):

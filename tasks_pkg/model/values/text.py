@@ -54,13 +54,3 @@ def decode_text(data: bytes, file: object) -> str:
             f"{file} is not valid {error.encoding}: {error.reason}. Save it again as UTF-8."
         ) from None
     return text.removeprefix("\N{BYTE ORDER MARK}")
-
-
-def check_owner(value: object, source: str) -> str:
-    """Return a person's name, without any spaces around it."""
-    name = value.strip() if isinstance(value, str) else ""
-    if not name or len(name) > 200 or not name.isprintable():
-        raise InvalidInput(
-            f"{source}={value!r:.80} is not a name. Give 1 to 200 characters of text."
-        )
-    return name
