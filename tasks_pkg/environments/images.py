@@ -1,4 +1,4 @@
-"""Finds the digest of a container image."""
+"""Finds the digest of a container image, and the runtimes that this machine has."""
 
 import hashlib
 import os
@@ -9,12 +9,21 @@ import subprocess
 from pathlib import Path
 
 from tasks_pkg.environments.memo import remembered
-from tasks_pkg.model.places.images import path_of
+from tasks_pkg.model.places.images import APPTAINER, PODMAN, path_of
 from tasks_pkg.project.digests import digest_of, saved_digest_of
 from tasks_pkg.project.fingerprint import is_settled, stamp_of
 
 _PINNED = re.compile(r"@(sha256:[0-9a-f]{64})$")
 _INSPECT_TIMEOUT = 60
+
+
+def find_runtimes() -> dict[str, str]:
+    """Return the program of each runtime that this machine has. Apptainer was once Singularity."""
+    programs = {
+        APPTAINER: shutil.which("apptainer") or shutil.which("singularity"),
+        PODMAN: shutil.which("podman"),
+    }
+    return {name: program for name, program in programs.items() if program}
 
 
 def find_digest(image: str, home: Path) -> str | None:

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from tasks_pkg.environments.images import find_runtimes
 from tasks_pkg.local.services import NEUTRAL_FOLDER, here_command, service_env
 from tasks_pkg.model import capabilities
 from tasks_pkg.model.errors import InvalidInput, WrongState
@@ -23,7 +24,7 @@ def run_here(connection: Connection, job: str) -> None:
     if before.status is not Status.CREATED:
         raise WrongState(f"Only a draft can run here, and job {job} is {before.status}. Clone it.")
     capabilities.require_support(job, before.requires)
-    runtimes = images.find_runtimes()
+    runtimes = find_runtimes()
     if capabilities.missing(before.requires, capabilities.of_node(runtimes)):
         needed = images.name_runtimes(before.requires)
         raise InvalidInput(f"Job {job} has an image, and this machine has no {needed} to run it.")

@@ -1,6 +1,5 @@
 """Tells the kinds of container image apart by their names, and knows what can run each."""
 
-import shutil
 from collections.abc import Collection
 
 APPTAINER, PODMAN = "apptainer", "podman"
@@ -21,15 +20,6 @@ def only_runtime_of(image: str) -> str | None:
     if image.endswith(SUFFIXES) or image.startswith(("library://", "oras://")):
         return APPTAINER
     return PODMAN if image.startswith("localhost/") else None
-
-
-def find_runtimes() -> dict[str, str]:
-    """Return the program of each runtime that this machine has. Apptainer was once Singularity."""
-    programs = {
-        APPTAINER: shutil.which("apptainer") or shutil.which("singularity"),
-        PODMAN: shutil.which("podman"),
-    }
-    return {name: program for name, program in programs.items() if program}
 
 
 def name_runtimes(requires: Collection[str]) -> str:

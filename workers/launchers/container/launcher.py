@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tasks_pkg.cache.packages import Prospect
+from tasks_pkg.environments.images import find_runtimes
 from tasks_pkg.model.environment import Source
 from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.places import images
@@ -61,7 +62,7 @@ class ContainerLauncher:
     def __init__(self, settings: Settings, host: HostLauncher, folders: BuiltFolders) -> None:
         self._host = host
         self.runtimes: dict[str, Runtime] = {}
-        programs = images.find_runtimes()
+        programs = find_runtimes()
         if program := programs.get(images.APPTAINER):
             self.runtimes[images.APPTAINER] = Apptainer(program, folders, settings.home)
         if program := programs.get(images.PODMAN):
