@@ -13,17 +13,13 @@ from tasks_pkg.model.places.paths import to_native, to_posix
 from tasks_pkg.model.spec import Origin
 from tasks_pkg.project import ignores
 from tasks_pkg.project.digests import saved_digest_of
+from tasks_pkg.project.discovery import OWN_PACKAGES
 from tasks_pkg.project.fingerprint import Stamp, stamp_of
 
 CODE_ONLY = "/**/*.py"
 """A suffix for a folder's path, which selects only the Python source in that folder."""
 
 _MAX_CODE_ENTRIES = 100_000
-_OWN_PACKAGES = {
-    f"{Path(__file__).resolve().parents[2]}/{name}"
-    for name in ("tasks_pkg", "workers", "scheduler")
-}
-"""Jobyard counts as installed, even from a checkout."""
 
 
 def list_files(path: str, project: str) -> dict[str, os.stat_result]:
@@ -135,6 +131,6 @@ def _python_files(top: str, project: str) -> Iterator[str]:
 def _may_hold_outside_code(parent: str, name: str, project: str) -> bool:
     """Return whether a folder could be a package that is neither shipped nor installed."""
     path = f"{parent}/{name}"
-    if not name.isidentifier() or to_posix(path) == to_posix(project) or path in _OWN_PACKAGES:
+    if not name.isidentifier() or to_posix(path) == to_posix(project) or path in OWN_PACKAGES:
         return False
     return not (ignores.is_clutter(name) or ignores.is_environment(path))

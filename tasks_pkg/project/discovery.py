@@ -14,6 +14,12 @@ from tasks_pkg.model.errors import InvalidInput, JobyardError
 from tasks_pkg.model.places import systems
 from tasks_pkg.model.places.paths import relative_to
 
+OWN_PACKAGES = {
+    f"{Path(__file__).resolve().parents[2]}/{name}"
+    for name in ("tasks_pkg", "workers", "scheduler")
+}
+"""Jobyard's own folders. They count as installed, even in a checkout."""
+
 _PRINT_IMPORT_PATHS = """
 import json, sys
 below = '' if sys.platform == 'win32' else '/lib'
@@ -80,7 +86,7 @@ def is_installed(path: str) -> bool:
 def _installation_folders() -> set[str]:
     """Return the folders of this interpreter, of its installed packages and of Jobyard itself."""
     prefixes = {sys.prefix, sys.base_prefix, sys.exec_prefix, site.getuserbase()}
-    folders = [str(Path(__file__).parents[1])]
+    folders = list(OWN_PACKAGES)
     names = ("Lib", "DLLs", "Scripts") if systems.IS_WINDOWS else ("lib", "lib64", "bin")
     for prefix in prefixes:
         folders += [os.path.join(prefix, name) for name in names]
