@@ -172,9 +172,13 @@ class Cluster:
         """Let that many leases go by on Redis's clock, with a monitor at work throughout."""
         self.await_rounds(round(count * self.lease / self.period))
 
+    def listing_of(self, process):
+        [worker] = [worker for worker in self.pool.list_workers() if worker.name == process.name]
+        return worker
+
     def await_heartbeats(self, process, count):
         """Wait until a worker has asked for its orders that many more times."""
-        worker = self._listing_of(process)
+        worker = self.listing_of(process)
 
         def listed_until():
             return self.redis.zscore("jobyard:workers", worker.id)
@@ -197,7 +201,7 @@ class Cluster:
 
         A test can then have long leases, which a busy machine does not lose by accident.
         """
-        worker = self._listing_of(process)
+        worker = self.listing_of(process)
         attempt = next(attempt for attempt in job.attempts if attempt.worker == worker.name)
         leases = [Lease(job.id, attempt.token, process_alive=True)]
 
@@ -232,10 +236,6 @@ class Cluster:
         finally:
             self.redis.close()
             shutil.rmtree(self.folder, ignore_errors=True)
-
-    def _listing_of(self, process):
-        [worker] = [worker for worker in self.pool.list_workers() if worker.name == process.name]
-        return worker
 
     def _answers(self):
         assert self.server.poll() is None, self.server.log.read_text()

@@ -55,6 +55,10 @@ def ended(job):
     return job
 
 
+def causes(job):
+    return [attempt.cause for attempt in job.attempts]
+
+
 def held(gate):
     gate.wait()
     gate.mark("finished")

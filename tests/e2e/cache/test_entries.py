@@ -10,7 +10,7 @@ import pytest
 
 from tasks_pkg import current_job
 from tests.support.cluster import jobyard
-from tests.support.inside import fail, held, until
+from tests.support.inside import ended, fail, held, until
 
 RANDOM = [
     "python",
@@ -24,41 +24,36 @@ def cached(pool):
     return pool.options(cache=True)
 
 
-def ran(job):
-    job.wait()
-    return job
-
-
 def test_only_completed_jobs_are_entered(cached, gate):
-    assert not ran(cached.submit(fail)).cached
-    assert len(ran(cached.submit(fail)).attempts) == 1
+    assert not ended(cached.submit(fail)).cached
+    assert len(ended(cached.submit(fail)).attempts) == 1
     stopped = cached.submit(held, gate)
     gate.reached()
-    ran(stopped.stop())
+    ended(stopped.stop())
     gate.open()
-    assert not ran(cached.submit(held, gate)).cached
+    assert not ended(cached.submit(held, gate)).cached
 
 
 @pytest.mark.parametrize("removal", ["reset", "delete"])
 def test_removing_the_source_removes_the_entry_and_harms_no_hit(cached, shared, removal):
-    source = ran(cached.run(RANDOM))
+    source = ended(cached.run(RANDOM))
     hits, result = [cached.run(RANDOM) for _ in range(2)], source.result()
     hits.pop().delete()
     assert cached.run(RANDOM).cached
     getattr(source, removal)()
     assert (hits[0].result(), json.loads(hits[0].logs())) == (result, result)
     assert hits[0].download("out", "../").read_text() == "1"
-    assert not ran(cached.run(RANDOM)).cached
+    assert not ended(cached.run(RANDOM)).cached
     for job in cached.list_jobs():
         job.delete()
     assert shared.redis.keys(f"jobyard:file:{source.id}*") == []
 
 
 def test_resetting_a_hit_makes_it_run_and_refresh_replaces_the_entry(cached):
-    source = ran(cached.run(RANDOM))
+    source = ended(cached.run(RANDOM))
     hit = cached.run(RANDOM)
     assert hit.reset().launch().result() != source.result()
-    fresh = ran(cached.options(cache="refresh").run(RANDOM))
+    fresh = ended(cached.options(cache="refresh").run(RANDOM))
     assert not fresh.cached
     assert cached.run(RANDOM).source == fresh.id
 
@@ -66,9 +61,9 @@ def test_resetting_a_hit_makes_it_run_and_refresh_replaces_the_entry(cached):
 def test_when_its_files_were_deleted_it_runs_again_and_says_why(cluster, tmp_path):
     cluster.worker(JOBYARD_FILES=tmp_path / "store")
     cached = cluster.pool.options(cache=True)
-    first = ran(cached.run(RANDOM))
+    first = ended(cached.run(RANDOM))
     shutil.rmtree(tmp_path / "store")
-    again = ran(cached.run(RANDOM))
+    again = ended(cached.run(RANDOM))
     assert f"Against job {first.id}, its files were deleted" in again.why()
     assert again.download("out").read_text() == "1"
 
@@ -76,7 +71,7 @@ def test_when_its_files_were_deleted_it_runs_again_and_says_why(cluster, tmp_pat
 def test_a_hit_needs_no_worker_and_a_draft_is_looked_up_at_its_launch(cluster):
     worker, cached = cluster.worker(), cluster.pool.options(cache=True)
     draft = cached.options(draft=True).run(RANDOM)
-    source = ran(cached.run(RANDOM))
+    source = ended(cached.run(RANDOM))
     worker.kill()
     assert draft.launch().status == cached.run(RANDOM).status == "completed"
     assert cluster.celery().AsyncResult(draft.id).get(1) == source.result()

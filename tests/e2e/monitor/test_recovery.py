@@ -10,11 +10,7 @@ import pytest
 
 from tasks_pkg import Cause, JobFailed, Pool, current_job
 from tests.support.cluster import LONG_LEASE, SHORT_LEASE, is_alive
-from tests.support.inside import echo, held, leave_mark, until
-
-
-def causes(job):
-    return [attempt.cause for attempt in job.attempts]
+from tests.support.inside import causes, echo, held, leave_mark, until
 
 
 def test_promise_1_an_accepted_job_is_never_lost_whichever_process_dies(cluster, gate):

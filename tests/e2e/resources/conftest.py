@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.cluster import REPOSITORY
+from tests.support.nodes.faults import STAND_INS
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def nvml(tmp_path):
         (tmp_path / "new").replace(tmp_path / "nvml.json")
         return {
             "FAKE_NVML": tmp_path / "nvml.json",
-            "PYTHONPATH": REPOSITORY / "tests/support/stand_ins",
+            "PYTHONPATH": STAND_INS,
         }
 
     return write

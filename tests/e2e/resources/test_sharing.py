@@ -11,7 +11,7 @@ import pytest
 
 from tasks_pkg import Cause, InvalidInput, JobFailed, current_job
 from tests.support.cluster import jobyard
-from tests.support.inside import echo, held, leave_mark, until
+from tests.support.inside import causes, echo, held, leave_mark, until
 
 MB, GB = 10**6, 10**9
 
@@ -26,10 +26,6 @@ def occupy(gate, _=None):
 
 def most_at_once(gate, name="load"):
     return max(np.cumsum(list(map(int, gate.marks(name)))))
-
-
-def causes(job):
-    return [attempt.cause for attempt in job.attempts]
 
 
 def test_four_jobs_that_allocate_late_run_two_at_a_time_across_a_nodes_workers(cluster, gate):

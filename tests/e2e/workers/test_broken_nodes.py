@@ -16,12 +16,8 @@ from tests.support.inside import echo, held, until, uses_rare_package
 from tests.support.nodes.faults import STAND_INS, fill_disk, worker_on_small_disk
 
 
-def listing(cluster, process):
-    return next(worker for worker in cluster.pool.list_workers() if worker.name == process.name)
-
-
 def await_state(cluster, process, state):
-    until(lambda: listing(cluster, process).state == state, what=f"{process.name} to be {state}")
+    until(lambda: cluster.listing_of(process).state == state, what=f"{process.name} to be {state}")
 
 
 def attempts_by_worker(jobs):
@@ -174,7 +170,7 @@ def test_a_node_whose_file_store_fails_leaves_the_jobs_to_one_whose_store_works(
     cluster.worker(JOBYARD_FILES=tmp_path / "files")
     broken = cluster.worker(JOBYARD_FILES=tmp_path / "mount" / "files", JOBYARD_LEASE=10)
     await_state(cluster, broken, "unwell")
-    assert "its file store fails" in listing(cluster, broken).problem
+    assert "its file store fails" in cluster.listing_of(broken).problem
     (tmp_path / "mount").unlink()
     await_state(cluster, broken, "idle")
 

@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from tests.support.cluster import is_alive
 from tests.support.environments.virtualenv import Virtualenv
 from tests.support.inside import ended, until
 
@@ -235,6 +236,6 @@ def test_a_fork_server_that_is_killed_runs_no_script_and_costs_no_job(cluster, p
     assert was_forked(cluster.pool.run(["python", "train.py", "first"]))
     [server] = psutil.Process(worker.pid).children()
     server.kill()
-    until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+    until(lambda: not is_alive(server.pid))
     assert was_forked(cluster.pool.run(["python", "train.py", "second"]))
     assert gate.marks("ran") == ["first", "second"]

@@ -28,7 +28,7 @@ def one_slot(cluster, project):
     project.write({"a": "a\n", "d/b": "b\n", "d/e/c": "c\n"})
     (project.root / "empty").mkdir()
     (project.root / "link").symlink_to("a")
-    cluster.first_worker = cluster.worker()
+    cluster.worker()
     return cluster.pool
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from tasks_pkg import Cause, JobFailed, JobStopped, WrongState, current_job
 from tests.support.cluster import is_alive
-from tests.support.inside import echo, held, until
+from tests.support.inside import causes, echo, held, until
 
 STUBBORN = """
 import os, signal, sys, time
@@ -44,10 +44,6 @@ def exits_with_0_on_sigterm(gate):
 def ignores_sigterm(gate):
     signal.signal(signal.SIGTERM, lambda *_: gate.mark("termed"))
     return held(gate)
-
-
-def causes(job):
-    return [attempt.cause for attempt in job.attempts]
 
 
 def test_a_job_stopped_with_no_worker_alive_never_runs(cluster, gate):
