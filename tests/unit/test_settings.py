@@ -62,6 +62,22 @@ def test_a_wrong_address_is_refused_without_its_password(url):
     assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "sentinel://h",
+        "sentinel://:s3cret@h/m?x=1",
+        "sentinel://h:x/m",
+        "sentinel://h,/m",
+        "sentinel://h;sentinel://g/m",
+    ],
+)
+def test_a_wrong_sentinel_address_shows_the_form_and_no_password(url):
+    with pytest.raises(InvalidInput, match="/master") as raised:
+        Address.parse(url)
+    assert "s3cret" not in str(raised.value)
+
+
 def test_both_spellings_of_a_socket_mean_one_pool():
     assert Address.parse("unix:///a/b?db=3") == Address.parse("redis+socket:///a/b?virtual_host=3")
 

@@ -7,7 +7,6 @@ import pytest
 import redis
 
 from tasks_pkg import InvalidInput, JobyardError, Pool, PoolUnreachable
-from tasks_pkg.model.places.address import Address
 from tests.support.cluster import BIN, jobyard, marked_processes
 from tests.support.inside import echo, held, until
 from tests.support.programs import accepts, free_port, program
@@ -152,22 +151,6 @@ def test_all_refuse_a_newer_format(cluster):
         assert process.wait() == 1
         assert "Upgrade Jobyard" in process.log.read_text()
     assert "has format 2" in jobyard("doctor", code=1).stdout
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "sentinel://h",
-        "sentinel://:s3cret@h/m?x=1",
-        "sentinel://h:x/m",
-        "sentinel://h,/m",
-        "sentinel://h;sentinel://g/m",
-    ],
-)
-def test_a_wrong_sentinel_address_shows_the_form_and_no_password(url):
-    with pytest.raises(InvalidInput, match="/master") as raised:
-        Address.parse(url)
-    assert "s3cret" not in str(raised.value)
 
 
 def test_the_doctor_names_each_fix_and_then_finds_all_well(cluster, tmp_path):
