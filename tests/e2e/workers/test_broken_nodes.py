@@ -167,10 +167,13 @@ def test_a_jobs_own_error_is_not_tried_on_another_node(cluster):
 
 def test_a_node_whose_file_store_fails_leaves_the_jobs_to_one_whose_store_works(cluster, tmp_path):
     (tmp_path / "mount").write_text("not a folder")
-    cluster.worker(JOBYARD_FILES=tmp_path / "files")
+    well = cluster.worker(JOBYARD_FILES=tmp_path / "files")
     broken = cluster.worker(JOBYARD_FILES=tmp_path / "mount" / "files", JOBYARD_LEASE=10)
     await_state(cluster, broken, "unwell")
     assert "its file store fails" in cluster.listing_of(broken).problem
+    batch = cluster.pool.sweep(echo, value=range(4))
+    assert batch.results(60) == list(range(4))
+    assert attempts_by_worker(batch) == {well.name: 4}
     (tmp_path / "mount").unlink()
     await_state(cluster, broken, "idle")
 

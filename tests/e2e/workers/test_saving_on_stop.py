@@ -114,7 +114,7 @@ def test_the_program_is_told_once_and_saves_with_its_helpers(pool, shared, proje
     assert job.wait(45)
     assert job.download("checkpoint").read_text() == "whole"
     assert len(gate.marks("told")) == 1
-    if "log.gz" in job.files():
+    if "log.gz" in str(target):
         assert subprocess.check_output(["zcat", job.download("log.gz")]) == b"saving\n"
 
 
