@@ -71,6 +71,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """The folders of the projects that are installed as editable, in the form of `paths`."""
     copied_links: dict[str, str] = {}
     """The real path behind each link to a folder that was shipped as a copy, by the link's name."""
+    aliases: tuple[str, ...] = ()
+    """The other paths that led the submitter to the root, through links."""
 
     def with_paths(self, convert: Callable[[str], str]) -> "Origin":
         """Return a copy in which each path has been converted, as by `to_posix`."""

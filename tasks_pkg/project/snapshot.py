@@ -14,6 +14,7 @@ from tasks_pkg.model.errors import InvalidInput
 from tasks_pkg.model.places import systems
 from tasks_pkg.model.places.paths import folders_of, is_inside, relative_to, to_native
 from tasks_pkg.model.spec import Entry, Manifest
+from tasks_pkg.project.aliases import aliases_of
 from tasks_pkg.project.digests import digest_of, forget_digest
 from tasks_pkg.project.discovery import is_too_broad
 from tasks_pkg.project.exclusions import REPORTED_REASONS, Exclusion, Reason
@@ -75,12 +76,24 @@ class Snapshot:
         }
 
     @cached_property
-    def path_start(self) -> str:
-        """Return what every path into the project starts with, as a quick test of any text.
+    def aliases(self) -> tuple[str, ...]:
+        """Return the paths that lead this process to the root through links."""
+        return aliases_of(str(self.root))
 
-        It is empty on Windows, where a path has many spellings.
+    @cached_property
+    def path_start(self) -> tuple[str, ...]:
+        """Return what a path into the project may start with, as a quick test of any text.
+
+        Any text passes on Windows, where a path has many spellings.
         """
-        return "" if systems.IS_WINDOWS else str(self.root)
+        return ("",) if systems.IS_WINDOWS else (str(self.root), *self.aliases)
+
+    def from_root(self, path: str) -> str:
+        """Return a path with the root in place of any alias that it starts with."""
+        for alias in self.aliases:
+            if f"{path}/".startswith(f"{alias}/"):
+                return f"{self.root}{path.removeprefix(alias)}"
+        return path
 
     def place_of(self, path: str) -> str | None:
         """Return where the snapshot has a folder or a file, if it does, after resolving links."""
@@ -99,7 +112,7 @@ class Snapshot:
         left out, or to a subfolder that contains such a thing, so that it still reaches the data.
         The original of a copied link is outside the project, so that a job can still write there.
         """
-        relative = relative_to(path, str(self.root))
+        relative = relative_to(self.from_root(path), str(self.root))
         if relative is None or relative == "." or relative in self.entries:
             return relative
         without_slash = relative.removesuffix("/")

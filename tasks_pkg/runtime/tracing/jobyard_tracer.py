@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ROOT_VARIABLE = "JOBYARD_ROOT"  # the job's copy of the project
 LIVE_VARIABLE = "JOBYARD_LIVE_ROOT"  # the project that it was copied from
+ALIASES_VARIABLE = "JOBYARD_LIVE_ALIASES"  # other paths of that project, through links
 TRACE_VARIABLE = "JOBYARD_TRACE"  # the file of notes
 BRIEF_VARIABLE = "JOBYARD_TRACE_BRIEFLY"  # set unless the cache needs to know of every read
 OUTSIDE_VARIABLE = "JOBYARD_OUTSIDE_CODE"  # the folders of code that is not shipped or installed
@@ -66,6 +67,7 @@ class Tracer:
         self._is_brief = False
         self._outside: tuple[str, ...] = ()
         self._linked: tuple[str, ...] = ()
+        self._aliases: tuple[str, ...] = ()
         self._packages: dict[str, bool] = {}
         self._handlers: dict[str, Any] = {
             "open": self._on_open,
@@ -104,6 +106,7 @@ class Tracer:
         self._trace = os.environ[TRACE_VARIABLE]
         self._is_brief = bool(os.environ.get(BRIEF_VARIABLE))
         self._outside, self._linked = _folders_in(OUTSIDE_VARIABLE), _folders_in(LINKED_VARIABLE)
+        self._aliases = _folders_in(ALIASES_VARIABLE)
         handlers = self._handlers
 
         # Python calls this for each `id()`, among others. A method would cost three times as much.
@@ -129,6 +132,9 @@ class Tracer:
     def inside(self, path: Any, *, or_live: bool = False) -> str | None:
         """Return an absolute path if it is in the copy, or with `or_live` in the original."""
         full = _absolute(path)
+        if or_live and not (full + "/").startswith(self._root):
+            for alias in filter(full.startswith, self._aliases):
+                return self._live + full.removeprefix(alias)
         roots = (self._root, self._live) if or_live else self._root
         return full if (full + "/").startswith(roots) else None
 
@@ -178,7 +184,8 @@ class Tracer:
 
     def _on_library(self, path: Any) -> None:
         """Note a compiled library, unless it is the system's."""
-        if _absolute(path).startswith((self._root, self._live, *self._outside, *self._linked)):
+        folders = self._root, self._live, *self._aliases, *self._outside, *self._linked
+        if _absolute(path).startswith(folders):
             self._on_open(path)
 
     def _on_import(self, _name: str, compiled_file: str | None, *_: Any) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
@@ -23,6 +24,8 @@ from tasks_pkg.project.snapshot import FileChanged, Snapshot, take_snapshot
 from tasks_pkg.service.connection import Connection
 from tasks_pkg.service.submit.imports import find_imports, link_trees
 from tasks_pkg.store.blobs.blobs import LARGE, Blobs
+
+_FLAG = re.compile(r"^[\w.-]+=")
 
 
 class CodeBundle:
@@ -71,6 +74,7 @@ class CodeBundle:
             modules=imports.modules,
             editables=imports.editables,
             copied_links=snapshot.copied_links if snapshot else {},
+            aliases=snapshot.aliases if snapshot else (),
         )
         if snapshot:
             _warn_of_surprises(connection, snapshot, project.cwd)
@@ -127,9 +131,14 @@ class CodeBundle:
         if (snapshot := self.snapshot) is None:
             return ()
         words = (value for value in values if isinstance(value, str))
-        return tuple(
-            word for word in words if snapshot.workspace_path(re.sub(r"^[\w.-]+=", "", word))
-        )
+        return tuple(word for word in words if snapshot.workspace_path(_FLAG.sub("", word)))
+
+    def without_alias(self, value: Any) -> Any:
+        """Make such a path start from the root itself, which is what a worker replaces."""
+        if not (self.snapshot and self.snapshot.aliases and self.paths_into_project([value])):
+            return value
+        path = _FLAG.sub("", value)
+        return value.removesuffix(path) + self.snapshot.from_root(path)
 
     def declare_inputs(self, inputs: Iterable[str]) -> None:
         """Replace the inputs of an earlier job. The paths are relative to its working folder."""

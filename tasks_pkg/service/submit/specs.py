@@ -95,7 +95,9 @@ class SpecMaker:
         options: Options,
         after: Iterable[Dependency] = (),
     ) -> Spec:
-        values = _command_params(params)
+        without_alias = self.code.without_alias
+        line = line if isinstance(line, str) else tuple(map(without_alias, line))
+        values = {name: without_alias(value) for name, value in _command_params(params).items()}
         if systems.IS_WINDOWS:
             root = self._origin.root
             values = {name: value_for_linux(value, root) for name, value in values.items()}

@@ -25,7 +25,9 @@ class LiveCode:
         self._shell = shell
         self._entries = trace.copy.manifest.entries
         self._files = self._entries.keys() - trace.copy.links
-        named = [*trace.notes[tracer.OPENED], *shell.arguments()]
+        # An argument may reach the project through a link that its submitter knew nothing of.
+        resolved = map(os.path.realpath, filter(os.path.isabs, shell.arguments()))
+        named = [*trace.notes[tracer.OPENED], *shell.arguments(), *resolved]
         self.read_from_originals = self._originals(named)
         """The shipped files that the job reached by their original paths, not its copy's."""
         self.unshipped = self._unshipped(shell)
@@ -82,7 +84,8 @@ class LiveCode:
     def _name_of_original(self, path: str) -> str:
         """Return the name that the snapshot would have for a path outside the copy, or ""."""
         origin, path = self._trace.origin, source_of(os.path.normpath(path))
-        for link, folder in [(".", origin.root), *origin.copied_links.items()]:
+        roots = ((".", root) for root in (origin.root, *origin.aliases))
+        for link, folder in [*roots, *origin.copied_links.items()]:
             if name := relative_to(path, folder):
                 return os.path.normpath(f"{link}/{name}")
         return ""

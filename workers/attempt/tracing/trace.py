@@ -65,6 +65,7 @@ class Trace:
         return {
             editables.LINKS_VARIABLE: "\n".join(f"{links[name]}\n{root}/{name}" for name in links),
             tracer.LINKED_VARIABLE: os.pathsep.join(links.values()),
+            tracer.ALIASES_VARIABLE: os.pathsep.join(self.origin.aliases),
             tracer.TRACE_VARIABLE: self._file,
             tracer.OUTSIDE_VARIABLE: os.pathsep.join(self._outside_code),
             tracer.BRIEF_VARIABLE: "" if self.for_cache else "1",
