@@ -38,6 +38,8 @@ class Installation:
     prefix: str
     folders: tuple[str, ...]
     """The real paths of its folders of packages. An earlier one hides a later one."""
+    import_paths: tuple[str, ...]
+    """Those folders as its `sys.path` has them, which may be through links."""
     stamps: tuple[FolderStamp, ...]
     """One for each folder, and a last one for conda's records."""
     home: Path
@@ -109,14 +111,22 @@ def pins_in(folder: str, home: Path, modules: Iterable[str]) -> dict[str, str]:
 
 
 _installation = lru_cache(maxsize=16)(Installation)
-_real_path = lru_cache(maxsize=64)(os.path.realpath)
 
 
 def _now(interpreter: str, description: Description, home: Path) -> Installation:
     python, platform, prefix, paths = description
-    folders = tuple(dict.fromkeys(map(_real_path, paths)))
-    stamps = tuple(map(stamp_of_folder, (*folders, f"{prefix}/{conda.RECORDS}")))
-    return _installation(interpreter, python, platform, prefix, folders, stamps, home)
+    found = {path: stamp_of_folder(path) for path in paths}
+    folders = {_real_path(path, stamp): stamp for path, stamp in found.items()}
+    stamps = *folders.values(), stamp_of_folder(f"{prefix}/{conda.RECORDS}")
+    return _installation(
+        interpreter, python, platform, prefix, tuple(folders), tuple(paths), stamps, home
+    )
+
+
+@lru_cache(maxsize=64)
+def _real_path(folder: str, _stamp: FolderStamp) -> str:
+    """Resolve a folder's path. Its stamp changes if a link on the way is pointed elsewhere."""
+    return os.path.realpath(folder)
 
 
 def _identity_of(interpreter: str) -> tuple[Stamp, Stamp]:

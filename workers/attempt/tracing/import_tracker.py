@@ -54,7 +54,9 @@ class ImportTracker:
             return Imported(provided.source, image=provided.digest)
         environment, request = provided.environment, self._spec.environment
         modules, folders = self._notes
-        pins, others = environment.pins, sorted(folders.difference(installation.folders))
+        pins = environment.pins
+        # These keep their links, which may lead to other packages by the time of a lookup.
+        others = sorted(folders.keys() - {*installation.folders, *installation.import_paths})
         names = pins if everything else {*self._own(), *providers(environment.packages, modules)}
         uses_own = everything or self._uses_own_python() or bool(self._run_programs)
         return Imported(
@@ -122,7 +124,7 @@ class ImportTracker:
 
     def _uses_own_python(self) -> bool:
         _, folders = self._notes
-        return bool(self._installation and folders.intersection(self._installation.folders))
+        return bool(self._installation and {*folders.values()} & {*self._installation.folders})
 
     @cached_property
     def _run_programs(self) -> list[str]:
@@ -137,17 +139,23 @@ class ImportTracker:
         return [name for name, found in installed.items() if words.intersection(found.programs)]
 
     @cached_property
-    def _notes(self) -> tuple[set[str], set[str]]:
+    def _notes(self) -> tuple[set[str], dict[str, str]]:
         """The top-level modules that were asked for, and the folders of packages that were in use.
 
-        Folders in the workspace are left out, since the job has made those from its own files.
+        Each folder has its real path. Those in the workspace are left out, since the job has made
+        them from its own files.
         """
         notes = set()
         with contextlib.suppress(FileNotFoundError):
             notes = set(os.fsdecode(read_bytes(str(self._file))).split("\0")[:-1])
-        folders = {os.path.realpath(note) for note in notes if note.startswith("/")}
-        modules = {note for note in notes if note.isidentifier()}
-        return modules, {folder for folder in folders if not folder.startswith(f"{self._folder}/")}
+        real_paths = {note: os.path.realpath(note) for note in notes if note.startswith("/")}
+        own = f"{self._folder}/"
+        folders = {
+            real if note.startswith(own) else note: real
+            for note, real in real_paths.items()
+            if not real.startswith(own)
+        }
+        return {note for note in notes if note.isidentifier()}, folders
 
     def _is_complete(self) -> bool:
         try:
