@@ -46,6 +46,7 @@ class DiskSpace:
     def __init__(self, home: Path, workdirs: WorkdirPool) -> None:
         self._home = home
         self._workdirs = workdirs
+        self._work = workdirs.folders.work
         self._lock = threading.Lock()
         self._reserved = 0
         self._freed: deque[tuple[int, int]] = deque(maxlen=100)
@@ -102,7 +103,7 @@ class DiskSpace:
                 return size
         # This comes first, so that a job which ends now counts.
         held = sum(map(bytes_written, self._workdirs.folders.in_use()))
-        total, _, free = shutil.disk_usage(self._home)
+        total, _, free = shutil.disk_usage(self._work)
         if size > total:
             shortage = DiskShortage.TOO_LARGE
         elif is_cache_in_use or size <= free + held:
@@ -112,7 +113,7 @@ class DiskSpace:
                 DiskShortage.NEARLY_FULL if free < _NEARLY_FULL * total else DiskShortage.TOO_LARGE
             )
         raise NoRoom(
-            f"Its code and files need {show_size(size)} in {self._home}, "
+            f"Its code and files need {show_size(size)} in {self._work}, "
             f"which has {show_size(max(0, free - self._reserved))} free. "
             "Make room there, or give the worker a JOBYARD_HOME on a larger disk.",
             shortage,
@@ -121,7 +122,7 @@ class DiskSpace:
     def _add_if_it_fits(self, size: int) -> bool:
         if not size:
             return True
-        total, _, free = shutil.disk_usage(self._home)
+        total, _, free = shutil.disk_usage(self._work)
         with self._lock:
             # Some network filesystems report no size at all.
             fits = not total or size + self._reserved <= free

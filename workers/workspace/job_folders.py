@@ -30,7 +30,8 @@ class JobFolders:
 
     def __init__(self, home: Path, worker_id: str) -> None:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        work = Path(os.path.realpath(home / "work"))
+        self.work = work = Path(os.path.realpath(home / "work"))
+        """It may be a link to another disk than the home's."""
         self._parent = Path(os.path.realpath(work / "job_folders"))
         self._node = work / socket.gethostname()
         self.worker_folder = self._node / worker_id

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tasks_pkg import current_job
-from tests.support.inside import echo, held, until
-from tests.support.nodes.faults import fill_disk, worker_on_small_disk
+from tests.support.inside import echo, ended, held, until
+from tests.support.nodes.faults import fill_disk, with_small_disk, worker_on_small_disk
 
 
 def ship_megabytes(count):
@@ -35,6 +35,15 @@ def test_a_job_whose_code_fits_on_no_node_fails_and_leaves_them_well(cluster, me
     assert sorted(attempt.worker for attempt in job.attempts) == [worker.name for worker in workers]
     for worker in workers:
         assert "disk has failed" not in worker.log.read_text()
+
+
+def test_the_room_is_measured_behind_a_link_to_another_disk(cluster, tmp_path):
+    home, small = tmp_path / "home", tmp_path / "small"
+    home.mkdir()
+    (home / "work").symlink_to(small)
+    cluster.worker(prefix=with_small_disk(small, "4m"), JOBYARD_HOME=home)
+    ship_megabytes(6)
+    assert f"MB in {small}, which has" in ended(cluster.pool.run("true")).why()
 
 
 def test_the_code_of_earlier_jobs_makes_room_for_the_next(cluster):

@@ -127,7 +127,7 @@ def _disk_space(
         return bytes_of_files + bytes_of_code(workdir, spec, attempt.store, settings.home)
 
     def pause() -> bool:
-        note_once(f"It waits for disk space in {settings.home}.")
+        note_once(f"It waits for disk space in {settings.home / 'work'}.")
         output.start_sending()
         attempt.stop_token.await_cause(_SECONDS_BETWEEN_LOOKS)
         is_in_vain = attempt.stop_token.is_stopped() or Part.DISK in attempt.health.problems
