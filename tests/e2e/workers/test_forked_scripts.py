@@ -144,7 +144,7 @@ def test_a_script_that_may_load_a_library_of_the_project_is_started_plainly(pool
     ("command", "env", "reason"),
     [
         ("python train.py", {"LD_LIBRARY_PATH": "lib"}, "has a relative path"),
-        ("python late.py", {}, "does not start by importing it"),
+        ("python late.py", {}, "at the top of the script"),
         ("python -X dev train.py", {}, "does not simply run a script"),
     ],
 )
@@ -152,6 +152,12 @@ def test_a_job_that_asks_for_preloading_in_vain_is_told_why(pool, project, comma
     project.write({"train.py": OPENING, "late.py": "print()\n" + OPENING})
     job = pool.options(preload=["numpy"], env=env).run(command.split())
     assert re.search(f"Nothing was preloaded: .*{reason}", ended(job).logs())
+
+
+def test_a_job_is_told_which_of_the_packages_that_it_names_were_not_preloaded(pool, project):
+    project.write({"train.py": OPENING + "import scipy"})
+    job = pool.options(preload=["numpy", "scipy"]).run(["python", "train.py"])
+    assert "Not preloaded: scipy. " in ended(job).logs()
 
 
 def test_reading_the_imports_adds_nothing_to_what_the_cache_compares(pool, project):

@@ -22,6 +22,7 @@ from tasks_pkg.runtime.wire.protocol import Launch
 from workers.launchers.host import variables
 from workers.launchers.host.fork_server import ForkServer, ForkServerSpec
 from workers.launchers.host.fork_server_pool import ForkServerPool
+from workers.launchers.host.scripts.leading_imports import package_of
 from workers.launchers.host.scripts.python_command import PythonCommand
 from workers.launchers.host.scripts.server_spec import script_server_spec
 from workers.launchers.launcher import LaunchRequest, Preloaded
@@ -75,6 +76,8 @@ class Preloads:
         if isinstance(wanted, ForkServerSpec):
             with self._fork_servers.borrow(wanted, is_stopped) as fork_server:
                 if not (problem := _problem_with(fork_server, request, folders)):
+                    if command and (names := _left_out(spec.options.preload or (), wanted)):
+                        note(f"Not preloaded: {names}. Import that at the top of the script.")
                     yield fork_server, _preloaded_in(fork_server, folders)
                     return
             self._update(spec, problem=problem)
@@ -157,6 +160,11 @@ def _problem_with(
     if name := _find_in_project(readiness.loaded, request, folders):
         return f"the project has a module {name} of its own"
     return None
+
+
+def _left_out(asked_for: Sequence[str], server: ForkServerSpec) -> str:
+    packages = set(map(package_of, server.preloads))
+    return ", ".join(name for name in asked_for if package_of(name) not in packages)
 
 
 def _preloaded_in(fork_server: ForkServer, folders: Sequence[str]) -> Preloaded:

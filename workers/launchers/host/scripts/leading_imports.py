@@ -47,7 +47,7 @@ def leading_imports(command: PythonCommand, trusted: Collection[str]) -> list[st
     The user says that `trusted` modules can be forked. Those that are parts of a preloaded package
     come last, even if the script imports them only later.
     """
-    search = _Search(command.paths, set(map(_package_of, trusted)))
+    search = _Search(command.paths, set(map(package_of, trusted)))
     found: list[str] = []
     if command.script:
         imports = search.in_file(command.script, package="")
@@ -55,12 +55,12 @@ def leading_imports(command: PythonCommand, trusted: Collection[str]) -> list[st
         imports = search.in_project(_Import(command.words[-1], ("__main__",)))
     with contextlib.suppress(_Doubt):
         found.extend(imports)
-    packages = set(map(_package_of, found))
-    found += [name for name in trusted if "." in name and _package_of(name) in packages]
+    packages = set(map(package_of, found))
+    found += [name for name in trusted if "." in name and package_of(name) in packages]
     return list(dict.fromkeys(found))
 
 
-def _package_of(entry: str) -> str:
+def package_of(entry: str) -> str:
     """Return the top-level package of an entry such as `scipy.sparse:linalg`."""
     return entry.partition(":")[0].partition(".")[0]
 
@@ -96,7 +96,7 @@ class _Search:
 
     def _follow(self, statement: _Import) -> Iterator[str]:
         module, names = statement
-        top = _package_of(module)
+        top = package_of(module)
         if self._files_of(statement):
             yield from self.in_project(statement)
         elif top == "torch":  # Some of its parts start CUDA as they are imported.

@@ -23,7 +23,7 @@ def script_server_spec(
         return "LD_PRELOAD or LD_LIBRARY_PATH has a relative path"
     wanted = leading_imports(command, trusted=request.record.spec.options.preload or ())
     if not wanted:
-        return "the script does not start by importing it"
+        return "no package that can be preloaded was found at the top of the script"
     installation = find_installation(interpreter, home)
     if not (installation and can_be_fork_server(interpreter, installation.stamps)):
         return f"{interpreter} is older than Python 3.11, or ignores PYTHONPATH"
