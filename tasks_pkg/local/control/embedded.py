@@ -32,7 +32,7 @@ _START_TIMEOUT = 60
 _RESTARTS_TO_GIVE_UP = 3
 """A start has failed once the daemon has had to restart its services this often."""
 _NEEDS_RESTART = (
-    "The pool cannot run jobs, because Jobyard was upgraded while it was up. "
+    "The pool may stall or fail jobs, because Jobyard was upgraded while it was up. "
     "Run `jobyard down`, and then `jobyard up`."
 )
 

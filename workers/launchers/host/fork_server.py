@@ -106,7 +106,7 @@ class ForkServer:
             self.memory = memory_of([self.pid]).held
 
     def start_job(self, folder: Path, streams: Sequence[int]) -> None:
-        """Fork the job whose launch is in `folder`, with these as its three standard streams."""
+        """Start the job whose launch is in `folder`, with these as its three standard streams."""
         self.is_idle = False
         messages.send_with_descriptors(self._lifeline, Message(Kind.START, str(folder)), streams)
 

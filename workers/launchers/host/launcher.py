@@ -28,7 +28,7 @@ _IDLE_SERVERS_PER_SLOT = 3
 
 
 class HostLauncher:
-    """Runs each job as a fork of a fork server, with a Python of the node's or a built one."""
+    """Runs each job under a fork server, with a Python of the node's or a built one."""
 
     def __init__(self, settings: Settings, folders: BuiltFolders, slots: int, memory: int) -> None:
         self.inherited = variables.inherited_variables(settings)

@@ -1,7 +1,7 @@
 """Decides which variables a job gets.
 
 The variables come in three layers. Every fork server has `inherited_variables`. A fork server's
-spec adds those that must be set before Python starts or imports. The fork then sets
+spec adds those that must be set before Python starts or imports. Each job then adds
 `job_variables`.
 """
 
