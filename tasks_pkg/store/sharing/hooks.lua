@@ -21,7 +21,8 @@ hooks.on('takes_over_dispatch', function(job)
 end)
 
 hooks.on('keeps_back', function(job, context)
-  if context.queues and not job.reservation and turns.must_be_chosen(job, context.queues) then
+  local is_plain_claim = context.queues and not job.reservation
+  if is_plain_claim and turns.must_be_chosen(job, context.claimant, context.queues) then
     queueing.withdraw(job)
     turns.await(job)
     return true

@@ -10,6 +10,9 @@ local wait_lists = require('store.resources.wait_lists')
 
 local turns = {}
 
+-- A reservation is claimed within moments, so only the newest matter.
+local MOST_RESERVATIONS_READ = 50
+
 local function is_fair()
   return redis.call('HGET', keys.sharing_rules(), 'order') ~= 'fifo'
 end
@@ -49,11 +52,11 @@ function turns.may_have_ticket(job)
   return true
 end
 
--- Returns whether the next ticket of a worker's queues may be out of turn.
-function turns.are_contested(queues)
-  if redis.call('HLEN', keys.standings()) < 2 or not is_fair() then
-    return false
-  end
+local function is_shared_fairly()
+  return redis.call('HLEN', keys.standings()) > 1 and is_fair()
+end
+
+local function has_rivals(queues)
   local only_owner
   for _, queue in ipairs(queues) do
     if redis.call('EXISTS', keys.resource_wait_lists(queue)) == 1 then
@@ -70,9 +73,29 @@ function turns.are_contested(queues)
   return false
 end
 
+-- Returns whether the next ticket of a worker's queues may be out of turn.
+function turns.are_contested(queues)
+  return is_shared_fairly() and has_rivals(queues)
+end
+
+-- Returns whether a worker has chosen a job whose ticket has yet to reach it.
+local function has_promised_slot(worker_id)
+  local function is_promised(job)
+    return job.reservation and cjson.decode(job.reservation).worker == worker_id
+  end
+  local index = keys.unclaimed_reservations()
+  for _, id in ipairs(redis.call('ZRANGE', index, -MOST_RESERVATIONS_READ, -1)) do
+    if records.visit(id, is_promised, index) then
+      return true
+    end
+  end
+  return false
+end
+
 -- Returns whether a worker of these queues must leave it to its allocator to start a job.
-function turns.must_be_chosen(job, queues)
-  return has_quota(job) or turns.are_contested(queues)
+function turns.must_be_chosen(job, worker_id, queues)
+  return has_quota(job)
+    or (is_shared_fairly() and (has_rivals(queues) or has_promised_slot(worker_id)))
 end
 
 local function prefix(queue)

@@ -44,6 +44,16 @@ def test_a_worker_that_starts_shares_its_slots_among_those_who_wait(played, opti
     assert held(played, "ada").slots == held(played, "bob").slots == 2
 
 
+def test_a_ticket_on_its_way_cannot_take_a_slot_that_is_promised_to_another_owner(played):
+    of_ada, of_bob = submit(played, "ada", 3), played.submit("bob")
+    worker = PlayedWorker(played, 2)
+    played.pop_ticket("default")
+    on_its_way = played.pop_ticket("default")
+    worker.hear_news()
+    assert not worker.claim(on_its_way)
+    assert set(worker.fill()) == {of_ada[0], of_bob}
+
+
 def test_a_freed_slot_goes_to_the_smaller_share_whatever_the_priorities_and_queues(played, options):
     worker = PlayedWorker(played, 2, ["first", "second"])
     of_ada = submit(played, "ada", 4, queue="first", priority="high", **options)

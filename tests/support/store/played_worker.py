@@ -36,6 +36,10 @@ class PlayedWorker:
     def offer(self):
         self._allocator.offer_freed_slot()
 
+    def hear_news(self):
+        self._allocator.expect_demand()
+        self.offer()
+
     def claim(self, ticket):
         writer = self.played.claim(ticket, self.queues)
         if writer:
@@ -50,8 +54,7 @@ class PlayedWorker:
             if ticket and self.claim(ticket):
                 has_offered = False
             elif ticket or not has_offered:
-                self._allocator.expect_demand()
-                self.offer()
+                self.hear_news()
                 has_offered = True
             else:
                 break
