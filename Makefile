@@ -8,7 +8,7 @@ FETCHED := $(BIN)/python -m tests.support.programs
 .PHONY: test test-long test-newest test-ml quick lint demo bench chaos big-batch pins
 
 test: lint test-newest
-	$(BIN)/pytest -n 6 --dist worksteal -m "not long"
+	$(BIN)/pytest -n 4 --dist worksteal -m "not long"
 
 test-long: .venv/dev
 	$(BIN)/pytest -n 4 --dist worksteal -m long
