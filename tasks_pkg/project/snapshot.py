@@ -44,6 +44,8 @@ class Snapshot:
     empty_folders: tuple[str, ...] = ()
     linked_folders: dict[str, str] = field(default_factory=dict)
     """The path of each folder that is shipped from behind a link, by its real path."""
+    aliases: tuple[str, ...] = ()
+    """The other paths that lead this process to the root, through links."""
 
     @cached_property
     def manifest(self) -> bytes:
@@ -74,11 +76,6 @@ class Snapshot:
             for real, place in places.items()
             if posixpath.split(place) != (places.get(os.path.dirname(real)), os.path.basename(real))
         }
-
-    @cached_property
-    def aliases(self) -> tuple[str, ...]:
-        """Return the paths that lead this process to the root through links."""
-        return aliases_of(str(self.root))
 
     @cached_property
     def path_start(self) -> tuple[str, ...]:
@@ -163,9 +160,10 @@ def take_snapshot(root: Path, inputs: Iterable[str], state_folder: Path) -> Snap
     Jobyard's own, and is never shipped.
     """
     arguments = (root, frozenset(inputs), state_folder)
+    aliases = aliases_of(str(root))
     if last := _last_snapshot.get(arguments):
         fingerprint, snapshot = last
-        if fingerprint.is_current():
+        if snapshot.aliases == aliases and fingerprint.is_current():
             return snapshot
     if is_too_broad(root):
         raise InvalidInput(
@@ -177,7 +175,7 @@ def take_snapshot(root: Path, inputs: Iterable[str], state_folder: Path) -> Snap
     exclusions = selection.left_out | unreadable
     left_out = {path: exclusion.describe() for path, exclusion in exclusions.items()}
     empty_folders = tuple(selection.empty_folders)
-    snapshot = Snapshot(root, entries, left_out, empty_folders, selection.linked_folders)
+    snapshot = Snapshot(root, entries, left_out, empty_folders, selection.linked_folders, aliases)
     _last_snapshot.clear()
     # A failure to read may pass without any change that the fingerprint would show.
     if all(exclusion.reason is not Reason.UNREADABLE for exclusion in exclusions.values()):

@@ -17,6 +17,7 @@ from tasks_pkg.model.places.paths import folders_of, is_absolute, relative_to
 from tasks_pkg.model.spec import Manifest, Origin
 from tasks_pkg.model.targets.commands import Line
 from tasks_pkg.project import discovery as projects
+from tasks_pkg.project.aliases import aliases_of
 from tasks_pkg.project.commits import changes_in, changes_in_place
 from tasks_pkg.project.exclusions import REPORTED_REASONS, Reason
 from tasks_pkg.project.git import inspect_repository
@@ -88,7 +89,11 @@ class CodeBundle:
             return cls(connection, origin, None)
         manifest = decode(connection.store.blobs.get(origin.snapshot), Manifest)
         snapshot = Snapshot(
-            Path(origin.root), manifest.entries, manifest.left_out, manifest.folders
+            Path(origin.root),
+            manifest.entries,
+            manifest.left_out,
+            manifest.folders,
+            aliases=aliases_of(origin.root),
         )
         return cls(connection, origin, snapshot, is_current=False)
 
@@ -134,7 +139,7 @@ class CodeBundle:
         return tuple(word for word in words if snapshot.workspace_path(_FLAG.sub("", word)))
 
     def without_alias(self, value: Any) -> Any:
-        """Make such a path start from the root itself, which is what a worker replaces."""
+        """Make a path into the snapshot start from the root, which is what a worker replaces."""
         if not (self.snapshot and self.snapshot.aliases and self.paths_into_project([value])):
             return value
         path = _FLAG.sub("", value)

@@ -4,9 +4,10 @@ import os
 
 import pytest
 
+from tasks_pkg.project.snapshot import _last_snapshot
 from tests.support.environments.index import make_wheel
 from tests.support.environments.lab import Python
-from tests.support.inside import ended
+from tests.support.inside import ended, until
 
 
 @pytest.fixture
@@ -39,6 +40,17 @@ def test_a_path_from_the_shells_folder_leads_into_the_jobs_copy(pool, project, l
         project.write({"data.txt": text})
         assert run().logs().strip() == text
         assert run().cached
+
+
+def test_a_link_that_has_left_the_project_leads_there_no_more(pool, project, linked, tmp_path):
+    project.write({"data.txt": "ours\n"})
+    _last_snapshot.clear()
+    until(lambda: pool.run(["true"]) and _last_snapshot, what="a snapshot that can be reused")
+    (other := tmp_path / "other" / "project").mkdir(parents=True)
+    (other / "data.txt").write_text("theirs\n")
+    (tmp_path / "link").unlink()
+    (tmp_path / "link").symlink_to(other.parent)
+    assert ended(pool.run(["cat", f"{linked}/data.txt"])).logs() == "theirs\n"
 
 
 @pytest.mark.parametrize("where", ["a script", "a shell line", "an unknown link"])
