@@ -125,7 +125,7 @@ def _now(interpreter: str, description: Description, home: Path) -> Installation
 
 @lru_cache(maxsize=64)
 def _real_path(folder: str, _stamp: FolderStamp) -> str:
-    """Resolve a folder's path. Its stamp changes if a link on the way is pointed elsewhere."""
+    """Resolve a folder's path. Its stamp changes if a link leads to another folder."""
     return os.path.realpath(folder)
 
 

@@ -89,5 +89,18 @@ def test_a_link_to_a_virtualenv_may_be_pointed_at_another(
         assert ended(job).logs() == f"{version}\n"
 
 
+def test_a_job_whose_virtualenv_is_swapped_while_it_runs_is_not_cached(pool, tmp_path, gate):
+    link = tmp_path / "current"
+    first, second = (Python(tmp_path / name).folder for name in ("first", "second"))
+    link.symlink_to(first)
+    line = f"{python_of(link)} -c 'import yaml'; echo 1 > {gate.folder}/started; {gate.until_open}"
+    job = pool.options(cache=True).run(line)
+    gate.reached()
+    link.unlink()
+    link.symlink_to(second)
+    gate.open()
+    assert f"The link {link} was made or changed" in ended(job).why()
+
+
 def python_of(virtualenv):
     return f"{virtualenv}/bin/python"

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import stat
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +35,7 @@ class ImportTracker:
         self._folder = folder
         self._file = folder / "imports"
         self._home = home
+        self._began = time.time()
         self._submitted = self._other_than_provided(blobs)
         is_for_cache = bool(spec.identity and not spec.options.version)
         is_needed = provided.environment and (is_for_cache or self._submitted)
@@ -56,7 +58,7 @@ class ImportTracker:
         modules, folders = self._notes
         pins = environment.pins
         # These keep their links, which may lead to other packages by the time of a lookup.
-        others = sorted(folders.keys() - {*installation.folders, *installation.import_paths})
+        others = sorted(folders.keys() - self._own_folders)
         names = pins if everything else {*self._own(), *providers(environment.packages, modules)}
         uses_own = everything or self._uses_own_python() or bool(self._run_programs)
         return Imported(
@@ -76,6 +78,8 @@ class ImportTracker:
             return None if is_image else "The packages of its Python could not be listed."
         if not self._is_complete():
             return "Its imports could not all be noted."
+        if link := self._moved_link():
+            return f"The link {link} was made or changed while it ran."
         now = find_installation(self.provided.interpreter, self._home)
         if now is None or now is self._installation:
             return None
@@ -124,7 +128,22 @@ class ImportTracker:
 
     def _uses_own_python(self) -> bool:
         _, folders = self._notes
-        return bool(self._installation and {*folders.values()} & {*self._installation.folders})
+        return not self._own_folders.isdisjoint([*folders, *folders.values()])
+
+    @property
+    def _own_folders(self) -> set[str]:
+        """The folders of packages of the job's own Python, with their links and without."""
+        installation = self._installation
+        return {*installation.folders, *installation.import_paths} if installation else set()
+
+    def _moved_link(self) -> Path | None:
+        """Return a link to a folder of packages that has been made or changed under the job."""
+        _, folders = self._notes
+        linked = (Path(folder) for folder, real in folders.items() if folder != real)
+        for path in (part for folder in linked for part in (folder, *folder.parents)):
+            if path.is_symlink() and path.lstat().st_ctime >= self._began:
+                return path
+        return None
 
     @cached_property
     def _run_programs(self) -> list[str]:
