@@ -30,6 +30,7 @@ from workers.workspace.unseen import list_unseen
 
 _MAX_PROFILES = 1000
 _MODULE_SUFFIXES = (".py", ".pyc", ".so")
+_ONLY_LEADING_IMPORTS = "A script must import a package before any other code or unknown package."
 _NOT_A_SCRIPT = "the command does not simply run a script or a module with the job's Python"
 
 
@@ -77,7 +78,7 @@ class Preloads:
             with self._fork_servers.borrow(wanted, is_stopped) as fork_server:
                 if not (problem := _problem_with(fork_server, request, folders)):
                     if command and (names := _left_out(spec.options.preload or (), wanted)):
-                        note(f"Not preloaded: {names}. Import that at the top of the script.")
+                        note(f"Not preloaded: {names}. {_ONLY_LEADING_IMPORTS}")
                     yield fork_server, _preloaded_in(fork_server, folders)
                     return
             self._update(spec, problem=problem)
