@@ -59,11 +59,10 @@ class _Commands:
 
     def _start(self, launch: Launch, streams: Sequence[int]) -> subprocess.Popen[bytes]:
         stdin, stdout, stderr = streams
-        log = {jobyard_ranks.LOG_VARIABLE: " ".join(map(jobyard_ranks.identify, (stdout, stderr)))}
         process = subprocess.Popen(
             launch.argv or [],
             cwd=launch.cwd,
-            env=self._variables | log | launch.env,
+            env=self._variables | jobyard_ranks.log_variables(stdout, stderr) | launch.env,
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,

@@ -75,5 +75,5 @@ def _fork_ahead(server: Server, others: Sequence[int] = ()) -> tuple[int, socket
     for target, stream in enumerate(streams):
         os.dup2(stream, target)
         os.close(stream)
-    os.environ[jobyard_ranks.LOG_VARIABLE] = " ".join(map(jobyard_ranks.identify, (1, 2)))
+    os.environ.update(jobyard_ranks.log_variables(1, 2))
     raise _InJob(start.body)

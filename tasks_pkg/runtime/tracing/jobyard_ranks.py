@@ -26,6 +26,11 @@ def identify(descriptor: int) -> str:
     return f"{status.st_dev}:{status.st_ino}"
 
 
+def log_variables(stdout: int, stderr: int) -> dict[str, str]:
+    """Return the variable that tells a job's processes which pipes lead to its log."""
+    return {LOG_VARIABLE: f"{identify(stdout)} {identify(stderr)}"}
+
+
 def label_output(rank: int) -> None:
     """Label stdout and stderr if they go to the log, and not to a file or to another program."""
     for name in ("stdout", "stderr"):
